@@ -1,0 +1,1 @@
+"""From machines with only SSH to a cluster on which a training job has just run."""

@@ -1,0 +1,3 @@
+from cluster_setup.cli import main
+
+main(prog_name="cluster-setup")

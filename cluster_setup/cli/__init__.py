@@ -1,0 +1,24 @@
+"""The command line: parse, call, print. Commands import their work lazily, so that `--help` is instant."""
+
+import sys
+from typing import Any
+
+import click
+
+from cluster_setup.cli.lab import demo, lab
+from cluster_setup.errors import ClusterSetupError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ClusterSetupError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, commands=[demo, lab])
+@click.version_option(package_name="cluster-setup")
+def main() -> None:
+    """Turn machines that have only SSH into a training cluster."""
