@@ -1,0 +1,5 @@
+"""A practice cluster on this machine: bare Debian nodes, as containers or VMs, on a sealed network."""
+
+from cluster_setup.lab.lab import Lab
+
+__all__ = ["Lab"]

@@ -1,0 +1,87 @@
+"""The machine that hosts the lab: its privileges, its tools and running them."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from cluster_setup.errors import ClusterSetupError
+
+Argument = str | Path
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def run(*argv: Argument, env: Mapping[str, str] | None = None, timeout: float = 120) -> str:
+    """Run a tool and return its output. A failure carries the command and the end of what it printed."""
+    words = [str(word) for word in argv]
+    try:
+        result = subprocess.run(
+            words,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env={**os.environ, **(env or {})},
+            timeout=timeout,
+            umask=0o022,  # Some of what these tools create becomes the nodes' system files.
+        )
+    except OSError as error:
+        raise ClusterSetupError(f"Cannot run {words[0]}: {error.strerror}.") from error
+    except subprocess.TimeoutExpired as error:
+        raise ClusterSetupError(f"`{shlex.join(words)}` did not finish in {timeout:.0f} s.") from error
+    if result.returncode:
+        output = last_lines(result.stdout + result.stderr)
+        raise ClusterSetupError(f"`{shlex.join(words)}` failed with status {result.returncode}:\n{output}")
+    return result.stdout
+
+
+def become(argv: Sequence[str]) -> NoReturn:
+    """Replace this process, so that the terminal, signals and exit status are the command's own."""
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
+    os.execvp(argv[0], list(argv))
+
+
+def last_lines(output: str) -> str:
+    return "\n".join(f"  {line}" for line in output.strip().splitlines()[-15:])
+
+
+def wait_until(condition: Callable[[], object], seconds: float, interval: float = 0.05) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(interval)
+    return True
+
+
+def require_root() -> None:
+    if sys.platform != "linux":
+        raise ClusterSetupError("The lab needs Linux. On other systems, use the Vagrantfile (docs/vagrant.md).")
+    if os.geteuid() != 0:
+        raise ClusterSetupError("The lab needs root, for its namespaces and mounts. Run this again with sudo.")
+
+
+def require_tools(packages: Mapping[str, str]) -> None:
+    """Install whatever is missing. Keys are commands or absolute paths; values are the Debian packages with them."""
+    missing = [tool for tool in packages if not (Path(tool).exists() if "/" in tool else shutil.which(tool))]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        raise ClusterSetupError(f"The lab needs {', '.join(missing)}. Install them and run this again.")
+    wanted = sorted({packages[tool] for tool in missing})
+    say(f"Installing on this machine, with apt: {' '.join(wanted)}")
+    apt = ("apt-get", "--quiet", "--yes", "--option", "DPkg::Lock::Timeout=300")
+    try:
+        run(*apt, "update", timeout=600)
+    except ClusterSetupError as error:
+        say(f"Trying with the package lists at hand, since {error}")  # One dead third-party source fails the update.
+    run(*apt, "install", "--no-install-recommends", *wanted, env={"DEBIAN_FRONTEND": "noninteractive"}, timeout=1800)

@@ -1,0 +1,55 @@
+"""The root file system that nodes start from: Debian with systemd and sshd, and no Python."""
+
+import hashlib
+from pathlib import Path
+
+from cluster_setup.lab.cache import cached
+from cluster_setup.lab.host import run, say
+from cluster_setup.lab.plan import LOGIN, LOGIN_UID, Plan
+from cluster_setup.lab.sources import debian_mirror
+
+TOOLS = {
+    "mmdebstrap": "mmdebstrap",
+    "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
+    "unshare": "util-linux",
+}
+
+_PACKAGES = ("systemd", "systemd-sysv", "dbus", "libpam-systemd", "openssh-server", "sudo", "iproute2")
+_KERNEL = "linux-image-cloud-amd64"
+
+_FINISH = f"""
+useradd --create-home --shell /bin/bash --uid {LOGIN_UID} --user-group {LOGIN}
+echo '{LOGIN} ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/{LOGIN}
+chmod 440 /etc/sudoers.d/{LOGIN}
+# Nodes must share no identity, with each other or with the machine that built the image.
+rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id
+: >/etc/resolv.conf
+"""
+_FINISH_VM = """
+systemctl enable systemd-networkd
+echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
+"""
+
+
+def root_image(plan: Plan) -> Path:
+    """The image for `plan`, built on first use. Nodes never write to it."""
+    packages = ",".join(sorted({*_PACKAGES, *plan.preinstall, *([_KERNEL] if plan.vm else [])}))
+    script = _FINISH + (_FINISH_VM if plan.vm else "")
+
+    def build(directory: Path) -> None:
+        say(f"Building a Debian {plan.release} image. It is kept, so this wait comes only once.")
+        mirror = debian_mirror()
+        run(
+            # However the build ends, its mounts and processes end with these namespaces.
+            *("unshare", "--pid", "--mount-proc", "--kill-child"),
+            *("mmdebstrap", "--mode=root", "--variant=minbase", f"--include={packages}"),
+            '--customize-hook=chroot "$1" sh -ec "$FINISH"',
+            plan.release,
+            directory / "root",
+            *([mirror] if mirror else []),
+            env={"FINISH": script},
+            timeout=3600,
+        )
+
+    recipe = hashlib.sha256(f"{packages}\n{script}".encode()).hexdigest()[:12]
+    return cached(f"{plan.release}-{recipe}", build) / "root"

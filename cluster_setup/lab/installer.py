@@ -1,0 +1,59 @@
+"""A conda installer in Miniconda's format, made of conda-forge's packages alone.
+
+The lab's door does not lead to Anaconda's site, and a demonstration should accept no licence for its user.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cluster_setup.lab.cache import cached
+from cluster_setup.lab.host import run, say
+from cluster_setup.lab.sources import ca_bundle, require_rattler
+
+_NAME = "conda-installer.sh"
+
+_RECIPE = f"""\
+name: LabConda
+version: "1"
+installer_type: sh
+installer_filename: {_NAME}
+channels:
+  - conda-forge
+specs:
+  - python=3.11
+  - conda
+  - pip
+condarc:
+  channels:
+    - conda-forge
+"""
+
+# A process of its own, since rattler's native threads and asyncio do not mix with gevent, which pyinfra patches in.
+_GET_CONSTRUCTOR = """
+import asyncio, sys
+import rattler
+
+async def main(prefix):
+    records = await rattler.solve(["conda-forge"], ["constructor"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
+
+asyncio.run(main(sys.argv[1]))
+"""
+
+
+def conda_installer() -> Path:
+    """The installer, built on first use."""
+    return cached("conda", _build) / _NAME
+
+
+def _build(directory: Path) -> None:
+    require_rattler()
+    say("Building a conda installer from conda-forge. It is kept, so this wait comes only once.")
+    with TemporaryDirectory(dir=directory) as scratch:
+        tools = Path(scratch, "tools")
+        Path(scratch, "construct.yaml").write_text(_RECIPE)
+        # With a home of their own, these tools leave no caches or settings in the user's.
+        env = {"HOME": scratch, "XDG_CACHE_HOME": scratch, "CONDA_SSL_VERIFY": ca_bundle() or "true"}
+        run(sys.executable, "-c", _GET_CONSTRUCTOR, tools, env=env, timeout=1800)
+        run(tools / "bin/python", tools / "bin/constructor", "--output-dir", directory, scratch, env=env, timeout=1800)

@@ -1,0 +1,105 @@
+"""Building a lab, recording it and taking it apart."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.lab import cache, cgroups, containers, daemons, door, host, image, network, sources, ssh, vms
+from cluster_setup.lab.layer import Layer
+from cluster_setup.lab.plan import LABS, Plan, Site
+
+_RECORD = "plan.json"
+
+
+def names() -> list[str]:
+    """Every lab on this machine, running or not."""
+    return sorted(path.name for path in LABS.glob("*"))
+
+
+def create(site: Site, plan: Plan) -> None:
+    host.require_root()
+    sources.require_rattler()
+    if plan.vm:
+        vms.require_support()
+    try:
+        site.directory.mkdir(mode=0o700, parents=True)
+    except FileExistsError:
+        raise ClusterSetupError(
+            f"The lab {site.name!r} exists already. Remove it with `{site.command('down')}`, or choose another --name."
+        ) from None
+    try:
+        _start(site, plan)
+    except BaseException:
+        remove(site)
+        raise
+
+
+def _start(site: Site, plan: Plan) -> None:
+    kind = vms if plan.vm else containers
+    host.require_tools(image.TOOLS | network.TOOLS | door.TOOLS | ssh.TOOLS | kind.TOOLS)
+    root = image.root_image(plan)
+    host.say(f"Starting {plan}.")
+    network.create(site)
+    door.start(site, sources.package_hosts(root))
+    public_key = ssh.make_key(site)
+    for node, address in plan.addresses.items():
+        layer = Layer(site.node_directory(node))
+        layer.create(node, public_key)
+        ssh.trust(site, address, layer.host_keys())
+        kind.start(site, node, address, root)
+    await_boot(site, plan, dict.fromkeys(plan.addresses))
+    door.require_running(site)
+    (site.directory / _RECORD).write_text(json.dumps(asdict(plan)))  # Last, so that only a whole lab can be opened.
+
+
+def await_boot(site: Site, plan: Plan, previous_boots: Mapping[str, str | None]) -> None:
+    """Wait until each of these nodes answers SSH on a boot other than the given one."""
+    seconds = (vms if plan.vm else containers).BOOT_SECONDS
+
+    def wait(node: str, previous: str | None) -> None:
+        daemon = daemons.Daemon(site, node)
+
+        def has_booted() -> bool:
+            daemon.require_running()
+            return ssh.boot_id(site, plan.addresses[node]) not in (None, previous)
+
+        if not host.wait_until(has_booted, seconds, interval=1 if plan.vm else 0.2):
+            raise daemon.failure(f"did not answer SSH in {seconds} s")
+
+    for node, previous in previous_boots.items():
+        wait(node, previous)
+
+
+def recorded_plan(site: Site) -> Plan:
+    host.require_root()
+    if not site.directory.exists():
+        raise ClusterSetupError(f"There is no lab {site.name!r}. Start it with `{site.command('up')}`.")
+    try:
+        fields = json.loads((site.directory / _RECORD).read_text())
+        return Plan(**{**fields, "preinstall": tuple(fields["preinstall"])})
+    except (OSError, ValueError):
+        raise ClusterSetupError(
+            f"The lab {site.name!r} has not finished starting. If it was interrupted, run `{site.command('down')}`."
+        ) from None
+
+
+def remove(site: Site) -> None:
+    """Remove whatever there is of a lab. The directory goes last, so that an interrupted removal can be repeated."""
+    host.require_root()
+    daemons.stop_all(site)
+    cgroups.remove(site)
+    network.remove(site)
+    if site.directory.exists():
+        shutil.rmtree(site.directory)
+    with suppress(OSError):  # Not empty: there are other labs.
+        LABS.rmdir()
+        LABS.parent.rmdir()
+
+
+def purge() -> None:
+    if others := names():
+        raise ClusterSetupError(f"The cache was kept, since other labs run on its images: {', '.join(others)}.")
+    cache.purge()

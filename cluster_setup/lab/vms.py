@@ -1,0 +1,74 @@
+"""Nodes as QEMU virtual machines, with a kernel of their own."""
+
+import platform
+from pathlib import Path
+
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.lab import network
+from cluster_setup.lab.cache import cached
+from cluster_setup.lab.daemons import BOOT_ID, Daemon
+from cluster_setup.lab.host import Argument, run, say
+from cluster_setup.lab.layer import Layer
+from cluster_setup.lab.plan import PREFIX_LENGTH, Site
+
+TOOLS = {"qemu-system-x86_64": "qemu-system-x86", "mke2fs": "e2fsprogs"}
+BOOT_SECONDS = 600
+KERNEL_LINE = "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet"
+
+_QEMU = ("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio")
+_KVM = ("-accel", "kvm", "-cpu", "host")
+_EMULATION = ("-accel", "tcg", "-cpu", "Nehalem")  # The oldest model that NumPy's builds support: x86-64-v2.
+
+_INTERFACE = """\
+[Match]
+Name=eth0
+
+[Network]
+Address={address}
+"""
+
+
+def require_support() -> None:
+    if platform.machine() != "x86_64":
+        raise ClusterSetupError(f"The VM lab needs an x86-64 host, and this one is {platform.machine()}.")
+
+
+def start(site: Site, node: str, address: str, image: Path) -> None:
+    layer = Layer(site.node_directory(node))
+    layer.write("etc/systemd/network/eth0.network", _INTERFACE.format(address=f"{address}/{PREFIX_LENGTH}"))
+    disk = make_disk(layer, image)
+    network.add_tap(site, node)
+    Daemon(site, node).start(
+        *network.inside(site),
+        *(*_QEMU, *(_KVM if _kvm_works(image) else _EMULATION), "-m", "3G", "-smp", "2"),
+        *("-kernel", image / "vmlinuz", "-initrd", image / "initrd.img", "-append", KERNEL_LINE),
+        *("-drive", f"file={disk},format=raw,if=virtio,cache=unsafe,discard=unmap"),
+        *("-netdev", f"tap,id=lab,ifname={node},script=no,downscript=no"),
+        *("-device", f"virtio-net-pci,netdev=lab,mac={network.mac_address(address)},romfile="),
+        *("-device", "virtio-rng-pci"),
+    )
+
+
+def make_disk(layer: Layer, image: Path) -> Path:
+    """Write the image and the layer into a sparse ext4 disk."""
+    disk = layer.directory / "disk.raw"
+    run(*layer.mounted(image, "mke2fs", "-q", "-t", "ext4", "-d", layer.root, disk, "24G"), timeout=600)
+    return disk
+
+
+def _kvm_works(image: Path) -> bool:
+    """Under some hypervisors /dev/kvm opens but guests hang, so try it, once per boot of the host."""
+
+    def probe(directory: Path) -> None:
+        # With no root file system, a kernel that runs at all soon panics, and QEMU exits.
+        kernel: tuple[Argument, ...] = ("-kernel", image / "vmlinuz", "-append", "console=ttyS0 panic=-1", "-no-reboot")
+        try:
+            console = run(*_QEMU, *_KVM, "-m", "256M", *kernel, timeout=10)
+        except ClusterSetupError:
+            console = ""
+        if "Unable to mount root fs" in console:
+            (directory / "works").touch()
+        else:
+            say("KVM does not work here, so the VMs are emulated, which is many times slower.")
+
+    return (cached(f"kvm-{BOOT_ID.read_text().strip()}", probe) / "works").exists()
