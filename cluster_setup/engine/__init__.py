@@ -1,0 +1,7 @@
+"""The only code that contacts nodes."""
+
+from cluster_setup.engine.batch import Outcome, Script
+from cluster_setup.engine.fleet import Fleet
+from cluster_setup.engine.remote import NodeError, Remote
+
+__all__ = ["Fleet", "NodeError", "Outcome", "Remote", "Script"]

@@ -1,0 +1,167 @@
+"""One node, as root."""
+
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING
+
+import gevent
+from paramiko import SSHClient, SSHException
+from pyinfra.api.command import StringCommand
+from pyinfra.api.exceptions import PyinfraError
+from pyinfra.api.host import Host
+from pyinfra.connectors.ssh import SSHConnector
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random
+
+from cluster_setup.engine.batch import Batch, Outcome, Script, excerpt
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.results import Finding
+
+if TYPE_CHECKING:
+    from cluster_setup.engine.fleet import Fleet
+
+_CONNECTION_ERRORS = (PyinfraError, SSHException, OSError, EOFError)
+_SILENCE_LIMIT_MS = 60_000
+
+
+class NodeError(ClusterSetupError):
+    def __init__(self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed") -> None:
+        super().__init__(cause)
+        self.id, self.cause, self.evidence = id, cause, evidence
+        self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
+
+    def finding(self, node: str) -> Finding:
+        return Finding(id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=self.fix)
+
+
+# A busy sshd drops new connections at random (MaxStartups). A refusal or a time-out is not worth repeating.
+_retry_when_dropped = retry(
+    retry=retry_if_exception(lambda error: "banner" in str(error) or "EOF" in str(error)),
+    stop=stop_after_attempt(2),
+    wait=wait_random(0.2, 1),
+    reraise=True,
+)
+
+
+class Remote:
+    def __init__(self, name: str, host: Host, fleet: "Fleet") -> None:
+        self.name, self.host, self.fleet = name, host, fleet
+        self.stray_text = ""
+
+    def connect(self) -> None:
+        try:
+            _retry_when_dropped(self.host.connect)(show_errors=False, raise_exceptions=True)
+        except _CONNECTION_ERRORS as error:
+            raise self._unreachable(error) from None
+        if transport := self._client and self._client.get_transport():
+            transport.set_keepalive(15)
+            if isinstance(transport.sock, socket.socket):
+                transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if hasattr(socket, "TCP_USER_TIMEOUT"):
+                    transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_LIMIT_MS)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def accepts_new_login(self) -> bool:
+        """Try a second connection, leaving the first one open."""
+        if not self._client:
+            return True
+        connector = SSHConnector(self.host.state, self.host)
+        for _ in range(5):
+            with suppress(*_CONNECTION_ERRORS):
+                connector.connect()
+                with connector.client:  # type: ignore[union-attr]
+                    return connector.run_shell_command(StringCommand("true"), _timeout=30)[0]
+            gevent.sleep(1)
+        return False
+
+    def batch(self, scripts: Sequence[Script]) -> list[Outcome]:
+        """Run the scripts one after another, in one round trip."""
+        if not scripts:
+            return []
+        batch = Batch(scripts)
+        password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
+        try:
+            with gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
+                _, output = self.host.run_shell_command(
+                    StringCommand(_root_shell(bool(password))), _stdin=f"{password}\nBEGIN\n{batch.text()}"
+                )
+        except _CONNECTION_ERRORS as error:
+            raise self._unreachable(error) from None
+        self.stray_text = batch.stray_text(output.stdout)
+        outcomes = batch.outcomes(output.stdout, output.stderr)
+        if outcomes is None:
+            if batch.mark not in output.stdout and "sudo" in output.stderr:
+                raise _sudo_error(output.stderr)
+            raise self._unreachable("the answer was cut off" if batch.mark in output.stdout else output.output)
+        return outcomes
+
+    def run(self, text: str, timeout: int = 60, user: str = "root") -> Outcome:
+        return self.batch([Script(text, timeout, user)])[0]
+
+    def check(self, text: str, timeout: int = 60, user: str = "root", fix: str = "") -> str:
+        """Run a script under `set -e`, and return its output or raise."""
+        outcome = self.run(f"set -e\n{text}", timeout, user)
+        if not outcome.ok:
+            raise NodeError(f"a command ended with status {outcome.status}", outcome.complaint, fix)
+        return outcome.stdout
+
+    def upload(self, source: Path, target: str) -> None:
+        """Stream a controller file to `target`, in a directory that belongs to root."""
+        staging = self.check(
+            f'dir=$(mktemp -d {quote(target)}.XXXXXX); chown "${{SUDO_USER:-root}}" "$dir"; echo "$dir"'
+        ).strip()
+        try:
+            self.host.put_file(str(source), f"{staging}/file")
+            self.check(f"install -m 644 {quote(staging)}/file {quote(target)}", timeout=600)
+        except _CONNECTION_ERRORS as error:
+            raise NodeError(f"{source} could not be uploaded", str(error)) from None
+        finally:
+            self.run(f"rm -rf {quote(staging)}")
+
+    @property
+    def _client(self) -> SSHClient | None:
+        return self.host.connector.client if isinstance(self.host.connector, SSHConnector) else None
+
+    def _unreachable(self, error: object) -> NodeError:
+        said = excerpt(str(error))
+        if "host key" in said.lower():
+            known_hosts = self.host.data.get("ssh_known_hosts_file") or "~/.ssh/known_hosts"
+            target, port = self.host.data.get("ssh_hostname") or self.name, self.host.data.get("ssh_port") or 22
+            entry = target if port == 22 else f"[{target}]:{port}"
+            fix = f"If the node was reinstalled, forget its old key: ssh-keygen -f {known_hosts} -R {quote(entry)}"
+            return NodeError("its SSH host key is not the one on record", said, fix, id="host-key-changed")
+        if "Authentication" in said or isinstance(error, PyinfraError) and "key" in said:
+            return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
+        fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
+        return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
+
+
+def _root_shell(with_password: bool) -> str:
+    """A command that runs its input, from the line BEGIN on, as root. Before that line, sudo may read a password."""
+    shell = quote('while read -r line && [ "$line" != BEGIN ]; do :; done; exec sh')
+    sudo = "sudo -H " + ("-S -k -p ''" if with_password else "-n")
+    # It always succeeds, because pyinfra answers a failed sudo by prompting for a password.
+    return (
+        f'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
+        f'else LC_ALL=C {sudo} env SSH_CONNECTION="$SSH_CONNECTION" sh -c {shell}; fi; true'
+    )
+
+
+def _sudo_error(said: str) -> NodeError:
+    rule = "As root on the node, let the login user run sudo: add `<user> ALL=(ALL) NOPASSWD: ALL` with visudo"
+    if "tty" in said:
+        cause, fix = "sudo insists on a terminal", "Remove `Defaults requiretty` from the node's sudoers with visudo."
+    elif "not found" in said:
+        cause, fix = "sudo is not installed", "Install sudo on the node, or log in as root (ssh_user)."
+    elif "incorrect password" in said:
+        cause, fix = "sudo refused the password", "Correct _sudo_password in the inventory."
+    elif "is required" in said:
+        cause, fix = "sudo wants a password", f"{rule}; or set _sudo_password in the inventory."
+    else:
+        cause, fix = "the login user may not use sudo", f"{rule}."
+    return NodeError(cause, excerpt(said), fix, id="sudo-unusable")

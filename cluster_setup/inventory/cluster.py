@@ -1,0 +1,62 @@
+"""A validated inventory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from cluster_setup.inventory.settings import NodeSettings, Settings, Share
+from cluster_setup.inventory.values import is_address
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    host: str
+    """pyinfra's name for it, with any `@connector/`."""
+    settings: NodeSettings
+
+    @property
+    def label(self) -> str:
+        """What the nodes call it. An address cannot serve as a host name."""
+        return "node-" + self.name.replace(".", "-") if is_address(self.name) else self.name
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: tuple[Node, ...]
+    settings: Settings
+
+    @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @property
+    def head(self) -> Node:
+        return self.by_name[self.settings.head] if self.settings.head else self.nodes[0]
+
+    def computes(self, node: Node) -> bool:
+        return self.settings.head_computes or node != self.head
+
+    @property
+    def job_user(self) -> str:
+        return next(iter(self.settings.users), "root")
+
+    @property
+    def logins(self) -> tuple[str, ...]:
+        """The accounts that can log in from every node to every other."""
+        return ("root", *self.settings.users)
+
+    @cached_property
+    def shares(self) -> dict[str, Share]:
+        """Every shared directory by its path, with `head` resolved to a node's name."""
+        settings = self.settings
+        main = Share(
+            server=settings.nfs_server,
+            export=settings.nfs_export,
+            root_squash=settings.nfs_root_squash,
+            options=settings.nfs_options,
+        )
+        head = "head" if "head" in self.by_name else self.head.name
+        return {
+            path: share.model_copy(update={"server": head}) if share.server == "head" else share
+            for path, share in {settings.shared_dir: main, **settings.shares}.items()
+        }

@@ -1,0 +1,63 @@
+"""A conda environment, given as lists or as an environment.yml."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, ValidationInfo, model_validator
+
+from cluster_setup.inventory.values import Argument, Line, Model, controller_file
+from cluster_setup.inventory.yaml_file import read_yaml
+
+
+def _self_contained(requirement: str) -> str:
+    if re.match(r"-[rce]|--requirement|--constraint|--editable|\.", requirement):
+        raise ValueError("this needs files that the nodes do not have; list the packages themselves")
+    return requirement
+
+
+class CondaEnv(Model):
+    packages: tuple[Argument, ...] = ()
+    """Conda packages, such as `python=3.11`."""
+    pip: tuple[Annotated[Line, AfterValidator(_self_contained)], ...] = ()
+    """Lines of a pip requirements file, installed after the conda packages."""
+    channels: tuple[Argument, ...] = ()
+    """Channels for this environment, in place of `conda_channels`."""
+    file: str | None = None
+    """An environment.yml on the controller. The lists above add to it; its `name` is ignored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_file(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or not isinstance(given.get("file"), str):
+            return given
+        path = controller_file(given["file"], info)
+        try:
+            lists = _lists(read_yaml(path))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        for key, entries in lists.items():
+            extra = given.get(key, [])
+            lists[key] = [*entries, *extra] if isinstance(extra, list | tuple) else extra
+        return given | lists
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> "CondaEnv":
+        if not self.packages and not self.pip:
+            raise ValueError("give `packages`, `pip` or `file`")
+        return self
+
+
+def _lists(document: dict[str, Any]) -> dict[str, Any]:
+    if unsupported := document.keys() - {"name", "prefix", "channels", "dependencies"}:
+        raise ValueError(f"the section '{unsupported.pop()}' is not supported")
+    dependencies, channels = document.get("dependencies"), document.get("channels") or []
+    if not isinstance(dependencies, list) or not isinstance(channels, list):
+        raise ValueError("`dependencies` and `channels` must be lists")
+    sections = [entry for entry in dependencies if isinstance(entry, dict)]
+    if any(section.keys() != {"pip"} or not isinstance(section["pip"], list) for section in sections):
+        raise ValueError("the only section allowed under `dependencies` is a `pip` list")
+    return {
+        "packages": [entry for entry in dependencies if not isinstance(entry, dict)],
+        "pip": [line for section in sections for line in section["pip"]],
+        "channels": [channel for channel in channels if channel != "nodefaults"],
+    }

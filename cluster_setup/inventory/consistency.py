@@ -1,0 +1,65 @@
+"""Settings that are each valid, but not together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
+from cluster_setup.inventory.cluster import Cluster
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word.strip().lower(), list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""
+
+
+def contradictions(cluster: Cluster) -> Iterator[str]:
+    settings, nodes = cluster.settings, cluster.nodes
+    if settings.head and settings.head not in cluster.by_name:
+        yield f"head: {settings.head} is not one of the hosts{suggestion(settings.head, cluster.by_name)}"
+        return
+    yield from _shared("hosts", "short name", ((node.host, node.label.split(".")[0].lower()) for node in nodes))
+    yield from _shared("address", "address", ((node.name, node.settings.address) for node in nodes))
+    yield from _shared("users", "uid", ((name, user.uid) for name, user in settings.users.items()))
+    if reserved := settings.users.keys() & {"root", "slurm", "munge"}:
+        yield f"users: {reserved.pop()} is set up without being listed"
+    if not any(map(cluster.computes, nodes)):
+        yield "head_computes: the head is the only node, so it must compute"
+    if settings.root_password_hash and settings.root_password_env:
+        yield "root_password_hash: give either this or root_password_env"
+    if settings.conda_envs and any(node.settings.conda_installer is None for node in nodes):
+        yield "conda_envs: environments need conda, but conda_installer is None"
+    yield from _shares(cluster)
+    yield from _partitions(cluster)
+
+
+def _shared(setting: str, noun: str, pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
+    owners = defaultdict(list)
+    for owner, value in pairs:
+        owners[value].append(owner)
+    for value, names in owners.items():
+        if value is not None and len(names) > 1:
+            yield f"{setting}: {' and '.join(names)} have the same {noun}, {value}"
+
+
+def _shares(cluster: Cluster) -> Iterator[str]:
+    if cluster.settings.shared_dir in cluster.settings.shares:
+        yield f"shares: {cluster.settings.shared_dir} is shared_dir already; use the nfs_* settings for it"
+    for path, share in cluster.shares.items():
+        setting = "nfs_server" if path == cluster.settings.shared_dir else f"shares.{path}.server"
+        if share.server and share.server not in cluster.by_name and "." not in share.server:
+            hint = suggestion(share.server, cluster.by_name) or "; give an outside server by address or dotted name"
+            yield f"{setting}: {share.server} is not one of the hosts{hint}"
+        for outer in PurePosixPath(path).parents:
+            if str(outer) in cluster.shares:
+                yield f"shares: {path} lies inside the share {outer}"
+
+
+def _partitions(cluster: Cluster) -> Iterator[str]:
+    partitions = cluster.settings.slurm_partitions
+    computing = {node.name for node in cluster.nodes if cluster.computes(node)}
+    for name, partition in partitions.items():
+        if strangers := [node for node in partition.nodes if node not in computing]:
+            yield f"slurm_partitions.{name}.nodes: {strangers[0]} is not a compute node"
+    if sum(partition.default for partition in partitions.values()) > 1:
+        yield "slurm_partitions: only one can be the default"

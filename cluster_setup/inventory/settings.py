@@ -1,0 +1,165 @@
+"""Every setting, with its type, default and meaning. docs/settings.md is generated from this file."""
+
+import os
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+
+from cluster_setup.inventory.conda_env import CondaEnv
+from cluster_setup.inventory.values import (
+    ANY_CASE,
+    AccountId,
+    AccountName,
+    Address,
+    Argument,
+    ControllerFile,
+    HostName,
+    Line,
+    Lines,
+    Model,
+    Name,
+    NodeNames,
+    NodePath,
+    PackageName,
+    Sha256,
+    Url,
+    controller_file,
+    matching,
+)
+
+PINNED_MINICONDA = "miniconda"
+
+
+def _password_variable(name: str) -> str:
+    password = os.environ.get(name, "")
+    if not password or "\n" in password:
+        raise ValueError(f"the environment variable {name} must hold the password, on one line")
+    return name
+
+
+def _certificates(path: ControllerFile) -> ControllerFile:
+    if b"-----BEGIN CERTIFICATE-----" not in path.read_bytes():
+        raise ValueError(f"{path} holds no certificate in PEM format")
+    return path
+
+
+MountOptions = Annotated[str, matching(r"(?a)[\w.:=,-]*", "comma-separated mount options, such as vers=4.2,nconnect=4")]
+PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", "a public key: ssh-ed25519 AAAA...")]
+
+
+class User(Model):
+    uid: AccountId
+    """The user's number on every node."""
+    gid: AccountId | None = None
+    """The number of the primary group. Unset: that of an existing account, else the same as `uid`."""
+    groups: tuple[AccountName, ...] = ()
+    """Further groups, created where missing. Other memberships are kept."""
+    home: NodePath | None = None
+    """The home of a new account. Unset: `/home/<name>`."""
+    shell: NodePath = "/bin/bash"
+    """The shell of a new account."""
+    ssh_keys: tuple[PublicKey, ...] = ()
+    """Public keys from outside the cluster that may log in as this user."""
+
+
+class Share(Model):
+    server: HostName | None = "head"
+    """A node, `head`, or an outside server's address or dotted name. `None`: it is shared already, so only test it."""
+    export: NodePath | None = None
+    """The directory on the server. Unset: the same path as on the nodes."""
+    root_squash: bool = False
+    """Whether root on the clients is mapped to `nobody`."""
+    read_only: bool = False
+    """Whether the clients may only read."""
+    options: MountOptions = ""
+    """Further mount options."""
+
+
+class Partition(Model):
+    nodes: NodeNames = ()
+    """Names or ranges. Unset: every compute node."""
+    default: bool = False
+    """Whether jobs go here unless they say otherwise. Unset everywhere: the first partition."""
+    max_time: Annotated[str, matching(r"(?i)INFINITE|UNLIMITED|(\d+-)?\d+(:\d+){0,2}", "a Slurm time")] = "INFINITE"
+    """The longest a job may run, such as `2-00:00:00`."""
+    options: Line | None = None
+    """More of the partition's line in slurm.conf, such as `PriorityTier=2`."""
+
+
+class NodeSettings(Model):
+    address: Address | None = None
+    """The node's IPv4 address on the cluster network. Unset: the address at which it is reached."""
+    conda_installer: Line | None = PINNED_MINICONDA
+    """A controller path or a URL of a Miniconda-format installer. `miniconda`: the pinned release. `None`: no conda."""
+    conda_installer_sha256: Sha256 | None = None
+    """The checksum that your own installer must have."""
+
+    @field_validator("conda_installer")
+    @classmethod
+    def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
+        if source is None or source == PINNED_MINICONDA or source.startswith(("http://", "https://")):
+            return source
+        return str(controller_file(source, info))
+
+
+class Settings(Model):
+    head: HostName | None = None
+    """The node that controls Slurm, serves time and starts jobs. Unset: the first host."""
+    head_computes: bool = True
+    """Whether the head also runs jobs."""
+    users: dict[AccountName, User] = {}
+    """Job users, as `{name: user}`. Jobs run as the first, else as root."""
+    packages: tuple[PackageName, ...] = ()
+    """Further system packages."""
+    package_lock_timeout: Annotated[int, Field(ge=0, le=86400)] = 300
+    """Seconds to wait while another program holds the package manager's lock."""
+    rename_hosts: bool = False
+    """Give every node its inventory name as host name. Otherwise only generic and duplicate names are replaced."""
+    root_login: Annotated[Literal["key", "password"], ANY_CASE] = "key"
+    """`key`: root logs in by key, unless sshd allows more already. `password`: sshd accepts passwords, root's too."""
+    root_password_hash: Annotated[str, matching(r"\$\w+\$[\w./$=,+-]+", "a hash from `openssl passwd -6`")] | None = None
+    """Root's password, as a crypt(3) hash."""
+    root_password_env: Annotated[Name, AfterValidator(_password_variable)] | None = None
+    """The name of an environment variable on the controller that holds root's password."""
+    time_servers: tuple[HostName, ...] = ()
+    """NTP servers for the head, beside those it has. When set, every node runs chrony."""
+    shared_dir: NodePath = "/srv/share"
+    """The directory that all nodes share."""
+    nfs_server: HostName | None = "head"
+    """What exports `shared_dir`; see `server` under Share."""
+    nfs_export: NodePath | None = None
+    """The directory on that server. Unset: the same as `shared_dir`."""
+    nfs_root_squash: bool = False
+    """Whether root on the clients is mapped to `nobody` in `shared_dir`."""
+    nfs_options: MountOptions = ""
+    """Further mount options for `shared_dir`."""
+    shares: dict[NodePath, Share] = {}
+    """More shared directories, as `{path: share}`."""
+    conda_prefix: NodePath = "/opt/miniconda3"
+    """Where conda lives. Environments go in `<prefix>/envs/<name>`."""
+    conda_envs: dict[Name, CondaEnv] = {}
+    """Environments, as `{name: environment}`."""
+    conda_channels: Annotated[tuple[Argument, ...], Field(min_length=1)] = ("conda-forge",)
+    """The only channels used, as names or URLs."""
+    conda_mirror: Url | None = None
+    """The URL under which named channels are found."""
+    conda_accept_terms: bool = False
+    """Accept the terms of service of channels that have them."""
+    pip_index: Url | None = None
+    """The index from which pip installs."""
+    proxy: Url | None = None
+    """The proxy through which nodes download."""
+    no_proxy: tuple[Annotated[str, matching(r"(?a)[\w.:-]+", "a host or domain name")], ...] = ()
+    """Hosts and domains that nodes reach without the proxy."""
+    ca_bundle: Annotated[ControllerFile, AfterValidator(_certificates)] | None = None
+    """A controller file of certificates that nodes trust for our downloads, beside their own."""
+    accelerator: Annotated[Literal["auto", "cpu"], ANY_CASE] = "auto"
+    """`auto` warns of accelerators, which are not set up or tested; `cpu` does not."""
+    slurm: bool = True
+    """`False` leaves out MUNGE and Slurm."""
+    slurm_partitions: Annotated[dict[Name, Partition], Field(min_length=1)] = {"main": Partition()}
+    """Partitions, as `{name: partition}`."""
+    slurm_extra: Lines = ()
+    """Further lines of slurm.conf. One that sets a parameter of ours replaces it."""
+    vars: dict[str, Any] = {}
+    """Your own data, for your own deploys. It may differ between nodes."""
