@@ -55,8 +55,15 @@ class Cluster:
             root_squash=settings.nfs_root_squash,
             options=settings.nfs_options,
         )
-        head = "head" if "head" in self.by_name else self.head.name
         return {
-            path: share.model_copy(update={"server": head}) if share.server == "head" else share
-            for path, share in {settings.shared_dir: main, **settings.shares}.items()
+            settings.shared_dir: self._served(main, chosen="nfs_server" in settings.model_fields_set),
+            **{
+                path: self._served(share, "server" in share.model_fields_set) for path, share in settings.shares.items()
+            },
         }
+
+    def _served(self, share: Share, chosen: bool) -> Share:
+        """A server written as `head` is the node of that name, if there is one. The default is always the head."""
+        if share.server != "head" or (chosen and "head" in self.by_name):
+            return share
+        return share.model_copy(update={"server": self.head.name})

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
-from cluster_setup.inventory.values import Argument, Line, Model, controller_file
+from cluster_setup.inventory.values import Argument, Line, Model, controller_file, fold_keys
 from cluster_setup.inventory.yaml_file import read_yaml
 
 
 def _self_contained(requirement: str) -> str:
-    if re.match(r"-[rce]|--requirement|--constraint|--editable|\.", requirement):
+    if re.match(r"-[rce]|--requirement|--constraint|--editable|\.|file:", requirement):
         raise ValueError("this needs files that the nodes do not have; list the packages themselves")
     return requirement
 
@@ -28,11 +28,12 @@ class CondaEnv(Model):
     @model_validator(mode="before")
     @classmethod
     def _read_file(cls, given: Any, info: ValidationInfo) -> Any:
+        given = cls.tidied(given) if isinstance(given, dict) else given
         if not isinstance(given, dict) or not isinstance(given.get("file"), str):
             return given
         path = controller_file(given["file"], info)
         try:
-            lists = _lists(read_yaml(path))
+            lists = _lists(fold_keys(read_yaml(path)))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         for key, entries in lists.items():
@@ -49,15 +50,15 @@ class CondaEnv(Model):
 
 def _lists(document: dict[str, Any]) -> dict[str, Any]:
     if unsupported := document.keys() - {"name", "prefix", "channels", "dependencies"}:
-        raise ValueError(f"the section '{unsupported.pop()}' is not supported")
+        raise ValueError(f"the section '{min(unsupported)}' is not supported")
     dependencies, channels = document.get("dependencies"), document.get("channels") or []
     if not isinstance(dependencies, list) or not isinstance(channels, list):
         raise ValueError("`dependencies` and `channels` must be lists")
-    sections = [entry for entry in dependencies if isinstance(entry, dict)]
-    if any(section.keys() != {"pip"} or not isinstance(section["pip"], list) for section in sections):
+    sections = [fold_keys(entry) for entry in dependencies if isinstance(entry, dict)]
+    if any(section.keys() != {"pip"} or not isinstance(section["pip"] or [], list) for section in sections):
         raise ValueError("the only section allowed under `dependencies` is a `pip` list")
     return {
         "packages": [entry for entry in dependencies if not isinstance(entry, dict)],
-        "pip": [line for section in sections for line in section["pip"]],
-        "channels": [channel for channel in channels if channel != "nodefaults"],
+        "pip": [line for section in sections for line in section["pip"] or []],
+        "channels": [channel for channel in channels if str(channel).strip().lower() != "nodefaults"],
     }

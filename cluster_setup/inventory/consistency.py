@@ -2,15 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from pathlib import PurePosixPath
 
+from pyinfra.api.host import Host
+
 from cluster_setup.inventory.cluster import Cluster
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word.strip().lower(), list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+from cluster_setup.inventory.problems import suggestion
 
 
 def contradictions(cluster: Cluster) -> Iterator[str]:
@@ -22,7 +19,7 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
     yield from _shared("address", "address", ((node.name, node.settings.address) for node in nodes))
     yield from _shared("users", "uid", ((name, user.uid) for name, user in settings.users.items()))
     if reserved := settings.users.keys() & {"root", "slurm", "munge"}:
-        yield f"users: {reserved.pop()} is set up without being listed"
+        yield f"users: {min(reserved)} is set up without being listed"
     if not any(map(cluster.computes, nodes)):
         yield "head_computes: the head is the only node, so it must compute"
     if settings.root_password_hash and settings.root_password_env:
@@ -33,13 +30,25 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
     yield from _partitions(cluster)
 
 
+def shared_logins(hosts: Iterable[Host]) -> Iterator[str]:
+    """Two names for one SSH destination would have one machine configured as two nodes."""
+    routes = defaultdict(list)
+    for host in hosts:
+        target = host.data.get("ssh_hostname", host.name).lower()
+        route = target, host.data.get("ssh_port", 22), host.data.get("ssh_user"), host.data.get("ssh_config_file")
+        routes[route].append(host.name)
+    for (target, port, *_), names in routes.items():
+        if len(names) > 1:
+            yield f"ssh_hostname: {names[0]} and {names[1]} are the same machine, {target} port {port}"
+
+
 def _shared(setting: str, noun: str, pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
     owners = defaultdict(list)
     for owner, value in pairs:
         owners[value].append(owner)
     for value, names in owners.items():
         if value is not None and len(names) > 1:
-            yield f"{setting}: {' and '.join(names)} have the same {noun}, {value}"
+            yield f"{setting}: {names[0]} and {names[1]} have the same {noun}, {value}"
 
 
 def _shares(cluster: Cluster) -> Iterator[str]:

@@ -4,24 +4,31 @@ pyinfra's own loader merges a host that is listed twice and takes a missing file
 here, by the same rules of precedence.
 """
 
-import runpy
-import traceback
+import re
 from collections import Counter
-from copy import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.inventory import Inventory
 
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory.ranges import expand
+from cluster_setup.inventory.group_data import GroupData, read_group_data
+from cluster_setup.inventory.problems import refusal
+from cluster_setup.inventory.python_file import read_python
+from cluster_setup.inventory.ranges import MAX_NODES, expand
+from cluster_setup.inventory.settings import Settings
+from cluster_setup.inventory.validate import KNOWN
+from cluster_setup.inventory.values import fold_keys
 from cluster_setup.inventory.yaml_file import read_yaml
 
 Data = dict[str, Any]
 Group = tuple[list[tuple[str, Data]], Data]
+
+_LIST_SETTINGS = {name for name, field in Settings.model_fields.items() if isinstance(field.default, tuple)}
+# Groups reach `Inventory` as keyword arguments, beside these.
+_RESERVED_GROUPS = {"self", "names_data", "override_data"}
 
 
 @dataclass(frozen=True)
@@ -32,67 +39,109 @@ class InventorySource:
 
     def build(self) -> Inventory:
         """Make a new pyinfra inventory; each can serve only one pyinfra `State`."""
+        groups = dict(self.groups)
+        everyone = groups.pop("all")
         try:
-            return Inventory(self.groups["all"], **self.groups)
-        except PyinfraError as error:
-            raise UsageError(f"{self.name}: {error}") from None
+            inventory = Inventory(everyone, **groups)  # type: ignore[no-untyped-call]
+        except Exception as error:  # Connectors run other programs and parse their output.
+            raise refusal([(self.name, error)]) from None
+        if any(name == "@vagrant" for name, _ in everyone[0]):
+            _order_vagrant_machines(inventory)
+        return inventory
+
+
+def _order_vagrant_machines(inventory: Inventory) -> None:
+    """pyinfra lists them as its threads finish, which would change the default head from run to run."""
+
+    def rank(name: str) -> tuple[bool, str]:
+        return name != "@vagrant/head", re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+    machines = iter(sorted((name for name in inventory.hosts if name.startswith("@vagrant/")), key=rank))
+    names = [next(machines) if name.startswith("@vagrant/") else name for name in inventory.hosts]
+    inventory.hosts = {name: inventory.hosts[name] for name in names}
 
 
 def load(argument: str) -> InventorySource:
     """Read a Python or YAML file, or take a connector such as `@vagrant`."""
     path = Path(argument)
-    directory = path.parent.absolute() if path.is_file() else Path.cwd()
-    try:
-        groups = _read(path) if path.is_file() else _connector(argument)
-        hosts = [name for members, _ in groups.values() for name, _ in members]
-        groups.setdefault("all", ([(name, {}) for name in dict.fromkeys(hosts)], {}))
-        groups.setdefault(path.stem, ([(name, {}) for name, _ in groups["all"][0]], {}))
-        for folder in dict.fromkeys([Path.cwd(), directory]):
-            for file in sorted(folder.glob("group_data/*.py")):
-                members, data = groups.get(file.stem, ([], {}))
-                groups[file.stem] = members, data | _group_data(file)
-    except (ValueError, OSError) as error:
-        raise UsageError(f"{argument}: {error}") from None
+    with _blaming(argument):
+        if argument.startswith("@") and not path.is_file():
+            directory, groups = Path.cwd(), {"all": _group("hosts", argument.split(","), {})}
+        else:
+            directory, groups = path.parent.absolute(), _read(path)
+        if reserved := groups.keys() & _RESERVED_GROUPS:
+            raise ValueError(f"{min(reserved)}: pyinfra allows no group or inventory file of this name")
+    for folder in dict.fromkeys([Path.cwd(), directory]):
+        for file in sorted(folder.glob("group_data/[!.]*.py")):
+            members, data = groups.get(file.stem, ([], {}))
+            with _blaming(str(file)):
+                groups[file.stem] = members, GroupData(data, read_group_data(file), file)
     return InventorySource(argument, directory, groups)
 
 
-def _connector(argument: str) -> dict[str, Group]:
-    if not argument.startswith("@"):
-        raise ValueError("no such inventory file")
-    return {"all": _group("all", argument.split(","), {})}
+@contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise refusal([(file, error.strerror)]) from None
+    except ValueError as error:
+        raise refusal([(file, error)]) from None
 
 
 def _read(path: Path) -> dict[str, Group]:
+    if not path.is_file():
+        raise ValueError("this is a directory; name the inventory in it" if path.is_dir() else "no such inventory file")
     if path.suffix.lower() in (".yml", ".yaml"):
-        return {"all": _yaml_group(read_yaml(path))}
-    if path.suffix.lower() != ".py":
+        groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
+    elif path.suffix.lower() == ".py":
+        groups = _python_groups(path)
+    else:
         raise ValueError("an inventory's name must end in .py, .yml or .yaml")
+    hosts = dict.fromkeys(name for members, _ in groups.values() for name, _ in members)
+    groups.setdefault("all", ([(name, {}) for name in hosts], {}))
+    groups.setdefault(path.stem, ([(name, {}) for name, _ in groups["all"][0]], {}))
+    return groups
+
+
+def _python_groups(path: Path) -> dict[str, Group]:
+    file = read_python(path)
     groups = {}
-    for name, value in _execute(path).items():
+    for name, value in file.variables.items():
         if name.startswith("_"):
             continue
         match value:
-            case (list() | tuple() as hosts, dict() as data) if isinstance(value, tuple):
+            case list() if name in _LIST_SETTINGS and "all" not in file.variables:
+                raise ValueError(f"{name}: a top-level list is a group of hosts; move it into a group's settings")
+            case tuple([list() | tuple() as hosts, dict() as data]):
                 groups[name] = _group(name, hosts, data)
-            case list() if all(isinstance(host, str | tuple) for host in value):
+            case [list(), dict(), *_] | tuple([list(), *_]):
+                raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
+            case list() if not value or any(isinstance(host, str | tuple) for host in value):
                 groups[name] = _group(name, value, {})
+            case _ if name in KNOWN and name not in file.used | file.imported:
+                raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
     return groups
 
 
 def _yaml_group(document: Data) -> Group:
     entries = document.pop("hosts", None)
+    if isinstance(entries, str):
+        entries = [entries]
     if not isinstance(entries, list):
         raise ValueError("hosts: expected a list of names, ranges such as node[01-16], or mappings with a name")
-    hosts = []
+    hosts: list[tuple[str, Data]] = []
     for number, entry in enumerate(entries, 1):
-        data = copy(entry) if isinstance(entry, dict) else {"name": entry}
-        name = data.pop("name", None)
-        if not isinstance(name, str | int):
-            raise ValueError(f"hosts: entry {number} has no name")
         try:
+            data = fold_keys(entry) if isinstance(entry, dict) else {"name": entry}
+            name = data.pop("name", None)
+            if type(name) not in (str, int) or not str(name).strip():
+                raise ValueError("expected a name, or a mapping with a `name`")
             hosts += [(expanded, data) for expanded in expand(str(name))]
         except ValueError as error:
-            raise ValueError(f"hosts: {error}") from None
+            raise ValueError(f"hosts: entry {number}: {error}") from None
+        if len(hosts) > MAX_NODES:
+            raise ValueError(f"hosts: there may be at most {MAX_NODES}")
     return _group("hosts", hosts, document)
 
 
@@ -108,27 +157,3 @@ def _group(name: str, entries: Any, data: Data) -> Group:
         if count > 1:
             raise ValueError(f"{name}: {host} is listed twice")
     return hosts, data
-
-
-def _group_data(path: Path) -> Data:
-    try:
-        names = _execute(path)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    exported = names.get("__all__", names)
-    return {
-        name: value
-        for name, value in names.items()
-        if name in exported and not name.startswith("__") and not isinstance(value, ModuleType) and not callable(value)
-    }
-
-
-def _execute(path: Path) -> Data:
-    try:
-        return runpy.run_path(str(path))
-    except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg}") from None
-    except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        where = f"line {lines[-1]}: " if lines else ""
-        raise ValueError(f"{where}{type(error).__name__}: {error}") from None

@@ -9,6 +9,8 @@ MAX_NODES = 10_000
 
 def expand(pattern: str) -> list[str]:
     parts = re.split(r"\[([^\[\]]*)\]", pattern.strip())
+    if any("[" in text or "]" in text for text in parts[::2]):
+        raise ValueError("a range needs one [ and one ], as in node[01-16]")
     choices = [_numbers(part) if index % 2 else [part] for index, part in enumerate(parts)]
     _limit(prod(map(len, choices)))
     return ["".join(pieces) for pieces in product(*choices)]

@@ -25,15 +25,17 @@ from cluster_setup.inventory.values import (
     Url,
     controller_file,
     matching,
+    web_url,
 )
 
 PINNED_MINICONDA = "miniconda"
 
 
 def _password_variable(name: str) -> str:
+    # The message leaves out the name, which may be the password itself, put here by mistake.
     password = os.environ.get(name, "")
     if not password or "\n" in password:
-        raise ValueError(f"the environment variable {name} must hold the password, on one line")
+        raise ValueError("expected the name of an environment variable that is set to the password, on one line")
     return name
 
 
@@ -44,6 +46,7 @@ def _certificates(path: ControllerFile) -> ControllerFile:
 
 
 MountOptions = Annotated[str, matching(r"(?a)[\w.:=,-]*", "comma-separated mount options, such as vers=4.2,nconnect=4")]
+PasswordHash = Annotated[str, matching(r"(?a)\$\w+\$[\w./$=,+-]+", "a hash from `openssl passwd -6`")]
 PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", "a public key: ssh-ed25519 AAAA...")]
 
 
@@ -80,7 +83,7 @@ class Partition(Model):
     """Names or ranges. Unset: every compute node."""
     default: bool = False
     """Whether jobs go here unless they say otherwise. Unset everywhere: the first partition."""
-    max_time: Annotated[str, matching(r"(?i)INFINITE|UNLIMITED|(\d+-)?\d+(:\d+){0,2}", "a Slurm time")] = "INFINITE"
+    max_time: Annotated[str, matching(r"(?ai)INFINITE|UNLIMITED|(\d+-)?\d+(:\d+){0,2}", "a Slurm time")] = "INFINITE"
     """The longest a job may run, such as `2-00:00:00`."""
     options: Line | None = None
     """More of the partition's line in slurm.conf, such as `PriorityTier=2`."""
@@ -97,9 +100,11 @@ class NodeSettings(Model):
     @field_validator("conda_installer")
     @classmethod
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
-        if source is None or source == PINNED_MINICONDA or source.startswith(("http://", "https://")):
-            return source
-        return str(controller_file(source, info))
+        if source is None:
+            return None
+        if source.lower() == PINNED_MINICONDA:
+            return PINNED_MINICONDA
+        return web_url(source) if "://" in source else str(controller_file(source, info))
 
 
 class Settings(Model):
@@ -107,7 +112,7 @@ class Settings(Model):
     """The node that controls Slurm, serves time and starts jobs. Unset: the first host."""
     head_computes: bool = True
     """Whether the head also runs jobs."""
-    users: dict[AccountName, User] = {}
+    users: dict[AccountName, User] = Field(default={})
     """Job users, as `{name: user}`. Jobs run as the first, else as root."""
     packages: tuple[PackageName, ...] = ()
     """Further system packages."""
@@ -117,7 +122,7 @@ class Settings(Model):
     """Give every node its inventory name as host name. Otherwise only generic and duplicate names are replaced."""
     root_login: Annotated[Literal["key", "password"], ANY_CASE] = "key"
     """`key`: root logs in by key, unless sshd allows more already. `password`: sshd accepts passwords, root's too."""
-    root_password_hash: Annotated[str, matching(r"\$\w+\$[\w./$=,+-]+", "a hash from `openssl passwd -6`")] | None = None
+    root_password_hash: PasswordHash | None = None
     """Root's password, as a crypt(3) hash."""
     root_password_env: Annotated[Name, AfterValidator(_password_variable)] | None = None
     """The name of an environment variable on the controller that holds root's password."""
@@ -133,11 +138,11 @@ class Settings(Model):
     """Whether root on the clients is mapped to `nobody` in `shared_dir`."""
     nfs_options: MountOptions = ""
     """Further mount options for `shared_dir`."""
-    shares: dict[NodePath, Share] = {}
+    shares: dict[NodePath, Share] = Field(default={})
     """More shared directories, as `{path: share}`."""
     conda_prefix: NodePath = "/opt/miniconda3"
     """Where conda lives. Environments go in `<prefix>/envs/<name>`."""
-    conda_envs: dict[Name, CondaEnv] = {}
+    conda_envs: dict[Name, CondaEnv] = Field(default={})
     """Environments, as `{name: environment}`."""
     conda_channels: Annotated[tuple[Argument, ...], Field(min_length=1)] = ("conda-forge",)
     """The only channels used, as names or URLs."""
@@ -157,9 +162,9 @@ class Settings(Model):
     """`auto` warns of accelerators, which are not set up or tested; `cpu` does not."""
     slurm: bool = True
     """`False` leaves out MUNGE and Slurm."""
-    slurm_partitions: Annotated[dict[Name, Partition], Field(min_length=1)] = {"main": Partition()}
+    slurm_partitions: dict[Name, Partition] = Field(default={"main": Partition()}, min_length=1)
     """Partitions, as `{name: partition}`."""
     slurm_extra: Lines = ()
     """Further lines of slurm.conf. One that sets a parameter of ours replaces it."""
-    vars: dict[str, Any] = {}
+    vars: dict[str, Any] = Field(default={})
     """Your own data, for your own deploys. It may differ between nodes."""

@@ -1,110 +1,148 @@
 """From pyinfra's host data to a `Cluster`, or to one error that lists everything wrong with it."""
 
 import os
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError, create_model
+from pydantic import TypeAdapter, ValidationError
 from pyinfra.api.host import Host
 from pyinfra.api.inventory import Inventory
-from pyinfra.connectors.ssh import ConnectorData
 
-from cluster_setup.errors import UsageError
 from cluster_setup.inventory.cluster import Cluster, Node
-from cluster_setup.inventory.conda_env import CondaEnv
-from cluster_setup.inventory.consistency import contradictions, suggestion
-from cluster_setup.inventory.settings import NodeSettings, Partition, Settings, Share, User
+from cluster_setup.inventory.consistency import contradictions, shared_logins
+from cluster_setup.inventory.group_data import origin
+from cluster_setup.inventory.login import Login
+from cluster_setup.inventory.problems import explain, refusal, unknown
+from cluster_setup.inventory.settings import NodeSettings, Settings
 from cluster_setup.inventory.values import HostName, Model
 
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound=Model)
 
-_SSH_FIELDS: dict[str, Any] = {key: (kind | None, None) for key, kind in get_type_hints(ConnectorData).items()}
-_Ssh = create_model("_Ssh", __config__={"coerce_numbers_to_str": True}, **_SSH_FIELDS)
-_NESTED: dict[object, type[Model]] = {"users": User, "shares": Share, "conda_envs": CondaEnv, "slurm_partitions": Partition}
-_KNOWN = [*Settings.model_fields, *NodeSettings.model_fields, *_SSH_FIELDS]
+_KEYS = {
+    model: [field.alias or name for name, field in model.model_fields.items()]
+    for model in (Settings, NodeSettings, Login)
+}
+KNOWN = [key for keys in _KEYS.values() for key in keys]
+_CLUSTER_WIDE = [key for key in Settings.model_fields if key != "vars"]
 _HOST_NAME: TypeAdapter[str] = TypeAdapter(HostName)
 
 
 def validate(inventory: Inventory, name: str, directory: Path) -> Cluster:
     """Check the inventory, and normalise the SSH settings of its hosts in place."""
-    reader = _Reader(directory)
-    nodes = tuple(reader.node(host) for host in inventory)
-    cluster = Cluster(nodes, reader.settings(list(inventory)))
-    if problems := reader.problems or list(contradictions(cluster)):
-        raise UsageError("\n".join(f"{name}: {problem}" for problem in dict.fromkeys(problems)))
+    hosts = list(inventory)
+    if not hosts:
+        example = 'in Python, cluster = (["n1", "n2"], {"ssh_user": "admin"}); in YAML, hosts: [n1, n2]'
+        raise refusal([(name, f"no hosts; for example, {example}")])
+    reader = _Reader(name, directory, hosts)
+    nodes = tuple(map(reader.node, hosts))
+    settings = reader.settings()
+    if problems := list(reader.problems()):
+        raise refusal(problems)
+    cluster = Cluster(nodes, _respell_nodes(settings, nodes))
+    if conflicts := [*contradictions(cluster), *shared_logins(hosts)]:
+        raise refusal((name, conflict) for conflict in conflicts)
     return cluster
 
 
 class _Reader:
     """Reads on past a problem, with defaults in place of what was wrong."""
 
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
-        self.problems: list[str] = []
+    def __init__(self, name: str, directory: Path, hosts: list[Host]) -> None:
+        self._name = name
+        self._directory = directory
+        self._hosts = hosts
+        self._found: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        """Each problem once, with its file, and with its hosts unless all of them have it."""
+        for (file, problem), hosts in self._found.items():
+            more = f" and {len(hosts) - 3} more" if len(hosts) > 3 else ""
+            yield file, f"{problem} (on {', '.join(hosts[:3])}{more})" if 0 < len(hosts) < len(self._hosts) else problem
 
     def node(self, host: Host) -> Node:
         name = host.name.split("/", 1)[-1].removeprefix("@") if host.name.startswith("@") else host.name
         try:
             _HOST_NAME.validate_python(name)
         except ValidationError:
-            self.problems.append(f"hosts: {name!r} is not a host name; put a login or port in ssh_user or ssh_port")
-        data = host.data.dict()
-        self.problems += [
-            f"{key}: unknown setting{suggestion(str(key), _KNOWN) or '; your own data goes under `vars`'}"
-            for key in data
-            if key not in _KNOWN and not str(key).startswith("_")
-        ]
-        self._normalise_ssh(host, self._parse(_Ssh, data).model_dump(exclude_none=True))
-        return Node(name, host.name, self._parse(NodeSettings, data))
-
-    def settings(self, hosts: list[Host]) -> Settings:
-        if not hosts:
-            self.problems.append('no hosts; write, for example, cluster = (["n1", "n2"], {"ssh_user": "admin"})')
-            return Settings()
-        first, *others = (host.data.dict() for host in hosts)
-        for key in sorted(Settings.model_fields.keys() - {"vars"}):
-            default = Settings.model_fields[key].default
-            for host, data in zip(hosts[1:], others, strict=True):
-                if data.get(key, default) != first.get(key, default):
-                    self.problems.append(f"{key}: holds for the whole cluster, but {hosts[0]} and {host} disagree on it")
-                    break
-        return self._parse(Settings, first)
-
-    def _normalise_ssh(self, host: Host, ssh: dict[str, Any]) -> None:
+            self._found[self._name, f"hosts: {name!r} is not a host name; {_name_hint(name)}"] = []
+        data = _data(host)
+        for key in data:
+            if key not in KNOWN and not str(key).startswith("_"):
+                self._blame([host], key, unknown(key, KNOWN, "your own data goes under `vars`"))
         if host.name.startswith("@vagrant/"):
             # As `vagrant ssh` does: a rebuilt machine has a new host key at the old address.
-            ssh.setdefault("ssh_known_hosts_file", os.devnull)
-            ssh["ssh_key"] = ssh.get("ssh_key", "").strip('"')
-        for key, value in ssh.items():
-            if isinstance(value, str) and "password" not in key:
-                value = value.strip()
-            if value and key in ("ssh_key", "ssh_config_file", "ssh_known_hosts_file"):
-                value = str(self.directory / Path(value).expanduser())
-                if key != "ssh_known_hosts_file" and not Path(value).exists():
-                    self.problems.append(f"{key}: there is no file {value}")
-            setattr(host.data, key, value)
+            data.setdefault("ssh_known_hosts_file", os.devnull)
+            if isinstance(data.get("ssh_key"), str):
+                data["ssh_key"] = data["ssh_key"].strip('"')
+        if login := self._parse(Login, data, [host]):
+            for field, value in login:
+                if field in login.model_fields_set:
+                    setattr(host.data, Login.model_fields[field].alias or field, value)
+        return Node(name, host.name, self._parse(NodeSettings, data, [host]) or NodeSettings())
 
-    def _parse(self, model: type[M], data: dict[str, Any]) -> M:
-        given = {key: value for key, value in data.items() if key in model.model_fields}
+    def settings(self) -> Settings:
+        """Parse each distinct set of cluster-wide values once, and compare what they mean, not how they are written."""
+        camps: list[tuple[dict[str, Any], list[Host]]] = []
+        for host in self._hosts:
+            given = {key: value for key, value in _data(host).items() if key in _CLUSTER_WIDE}
+            if members := next((members for values, members in camps if values == given), None):
+                members.append(host)
+            else:
+                camps.append((given, [host]))
+        (first, host), *others = [(self._parse(Settings, _data(hosts[0]), hosts), hosts[0]) for _, hosts in camps]
+        if first is None:
+            return Settings()
+        for key in _CLUSTER_WIDE:
+            if rival := next((h for other, h in others if other and getattr(other, key) != getattr(first, key)), None):
+                problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
+                self._found[self._name, problem] = []
+        return first
+
+    def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host]) -> M | None:
         try:
-            return model.model_validate(given, context=self.directory)
+            return model.model_validate(
+                {key: data[key] for key in _KEYS[model] if key in data}, context=self._directory
+            )
         except ValidationError as error:
-            self.problems += _explain(error.errors())
-            return model()
+            for setting, problem in explain(model, error):
+                self._blame(hosts, setting, problem)
+            return None
+
+    def _blame(self, hosts: list[Host], setting: str, problem: str) -> None:
+        self._found[str(origin(hosts[0], setting) or self._name), problem] += [host.name for host in hosts]
 
 
-def _explain(errors: Iterable[Any]) -> Iterator[str]:
-    for error in errors:
-        location = [str(part) for part in error["loc"] if part != "[key]"]
-        message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        if error["type"] == "extra_forbidden":
-            fields = _NESTED[location[0]].model_fields
-            close = get_close_matches(location[-1].lower(), fields, n=1)
-            message = "unknown setting; " + (f"did you mean {close[0]}?" if close else f"known: {', '.join(fields)}")
-        elif error["type"] in ("model_type", "dict_type"):
-            message = "expected a mapping"
-        elif error["type"] == "tuple_type":
-            message = "expected a list"
-        yield f"{'.'.join(location)}: {message}"
+def _data(host: Host) -> dict[str, Any]:
+    return host.data.dict()  # type: ignore[no-untyped-call,no-any-return]
+
+
+def _name_hint(name: str) -> str:
+    if "[" in name:
+        return "ranges such as node[01-16] are for YAML; in Python use a list comprehension"
+    if "@" in name or ":" in name:
+        return "put a login, port or IPv6 address in ssh_user, ssh_port or ssh_hostname"
+    return "give one IPv4 address, or one name of letters, digits, '-' and '.'"
+
+
+def _respell_nodes(settings: Settings, nodes: tuple[Node, ...]) -> Settings:
+    """Host names know no letter case, so a setting may write a node's name otherwise than the list of hosts does."""
+    names = {"head": "head"} | {node.name.lower(): node.name for node in nodes}
+
+    def respell(model: M, *fields: str) -> M:
+        update: dict[str, Any] = {}
+        for field in model.model_fields_set.intersection(fields):
+            match getattr(model, field):
+                case str(name):
+                    update[field] = names.get(name.lower(), name)
+                case tuple(listed):
+                    update[field] = tuple(names.get(name.lower(), name) for name in listed)
+        return model.model_copy(update=update)
+
+    return respell(settings, "head", "nfs_server").model_copy(
+        update={
+            "shares": {path: respell(share, "server") for path, share in settings.shares.items()},
+            "slurm_partitions": {name: respell(part, "nodes") for name, part in settings.slurm_partitions.items()},
+        }
+    )

@@ -6,12 +6,13 @@ Whatever ends up in a config file is restricted here to characters that mean not
 import posixpath
 import re
 from ipaddress import IPv4Address
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from cluster_setup.inventory.ranges import expand
+from cluster_setup.inventory.ranges import MAX_NODES, expand
 
 _SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
 
@@ -24,6 +25,32 @@ class Model(BaseModel):
         coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        return cls.tidied(given) if isinstance(given, dict) else given
+
+    @classmethod
+    def tidied(cls, given: dict[Any, Any]) -> dict[str, Any]:
+        """Paths become text. A list or mapping with nothing under it, as in YAML's `users:`, keeps its default."""
+        collections = {name for name, field in cls.model_fields.items() if isinstance(field.default, tuple | dict)}
+        return {
+            key: str(value) if isinstance(value, PurePath) else value
+            for key, value in fold_keys(given).items()
+            if value is not None or key not in collections
+        }
+
+
+def fold_keys(given: dict[Any, Any]) -> dict[str, Any]:
+    """Return the mapping with its keys in lower case and without spaces around them."""
+    folded = {}
+    for key, value in given.items():
+        name = str(key).strip().lower()
+        if name in folded:
+            raise ValueError(f"{name} is given twice")
+        folded[name] = value
+    return folded
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
@@ -43,12 +70,50 @@ def is_address(text: str) -> bool:
     return True
 
 
-def controller_file(value: str | Path, info: ValidationInfo) -> Path:
+def controller_path(value: str | Path, info: ValidationInfo) -> Path:
     """Resolve a path against the inventory's directory, which validation is given as its context."""
-    path = Path(info.context or "") / Path(value).expanduser()
-    if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+    text = str(value).strip()
+    # Such a value is a key's content or a URL, and must not be repeated in a message.
+    if not text or re.search(r"[\x00-\x1f]|-----BEGIN|://", text):
+        raise ValueError("expected the path of a file on the controller")
+    try:
+        return Path(info.context or "") / Path(text).expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home directory for {text}") from None
+
+
+def controller_file(value: str | Path, info: ValidationInfo) -> Path:
+    path = controller_path(value, info)
+    try:
+        if not path.is_file():
+            raise ValueError(f"there is no file {path}")
+        path.open("rb").close()
+    except OSError as error:
+        raise ValueError(f"the file cannot be read: {error.strerror}") from None
     return path
+
+
+def web_url(value: str) -> str:
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"(?a)[\w.~:/?#\[\]@!$&()*+,;=%-]+", value):
+        raise ValueError("expected a URL that starts with http:// or https:// and has special characters %-encoded")
+    return parts.scheme + value[len(parts.scheme) :]
+
+
+def _no_false_address(name: str) -> str:
+    if re.fullmatch(r"[0-9.]+", name) and not is_address(name):
+        raise ValueError("expected a host name or an IPv4 address")
+    return name
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number")
+    return value
 
 
 def _node_path(value: str) -> str:
@@ -59,7 +124,8 @@ def _node_path(value: str) -> str:
 
 
 def _cluster_address(value: str) -> str:
-    if not is_address(value) or IPv4Address(value).is_loopback:
+    address = IPv4Address(value) if is_address(value) else None
+    if address is None or address.is_loopback or address.is_unspecified or address.is_multicast:
         raise ValueError("expected an IPv4 address that other nodes can reach, such as 192.0.2.11")
     return value
 
@@ -77,23 +143,33 @@ def _listed(value: Any) -> Any:
 
 
 def _expanded(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for pattern in patterns for name in expand(pattern))
+    names: dict[str, None] = {}
+    for pattern in dict.fromkeys(patterns):
+        names |= dict.fromkeys(expand(pattern))
+        if len(names) > MAX_NODES:
+            raise ValueError(f"there may be at most {MAX_NODES}")
+    return tuple(names)
 
 
 ANY_CASE = BeforeValidator(_lower)
+NOT_BOOLEAN = BeforeValidator(_not_boolean)
 
 _LABEL = r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?"
-HostName = Annotated[str, matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'")]
+HostName = Annotated[
+    str,
+    matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'"),
+    AfterValidator(_no_false_address),
+]
 AccountName = Annotated[str, matching(r"(?a)[A-Za-z_][\w.-]{0,31}", "an account name: letters, digits, '_', '.', '-'")]
 Name = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]{0,63}", "a name of letters, digits, '_', '.' and '-'")]
 PackageName = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.+-]*", "a package name, without a version")]
 Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(_lines)]
 Argument = Annotated[Line, matching(r"[^-].*", "a name, not an option")]
-Url = Annotated[str, matching(r"https?://[^\s/]+\S*", "a URL that starts with http:// or https://")]
+Url = Annotated[str, AfterValidator(web_url)]
 Sha256 = Annotated[str, ANY_CASE, matching(r"[0-9a-f]{64}", "64 hexadecimal digits")]
 Address = Annotated[str, AfterValidator(_cluster_address)]
-AccountId = Annotated[int, Field(ge=1, lt=2**31)]
+AccountId = Annotated[int, Field(ge=1, lt=2**31), NOT_BOOLEAN]
 NodePath = Annotated[
     str,
     matching(r"(?a)/[\w./+@-]*", "an absolute path of letters, digits and _ . / + @ -"),

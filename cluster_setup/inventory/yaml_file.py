@@ -1,43 +1,88 @@
 """YAML read as its writer meant it: `no`, `3.10` and `010` stay text, and a repeated key is an error."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
+_MAX_SIZE = 5_000_000
+_NODE_SIZE = 20
+
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        # PyYAML's own messages would repeat the word, which is often an unquoted password.
+        if isinstance(event, yaml.AliasEvent) and event.anchor not in self.anchors:
+            raise _error("unknown alias; quote a value that starts with *", event.start_mark)
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            raise _error("tags are not supported; quote a value that starts with !", event.start_mark)
+        return super().compose_node(parent, index)
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+            if not isinstance(key, yaml.ScalarNode):
+                raise _error("a key must be a word; quote a value that starts with { or [", key.start_mark)
+            if key.value in seen:
+                raise _error(f"{key.value} is given twice", key.start_mark)
+            seen.add(key.value)
+        return node
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        @cache
+        def size(node: yaml.Node) -> int:
+            if isinstance(node, yaml.ScalarNode):
+                return _NODE_SIZE + len(node.value)
+            children = node.value if isinstance(node, yaml.SequenceNode) else [n for pair in node.value for n in pair]
+            return _NODE_SIZE + sum(map(size, children))
+
+        if size(node) > _MAX_SIZE:
+            raise _error("too large once its aliases are expanded", None)
+        return super().construct_document(node)
 
 
 for _tag, _pattern in {
-    "null": "|~|null|Null|NULL|None",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "0|-?[1-9][0-9]*",
+    "null": "|~|null|none",
+    "bool": "true|false",
+    "int": "0|-?[1-9][0-9]{0,17}",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?ai)(?:{_pattern})\Z"), None)
+
+
+def _error(problem: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     """Return the file's top-level mapping, or raise ValueError."""
+    content = path.read_bytes()
     try:
-        document = yaml.load(path.read_bytes(), _Loader)
+        document = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{line}{error.problem}") from None
-    except yaml.YAMLError as error:
-        raise ValueError(f"not UTF-8 text: {str(error).splitlines()[0]}") from None
+        raise ValueError(f"{line}{error.problem}{_hint(error)}") from None
+    except yaml.reader.ReaderError as error:
+        raise ValueError(f"position {error.position}: not plain text; save the file as UTF-8") from None
+    except RecursionError:
+        raise ValueError("nested too deeply, or an alias contains itself") from None
+    except (ValueError, OverflowError):
+        raise ValueError("a \\U escape names no character; use single quotes") from None
     if not isinstance(document, dict):
         raise ValueError("expected lines of the form 'key: value' at the top level")
     return document
+
+
+def _hint(error: yaml.MarkedYAMLError) -> str:
+    problem = error.problem or ""
+    if "'\\t'" in problem:
+        return "; use spaces in place of tabs"
+    if problem.endswith("but got '['"):
+        return "; inside [...] or {...}, put a range in quotes"
+    return ""

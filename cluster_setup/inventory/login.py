@@ -1,0 +1,61 @@
+"""pyinfra's settings for reaching a node, checked here because pyinfra finds fault only as it connects."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_type_hints
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo, create_model
+from pyinfra.connectors.ssh import ConnectorData
+
+from cluster_setup.inventory.values import ANY_CASE, NOT_BOOLEAN, Model, controller_file, controller_path, matching
+
+
+def _private_key(value: str, info: ValidationInfo) -> str:
+    path = controller_file(value, info)
+    if path.suffix == ".pub":
+        raise ValueError("this is a public key; name the private one")
+    return str(path)
+
+
+def _config_file(value: str, info: ValidationInfo) -> str:
+    path = controller_path(value, info)
+    return str(path if path == Path("/dev/null") else controller_file(value, info))
+
+
+def _known_hosts(value: str, info: ValidationInfo) -> str:
+    return str(controller_path(value, info))
+
+
+def _yes_or_no(value: Any) -> Any:
+    return ("yes" if value else "no") if isinstance(value, bool) else value
+
+
+_Password = Annotated[str, StringConstraints(strip_whitespace=False)]
+_NARROWED: dict[str, Any] = {
+    "ssh_hostname": Annotated[
+        str,
+        matching(
+            r"(?a)\w[\w.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%[\w.-]+)?",
+            "a host name or address alone; put a login or port in ssh_user or ssh_port",
+        ),
+    ],
+    "ssh_port": Annotated[int, Field(ge=1, le=65535), NOT_BOOLEAN],
+    "ssh_user": Annotated[str, matching(r"[^\s:]+", "a login name")],
+    "ssh_password": _Password,
+    "ssh_key": Annotated[str, AfterValidator(_private_key)],
+    "ssh_key_password": _Password,
+    "ssh_config_file": Annotated[str, AfterValidator(_config_file)],
+    "ssh_known_hosts_file": Annotated[str, AfterValidator(_known_hosts)],
+    "ssh_strict_host_key_checking": Annotated[
+        Literal["accept-new", "yes", "no", "off", "ask"], ANY_CASE, BeforeValidator(_yes_or_no)
+    ],
+    "ssh_connect_retries": Annotated[int, Field(ge=0)],
+    "ssh_file_transfer_protocol": Annotated[Literal["sftp", "scp"], ANY_CASE],
+}
+_FIELDS: dict[str, Any] = {
+    **{name: (kind, None) for name, kind in (get_type_hints(ConnectorData) | _NARROWED).items()},
+    # A pydantic field's name cannot start with an underscore.
+    "sudo": (bool | None, Field(None, alias="_sudo")),
+    "sudo_password": (_Password | None, Field(None, alias="_sudo_password")),
+}
+
+Login = create_model("Login", __base__=Model, **_FIELDS)
