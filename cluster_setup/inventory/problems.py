@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from cluster_setup.errors import UsageError
 
 _MAX_LINES = 30
-_SECRETS = re.compile(r"://\S+|(?<![^\s'])[^\s:']*:\S*(?=@)|\$\w+\$\S+")
+_SECRETS = re.compile(r"://\S+|(?<![^\s'])[^\s:']*:\S*(?=@)|\$\w+\$\S+|(?<=password[=:])\S+")
 _PLAIN_WORDS = {
     "missing": "must be given",
     "model_type": "expected a mapping",

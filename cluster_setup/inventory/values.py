@@ -74,7 +74,7 @@ def controller_path(value: str | Path, info: ValidationInfo) -> Path:
     """Resolve a path against the inventory's directory, which validation is given as its context."""
     text = str(value).strip()
     # Such a value is a key's content or a URL, and must not be repeated in a message.
-    if not text or re.search(r"[\x00-\x1f]|-----BEGIN|://", text):
+    if not text or re.search(r"[\x00-\x1f]|-----BEGIN|^\w+:/", text):
         raise ValueError("expected the path of a file on the controller")
     try:
         return Path(info.context or "") / Path(text).expanduser()

@@ -67,7 +67,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         document = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{line}{error.problem}{_hint(error)}") from None
+        raise ValueError(f"{line}{error.problem}{_hint(error, content)}") from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"position {error.position}: not plain text; save the file as UTF-8") from None
     except RecursionError:
@@ -79,10 +79,12 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     return document
 
 
-def _hint(error: yaml.MarkedYAMLError) -> str:
+def _hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
     problem = error.problem or ""
     if "'\\t'" in problem:
         return "; use spaces in place of tabs"
     if problem.endswith("but got '['"):
         return "; inside [...] or {...}, put a range in quotes"
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return "; the file has no-break spaces, as text copied from a web page does: retype them"
     return ""
