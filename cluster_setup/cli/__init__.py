@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cluster_setup.cli.cluster import provision, smoke, verify
 from cluster_setup.cli.lab import demo, lab
 from cluster_setup.errors import ClusterSetupError
 
@@ -18,7 +19,7 @@ class _Commands(click.Group):
             sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=[demo, lab])
+@click.group(cls=_Commands, commands=[provision, verify, smoke, demo, lab])
 @click.version_option(package_name="cluster-setup")
 def main() -> None:
     """Turn machines that have only SSH into a training cluster."""

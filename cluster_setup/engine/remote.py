@@ -8,6 +8,7 @@ from shlex import quote
 from typing import TYPE_CHECKING
 
 import gevent
+from gevent.lock import BoundedSemaphore
 from paramiko import SSHClient, SSHException
 from pyinfra.api.command import StringCommand
 from pyinfra.api.exceptions import PyinfraError
@@ -49,6 +50,7 @@ class Remote:
     def __init__(self, name: str, host: Host, fleet: "Fleet") -> None:
         self.name, self.host, self.fleet = name, host, fleet
         self.stray_text = ""
+        self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
     def connect(self) -> None:
         try:
@@ -86,7 +88,7 @@ class Remote:
         batch = Batch(scripts)
         password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
         try:
-            with gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
+            with self._channels, gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
                 _, output = self.host.run_shell_command(
                     StringCommand(_root_shell(bool(password))), _stdin=f"{password}\nBEGIN\n{batch.text()}"
                 )
@@ -135,7 +137,7 @@ class Remote:
             entry = target if port == 22 else f"[{target}]:{port}"
             fix = f"If the node was reinstalled, forget its old key: ssh-keygen -f {known_hosts} -R {quote(entry)}"
             return NodeError("its SSH host key is not the one on record", said, fix, id="host-key-changed")
-        if "Authentication" in said or isinstance(error, PyinfraError) and "key" in said:
+        if "Authentication" in said or (isinstance(error, PyinfraError) and "key" in said):
             return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
         fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
         return NodeError("cannot be reached over SSH", said, fix, id="unreachable")

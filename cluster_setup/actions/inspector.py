@@ -1,0 +1,37 @@
+"""Probes of one node, batched, and remembered until the node changes."""
+
+from collections.abc import Iterable
+
+from cluster_setup.engine import NodeError, Outcome, Remote, Script
+from cluster_setup.resources.resource import Difference, Resource
+
+
+class Inspector:
+    def __init__(self, node: Remote) -> None:
+        self.node = node
+        self._seen: dict[Script, Outcome] = {}
+
+    def probe(self, resources: Iterable[Resource]) -> None:
+        """Run, in one round trip, the probes whose answers are not known."""
+        scripts = [script for script in dict.fromkeys(each.probe() for each in resources) if script not in self._seen]
+        self._seen.update(zip(scripts, self.node.batch(scripts), strict=True))
+
+    def seen(self, resource: Resource) -> str:
+        self.probe([resource])
+        outcome = self._seen[resource.probe()]
+        if not outcome.ok:
+            raise NodeError(
+                f"{resource.writes() or 'its state'} could not be examined",
+                outcome.complaint,
+                "Remove the cause that is shown. If time ran out, look for a hung mount.",
+                id="probe-failed",
+            )
+        return outcome.stdout
+
+    def compare(self, resource: Resource) -> Difference | None:
+        return resource.compare(self.seen(resource))
+
+    def apply(self, resource: Resource) -> None:
+        seen = self.seen(resource)
+        self._seen.clear()
+        resource.apply(self.node, seen)

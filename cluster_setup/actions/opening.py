@@ -1,0 +1,64 @@
+"""From a command's arguments to a run that is ready to start. Nothing here contacts a node."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cluster_setup.actions.run import Run
+from cluster_setup.engine.fleet import Fleet, new_state
+from cluster_setup.errors import UsageError
+from cluster_setup.inventory import Cluster, InventorySource, validate
+from cluster_setup.inventory.problems import suggestion
+from cluster_setup.inventory.ranges import expand
+from cluster_setup.report.progress import Progress
+from cluster_setup.results import merged
+
+
+@contextmanager
+def open_run(
+    source: InventorySource, progress: Progress, limit: Collection[str] = (), take_over: Collection[str] = ()
+) -> Iterator[Run]:
+    inventory = source.build()
+    cluster = validate(inventory, source.name, source.directory)
+    new_state(inventory)
+    fleet = Fleet(cluster, inventory)
+    run = Run(cluster, fleet, progress, _named(cluster, limit), take_over)
+    try:
+        yield run
+    finally:
+        fleet.close()
+        run.report.findings[:] = merged(run.report.findings)
+
+
+def _named(cluster: Cluster, patterns: Collection[str]) -> list[str]:
+    known = {name.lower(): name for name in cluster.by_name}
+    try:
+        names = [name for pattern in patterns for name in expand(pattern)]
+    except ValueError as error:
+        raise UsageError(f"--limit: {error}") from None
+    for name in names:
+        if name.lower() not in known:
+            raise UsageError(f"--limit: {name} is not one of the hosts{suggestion(name, cluster.by_name)}")
+    return [known[name.lower()] for name in names]
+
+
+def _last_provisioned() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "cluster-setup", "last-inventory")
+
+
+def remember(source: InventorySource) -> None:
+    """Note the inventory as the last one provisioned. A connector such as `@vagrant` is good only in its directory."""
+    if Path(source.name).is_file():
+        with suppress(OSError):
+            _last_provisioned().parent.mkdir(parents=True, exist_ok=True)
+            _last_provisioned().write_bytes(bytes(Path(source.name).absolute()))
+
+
+def default_inventory() -> str:
+    if Path("inventory.py").is_file():
+        return "inventory.py"
+    try:
+        return os.fsdecode(_last_provisioned().read_bytes())
+    except OSError:
+        raise UsageError("Name an inventory: there is no ./inventory.py, and none has been provisioned yet.") from None

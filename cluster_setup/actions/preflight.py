@@ -1,0 +1,83 @@
+"""Every reason not to begin, from all nodes together."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from shlex import quote
+
+from cluster_setup.actions.run import Plan, Run
+from cluster_setup.engine import Remote, Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.resources.resource import Deferred
+from cluster_setup.results import Finding, has_error
+from cluster_setup.stages import Stage
+
+
+def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
+    """Report the obstacles. Return what each node needs, and whether changes may begin."""
+    run.look()
+    if not run.has_head:
+        return {}, False
+    findings = list(run.remarks(stages))
+    plans = run.plans(stages)
+    chosen = {stage.name for stage in stages}
+    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen)))
+    run.lose(errors)
+    findings += [finding for each in found.values() for finding in each]
+    run.report.findings += findings
+    unfit = any(error.id != "unreachable" and name in run.wanted for name, error in run.lost.items())
+    return plans, run.has_head and not unfit and not has_error(findings)
+
+
+def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str]) -> Iterator[Finding]:
+    yield from plan.refusals
+    if node.name not in run.wanted:
+        return
+    if node.stray_text:
+        yield Finding(
+            id="noisy-shell-rc",
+            nodes=(node.name,),
+            cause="the login's shell prints text even when not interactive, which corrupts file transfers",
+            evidence=excerpt(node.stray_text, 5),
+            fix="In the login user's ~/.bashrc, move what prints below the test for an interactive shell.",
+        )
+    resources = [pending.resource for pending in plan.pending]
+    missing = (each for each in resources if isinstance(each, Deferred) and each.after not in stages)
+    if deferred := next(missing, None):
+        yield deferred.error().finding(node.name)
+
+    # A third round trip, but only where there is something to download or install.
+    inspector = run.inspectors[node.name]
+    requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(inspector.seen(each))))
+    space = [entry for resource in resources for entry in resource.space().items()]
+    with run.progress.task(node.name, "try package sources"):
+        outcomes = node.batch([*(need.script for need in requirements), *(_free_space(path) for path, _ in space)])
+    for need, outcome in zip(requirements, outcomes, strict=False):
+        if not outcome.ok:
+            yield Finding(id=need.id, nodes=(node.name,), cause=need.cause, evidence=outcome.complaint, fix=need.fix)
+    answers = [outcome.stdout for outcome in outcomes[len(requirements) :]]
+    yield from _full_disks(node.name, [megabytes for _, megabytes in space], answers)
+
+
+def _free_space(path: str) -> Script:
+    return Script(
+        f'path={quote(path)}; until [ -e "$path" ]; do path=$(dirname "$path"); done\n'
+        'df --block-size=1M --output=avail,target "$path" | tail -n 1'
+    )
+
+
+def _full_disks(node: str, needs: list[int], answers: list[str]) -> Iterator[Finding]:
+    needed, free = Counter[str](), {}
+    for megabytes, answer in zip(needs, answers, strict=True):
+        if answer:
+            available, mount = answer.strip().split(maxsplit=1)
+            needed[mount] += megabytes
+            free[mount] = int(available)
+    for mount, megabytes in needed.items():
+        if free[mount] < megabytes:
+            yield Finding(
+                id="disk-full",
+                nodes=(node,),
+                cause=f"the file system at {mount} has too little room",
+                evidence=f"{free[mount]} MB are free, and about {megabytes} MB are needed",
+                fix=f"Free some space there (see `du -xh --max-depth=2 {mount} | sort -h`), or move `conda_prefix`.",
+            )

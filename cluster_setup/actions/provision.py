@@ -1,0 +1,67 @@
+"""`provision`: preflight, the stages, the user's deploys, and the smoke job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster_setup import stages
+from cluster_setup.actions import user_deploy
+from cluster_setup.actions.opening import open_run, remember
+from cluster_setup.actions.preflight import preflight
+from cluster_setup.actions.run import Plan, Run
+from cluster_setup.actions.smoke import run_smoke
+from cluster_setup.engine import Remote
+from cluster_setup.inventory import load
+from cluster_setup.report.progress import Progress
+from cluster_setup.results import Change, Report
+
+
+@dataclass(frozen=True)
+class Options:
+    dry_run: bool = False
+    limit: Sequence[str] = ()
+    only: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    smoke: bool = True
+    deploys: Sequence[Path] = ()
+    take_over: Sequence[str] = ()
+
+
+def provision(inventory: str, options: Options, progress: Progress) -> Report:
+    source, chosen = load(inventory), stages.select(options.only, options.skip)
+    for file in options.deploys:
+        user_deploy.check(file)
+    with open_run(source, progress, options.limit, options.take_over) as run:
+        with progress.stage("preflight", run.report):
+            plans, may_begin = preflight(run, chosen)
+        if options.dry_run:
+            _list_changes(run, plans)
+        if not may_begin:
+            run.report.notes.append("Nothing was changed.")
+            return run.report
+        if not options.dry_run:
+            remember(source)
+            for stage in chosen:
+                if run.has_head:
+                    with progress.stage(stage.name, run.report):
+                        run.apply(stage)
+        for file in options.deploys:
+            if run.has_head:
+                with progress.stage("deploy", run.report):
+                    user_deploy.run(run, source, file, options.dry_run)
+        if options.smoke and run.has_head and not options.dry_run:
+            run_smoke(run, partial=len(chosen) < len(stages.STAGES))
+        if not run.has_head:
+            run.report.notes.append("The run stopped when the head failed. Provision again to go on from there.")
+    return run.report
+
+
+def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
+    def with_diffs(node: Remote) -> list[Change]:
+        return [Change(node.name, each.stage, each.what, each.resource.diff(node)) for each in plans[node.name].pending]
+
+    changes, errors = run.fleet.each(plans, with_diffs)
+    run.lose(errors)
+    order = [stage.name for stage in stages.STAGES]
+    listed = (change for each in changes.values() for change in each)
+    run.report.changes += sorted(listed, key=lambda change: order.index(change.stage))

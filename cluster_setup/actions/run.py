@@ -1,0 +1,162 @@
+"""One run over a cluster: survey it, see what differs, and change that."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from cluster_setup.actions.inspector import Inspector
+from cluster_setup.engine import Fleet, NodeError, Remote
+from cluster_setup.inventory import Cluster
+from cluster_setup.report.progress import Progress
+from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.results import Change, Finding, Report
+from cluster_setup.stages import Stage, View
+from cluster_setup.stages.stage import Step
+from cluster_setup.survey import Survey
+from cluster_setup.survey.facts import Facts, parse
+from cluster_setup.survey.questions import questions
+
+# After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
+_LOOK_AHEAD = 12
+
+
+@dataclass(frozen=True)
+class Pending:
+    stage: str
+    resource: Resource
+    what: str
+    follows: bool = False
+    """Whether it is needed only because of another pending change."""
+
+
+@dataclass
+class Plan:
+    """What one node needs, and what stands in the way."""
+
+    pending: list[Pending] = field(default_factory=list)
+    refusals: list[Finding] = field(default_factory=list)
+
+
+class Run:
+    def __init__(
+        self,
+        cluster: Cluster,
+        fleet: Fleet,
+        progress: Progress,
+        limit: Collection[str] = (),
+        take_over: Collection[str] = (),
+    ) -> None:
+        self.cluster, self.fleet, self.progress = cluster, fleet, progress
+        self.report = Report()
+        self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over))
+        self.wanted = self.survey.targets
+        self.lost: dict[str, NodeError] = {}
+        """Nodes that take no further part."""
+        self.inspectors = {name: Inspector(fleet[name]) for name in cluster.by_name}
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those still taking part, the head first."""
+        return [node.name for node, _ in self.survey.present if node.name not in self.lost]
+
+    @property
+    def has_head(self) -> bool:
+        return self.cluster.head.name not in self.lost
+
+    def look(self) -> None:
+        """Connect to every node and survey it: the first round trip."""
+
+        def connect_and_ask(node: Remote) -> Facts:
+            with self.progress.task(node.name, "connect"):
+                node.connect()
+                return self._ask(node)
+
+        facts, errors = self.fleet.each(self.cluster.by_name, connect_and_ask)
+        self.survey = replace(self.survey, facts=facts)
+        self.lose(errors)
+
+    def lose(self, errors: dict[str, NodeError]) -> None:
+        if errors:
+            self.lost |= errors
+            self.report.findings += [error.finding(name) for name, error in errors.items()]
+            self.survey = replace(self.survey, targets=self.survey.targets.difference(errors))
+
+    def remarks(self, stages: Sequence[Stage]) -> Iterator[Finding]:
+        """Yield the stages' findings, and take down their notes."""
+        for remark in (remark for stage in stages for remark in stage.remarks(self.survey)):
+            if isinstance(remark, str):
+                self.report.notes.append(remark)
+            else:
+                yield remark
+
+    def plans(self, stages: Sequence[Stage]) -> dict[str, Plan]:
+        """Probe everything on every node: the second round trip."""
+        plans, errors = self.fleet.each(self.nodes, lambda node: self._plan(node.name, stages))
+        self.lose(errors)
+        return plans
+
+    def apply(self, stage: Stage) -> None:
+        for step in stage.steps:
+            if self.has_head:
+                changed, errors = self.fleet.each(self.nodes, partial(self.apply_step, stage, step))
+                self.learn({name: facts for name, facts in changed.items() if facts})
+                self.lose(errors)
+
+    def apply_step(self, stage: Stage, step: Step, node: Remote) -> Facts | None:
+        """Bring one node in line with one step. If its answers to the survey may have changed, return the new ones."""
+        name = node.name
+        inspector, resources, changed = self.inspectors[name], self.resources(name, step), False
+        for index, resource in enumerate(resources):
+            inspector.probe(resources[index : index + 1 if changed else None])
+            if difference := self.difference(name, resource):
+                with self.progress.task(name, difference.what, changes=True):
+                    self._change(inspector, resource, difference, resources[index : index + _LOOK_AHEAD])
+                self.report.changes.append(Change(name, stage.name, difference.what))
+                changed = True
+        return self._ask(node) if changed and stage.resurvey else None
+
+    def learn(self, facts: dict[str, Facts]) -> None:
+        if facts:
+            self.survey = replace(self.survey, facts={**self.survey.facts, **facts})
+
+    def resources(self, name: str, step: Step) -> list[Resource]:
+        resources = step(View(self.survey, self.cluster.by_name[name]))
+        return [resource for resource in resources if name in self.wanted or resource.membership]
+
+    def difference(self, name: str, resource: Resource) -> Difference | None:
+        """Outside the limit, only what is there already is kept up to date."""
+        difference = self.inspectors[name].compare(resource)
+        return difference if difference and (name in self.wanted or difference.update) else None
+
+    def _ask(self, node: Remote) -> Facts:
+        model = self.cluster.by_name[node.name]
+        asked = questions(self.cluster, model)
+        return parse(model, dict(zip(asked, node.batch(list(asked.values())), strict=True)))
+
+    def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
+        declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
+        with self.progress.task(name, "probe"):
+            self.inspectors[name].probe(resource for _, resource in declared)
+        plan, written = Plan(), set[str]()
+        for stage, resource in declared:
+            try:
+                own = self.difference(name, resource)
+            except NodeError as error:
+                plan.refusals.append(error.finding(name))
+                continue
+            if difference := own or resource.follows(written):
+                plan.pending.append(Pending(stage.name, resource, difference.what, follows=not own))
+                written.add(resource.writes() or "")
+        return plan
+
+    @staticmethod
+    def _change(inspector: Inspector, resource: Resource, difference: Difference, ahead: list[Resource]) -> None:
+        try:
+            inspector.apply(resource)
+            inspector.probe(ahead)
+            if remaining := inspector.compare(resource):
+                raise NodeError("the change did not hold", f"still to do: {remaining.what}")
+        except NodeError as error:
+            if error.id not in ("unreachable", "stage-missing"):
+                error.cause = f"could not {difference.what}: {error.cause}"
+            raise

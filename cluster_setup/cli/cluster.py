@@ -1,0 +1,89 @@
+"""The commands that work on a cluster: `provision`, `verify` and `smoke`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+from click.decorators import FC
+
+from cluster_setup.cli.running import ReportingCommand, reporting
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
+
+
+def _listed(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Split at commas, except those inside a range such as n[1,3]."""
+    items = [item.strip().lower() for value in values for item in re.split(r",(?![^\[]*\])", value) if item.strip()]
+    if values and not items:
+        raise click.BadParameter("the list is empty")
+    return items
+
+
+def _list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
+    return click.option(name, metavar=metavar, multiple=True, callback=_listed, help=help)
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory")
+@click.option("--dry-run", is_flag=True, help="Show what would change, with diffs, and change nothing.")
+@_list_option("--limit", "NODES", "Provision only these nodes. The others just learn of them.")
+@_list_option("--only", "STAGES", "Run only these stages.")
+@_list_option("--skip", "STAGES", "Leave out these stages.")
+@click.option("--no-smoke", is_flag=True, help="Do not run the training job.")
+@click.option(
+    "--deploy",
+    "deploys",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Run your own pyinfra deploy after the stages. May be repeated.",
+)
+@click.option("--take-over", multiple=True, type=click.Choice(["slurm"]), help="Replace someone else's configuration.")
+@_json
+def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
+    """Make the nodes of INVENTORY a cluster, and train on it.
+
+    NODES and STAGES are separated by commas. The stages, in order: users, packages, hosts, firewall, time, nfs, ssh,
+    limits, conda, accelerator, munge, slurm, mpi.
+    """
+    with reporting(as_json) as out:
+        from cluster_setup.actions.provision import Options, provision
+        from cluster_setup.report.terminal import count
+
+        options = Options(smoke=not no_smoke, **given)
+        report = provision(inventory, options, out.progress)
+        changes = count(len(report.changes), "change")
+        done = f"{changes} pending; this was a dry run." if options.dry_run else f"Done: {changes}."
+        out.finish(report, done if report.changes else "Done: nothing to change.", list_changes=options.dry_run)
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory", required=False)
+@click.option("--quick", is_flag=True, help="Do not run the training job.")
+@_json
+def verify(inventory: str | None, quick: bool, as_json: bool) -> None:
+    """Report drift from INVENTORY, and run the smoke job.
+
+    With no INVENTORY: ./inventory.py, or else the one last provisioned.
+    """
+    with reporting(as_json) as out:
+        from cluster_setup.actions.verify import verify
+
+        out.finish(verify(out.inventory(inventory), quick, out.progress), "No problem was found.")
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory", required=False)
+@_json
+def smoke(inventory: str | None, as_json: bool) -> None:
+    """Train a small model across the nodes of INVENTORY.
+
+    With no INVENTORY: ./inventory.py, or else the one last provisioned.
+    """
+    with reporting(as_json) as out:
+        from cluster_setup.actions.smoke import smoke
+
+        report = smoke(out.inventory(inventory), out.progress)
+        ran = report.smoke and any(job.status == "passed" for job in report.smoke.jobs)
+        out.finish(report, "The smoke job passed." if ran else "The smoke job was skipped: no node is free.")

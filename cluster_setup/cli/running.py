@@ -1,0 +1,97 @@
+"""What the cluster commands share: the process's set-up, and a report on the way out, whatever happens."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from cluster_setup.errors import ClusterSetupError, UsageError
+from cluster_setup.report.json import as_json
+from cluster_setup.results import Finding, Report
+
+if TYPE_CHECKING:
+    from cluster_setup.report.progress import Progress
+
+
+def _failure(id: str, cause: str, fix: str) -> str:
+    return as_json(Report(findings=[Finding(id=id, nodes=(), cause=cause, fix=fix)]))
+
+
+class ReportingCommand(click.Command):
+    """Under `--json`, even bad arguments yield a JSON object."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        wants_json = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if wants_json:
+                click.echo(_failure("usage", error.format_message(), f"See `{ctx.command_path} --help`."))
+            raise
+
+
+class Output:
+    def __init__(self, json: bool) -> None:
+        from rich.console import Console
+
+        from cluster_setup.report.progress import LiveProgress
+
+        self._json, self._stdout = json, sys.stdout
+        self._messages = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._results = self._messages if json else Console(file=sys.stdout, highlight=False, soft_wrap=True)
+        self.progress: Progress = LiveProgress(self._messages)
+
+    def inventory(self, given: str | None) -> str:
+        from cluster_setup.actions.opening import default_inventory
+
+        if given is None:
+            given = default_inventory()
+            click.echo(f"Using the inventory {given}", err=True)
+        return given
+
+    def finish(self, report: Report, success: str, list_changes: bool = False) -> NoReturn:
+        from cluster_setup.report.terminal import show
+
+        show(self._results, report, success, list_changes)
+        if self._json:
+            click.echo(as_json(report), self._stdout)
+        sys.exit(0 if report.ok else 1)
+
+
+@contextmanager
+def reporting(json: bool) -> Iterator[Output]:
+    _prepare_process()
+    output = Output(json)
+    try:
+        with redirect_stdout(sys.stderr):  # An inventory may print.
+            yield output
+    except ClusterSetupError as error:
+        if json:
+            usage = isinstance(error, UsageError)
+            click.echo(_failure("usage" if usage else "failed", str(error), "Correct this, and run the command again."))
+        raise
+    except KeyboardInterrupt:
+        if json:
+            click.echo(_failure("interrupted", "the run was interrupted", "Run the command again."))
+        raise
+
+
+def _prepare_process() -> None:
+    """Both must happen before pyinfra is imported."""
+    import resource
+
+    from gevent import get_hub, monkey
+
+    monkey.patch_all()
+    get_hub().NOT_ERROR += (KeyboardInterrupt,)  # Ctrl-C still ends the run, but without a traceback.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
+    os.environ["PYINFRA_PROGRESS"] = "off"
+    for library in ("paramiko", "pyinfra"):  # What they would log, the findings say better.
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]

@@ -1,0 +1,120 @@
+"""The stages as a pyinfra deploy, for the stock `pyinfra` command and for deploys of your own.
+
+from cluster_setup.deploy import provision
+
+provision("hosts", "ssh")
+"""
+
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from gevent.lock import RLock
+from pyinfra import logger
+from pyinfra.api.command import FunctionCommand
+from pyinfra.api.deploy import deploy
+from pyinfra.api.exceptions import DeployError
+from pyinfra.api.operation import operation
+from pyinfra.api.state import State
+from pyinfra.context import ctx_state, host, state
+
+from cluster_setup import stages
+from cluster_setup.actions.preflight import preflight
+from cluster_setup.actions.run import Run
+from cluster_setup.actions.smoke import run_smoke
+from cluster_setup.engine import Fleet, NodeError
+from cluster_setup.errors import UsageError
+from cluster_setup.inventory import validate
+from cluster_setup.report.progress import Progress
+from cluster_setup.report.terminal import describe, job_line
+from cluster_setup.results import Finding, merged
+from cluster_setup.stages.stage import Stage, Step
+
+__all__ = ["provision", "smoke"]
+
+_runs: WeakKeyDictionary[State, dict[tuple[str, ...], Run]] = WeakKeyDictionary()
+_lock = RLock()
+
+
+@deploy("cluster-setup")
+def provision(*only: str) -> None:
+    """Run preflight and then these stages, or else all of them."""
+    try:
+        chosen = stages.select(only)
+        run = _run(chosen)
+    except UsageError as error:
+        raise DeployError(str(error)) from None
+    for stage in chosen:
+        for step in stage.steps:
+            _step(run=run, stage=stage, step=step, name=f"{stage.name}: {step.__name__.strip('_').replace('_', ' ')}")
+
+
+@deploy("cluster-setup")
+def smoke() -> None:
+    """Run the smoke job, from the head."""
+    _smoke(name="smoke job")
+
+
+def _new_run() -> Run:
+    cluster = validate(state.inventory, "inventory", Path(state.cwd or "."))
+    limit = [node.name for node in cluster.nodes if state.is_host_in_limit(state.inventory.get_host(node.host))]
+    return Run(cluster, Fleet(cluster, state.inventory), Progress(), limit)
+
+
+def _run(chosen: Sequence[Stage]) -> Run:
+    """pyinfra reads a deploy once for each host. The first to get here looks at the whole cluster, for all."""
+    with _lock:
+        runs, key = _runs.setdefault(ctx_state.get(), {}), tuple(stage.name for stage in chosen)
+        if key not in runs:
+            run = _new_run()
+            _, may_begin = preflight(run, chosen)
+            _log(run.report.findings)
+            if not may_begin:
+                raise DeployError("preflight found errors, so nothing was changed")
+            runs[key] = run
+        return runs[key]
+
+
+def _own_name(run: Run) -> str:
+    return next(node.name for node in run.cluster.nodes if node.host == host.name)
+
+
+@operation()
+def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None, None]:
+    name = _own_name(run)
+
+    def apply() -> bool:
+        try:
+            if facts := run.apply_step(stage, step, run.fleet[name]):
+                run.learn({name: facts})
+        except NodeError as error:
+            _log([error.finding(name)])
+            run.lose({name: error})
+            raise DeployError(f"{stage.name} failed") from None
+        return True
+
+    resources = run.resources(name, step)
+    run.inspectors[name].probe(resources)
+    if any(run.difference(name, resource) for resource in resources):
+        yield FunctionCommand(apply, (), {})
+
+
+@operation()
+def _smoke() -> Generator[FunctionCommand, None, None]:
+    if state.is_executing:
+        run = _new_run()
+        if _own_name(run) == run.cluster.head.name:
+            run.look()
+            if run.has_head:
+                run_smoke(run)
+            _log(run.report.findings)
+            for job in run.report.smoke.jobs if run.report.smoke else ():
+                logger.info(job_line(job).plain)
+            if not run.report.ok:
+                raise DeployError("the smoke job failed")
+    yield from ()
+
+
+def _log(findings: Sequence[Finding]) -> None:
+    for finding in merged(findings):
+        logger.warning(describe(finding).plain)

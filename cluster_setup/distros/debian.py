@@ -1,0 +1,88 @@
+"""Debian and Ubuntu."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from shlex import join, quote
+
+from cluster_setup.distros.distro import Distro
+
+_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+_NETWORK = '-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}'
+_INSTALL = "install --yes --no-install-recommends"
+# chrony conflicts with these.
+_TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
+
+
+@dataclass(frozen=True)
+class Apt:
+    def installed(self, names: Sequence[str]) -> str:
+        return (
+            f"dpkg-query --show --showformat '${{db:Status-Status}} ${{Package}}\\n' {join(names)} 2>/dev/null"
+            " | sed -n 's/^installed //p'"
+        )
+
+    def lock_holders(self) -> str:
+        return (
+            "lslocks --raw --noheadings --output PATH,COMMAND,PID"
+            r""" | awk '$1 ~ /^\/var\/(lib\/(dpkg|apt)|cache\/apt)\// { print $2 " (PID " $3 ") holds " $1 }'"""
+        )
+
+    def rehearse(self, names: Sequence[str]) -> str:
+        # Lists of its own, so that it needs no lock. One dead source does not matter if the others have the packages.
+        apt = (
+            f'apt-get -qq {_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none -o "Dir::State::Lists=$scratch"'
+            ' -o "Dir::Cache=$scratch"'
+        )
+        return f"""mkdir "$scratch/partial"
+            {apt} update
+            plan=$({apt} --simulate {_INSTALL} {join(names)}) || {{ echo "$plan" >&2; exit 1; }}
+            ! echo "$plan" | grep -vE '^Remv ({_TIME_DAEMONS}) ' | sed -n 's/^Remv/It would remove/p' | grep . >&2"""
+
+    def install(self, names: Sequence[str], lock_timeout: int) -> str:
+        keep = ("--force-confdef", "--force-confold")
+        apt = f"apt-get -q {_NETWORK} -o Acquire::Retries=3 -o DPkg::Lock::Timeout={lock_timeout}"
+        return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
+            exec 2>&1
+            dpkg {join(keep)} --configure --pending || true
+            {apt} update || true
+            {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_INSTALL} {join(names)}"""
+
+    def reach(self, url: str) -> str:
+        # The size limit ends the download once it has begun. What arrives is thrown away, so a node that has yet to
+        # get any certificates may go without.
+        return f"""mkdir -m 777 "$scratch/in"
+            [ -e "${{SSL_CERT_FILE:-{_CERTIFICATES}}}" ] || unverified='-o Acquire::https::Verify-Peer=false'
+            (ulimit -c 0; ulimit -f 64; /usr/lib/apt/apt-helper {_NETWORK} -o Acquire::Retries=0 $unverified \
+                download-file {quote(url)} "$scratch/in/file") >/dev/null
+            find "$scratch/in" -type f -size +0 | grep -q ."""
+
+
+DEBIAN = Distro(
+    id="debian",
+    oldest=12,
+    manager=Apt(),
+    packages={
+        "base": ("ca-certificates", "curl", "iproute2", "openssh-client", "rsync"),
+        "chrony": ("chrony",),
+        "nfs-client": ("nfs-common",),
+        "nfs-server": ("nfs-kernel-server", "acl"),
+        "munge": ("munge",),
+        # Slurm 22.05 loads the unversioned libpmix.so, which only the development package has.
+        "slurm-client": ("slurm-client", "libpmix-dev"),
+        "slurm-controller": ("slurmctld",),
+        "slurm-node": ("slurmd",),
+        "mpi": ("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev"),
+    },
+    certificates=_CERTIFICATES,
+    sshd_unit="ssh",
+    chrony_unit="chrony",
+    chrony_drop_in="/etc/chrony/conf.d/cluster-setup.conf",
+    nfs_unit="nfs-server",
+    cloud_init_hosts_template="/etc/cloud/templates/hosts.debian.tmpl",
+    # The plain names may lead to MPICH.
+    mpirun="mpirun.openmpi",
+    mpicc="mpicc.openmpi",
+    mpi_parameters="/etc/openmpi/openmpi-mca-params.conf",
+)
+
+UBUNTU = replace(DEBIAN, id="ubuntu", oldest=22)

@@ -1,0 +1,17 @@
+"""Slurm's launcher. It is given no `--mpi`, so that the job proves what a user's plain `srun` does."""
+
+from math import ceil
+
+from cluster_setup.launch.job import Job
+
+QUEUE_SECONDS = 30
+
+
+def srun(job: Job, partition: str) -> list[str]:
+    return [
+        *("timeout", "--kill-after=5", str(job.seconds + QUEUE_SECONDS), "srun"),
+        *(f"--job-name={job.name}", f"--partition={partition}", f"--nodelist={','.join(job.hosts)}"),
+        *(f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", f"--chdir={job.directory}", "--kill-on-bad-exit"),
+        *(f"--immediate={QUEUE_SECONDS}", f"--time={ceil(job.seconds / 60)}"),
+        *job.command,
+    ]

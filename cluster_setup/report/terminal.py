@@ -1,0 +1,70 @@
+"""The summary. Whatever came from a node or an inventory goes in as `Text`, so it is never read as markup."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from rich.console import Console
+from rich.text import Text
+
+from cluster_setup.engine.batch import printable
+from cluster_setup.report.names import fold
+from cluster_setup.results import Change, Finding, JobResult, Report
+
+_COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "failed": "red", "skipped": "yellow"}
+
+
+def show(console: Console, report: Report, success: str, list_changes: bool = False) -> None:
+    """`success` is the last line, if there is no error."""
+    sections = [
+        list(_changes(report.changes)) if list_changes else [],
+        [Text(f"Smoke job, as {report.smoke.user}:", "bold"), *map(job_line, report.smoke.jobs)]
+        if report.smoke
+        else [],
+        *([describe(finding)] for finding in report.findings),
+        [Text(f"Note: {note}", "dim") for note in report.notes],
+    ]
+    for section in filter(None, sections):
+        console.print()
+        console.print(*section, sep="\n")
+    errors = sum(finding.severity == "error" for finding in report.findings)
+    console.print()
+    console.print(
+        Text(f"Failed, with {count(errors, 'error')}.", "bold red") if errors else Text(success, "bold green")
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def describe(finding: Finding) -> Text:
+    text = Text.assemble(
+        (f"{finding.severity.title()} on {fold(finding.nodes)}: ", f"bold {_COLOURS[finding.severity]}"),
+        (printable(finding.cause), "bold"),
+    )
+    if finding.evidence:
+        text.append("\n" + indent(printable(finding.evidence), "  | "), "dim")
+    return text.append(f"\n  Fix: {printable(finding.fix)}")
+
+
+def job_line(job: JobResult) -> Text:
+    program = f"{job.program} ({job.env})" if job.env else job.program
+    line = Text.assemble("  ", (f"{job.status:<8}", _COLOURS[job.status]), f"{program:<16} {job.launcher:<7}")
+    if job.status != "passed":
+        return line.append(job.reason)
+    return line.append(
+        f"{count(len(job.nodes), 'node')}, loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
+        f"all-reduce {job.latency_us:.0f} µs, {job.bandwidth_mb_s:.0f} MB/s"
+    )
+
+
+def _changes(changes: Sequence[Change]) -> Iterator[Text]:
+    """A change that is the same on many nodes is shown once."""
+    nodes = defaultdict(list)
+    for change in changes:
+        nodes[change.stage, change.what, change.diff].append(change.node)
+    for (stage, what, diff), names in nodes.items():
+        yield Text.assemble((f"{stage:<9}", "cyan"), (f"{fold(names)}: ", "bold"), printable(what))
+        for line in diff.splitlines()[2:]:
+            yield Text(f"           {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))

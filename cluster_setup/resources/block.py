@@ -1,0 +1,129 @@
+"""Our marked block in a file that we share with its owner. Every other line is kept, byte for byte."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import ip_address
+from shlex import quote
+
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.file import digest, read, text_diff, write_script
+from cluster_setup.resources.resource import Difference, Resource, fields
+
+BEGIN = "# BEGIN cluster-setup"
+END = "# END cluster-setup"
+PRINT_BLOCK = f"sed -n '/^{BEGIN}/,/^{END}/p'"
+PRINT_REST = f"sed '/^{BEGIN}/,/^{END}/d'"
+
+_BLOCK = re.compile(rf"^{BEGIN}.*?^{END}[^\n]*\n?", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Block(Resource):
+    path: str
+    lines: tuple[str, ...]
+    """None at all: the block should not exist."""
+    top: bool = False
+    """Whether it must come first, in a file where the first match wins."""
+    user: str = "root"
+    """A user's file is read and written as that user: it may be a link to anywhere, or on NFS with root squashed."""
+    mode: int = 0o644
+    """The mode of a new file."""
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in (BEGIN, *self.lines, END)) if self.lines else ""
+
+    def probe(self) -> Script:
+        path = quote(self.path)
+        return Script(
+            f"""[ -e {path} ] || exit 0
+            [ -r {path} ] || {{ echo Cannot read {path} >&2; exit 1; }}
+            echo marks=$(grep -anE '^({BEGIN}|{END})' {path} | cut -d ' ' -f 1,2)
+            echo digest=$({PRINT_BLOCK} {path} | sha256sum)""",
+            user=self.user,
+        )
+
+    def compare(self, seen: str) -> Difference | None:
+        found = fields(seen)
+        marks = found.get("marks", "")
+        if not re.fullmatch(r"(\d+:# BEGIN \d+:# END ?)*", marks):
+            raise NodeError(
+                f"our block in {self.path} has lost a marker, so its lines cannot be told from yours",
+                f"markers, by line: {marks}",
+                f"In {self.path}, put `{BEGIN}` before our lines and `{END}` after them, or delete them all.",
+                id="block-damaged",
+            )
+        if not self.lines:
+            return Difference(f"remove our lines from {self.path}") if marks else None
+        if not marks:
+            return Difference(f"add our lines to {self.path}")
+        if not found["digest"].startswith(digest(self.text)) or (self.top and not marks.startswith("1:")):
+            return Difference(f"update our lines in {self.path}", update=True)
+        return None
+
+    def edit(self, old: str) -> str:
+        before, *after = _BLOCK.split(old)
+        if self.top:
+            return self.text + before + "".join(after)
+        if self.text and before and not before.endswith("\n"):
+            before += "\n"
+        return before + self.text + "".join(after)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        for _ in range(3):
+            old = read(node, self.path, self.user)
+            if self.edit(old) == old or node.check(self.swap_script(old, self.edit(old)), user=self.user) == "":
+                return
+        raise NodeError(f"another program keeps changing {self.path}")
+
+    def swap_script(self, old: str, new: str) -> str:
+        """Shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
+        attributes = f"""
+            [ "$(cat "$path" 2>/dev/null | sha256sum)" = '{digest(old)}  -' ] || {{ echo changed; exit; }}
+            if [ -e "$path" ]; then cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
+            else chmod {self.mode:o} "$new"; fi"""
+        return write_script(self.path, new, attributes)
+
+    def diff(self, node: Remote) -> str:
+        old = read(node, self.path, self.user)
+        return text_diff(self.path, old, self.edit(old), context=0)  # The other lines may hold secrets.
+
+    def writes(self) -> str:
+        return self.path
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostsBlock(Block):
+    """A block of a hosts file, whose names are also taken off the file's loopback lines."""
+
+    def probe(self) -> Script:
+        loopback = rf"{PRINT_REST} {quote(self.path)} | grep -aE '^\s*(127\.|[0:]*:0*1\s)' | sed 's/^/line=/'"
+        return Script(f"{super().probe().text}\n{loopback}")
+
+    def compare(self, seen: str) -> Difference | None:
+        lines = "".join(f"{line[5:]}\n" for line in seen.split("\n") if line.startswith("line="))
+        misplaced = Difference(f"take node names off loopback in {self.path}") if self._strip(lines) != lines else None
+        return super().compare(seen) or misplaced
+
+    def edit(self, old: str) -> str:
+        return super().edit(self._strip(old))
+
+    def _strip(self, text: str) -> str:
+        ours = {name.lower() for line in self.lines for name in line.split()[1:]}
+        kept = []
+        for line in text.splitlines(keepends=True):
+            entry, mark, comment = line.partition("#")
+            address, *names = entry.split() or [""]
+            others = [name for name in names if name.lower() not in ours]
+            if others == names or not _is_loopback(address):
+                kept.append(line)
+            elif others:
+                kept.append(f"{address}\t{' '.join(others)} {mark}{comment}".rstrip() + "\n")
+        return "".join(kept)
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,61 @@
+"""Conda itself."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from shlex import quote
+
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.downloads import Download
+from cluster_setup.resources.resource import Difference, Requirement, Resource
+
+
+@dataclass(frozen=True)
+class Conda(Resource):
+    """A conda that is there already is used as it is."""
+
+    prefix: str
+    installer: Download
+    address: str
+    reachable: tuple[Requirement, ...]
+
+    @property
+    def _unfinished(self) -> str:
+        """The installer makes bin/conda long before it is done, so this file exists while it runs."""
+        return f"{quote(self.prefix)}/.cluster-setup-installing"
+
+    def probe(self) -> Script:
+        prefix = quote(self.prefix)
+        return Script(
+            f"""if [ -e {self._unfinished} ]; then echo unfinished
+            elif [ -x {prefix}/bin/conda ] && [ -e {prefix}/etc/profile.d/conda.sh ]; then echo installed
+            elif [ -d {prefix}/conda-meta ]; then echo damaged
+            elif ls -A {prefix} 2>/dev/null | grep -qvx lost+found; then echo occupied; fi"""
+        )
+
+    def compare(self, seen: str) -> Difference | None:
+        if seen.strip() == "occupied":
+            raise NodeError(
+                f"{self.prefix} holds files, but no conda",
+                fix="Move them away, or choose another `conda_prefix`.",
+                id="conda-prefix-occupied",
+            )
+        return None if seen.strip() == "installed" else Difference(f"install conda in {self.prefix}")
+
+    def requirements(self, seen: str) -> Iterable[Requirement]:
+        return self.reachable
+
+    def space(self) -> Mapping[str, int]:
+        return {self.prefix: 1000, "/var/cache": 200}
+
+    def apply(self, node: Remote, seen: str) -> None:
+        installer = self.installer.deliver(node, self.address, suffix=".sh")  # Under another name it refuses to run.
+        prefix = quote(self.prefix)
+        node.check(
+            # It runs libraries from the temporary directory, and /tmp may be mounted noexec.
+            f"""mkdir -p {prefix}; touch {self._unfinished}
+            scratch=$(mktemp -d {prefix}/.tmp.XXXXXX); trap 'rm -rf "$scratch"' EXIT
+            HOME=$scratch TMPDIR=$scratch TMP=$scratch bash {installer} -b -u -p {prefix} 2>&1
+            HOME=$scratch {prefix}/bin/conda --version 2>&1
+            rm {self._unfinished}""",
+            timeout=3600,
+        )

@@ -1,0 +1,92 @@
+"""How nodes reach the outside, and how a big file gets to all of them."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from shlex import quote
+
+from cluster_setup.engine import NodeError, Remote
+from cluster_setup.resources.file import digest
+
+CACHE = "/var/cache/cluster-setup"
+RSYNC = "rsync -aH --numeric-ids --timeout=120 -e 'ssh -o BatchMode=yes -o ConnectTimeout=20'"
+NETWORK_FIX = "Give the node a route to it, or set `proxy`, `ca_bundle` or a mirror in the inventory."
+RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
+
+
+@dataclass(frozen=True)
+class Network:
+    """The inventory's proxy and certificates. They hold for our downloads alone, and leave no trace on the node."""
+
+    proxy: str | None = field(repr=False)
+    no_proxy: tuple[str, ...]
+    certificates: str = field(repr=False)
+    system_certificates: str
+
+    @property
+    def preamble(self) -> str:
+        """Shell text that sets up the environment for downloading, and a directory "$scratch" that ends with it."""
+        lines = ['scratch=$(mktemp -d); chmod 755 "$scratch"; trap \'rm -rf "$scratch"\' EXIT']
+        if self.proxy:
+            lines.append(f"export http_proxy={quote(self.proxy)} https_proxy={quote(self.proxy)}")
+            lines.append(f"export no_proxy={quote(','.join(('localhost', '127.0.0.1', *self.no_proxy)))}")
+        if self.certificates:
+            lines.append(f"printf '%s\\n' {quote(self.certificates)} >\"$scratch/ca.pem\"")
+            lines.append(f'cat {self.system_certificates} >>"$scratch/ca.pem" 2>/dev/null || true')
+            names = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CONDA_SSL_VERIFY", "PIP_CERT")
+            lines.append("export " + " ".join(f'{name}="$scratch/ca.pem"' for name in (*names, "GIT_SSL_CAINFO")))
+        return "\n".join(lines) + "\n"
+
+
+@dataclass(frozen=True)
+class Download:
+    """A URL or a controller file. One node fetches it, and the nodes pass it on."""
+
+    source: str
+    checksum: str | None
+    network: Network
+
+    @property
+    def is_url(self) -> bool:
+        return self.source.startswith(("http://", "https://"))
+
+    def deliver(self, node: Remote, address: str, suffix: str) -> str:
+        """Put the file in the node's cache, and return its path there."""
+        checksum = self.checksum or (None if self.is_url else _file_checksum(self.source))
+        path = f"{CACHE}/{checksum or digest(self.source)}{suffix}"
+        verify = f"echo {checksum} {path}.part | sha256sum --check --quiet" if checksum else "true"
+        with node.fleet.relay(path, address) as holder:
+            if node.run(f"mkdir -p {CACHE}; test -f {path}").ok:
+                return path
+            if holder:
+                node.check(f"{RSYNC} {holder}:{path} {path}.part", timeout=3600, fix=RELAY_FIX)
+            elif self.is_url:
+                self._fetch(node, f"{path}.part")
+            else:
+                node.upload(Path(self.source), f"{path}.part")
+            if not node.run(f"{verify} && mv {path}.part {path}", timeout=600).ok:
+                found = node.check(f"sha256sum <{path}.part; rm {path}.part", timeout=600).split()[0]
+                raise NodeError(
+                    "the file is not the one expected",
+                    f"its SHA-256 is {found}, not {checksum}",
+                    "Check the file's source, and the checksum in the inventory.",
+                    id="checksum-mismatch",
+                )
+        return path
+
+    def _fetch(self, node: Remote, path: str) -> None:
+        # The URL may hold a password, so curl reads it from its input.
+        config = 'url = "{}"'.format(self.source.replace("\\", "\\\\").replace('"', '\\"'))
+        curl = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
+        script = f"{self.network.preamble}printf '%s\\n' {quote(config)} | {curl} --output {path}"
+        node.check(script, timeout=3600, fix=NETWORK_FIX)
+
+
+@cache
+def _file_checksum(path: str) -> str:
+    checksum = sha256()
+    with Path(path).open("rb") as file:
+        while chunk := file.read(1 << 20):
+            checksum.update(chunk)
+    return checksum.hexdigest()

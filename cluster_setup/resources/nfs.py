@@ -1,0 +1,94 @@
+"""Exports and mounts."""
+
+from dataclasses import dataclass
+from shlex import quote
+
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.resource import Difference, Resource, fields
+
+
+@dataclass(frozen=True)
+class Exported(Resource):
+    """The running server's table has the directory for these clients, with these options."""
+
+    path: str
+    clients: tuple[str, ...]
+    options: tuple[str, ...]
+
+    def probe(self) -> Script:
+        table = "/var/lib/nfs/etab"
+        return Script(f"""[ ! -e {table} ] || awk -v path="$(readlink -m {quote(self.path)})" '$1 == path' {table}""")
+
+    def compare(self, seen: str) -> Difference | None:
+        entries = (line.split()[1].rstrip(")").partition("(") for line in seen.splitlines())
+        served = {client for client, _, options in entries if set(self.options) <= set(options.split(","))}
+        return None if served >= set(self.clients) else Difference(f"export {self.path}", update=bool(seen))
+
+    def apply(self, node: Remote, seen: str) -> None:
+        node.check("exportfs -ra")
+
+
+@dataclass(frozen=True)
+class Mount(Resource):
+    """What fstab has for `path` is mounted, and answers."""
+
+    path: str
+    sources: tuple[str, ...]
+    """Ways to write the one source: `server:/directory`, or a local directory for a bind mount."""
+    read_only: bool = False
+
+    @property
+    def _is_bind(self) -> bool:
+        return self.sources[0].startswith("/")
+
+    def probe(self) -> Script:
+        path, first = quote(self.path), quote(self.sources[0])
+        same = f"[ ! {path}/. -ef {first}/. ] || echo source={first}" if self._is_bind else ":"
+        # Looking inside wakes the automounter. It hangs if the server is gone, hence the child that can be killed.
+        look = '[ ! -e "$0" ] || { stat -f "$0/." >/dev/null && find "$0/" -mindepth 1 -maxdepth 1 -print -quit; }'
+        return Script(
+            f"""entry=$(timeout -s KILL 20 sh -c {quote(look)} {path}) || echo silent=yes
+            echo "entry=$entry"
+            awk -v path={path} '$2 == path && $3 != "autofs" {{ print "source=" $1; print "options=" $4 }}' /proc/mounts
+            {same}""",
+            timeout=40,
+        )
+
+    def compare(self, seen: str) -> Difference | None:
+        state = fields(seen)
+        source = state.get("source")
+        if source is None and state["entry"]:
+            raise NodeError(
+                f"mounting the share on {self.path} would hide the files that are there",
+                f"it holds {state['entry']!r}",
+                f"Move the files out of {self.path}, or give the share another path.",
+                id="mount-hides-files",
+            )
+        if source is None:
+            return Difference(f"mount {self.sources[0]} on {self.path}")
+        if source not in self.sources:
+            raise NodeError(
+                f"{self.path} has {source} mounted, not {self.sources[0]}",
+                fix=f"Unmount it (umount {self.path}), or give the share another path. "
+                "If it is the share already, set its server to None.",
+                id="mount-conflict",
+            )
+        if "silent" in state:
+            return Difference(f"mount {self.path} again: it does not answer")
+        if not self._is_bind and ("ro" in state["options"].split(",")) != self.read_only:
+            return Difference(f"mount {self.path} again, {'read-only' if self.read_only else 'writable'}")
+        return None
+
+    def apply(self, node: Remote, seen: str) -> None:
+        path = quote(self.path)
+        node.check(
+            f"""unit=$(systemd-escape --path {path})
+            {'systemctl stop "$unit.mount"' if "source" in fields(seen) else ":"}
+            systemctl daemon-reload
+            systemctl reset-failed "$unit.mount" "$unit.automount" 2>/dev/null || true
+            systemctl start "$unit.automount" 2>/dev/null || true  # An entry of the administrator's may have none.
+            systemctl start "$unit.mount" || systemctl start "$unit.mount" || {{
+                journalctl --unit "$unit.mount" --lines 6 --output cat >&2; exit 1; }}""",
+            timeout=240,
+            fix=f"Check that {self.sources[0]} is exported to this node and that no firewall blocks TCP port 2049.",
+        )

@@ -1,0 +1,111 @@
+"""What every resource offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from cluster_setup.engine import NodeError, Remote, Script
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    """The change that is needed, such as "write /etc/hosts"."""
+    update: bool = False
+    """Whether an earlier run put the thing there, and it is only out of date."""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Something that a change needs. Preflight runs the script, which succeeds if it is there."""
+
+    id: str
+    script: Script
+    cause: str
+    fix: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resource(ABC):
+    membership: bool = False
+    """Whether it follows the list of nodes, and so is kept current even outside `--limit`."""
+
+    @abstractmethod
+    def probe(self) -> Script:
+        """Shell text that only reads. It fails only if it could not look."""
+
+    @abstractmethod
+    def compare(self, seen: str) -> Difference | None:
+        """Judge the probe's output. Raise NodeError for a state that is not ours to change."""
+
+    @abstractmethod
+    def apply(self, node: Remote, seen: str) -> None: ...
+
+    def requirements(self, seen: str) -> Iterable[Requirement]:
+        return ()
+
+    def space(self) -> Mapping[str, int]:
+        """The megabytes that applying needs, by path."""
+        return {}
+
+    def diff(self, node: Remote) -> str:
+        return ""
+
+    def writes(self) -> str | None:
+        return None
+
+    def follows(self, written: set[str]) -> Difference | None:
+        """What it will need once these files are written. A dry run cannot see that on the node."""
+        return None
+
+
+@dataclass(frozen=True)
+class Deferred(Resource):
+    """Stands for a resource that depends on a value which an earlier stage has yet to produce."""
+
+    what: str
+    after: str
+    path: str | None = None
+
+    def probe(self) -> Script:
+        return Script(":")
+
+    def compare(self, seen: str) -> Difference:
+        return Difference(f"{self.what} (known after {self.after})", update=self.membership)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        raise self.error()
+
+    def writes(self) -> str | None:
+        return self.path
+
+    def error(self) -> NodeError:
+        return NodeError(
+            f"cannot {self.what} until the stage {self.after} has run on every node",
+            fix=f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait).",
+            id="stage-missing",
+        )
+
+
+@dataclass(frozen=True)
+class Ensure(Resource):
+    """A state that one command can test and another can bring about."""
+
+    what: str
+    test: str
+    fix: str
+    user: str = "root"
+
+    def probe(self) -> Script:
+        return Script(f"if {{ {self.test}\n}} >/dev/null; then echo yes; fi", user=self.user)
+
+    def compare(self, seen: str) -> Difference | None:
+        return None if seen else Difference(self.what)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        node.check(self.fix, timeout=120, user=self.user)
+
+
+def fields(seen: str) -> dict[str, str]:
+    """Read a probe's `name=value` lines."""
+    return {name: value for name, _, value in (line.partition("=") for line in seen.splitlines())}

@@ -1,0 +1,55 @@
+"""A user's own SSH key. It is made on the node, by the user, and never replaced."""
+
+from shlex import quote
+
+from cluster_setup.resources.resource import Ensure, Resource
+
+USUAL_KEY = "id_ed25519"
+SPARE_KEY = "id_ed25519_cluster"
+"""Made when the usual key exists but cannot be used unattended, because it has a passphrase."""
+
+
+def public_key_script(user: str) -> str:
+    """Shell text that prints the name and the public half of the first usable key, or fails."""
+    return f"""( cd ~{quote(user)}/.ssh || exit
+        for name in {USUAL_KEY} {SPARE_KEY}; do
+            key=$(ssh-keygen -y -P '' -f $name) && echo $name "$key" && exit
+        done; false ) 2>/dev/null"""
+
+
+def ssh_key(user: str, home: str) -> Resource:
+    usable = public_key_script(user)
+    return Ensure(
+        f"make an SSH key for {user}",
+        test=usable,
+        # Linking fails if the name is taken, so nodes that share the home cannot overwrite each other's key.
+        fix=f"""umask 077; mkdir -p {quote(home)}/.ssh; cd {quote(home)}/.ssh
+            new=$(mktemp -d .new.XXXXXX); trap 'rm -r "$new"' EXIT
+            ssh-keygen -q -t ed25519 -N '' -f "$new/key"
+            for name in {USUAL_KEY} {SPARE_KEY}; do
+                if ln "$new/key" $name 2>/dev/null; then mv -f "$new/key.pub" $name.pub; fi
+                if {usable}; then break; fi
+            done""",
+        user=user,
+    )
+
+
+def ssh_permissions(user: str, home: str) -> Resource:
+    """What sshd and ssh insist on before they use a key."""
+    ssh, owner = f"{quote(home)}/.ssh", quote(user)
+    shared, private = f"{quote(home)}/. {ssh} {ssh}/authorized_keys", f"{ssh}/{USUAL_KEY} {ssh}/{SPARE_KEY}"
+    only = "-maxdepth 0 ! -type l"
+    as_user = f'setpriv --reuid={owner} --regid="$(id -g {owner})" --init-groups'
+    return Ensure(
+        f"correct the owner and mode of {user}'s home and SSH files",
+        test=f"""[ -z "$(find {shared} {private} {only} ! -user {owner} 2>/dev/null
+            find {shared} {only} -perm /022 2>/dev/null; find {private} {only} -perm /077 2>/dev/null)" ]""",
+        # The user controls these names. So root follows no link among them, and leaves the modes to the user.
+        fix=f"""cd {quote(home)}; [ "$(stat -c %U .)" = {owner} ] || chown {owner} .
+            if [ -d .ssh ] && [ ! -L .ssh ]; then
+                find .ssh -maxdepth 1 ! -user {owner} \\( -name .ssh -o -links 1 \\( -name authorized_keys \
+                    -o -name {USUAL_KEY} -o -name {SPARE_KEY} \\) \\) -execdir chown -h {owner} {{}} + || true
+            fi
+            {as_user} chmod -f go-w {shared} || true
+            {as_user} chmod -f go= {private} || true""",
+    )

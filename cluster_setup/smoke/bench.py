@@ -1,0 +1,84 @@
+"""A directory on every node that holds the smoke job's programs, and runs them."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from shlex import quote
+
+from cluster_setup.engine import Fleet, NodeError, Remote, Script
+from cluster_setup.launch import Job, as_login, rank_wrapper
+from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
+from cluster_setup.survey import Survey
+
+# Not under /tmp, which may be mounted noexec.
+_HOME = "/var/lib/cluster-setup"
+_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    env: str | None
+    command: tuple[str, ...]
+
+
+MPI = Program("mpi", None, ("./train_mpi",))
+
+
+def pytorch(env: str) -> Program:
+    return Program("pytorch", env, ("python", "train_torch.py"))
+
+
+class Bench:
+    def __init__(self, survey: Survey, fleet: Fleet) -> None:
+        self.survey, self.fleet = survey, fleet
+        self.directory = f"{_HOME}/smoke.{secrets.token_hex(4)}"
+        self.user = survey.cluster.job_user
+
+    def set_up(self, node: Remote) -> None:
+        programs = files(__package__).joinpath("programs")
+        texts = {name: programs.joinpath(name).read_text() for name in ("record.sh", "train_mpi.c", "train_torch.py")}
+        write = "\n".join(
+            f"printf %s {quote(text)} >{name}" for name, text in (texts | {"rank.sh": rank_wrapper()}).items()
+        )
+        mpicc = self.survey.facts[node.name].distro.mpicc
+        for outcome in node.batch(
+            [
+                Script(
+                    # What a killed run left goes too.
+                    f"mkdir -p {_HOME}; find {_HOME} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +\n"
+                    f"install -d -m 700 -o {quote(self.user)} {self.directory}"
+                ),
+                Script(
+                    f"set -e; cd {self.directory}\n{write}\nTMPDIR=. {mpicc} -O2 -o train_mpi train_mpi.c",
+                    timeout=120,
+                    user=self.user,
+                ),
+            ]
+        ):
+            if not outcome.ok:
+                fix = "Run `cluster-setup provision`, which installs Open MPI and a compiler and creates the users."
+                raise NodeError("the smoke job cannot be prepared", outcome.complaint, fix, id="smoke-failed")
+
+    def clear(self, node: Remote) -> None:
+        node.run(f"rm -rf {self.directory}")
+
+    def run(self, program: Program, nodes: Sequence[str], launcher: Callable[[Job], list[str]]) -> Result | Failure:
+        cluster, name = self.survey.cluster, secrets.token_hex(4)
+        env = f"{cluster.settings.conda_prefix}/envs/{program.env}" if program.env else "-"
+        port = 20000 + secrets.randbelow(9000)  # Below the ports that the kernel hands out, and torchrun's 29500.
+        rank = ("bash", "rank.sh", env, self.survey.addresses[nodes[0]], str(port), *program.command)
+        job = Job(
+            name="cluster-setup-smoke",
+            hosts=tuple(cluster.by_name[node].label for node in nodes),
+            command=("/bin/sh", "record.sh", name, str(_SECONDS), *rank),
+            directory=self.directory,
+            seconds=_SECONDS + 20,
+        )
+        outcome = self.fleet[cluster.head.name].run(as_login(self.user, launcher(job)), timeout=job.seconds + 60)
+        reads = [Script(f"tail -c 20000 {self.directory}/{name}.{kind}", user=self.user) for kind in ("end", "log")]
+        traces, errors = self.fleet.each(nodes, lambda node: Trace.parse(*node.batch(reads)))
+        for node, error in errors.items():
+            return Failure((node,), f"during the job, the node {error.cause}", error.evidence)
+        return judge(traces, outcome, cluster.head.name)

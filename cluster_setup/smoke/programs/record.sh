@@ -1,0 +1,9 @@
+#!/bin/sh
+# Runs one rank and keeps its output and its end on its own node: record.sh NAME SECONDS COMMAND...
+# A launcher mixes all ranks' output, in which the first failure is lost among those that follow from it.
+name=$1 seconds=$2
+shift 2
+timeout --kill-after=5 "$seconds" "$@" >"$name.log" 2>&1
+status=$?
+echo "$status $(date +%s.%N)" >"$name.end"
+exit $status

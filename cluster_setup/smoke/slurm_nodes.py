@@ -1,0 +1,74 @@
+"""Which nodes Slurm has free. The smoke job keeps off those that are in use or set aside."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
+from cluster_setup.engine import NodeError, Remote
+
+_SINFO = "sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'"
+
+
+@dataclass(frozen=True)
+class SlurmNode:
+    partitions: tuple[str, ...]
+    state: str
+    reason: str = ""
+    set_by: str = ""
+
+    @property
+    def is_free(self) -> bool:
+        return self.state in ("idle", "completing", "planned")
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state.startswith(("alloc", "mix")) and not self.state.endswith("*")
+
+    @property
+    def is_set_aside(self) -> bool:
+        """By an administrator. What Slurm drains by itself, it does as the user slurm."""
+        drained = self.state.startswith("drain") and self.set_by != "slurm"
+        return drained or self.state.startswith(("maint", "reserved"))
+
+    @property
+    def is_unwell(self) -> bool:
+        return not (self.is_free or self.is_busy or self.is_set_aside)
+
+
+def parse(sinfo: str) -> dict[str, SlurmNode]:
+    nodes: dict[str, SlurmNode] = {}
+    for line in sinfo.splitlines():
+        name, partition, state, set_by, reason = line.split("|", 4)
+        earlier = nodes[name].partitions if name in nodes else ()
+        nodes[name] = SlurmNode((*earlier, partition), state, reason, set_by)
+    return nodes
+
+
+def ask(head: Remote, labels: Collection[str], patience: int = 30) -> dict[str, SlurmNode]:
+    """Wait a while for nodes that have only just started to register."""
+
+    def once() -> dict[str, SlurmNode]:
+        outcome = head.run(_SINFO)
+        if not outcome.ok:
+            fix = "Run `cluster-setup provision`. If that does not help, read: journalctl -u slurmctld"
+            raise NodeError("Slurm's controller does not answer", outcome.complaint, fix, id="slurm-controller-down")
+        return {label: node for label, node in parse(outcome.stdout).items() if label in labels}
+
+    return Retrying(
+        retry=retry_if_result(lambda nodes: any(node.is_unwell for node in nodes.values())),
+        stop=stop_after_delay(patience),
+        wait=wait_fixed(1),
+        retry_error_callback=lambda _: once(),
+    )(once)
+
+
+def allocations(free: dict[str, SlurmNode]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Few partitions that together cover the nodes, each with its free nodes. A job cannot span partitions."""
+    partitions = dict.fromkeys(partition for node in free.values() for partition in node.partitions)
+    members = {name: tuple(label for label, node in free.items() if name in node.partitions) for name in partitions}
+    uncovered = set(free)
+    while uncovered:
+        best = max(members, key=lambda name: len(uncovered.intersection(members[name])))
+        yield best, members[best]
+        uncovered.difference_update(members[best])

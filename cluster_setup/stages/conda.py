@@ -1,0 +1,118 @@
+"""Conda and its environments, the same on every node."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from urllib.parse import urlsplit
+
+from cluster_setup.engine import Script
+from cluster_setup.inventory import Node
+from cluster_setup.inventory.settings import PINNED_MINICONDA
+from cluster_setup.resources.conda import Conda
+from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, Place, Request
+from cluster_setup.resources.downloads import NETWORK_FIX, Download
+from cluster_setup.resources.resource import Requirement, Resource
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Survey
+
+_MINICONDA = "https://repo.anaconda.com/miniconda/Miniconda3-py312_25.1.1-2-Linux-{}.sh"
+_MINICONDA_SHA256 = {
+    "x86_64": "4766d85b5f7d235ce250e998ebb5a8a8210cbd4f2b0fea4d2177b3ed9ea87884",
+    "aarch64": "6d05b9f9b7f327b90797a4cf56d68c81578bab2f63257a3e7a8b72cb0f0e4b5d",
+}
+
+
+def _has_own_conda(view: View) -> bool:
+    """On a share, the head's conda serves all."""
+    return bool(view.node.settings.conda_installer) and (view.is_head or not view.share_of(view.settings.conda_prefix))
+
+
+def _reachable(view: View, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
+    return tuple(
+        Requirement(
+            "no-package-source",
+            Script(view.network.preamble + view.distro.manager.reach(url), timeout=90),
+            f"{url} cannot be downloaded",
+            fix,
+        )
+        for url in urls
+        # A password would show in the node's process list.
+        if url.startswith(("http://", "https://")) and not urlsplit(url).username
+    )
+
+
+def _install(view: View) -> Iterator[Resource]:
+    source, checksum = view.node.settings.conda_installer, view.node.settings.conda_installer_sha256
+    if source == PINNED_MINICONDA:
+        source, checksum = _MINICONDA.format(view.facts.architecture), _MINICONDA_SHA256.get(view.facts.architecture)
+    if source and _has_own_conda(view):
+        fix = f"{NETWORK_FIX} Or set `conda_installer` to a file on the controller, or to None."
+        installer = Download(source, checksum, view.network)
+        yield Conda(view.settings.conda_prefix, installer, view.facts.address, _reachable(view, [source], fix))
+
+
+def _requests(view: View) -> Iterator[tuple[Place, Request]]:
+    settings = view.settings
+    for name, env in settings.conda_envs.items() if _has_own_conda(view) else ():
+        yield (
+            Place(settings.conda_prefix, name),
+            Request(env.packages, env.pip, env.channels or settings.conda_channels),
+        )
+
+
+def _origin(view: View, name: str, request: Request) -> tuple[Node, str | None]:
+    """The node whose environment the others copy, and its fingerprint if it has been built.
+
+    Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have.
+    """
+    alike = [(node, facts.envs[name]) for node, facts in view.survey.present if facts.platform == view.facts.platform]
+    current = [(node, env.contents) for node, env in alike if env.intact and env.request == request.digest]
+    if current:
+        votes = Counter(contents for _, contents in current)
+        return max(current, key=lambda holder: votes[holder[1]])
+    return next((node for node, _ in alike if node.name in view.survey.targets), view.node), None
+
+
+def _build(view: View) -> Iterator[Resource]:
+    settings = view.settings
+    variables = {
+        "CI": "false",  # Where it takes itself to be in CI, conda accepts terms by itself.
+        "CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes" if settings.conda_accept_terms else "no",
+        "PIP_ROOT_USER_ACTION": "ignore",
+        "PYTHONNOUSERSITE": "1",
+    }
+    if settings.conda_mirror:
+        variables["CONDA_CHANNEL_ALIAS"] = settings.conda_mirror
+    if settings.pip_index:
+        variables["PIP_INDEX_URL"] = settings.pip_index
+    for place, request in _requests(view):
+        if _origin(view, place.name, request)[0] == view.node:
+            mirror = (settings.conda_mirror or "").rstrip("/")
+            channels = [
+                name if "://" in name else f"{mirror}/{name}" for name in request.channels if name != "defaults"
+            ]
+            urls = [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
+            yield BuiltEnv(place, request, view.network, variables, _reachable(view, urls, NETWORK_FIX))
+
+
+def _copy(view: View) -> Iterator[Resource]:
+    for place, request in _requests(view):
+        origin, contents = _origin(view, place.name, request)
+        if origin != view.node:
+            yield CopiedEnv(
+                place, request, view.facts.address, origin.name, view.survey.addresses[origin.name], contents
+            )
+
+
+def _no_miniconda(survey: Survey) -> Iterator[Finding]:
+    for node, facts in survey.present:
+        if node.settings.conda_installer == PINNED_MINICONDA and facts.architecture not in _MINICONDA_SHA256:
+            yield Finding(
+                id="conda-architecture",
+                nodes=(node.name,),
+                cause=f"there is no pinned Miniconda for {facts.architecture}",
+                fix="Set `conda_installer` to an installer for it, or to None.",
+            )
+
+
+STAGE = Stage("conda", (_install, _build, _copy), remarks=_no_miniconda, resurvey=True)

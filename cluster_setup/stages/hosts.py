@@ -1,0 +1,56 @@
+"""Host names, and an /etc/hosts in which every node's name leads to its cluster address."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from shlex import quote
+
+from cluster_setup.resources.block import Block, HostsBlock
+from cluster_setup.resources.file import File, text_of, write_script
+from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import HOSTS
+
+
+def _names(view: View) -> Iterator[Resource]:
+    lines, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
+    yield HostsBlock(HOSTS, lines, top=True, membership=True)
+    if view.facts.cloud_init:
+        yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, lines)
+    yield Ensure(
+        f"set the host name to {hostname}",
+        test=f'[ "$(uname -n)" = {quote(hostname)} ]',
+        fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"hostname {quote(hostname)}",
+    )
+
+
+def _restrain_cloud_init(template: str, lines: tuple[str, ...]) -> Iterator[Resource]:
+    settings = text_of("manage_etc_hosts: false", "preserve_hostname: true")
+    yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
+    # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
+    yield Block(template, lines, membership=True)
+    own_name = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
+    yield Ensure(
+        f"take the host name off loopback in {template}",
+        test=f"[ -z \"$(sed -nE '{own_name}p' {template})\" ]",
+        fix=f"sed -i -E '{own_name}s/^/# /' {template}",
+    )
+
+
+def _shared_addresses(survey: Survey) -> Iterator[Finding]:
+    holders = defaultdict(list)
+    for name, address in survey.addresses.items():
+        holders[address].append(name)
+    for address, names in holders.items():
+        if len(names) > 1:
+            yield Finding(
+                id="address-duplicate",
+                nodes=tuple(names),
+                cause=f"more than one node has the address {address}",
+                fix="If they are one machine, list it once. If they are behind NAT, as under Vagrant, set each "
+                "host's `address` to its address on the cluster network.",
+            )
+
+
+STAGE = Stage("hosts", (_names,), remarks=_shared_addresses, resurvey=True)

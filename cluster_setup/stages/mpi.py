@@ -1,0 +1,83 @@
+"""The launch environment: Open MPI's hostfile, and env.sh, which pins every library to the cluster network."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv4Network
+from shlex import quote
+
+from cluster_setup.inventory import Node
+from cluster_setup.resources.block import Block
+from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey.paths import ENV_SH, HOSTFILE
+
+_SOURCE_ENV = f"if [ -r {ENV_SH} ]; then . {ENV_SH}; fi"
+_MPI_PARAMETERS = ("btl_tcp_if_include", "oob_tcp_if_include")
+
+_CONDA = """\
+if [ -r {prefix}/etc/profile.d/conda.sh ] && [ "${{CONDA_EXE:-{prefix}/bin/conda}}" = {prefix}/bin/conda ]; then
+    . {prefix}/etc/profile.d/conda.sh
+    # So that `conda activate` also works in a batch script.
+    if [ -n "${{BASH_VERSION:-}}" ]; then export -f conda $(compgen -A function __conda_); fi
+fi"""
+
+
+def network_variables(interface: str) -> dict[str, str]:
+    return {
+        "GLOO_SOCKET_IFNAME": interface,
+        "NCCL_SOCKET_IFNAME": f"={interface}",  # Without the sign, NCCL takes it for a prefix.
+        "TP_SOCKET_IFNAME": interface,
+        "CLUSTER_SETUP_INTERFACE": interface,
+    }
+
+
+def _subnets(survey: Survey) -> str:
+    """Open MPI hands its settings on to all nodes, whose interfaces differ in name. So it is given subnets."""
+    subnets = {IPv4Network(facts.subnet) for facts in survey.facts.values() if facts.subnet}
+    for address in survey.addresses.values():
+        if not any(IPv4Address(address) in subnet for subnet in subnets):
+            subnets.add(IPv4Network(address))
+    return ",".join(map(str, sorted(subnets)))
+
+
+def _environment(view: View) -> Iterator[Resource]:
+    if view.facts.interface is None:
+        yield Deferred(f"create {ENV_SH}", after="packages")
+        yield Deferred(f"add our lines to {view.distro.mpi_parameters}", after="packages")
+        return
+    subnets = _subnets(view.survey)
+    variables = {
+        "CLUSTER_SETUP_ADDRESS": view.facts.address,
+        **network_variables(view.facts.interface),
+        **{f"OMPI_MCA_{parameter}": subnets for parameter in _MPI_PARAMETERS},
+        "PRTE_MCA_prte_if_include": subnets,
+    }
+    lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
+    if view.node.settings.conda_installer:
+        lines.append(_CONDA.format(prefix=view.settings.conda_prefix))
+    yield File(ENV_SH, text_of(*lines), membership=True)
+    parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
+    yield Block(view.distro.mpi_parameters, parameters, membership=True)
+
+
+def _shells(view: View) -> Iterator[Resource]:
+    yield File("/etc/profile.d/cluster-setup.sh", text_of(_SOURCE_ENV))
+    for user in view.cluster.logins:
+        path = f"{view.home(user)}/.bashrc"
+        # At the top, since `ssh node command` leaves the usual .bashrc at its first line.
+        block = Block(path, (_SOURCE_ENV,), top=True, user=user)
+        yield block if user in view.facts.accounts else Deferred(f"add our lines to {path}", after="users")
+
+
+def _hostfile(view: View) -> Iterator[Resource]:
+    def slots(node: Node, facts: Facts) -> list[str] | None:
+        ready = facts.provisioned or node.name in view.survey.targets
+        return ([f"{node.label} slots={facts.cores}"] if ready else None) if view.cluster.computes(node) else []
+
+    # With no header: not every program that reads a hostfile knows comments.
+    lines = view.survey.roster(HOSTFILE, r"^{} .*", slots) or ()
+    yield File(HOSTFILE, "".join(f"{line}\n" for line in lines), membership=True)
+
+
+STAGE = Stage("mpi", (_environment, _shells, _hostfile), lambda view: ["mpi"], resurvey=True)

@@ -1,0 +1,48 @@
+"""MUNGE, with the head's key on every node."""
+
+from collections.abc import Iterator
+
+from cluster_setup.resources.file import Directory, Secret, write_script
+from cluster_setup.resources.resource import Deferred, Ensure, Resource
+from cluster_setup.resources.service import service
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import MUNGE_KEY
+
+_DIRECTORIES = {"/etc/munge": 0o700, "/var/lib/munge": 0o711, "/var/log/munge": 0o700}
+
+
+def _make_key(view: View) -> Iterator[Resource]:
+    if view.settings.slurm and view.is_head:
+        fill = 'head -c 128 /dev/urandom >"$new"; chown munge: "$new"'
+        yield Ensure("make the MUNGE key", test=f"[ -s {MUNGE_KEY} ]", fix=write_script(MUNGE_KEY, "", fill))
+
+
+def _run(view: View) -> Iterator[Resource]:
+    if not view.settings.slurm:
+        return
+    for path, mode in _DIRECTORIES.items():
+        yield Directory(path, "munge", mode)
+    head = view.cluster.head.name
+    if checksum := view.survey.head.munge_key:
+        yield Secret(MUNGE_KEY, "munge", head, checksum)
+    elif not view.is_head:
+        yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)
+    yield from service("munge", [MUNGE_KEY], ready="munge --no-input | unmunge")
+
+
+def _head_first(survey: Survey) -> Iterator[Finding]:
+    head = survey.cluster.head.name
+    if survey.cluster.settings.slurm and head not in survey.targets and survey.head.slurm_conf != "ours":
+        yield Finding(
+            id="head-not-provisioned",
+            nodes=(head,),
+            cause="the head is outside --limit, but has not been provisioned",
+            fix=f"Add {head} to --limit.",
+        )
+
+
+STAGE = Stage(
+    "munge", (_make_key, _run), lambda view: ["munge"] if view.settings.slurm else [], _head_first, resurvey=True
+)

@@ -1,0 +1,106 @@
+"""Shared directories, at the same path on every node."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from cluster_setup.inventory.settings import Share
+from cluster_setup.resources.account import home
+from cluster_setup.resources.block import Block
+from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.nfs import Exported, Mount
+from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.service import Service
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.stages.users import SHARE_GROUP
+from cluster_setup.survey import Survey
+
+_EXPORTS = "/etc/exports.d/cluster-setup.exports"
+# Mounted on first use, so that neither the order of boots nor a dead server holds up a node.
+_ON_DEMAND = "_netdev,nofail,x-systemd.automount,x-systemd.mount-timeout=30"
+
+
+def _served(view: View) -> dict[str, Share]:
+    """By the directory on this node."""
+    return {
+        share.export or path: share for path, share in view.cluster.shares.items() if share.server == view.node.name
+    }
+
+
+def _packages(view: View) -> Iterator[str]:
+    for share in view.cluster.shares.values():
+        if share.server:
+            yield "nfs-server" if share.server == view.node.name else "nfs-client"
+
+
+def _open_to_job_users(path: str) -> Resource:
+    directory = quote(path)
+    return Ensure(
+        f"let the group {SHARE_GROUP} write to {path}",
+        test=f"find {directory}/ -maxdepth 0 -group {SHARE_GROUP} -perm -070 | grep . || "
+        f"getfacl -p {directory} | grep -x group:{SHARE_GROUP}:rwx",
+        # A directory that someone has given an owner or a group keeps them.
+        fix=f"""if [ "$(stat -Lc %u:%g {directory})" = 0:0 ]
+            then chgrp {SHARE_GROUP} {directory}; chmod g+rwxs {directory}
+            else setfacl -m group:{SHARE_GROUP}:rwx {directory}; fi""",
+    )
+
+
+def _export(view: View) -> Iterator[Resource]:
+    clients = tuple(address for name, address in view.survey.addresses.items() if name != view.node.name)
+    exports = []
+    for path, share in _served(view).items():
+        yield Ensure(f"create {path}", test=f"[ -d {quote(path)} ]", fix=f"mkdir -p {quote(path)}")
+        if view.settings.users and not share.read_only:
+            yield _open_to_job_users(path)
+        options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
+        exports.append(Exported(path, clients, (*options, "sync", "no_subtree_check"), membership=True))
+    # A path with no client after it would be exported to the world.
+    lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
+    yield File(_EXPORTS, text_of(*lines) if lines else None, then="exportfs -ra || true", membership=True)
+    if lines:
+        yield Service(view.distro.nfs_unit)
+        yield from exports
+
+
+def _mount(view: View) -> Iterator[Resource]:
+    lines, mounts = {}, []
+    for path, share in view.cluster.shares.items():
+        export = share.export or path
+        if share.server == view.node.name:
+            if export != path:
+                lines[path] = f"{export} {path} none bind,nofail 0 0"
+                mounts.append(Mount(path, (export,)))
+        elif share.server:
+            address = view.survey.addresses.get(share.server, share.server)
+            options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
+            lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
+            mounts.append(Mount(path, (f"{address}:{export}", f"{share.server}:{export}"), share.read_only))
+    yield Block("/etc/fstab", tuple(line for path, line in lines.items() if path not in view.facts.own_mounts))
+    yield from mounts
+
+
+def _shared_homes(view: View) -> Iterator[Resource]:
+    for user in view.settings.users:
+        if path := view.share_of(view.home(user)):
+            # On the server, where root is never squashed.
+            server = view.cluster.by_name.get(view.cluster.shares[path].server or "", view.cluster.head)
+            if view.node == server:
+                yield home(user, view.home(user))
+
+
+def _containers(survey: Survey) -> Iterator[Finding]:
+    for path, share in survey.cluster.shares.items():
+        setting = "nfs_server" if path == survey.cluster.settings.shared_dir else f"the server of {path} under shares"
+        server = survey.facts.get(share.server or "")
+        if share.server and server and server.container and len(survey.cluster.nodes) > 1:
+            yield Finding(
+                id="nfs-in-container",
+                nodes=(share.server,),
+                cause=f"it is to export {path}, but it is a container, and an NFS server is part of the kernel",
+                fix=f"Bind-mount one directory of the host at {path} in every container, and set {setting} to None. "
+                "Or set it to a server that is not a container.",
+            )
+
+
+STAGE = Stage("nfs", (_export, _mount, _shared_homes), _packages, _containers)

@@ -1,0 +1,99 @@
+"""Slurm: the controller on the head, and slurmd on every node that computes."""
+
+from collections.abc import Iterator
+
+from cluster_setup.resources.file import HEADER, Directory, File, text_of
+from cluster_setup.resources.resource import Deferred, Ensure, Resource
+from cluster_setup.resources.service import service, stopped
+from cluster_setup.results import Finding
+from cluster_setup.stages import slurm_conf
+from cluster_setup.stages.limits import open_files
+from cluster_setup.stages.mpi import network_variables
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import SLURM_CONF
+
+_CGROUP_CONF = "/etc/slurm/cgroup.conf"
+_SET_ASIDE = "/etc/slurm.before-cluster-setup"
+# The daemons stop if they start before MUNGE, or before the node has its address.
+_AFTER = (
+    "Restart=on-failure",
+    "RestartSec=5",
+    "[Unit]",
+    "Wants=network-online.target",
+    "After=network-online.target munge.service",
+)
+
+
+def _packages(view: View) -> Iterator[str]:
+    if view.settings.slurm:
+        yield "slurm-client"
+        if view.is_head:
+            yield "slurm-controller"
+        if view.computes:
+            yield "slurm-node"
+
+
+def _task_prolog(view: View) -> Resource:
+    """A task inherits the variables of the node that it was submitted on, whose interface may have another name."""
+    if view.facts.interface is None:
+        return Deferred(f"create {slurm_conf.TASK_PROLOG}", after="packages")
+    lines = [
+        f'case "${{{name}#=}}" in "" | "$CLUSTER_SETUP_INTERFACE") echo "export {name}={value}" ;; esac'
+        for name, value in network_variables(view.facts.interface).items()
+    ]
+    text = text_of("# Pins this node's interface, unless the job has chosen its own.", *lines)
+    return File(slurm_conf.TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755)
+
+
+def _configure(view: View) -> Iterator[Resource]:
+    if not view.settings.slurm:
+        return
+    if view.facts.slurm_conf == "foreign":
+        yield Ensure(
+            f"save the present Slurm configuration as {_SET_ASIDE}",
+            test=f"grep -qF '{HEADER}' {SLURM_CONF} || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
+            fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}",
+        )
+    yield _task_prolog(view)
+    yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
+    if text := slurm_conf.render(view.survey):
+        yield File(SLURM_CONF, text, membership=True)
+    else:
+        yield Deferred(
+            f"write {SLURM_CONF}", after="packages", path=SLURM_CONF, membership=view.facts.slurm_conf == "ours"
+        )
+
+
+def _controller(view: View) -> Iterator[Resource]:
+    if view.settings.slurm and view.is_head:
+        yield Directory(slurm_conf.CONTROLLER_STATE, "slurm", 0o755)
+        yield from service("slurmctld", [SLURM_CONF], "scontrol ping | grep -w UP", _AFTER, membership=True)
+    elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
+        yield stopped("slurmctld")
+
+
+def _nodes(view: View) -> Iterator[Resource]:
+    if view.settings.slurm and view.computes:
+        limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
+        ready = "scontrol show slurmd | grep 'Slurmd PID'"
+        yield from service("slurmd", [SLURM_CONF, _CGROUP_CONF], ready, (*limits, *_AFTER), membership=True)
+    elif view.facts.slurm_conf == "ours" and "slurmd" in view.facts.slurm_daemons:
+        yield stopped("slurmd")
+
+
+def _foreign(survey: Survey) -> Iterator[Finding]:
+    nodes = tuple(
+        node.name for node, facts in survey.present if facts.slurm_conf == "foreign" and node.name in survey.targets
+    )
+    if nodes and survey.cluster.settings.slurm and "slurm" not in survey.take_over:
+        yield Finding(
+            id="slurm-foreign",
+            nodes=nodes,
+            cause=f"someone else has configured Slurm: {SLURM_CONF} is not ours",
+            fix=f"To keep it, set `slurm` to False. To replace it, provision with `--take-over slurm`; "
+            f"the old files are saved in {_SET_ASIDE}.",
+        )
+
+
+STAGE = Stage("slurm", (_configure, _controller, _nodes), _packages, _foreign, resurvey=True)

@@ -1,0 +1,104 @@
+"""The text of slurm.conf, which is the same on every node."""
+
+import re
+from collections.abc import Iterator
+
+from cluster_setup.inventory import Node
+from cluster_setup.resources.file import text_of
+from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey.paths import SLURM_CONF
+from cluster_setup.survey.survey import short
+
+TASK_PROLOG = "/etc/cluster-setup/slurm-task-prolog"
+CONTROLLER_STATE = "/var/lib/slurm/slurmctld"
+NODE_SPOOL = "/var/lib/slurm/slurmd"
+LOGS = "/var/log/slurm"
+
+_NODE_LINE = r"^NodeName={} .*"
+
+
+def render(survey: Survey) -> str | None:
+    """None until every target can say what hardware it has."""
+    nodes = survey.roster(SLURM_CONF, _NODE_LINE, lambda node, facts: _node_line(survey, node, facts))
+    if nodes is None:
+        return None
+    extra = survey.cluster.settings.slurm_extra
+    replaced = {line.partition("=")[0].strip().lower() for line in extra}
+    parameters = [f"{name}={value}" for name, value in _parameters(survey).items() if name.lower() not in replaced]
+    listed = {line.split()[0].removeprefix("NodeName=") for line in nodes}
+    return text_of(
+        "# Add your own lines with the setting slurm_extra.",
+        *parameters,
+        "",
+        *nodes,
+        "",
+        *_partitions(survey, listed),
+        *extra,
+    )
+
+
+def _current(survey: Survey, parameter: str) -> str | None:
+    match = re.search(rf"(?im)^{parameter}=([\w./-]+)", survey.head.files.get(SLURM_CONF, ""))
+    return match[1] if match else None
+
+
+def _parameters(survey: Survey) -> dict[str, str]:
+    head = survey.cluster.head
+    cgroups = _all_have_cgroups(survey)
+    return {
+        # slurmctld will not start on the saved state of a cluster of another name.
+        "ClusterName": _current(survey, "ClusterName") or "cluster",
+        "SlurmctldHost": f"{short(survey.hostnames[head.name])}({survey.head.address})",
+        "SlurmUser": "slurm",
+        "AuthType": "auth/munge",
+        "StateSaveLocation": CONTROLLER_STATE,
+        "SlurmdSpoolDir": NODE_SPOOL,
+        "SlurmctldPidFile": "/run/slurmctld.pid",
+        "SlurmdPidFile": "/run/slurmd.pid",
+        "SlurmctldLogFile": f"{LOGS}/slurmctld.log",
+        "SlurmdLogFile": f"{LOGS}/slurmd.log",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_Core",
+        "ProctrackType": "proctrack/cgroup" if cgroups else "proctrack/linuxproc",
+        "TaskPlugin": "task/affinity,task/cgroup" if cgroups else "task/none",
+        "TaskProlog": TASK_PROLOG,
+        "MpiDefault": "pmix",
+        "ReturnToService": "2",
+        "PropagateResourceLimitsExcept": "MEMLOCK,NOFILE",
+    }
+
+
+def _all_have_cgroups(survey: Survey) -> bool:
+    answers = [facts.slurm_cgroups for node, facts in survey.present if facts.slurm_hardware]
+    unasked = len(survey.present) < len(survey.cluster.nodes)
+    return all(answers) and not (unasked and _current(survey, "ProctrackType") == "proctrack/linuxproc")
+
+
+def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
+    if not survey.cluster.computes(node):
+        return []
+    if not facts.slurm_hardware:
+        return None
+    hardware = {**facts.slurm_hardware, "RealMemory": _memory(survey, node, facts.slurm_hardware["RealMemory"])}
+    where = f"NodeName={node.label} NodeHostname={short(survey.hostnames[node.name])} NodeAddr={facts.address}"
+    return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items())])]
+
+
+def _memory(survey: Survey, node: Node, megabytes: int) -> int:
+    """Memory varies a little between boots, and Slurm drains a node that has less than claimed.
+
+    So claim less, and stay with an earlier claim for as long as it is about right.
+    """
+    claims = re.findall(r"RealMemory=(\d+)", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
+    return next((claim for claim in map(int, claims) if 0.9 <= claim / megabytes <= 0.98), int(megabytes * 0.95))
+
+
+def _partitions(survey: Survey, listed: set[str]) -> Iterator[str]:
+    cluster = survey.cluster
+    partitions = cluster.settings.slurm_partitions
+    default = next((name for name, partition in partitions.items() if partition.default), next(iter(partitions)))
+    for name, partition in partitions.items():
+        labels = [cluster.by_name[node].label for node in partition.nodes]
+        nodes = (",".join(label for label in labels if label in listed) or '""') if labels else "ALL"
+        line = f"PartitionName={name} Nodes={nodes} Default={'YES' if name == default else 'NO'}"
+        yield f"{line} MaxTime={partition.max_time} State=UP {partition.options or ''}".rstrip()

@@ -1,0 +1,92 @@
+"""Logins that never prompt, from every node to every other, for root and each job user."""
+
+import os
+from collections.abc import Iterator
+
+from cluster_setup.inventory import Node
+from cluster_setup.resources.account import root_password, root_password_hash
+from cluster_setup.resources.block import Block
+from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.resources.ssh_key import SPARE_KEY, ssh_key, ssh_permissions
+from cluster_setup.resources.sshd import RootLogin
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG
+
+
+def _root_login(view: View) -> Iterator[Resource]:
+    settings, facts = view.settings, view.facts
+    if settings.root_password_hash:
+        yield root_password_hash(settings.root_password_hash)
+    if settings.root_password_env:
+        yield root_password(os.environ[settings.root_password_env])
+    path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts.sshd_drop_ins else "/etc/ssh/sshd_config"
+    peer = next((address for address in view.survey.addresses.values() if address != facts.address), facts.address)
+    if facts.sshd_complaint is None:
+        yield RootLogin(path, view.distro.sshd_unit, settings.root_login == "password", peer)
+
+
+def _keys(view: View) -> Iterator[Resource]:
+    for user in view.cluster.logins:
+        if user in view.facts.accounts:
+            yield ssh_permissions(user, view.home(user))
+            yield ssh_key(user, view.home(user))
+        else:
+            yield Deferred(f"make an SSH key for {user}", after="users")
+
+
+def _known_hosts(view: View) -> Iterator[Resource]:
+    survey = view.survey
+
+    def names(node: Node) -> list[str]:
+        return [*survey.names(node), survey.addresses[node.name]]
+
+    def keys(node: Node, facts: Facts) -> list[str]:
+        return [f"{','.join(names(node))} {key}" for key in facts.host_keys]
+
+    def port(node: Node, facts: Facts) -> list[str]:
+        return [] if facts.ssh_port == 22 else [f"Host {' '.join(names(node))}\n    Port {facts.ssh_port}"]
+
+    own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts.host_keys)
+    yield Block(KNOWN_HOSTS, (*(survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or ()), *own), membership=True)
+    ports = survey.roster(SSH_CONFIG, r"^Host {} .*\n +Port \d+", port)
+    yield Block(SSH_CONFIG, (*ports, "Host *") if ports else (), top=True, membership=True)
+
+
+def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
+    def key(node: Node, facts: Facts) -> list[str] | None:
+        return [f"{facts.user_keys[user].public} {user}@{node.label}"] if user in facts.user_keys else None
+
+    directory = f"{view.home(user)}/.ssh"
+    mesh = view.survey.roster(f"~{user}", r"^\S+ \S+ \S+@{}$", key)
+    if mesh is None or user not in view.facts.user_keys:
+        yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh")
+        return
+    outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
+    yield Block(f"{directory}/authorized_keys", (*mesh, *outside), user=user, mode=0o600, membership=True)
+    if view.facts.user_keys[user].file == SPARE_KEY:
+        names = " ".join(name for line in view.survey.hosts_lines for name in line.split())
+        lines = (f"Host {names} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *")
+        yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
+
+
+def _mesh(view: View) -> Iterator[Resource]:
+    yield from _known_hosts(view)
+    for user in view.cluster.logins:
+        yield from _authorized_keys(view, user)
+
+
+def _broken_sshd(survey: Survey) -> Iterator[Finding]:
+    for node, facts in survey.present:
+        if facts.sshd_complaint is not None and node.name in survey.targets:
+            yield Finding(
+                id="sshd-lockout",
+                nodes=(node.name,),
+                cause="sshd's configuration is invalid, so its next restart would lock everyone out",
+                evidence=facts.sshd_complaint,
+                fix="Correct the line that is named, until `sshd -t` is silent. Do not restart sshd before then.",
+            )
+
+
+STAGE = Stage("ssh", (_root_login, _keys, _mesh), remarks=_broken_sshd, resurvey=True)

@@ -1,0 +1,53 @@
+"""One time for the cluster: chrony on the head serves it, with or without an upstream."""
+
+from collections.abc import Iterator
+
+from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.resource import Resource
+from cluster_setup.resources.service import service
+from cluster_setup.stages.stage import Stage, View
+from cluster_setup.survey import Facts, Survey
+
+
+def _needs_time(survey: Survey, facts: Facts) -> bool:
+    return not facts.container and (not facts.keeps_time or bool(survey.cluster.settings.time_servers))
+
+
+def _runs_chrony(view: View) -> bool:
+    if view.is_head and not view.facts.container:
+        return any(_needs_time(view.survey, facts) for _, facts in view.survey.present)
+    return _needs_time(view.survey, view.facts)
+
+
+def _chrony(view: View, lines: list[str], ready: str) -> Iterator[Resource]:
+    # Installing chrony removes the time daemon that was there. Its servers carry over.
+    servers = (*(view.settings.time_servers if view.is_head else ()), *view.facts.time_servers)
+    lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
+    yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
+    yield from service(view.distro.chrony_unit, [view.distro.chrony_drop_in], ready, membership=True)
+
+
+def _serve(view: View) -> Iterator[Resource]:
+    if view.is_head and _runs_chrony(view):
+        clients = [f"allow {address}" for address in view.survey.addresses.values()]
+        yield from _chrony(view, ["local stratum 10", *clients], ready="chronyc tracking")
+
+
+def _follow(view: View) -> Iterator[Resource]:
+    if view.is_head or not _runs_chrony(view):
+        return
+    if view.survey.head.container:
+        servers = [f"server {server} iburst" for server in view.settings.time_servers]
+        yield from _chrony(view, servers, ready="chronyc tracking")
+    else:
+        # MUNGE starts later, and needs the clock to have been stepped by then.
+        lines = [f"server {view.survey.head.address} iburst prefer", "makestep 1 3"]
+        yield from _chrony(view, lines, ready="chronyc waitsync 1 1")
+
+
+def _containers(survey: Survey) -> Iterator[str]:
+    if any(facts.container for facts in survey.facts.values()):
+        yield "Containers have their host's clock, so they run no chrony."
+
+
+STAGE = Stage("time", (_serve, _follow), lambda view: ["chrony"] if _runs_chrony(view) else [], _containers)

@@ -1,0 +1,167 @@
+"""One node's answers to the survey. Whatever another node's files will repeat is matched strictly here."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import IPv4Interface
+from typing import Literal, NamedTuple
+
+from cluster_setup import distros
+from cluster_setup.engine import NodeError, Outcome
+from cluster_setup.inventory import Node
+from cluster_setup.inventory.values import is_address
+from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.resources.file import HEADER
+from cluster_setup.resources.resource import fields
+
+_PUBLIC_KEY = r"(?:ssh|ecdsa)-[\w-]+ AAAA[A-Za-z0-9+/=]+"
+_HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
+
+
+class Passwd(NamedTuple):
+    uid: int
+    gid: int
+    home: str
+
+
+class UserKey(NamedTuple):
+    file: str
+    public: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    distro: distros.Distro
+    platform: str
+    """Nodes that agree on this can share a conda environment."""
+    architecture: str
+    container: bool
+    cores: int
+    devices: tuple[str, ...]
+    max_memlock: int | None
+    """In bytes. None: unlimited."""
+    max_open_files: int
+
+    hostname: str
+    address: str
+    interface: str | None
+    subnet: str | None
+    firewall: Literal["firewalld", "ufw"] | None
+    cloud_init: bool
+    own_mounts: frozenset[str]
+    """The mount points of the administrator's lines in fstab."""
+    keeps_time: bool
+    """Whether a daemon other than chrony has the clock synchronised."""
+    time_servers: tuple[str, ...]
+    """Those that other daemons are, or were, configured with."""
+
+    logs_in_as_root: bool
+    ssh_port: int
+    sshd_drop_ins: bool
+    sshd_complaint: str | None
+    host_keys: tuple[str, ...]
+    accounts: Mapping[str, Passwd]
+    user_keys: Mapping[str, UserKey]
+
+    envs: Mapping[str, EnvState]
+    munge_key: str = field(repr=False)
+    """Its SHA-256."""
+    slurm_conf: Literal["ours", "foreign"] | None
+    slurm_daemons: frozenset[str]
+    slurm_version: str
+    slurm_hardware: Mapping[str, int]
+    slurm_cgroups: bool
+    provisioned: bool
+    files: Mapping[str, str]
+    """On the head: our lines in the files that list the nodes."""
+
+
+def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
+    if not answers["system"].ok:
+        fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
+        raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
+    said = fields(answers["system"].stdout)
+    distro = _distro(answers["os-release"].stdout, systemd=bool(said["systemd"]))
+    reached_at, port = said["connection"].split()[2:] or ("", "22")
+    address = _address(node, reached_at, [word for word in said["addresses"].split() if is_address(word)])
+    networks = (word.rpartition("=") for word in said["networks"].split())
+    interface, network = next(((name, cidr) for name, _, cidr in networks if cidr.split("/")[0] == address), ("", ""))
+    memlock, open_files = ("unlimited", said["unlimited"]) if said["unlimited"] else said["hard-limits"].split()
+    hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
+    return Facts(
+        distro=distro,
+        platform=f"{said['architecture']} {said['libc']}",
+        architecture=said["architecture"],
+        container=bool(said["container"]),
+        cores=int(said["cores"]),
+        devices=tuple(said["devices"].split()),
+        max_memlock=int(memlock) if memlock.isdigit() else None,
+        max_open_files=int(open_files),
+        hostname=said["hostname"],
+        address=address,
+        interface=interface or None,
+        subnet=str(IPv4Interface(network).network) if network else None,
+        firewall="firewalld" if said["firewalld"] else "ufw" if said["ufw"] else None,
+        cloud_init=bool(said["cloud-init"]),
+        own_mounts=frozenset(path.rstrip("/") for path in said["fstab"].split()),
+        keeps_time=bool(said["other-time-daemon"]),
+        time_servers=tuple(dict.fromkeys(re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", said["time-servers"]))),
+        logs_in_as_root=not said["sudo-user"],
+        ssh_port=int(port),
+        sshd_drop_ins=bool(said["sshd-drop-ins"]),
+        sshd_complaint=None if answers["sshd"].ok else answers["sshd"].complaint,
+        host_keys=tuple(re.findall(rf"(?m)^{_PUBLIC_KEY}", answers["sshd"].stdout)),
+        accounts={
+            name: Passwd(int(uid), int(gid), home)
+            for name, uid, gid, home in re.findall(
+                r"(?m)^([^:]+):[^:]*:(\d+):(\d+):[^:]*:([^:]*):", answers["accounts"].stdout
+            )
+        },
+        user_keys={
+            user: UserKey(*match.groups())
+            for user, text in _named("key", answers).items()
+            if (match := re.match(rf"(\w+) ({_PUBLIC_KEY})", text))
+        },
+        envs={name: EnvState.parse(text) for name, text in _named("env", answers).items()},
+        munge_key=said["munge-key"],
+        slurm_conf="ours" if HEADER in said["slurm-conf"] else "foreign" if said["slurm-conf"] else None,
+        slurm_daemons=frozenset(path.rpartition("/")[2] for path in said["slurm-daemons"].split()),
+        slurm_version=said["slurm-version"].rpartition(" ")[2],
+        slurm_hardware={name: int(hardware[name]) for name in _HARDWARE if name in hardware},
+        slurm_cgroups=bool(said["slurm-cgroups"]) and not said["container"],
+        provisioned=bool(said["provisioned"]),
+        files=_named("file", answers),
+    )
+
+
+def _named(kind: str, answers: Mapping[str, Outcome]) -> dict[str, str]:
+    return {
+        name.removeprefix(f"{kind} "): answer.stdout for name, answer in answers.items() if name.startswith(f"{kind} ")
+    }
+
+
+def _distro(os_release: str, systemd: bool) -> distros.Distro:
+    release = {name: value.strip("\"'") for name, value in fields(os_release).items()}
+    distro = distros.identify(release)
+    supported = ", ".join(f"{distro.id.title()} {distro.oldest}" for distro in distros.DISTROS)
+    if distro is None:
+        cause = f"{release.get('PRETTY_NAME', 'its operating system')} is not supported"
+        raise NodeError(cause, fix=f"Install one of these, or a later release: {supported}.", id="os-unsupported")
+    if not systemd:
+        raise NodeError("does not run systemd", fix="Boot the node with systemd as its init.", id="os-unsupported")
+    return distro
+
+
+def _address(node: Node, reached_at: str, addresses: list[str]) -> str:
+    """The setting; else where we reached it; else, as through a tunnel or over IPv6, its only address."""
+    evidence = f"its addresses: {', '.join(addresses) or 'none'}"
+    fix = "Set this host's `address` to its IPv4 address on the cluster network."
+    if wanted := node.settings.address:
+        if wanted not in addresses:
+            raise NodeError(f"its address {wanted} is on none of its interfaces", evidence, fix, id="address-wrong")
+        return wanted
+    if reached_at in addresses:
+        return reached_at
+    if len(addresses) != 1:
+        raise NodeError("its address on the cluster network is not known", evidence, fix, id="address-wrong")
+    return addresses[0]

@@ -1,0 +1,70 @@
+"""The shell text of a survey. It only reads, and needs nothing that a bare node lacks."""
+
+from shlex import quote
+
+from cluster_setup.engine import Script
+from cluster_setup.inventory import Cluster, Node
+from cluster_setup.resources.block import PRINT_BLOCK, PRINT_REST
+from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.ssh_key import public_key_script
+from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, SLURM_CONF, SSH_CONFIG
+
+# Each prints one line.
+_SYSTEM = {
+    "architecture": "uname -m",
+    "libc": "getconf GNU_LIBC_VERSION",
+    "hostname": "uname -n",
+    "systemd": "test -d /run/systemd/system && echo yes",
+    "container": "systemd-detect-virt --container | grep -vx none",
+    "connection": 'echo "$SSH_CONNECTION"',
+    "sudo-user": 'echo "$SUDO_USER"',
+    "addresses": "hostname -I",
+    "networks": "ip -o -4 address show | awk '{ print $2 \"=\" $4 }'",
+    "cores": "lscpu --parse=socket,core | grep -v '^#' | sort -u | wc -l",
+    "devices": "ls /dev/nvidia0 /dev/davinci_manager /dev/kfd",
+    "hard-limits": "prlimit --pid 1 --memlock --nofile --output HARD --noheadings",
+    "unlimited": "prlimit --memlock=unlimited true && cat /proc/sys/fs/nr_open",
+    "firewalld": "systemctl is-active --quiet firewalld && echo yes",
+    "ufw": "grep -qx ENABLED=yes /etc/ufw/ufw.conf && command -v ufw",
+    "cloud-init": "test -d /etc/cloud/cloud.cfg.d && echo yes",
+    "sshd-drop-ins": r"grep -iE '^\s*Include\s+(/etc/ssh/)?sshd_config\.d/\*\.conf' /etc/ssh/sshd_config",
+    "other-time-daemon": "systemctl is-active systemd-timesyncd ntp ntpsec openntpd | grep -qx active"
+    " && timedatectl show --property=NTPSynchronized --value | grep -x yes",
+    "time-servers": r"sed -snE 's/^NTP=//p; s/^(server|pool)\s+(\S+).*/\2/p' /etc/systemd/timesyncd.conf"
+    " /etc/systemd/timesyncd.conf.d/*.conf /etc/ntp.conf /etc/ntpsec/ntp.conf",
+    "fstab": f"{PRINT_REST} /etc/fstab | awk '$1 !~ /^#/ {{ print $2 }}'",
+    "munge-key": f"sha256sum <{MUNGE_KEY} | cut -d ' ' -f 1",
+    "slurm-conf": f"test -s {SLURM_CONF} && echo found $(head -n 1 {SLURM_CONF})",
+    "slurm-daemons": "command -v slurmctld; command -v slurmd",
+    "slurm-version": "slurmd -V || slurmctld -V",
+    "slurm-hardware": "slurmd -C | grep ^NodeName=",
+    "slurm-cgroups": "test -w /sys/fs/cgroup/freezer || { test -w /sys/fs/cgroup/cgroup.procs"
+    " && ls /usr/lib*/*/slurm*/cgroup_v2.so >/dev/null; } && echo yes",
+    "provisioned": f"test -e {HOSTFILE} && echo yes",
+}
+
+
+def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
+    settings = cluster.settings
+    accounts = " ".join(map(quote, (*cluster.logins, "slurm", "munge")))
+    asked = {
+        "system": Script("\n".join(_one_line(name, text) for name, text in _SYSTEM.items())),
+        "os-release": Script("cat /etc/os-release"),
+        "accounts": Script(f"getent passwd {accounts}"),
+        "sshd": Script(
+            'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | xargs cat; sshd -t'
+        ),
+        **{f"key {user}": Script(public_key_script(user), timeout=10, user=user) for user in cluster.logins},
+        **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},
+    }
+    if node == cluster.head:
+        # What the head knows of the other nodes, for those that cannot be asked.
+        asked |= {f"file {path}": Script(f"{PRINT_BLOCK} {path}") for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}
+        asked |= {f"file {path}": Script(f"cat {path}") for path in (SLURM_CONF, HOSTFILE)}
+        for user in cluster.logins:
+            asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=10, user=user)
+    return asked
+
+
+def _one_line(name: str, text: str) -> str:
+    return f"said=$({{ {text}; }} 2>/dev/null); set -f; echo {name}=$said; set +f"

@@ -1,0 +1,95 @@
+"""All nodes' facts at one moment, and what follows from them together."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cluster_setup.inventory import Cluster, Node
+from cluster_setup.survey.facts import Facts
+from cluster_setup.survey.paths import HOSTS
+
+_GENERIC_HOSTNAME = re.compile(r"localhost|debian\d*|ubuntu\d*(-server)?|bookworm|trixie|vagrant|linux|", re.IGNORECASE)
+
+
+def short(name: str) -> str:
+    return name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Survey:
+    cluster: Cluster
+    facts: Mapping[str, Facts]
+    """Of the nodes that answered."""
+    targets: frozenset[str]
+    """The nodes that this run provisions. What they lack now, they will have."""
+    take_over: frozenset[str] = frozenset()
+    _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def head(self) -> Facts:
+        return self.facts[self.cluster.head.name]
+
+    @cached_property
+    def present(self) -> list[tuple[Node, Facts]]:
+        """The nodes that answered, the head first."""
+        nodes = sorted(self.cluster.nodes, key=lambda node: node != self.cluster.head)
+        return [(node, self.facts[node.name]) for node in nodes if node.name in self.facts]
+
+    def recall(self, file: str, pattern: str, node: Node) -> list[str]:
+        """The entries for a node in one of the head's files. `pattern` has `{}` for the node's name."""
+        entry = pattern.replace("{}", re.escape(node.label))
+        return [match[0] for match in re.finditer(entry, self.head.files.get(file, ""), re.MULTILINE)]
+
+    def roster(
+        self, file: str, pattern: str, lines: Callable[[Node, Facts], list[str] | None]
+    ) -> tuple[str, ...] | None:
+        """The lines of a file that lists the nodes, or None while a target has yet to produce its own.
+
+        A node that cannot be asked keeps the lines that the head has for it.
+        """
+        if file not in self._rosters:
+            self._rosters[file] = None
+            found = []
+            for node in self.cluster.nodes:
+                own = lines(node, self.facts[node.name]) if node.name in self.facts else None
+                if own is None and node.name in self.targets:
+                    return None
+                found += self.recall(file, pattern, node) if own is None else own
+            self._rosters[file] = tuple(found)
+        return self._rosters[file]
+
+    @cached_property
+    def hosts_lines(self) -> tuple[str, ...]:
+        return (
+            self.roster(HOSTS, r"^\S+ {}( .*)?$", lambda node, facts: [" ".join([facts.address, *self.names(node)])])
+            or ()
+        )
+
+    @cached_property
+    def addresses(self) -> dict[str, str]:
+        """By node name, for every node that answers or ever has."""
+        by_label = {line.split()[1]: line.split()[0] for line in self.hosts_lines}
+        return {node.name: by_label[node.label] for node in self.cluster.nodes if node.label in by_label}
+
+    @cached_property
+    def hostnames(self) -> dict[str, str]:
+        """What each node that answered should call itself."""
+        uses = Counter(short(facts.hostname).lower() for facts in self.facts.values())
+        labels = {short(node.label).lower() for node in self.cluster.nodes}
+
+        def choose(node: Node, hostname: str) -> str:
+            name = short(hostname).lower()
+            if self.cluster.settings.rename_hosts or not re.fullmatch(r"(?a)\w[\w.-]*", hostname):
+                return node.label
+            if name == short(node.label).lower():
+                return hostname
+            return node.label if _GENERIC_HOSTNAME.fullmatch(name) or uses[name] > 1 or name in labels else hostname
+
+        return {node.name: choose(node, facts.hostname) for node, facts in self.present}
+
+    def names(self, node: Node) -> list[str]:
+        """Every name by which a node that answered may be looked up."""
+        hostname = self.hostnames[node.name]
+        return list(dict.fromkeys([node.label, short(node.label), hostname, short(hostname)]))

@@ -1,0 +1,5 @@
+"""The stage munge alone: pyinfra INVENTORY deploys/munge.py"""
+
+from cluster_setup.deploy import provision
+
+provision("munge")
