@@ -22,7 +22,7 @@ useradd --create-home --shell /bin/bash --uid {LOGIN_UID} --user-group {LOGIN}
 echo '{LOGIN} ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/{LOGIN}
 chmod 440 /etc/sudoers.d/{LOGIN}
 # Nodes must share no identity, with each other or with the machine that built the image.
-rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id
+rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id /etc/munge/munge.key
 : >/etc/resolv.conf
 """
 _FINISH_VM = """

@@ -13,7 +13,9 @@ from cluster_setup.lab.plan import PREFIX_LENGTH, Site
 
 TOOLS = {"qemu-system-x86_64": "qemu-system-x86", "mke2fs": "e2fsprogs"}
 BOOT_SECONDS = 600
-KERNEL_LINE = "root=/dev/vda rw console=ttyS0 net.ifnames=0 quiet"
+DISK_GIB = 24
+# Page-table isolation switches tables on every system call, and each switch empties the emulator's TLB.
+KERNEL_LINE = "root=/dev/vda rw console=ttyS0 net.ifnames=0 nopti quiet"
 
 _QEMU = ("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio")
 _KVM = ("-accel", "kvm", "-cpu", "host")
@@ -52,7 +54,7 @@ def start(site: Site, node: str, address: str, image: Path) -> None:
 def make_disk(layer: Layer, image: Path) -> Path:
     """Write the image and the layer into a sparse ext4 disk."""
     disk = layer.directory / "disk.raw"
-    run(*layer.mounted(image, "mke2fs", "-q", "-t", "ext4", "-d", layer.root, disk, "24G"), timeout=600)
+    run(*layer.mounted(image, "mke2fs", "-q", "-t", "ext4", "-d", layer.root, disk, f"{DISK_GIB}G"), timeout=600)
     return disk
 
 
