@@ -42,7 +42,7 @@ class InventorySource:
         groups = dict(self.groups)
         everyone = groups.pop("all")
         try:
-            inventory = Inventory(everyone, **groups)  # type: ignore[no-untyped-call]
+            inventory = Inventory(everyone, **groups)
         except Exception as error:  # Connectors run other programs and parse their output.
             raise refusal([(self.name, error)]) from None
         if any(name == "@vagrant" for name, _ in everyone[0]):

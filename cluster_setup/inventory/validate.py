@@ -115,7 +115,7 @@ class _Reader:
 
 
 def _data(host: Host) -> dict[str, Any]:
-    return host.data.dict()  # type: ignore[no-untyped-call,no-any-return]
+    return host.data.dict()  # type: ignore[no-any-return]
 
 
 def _name_hint(name: str) -> str:

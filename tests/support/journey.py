@@ -1,0 +1,55 @@
+"""What must hold on any provisioned cluster that has the environment `train`."""
+
+from itertools import product
+
+_ALL_REDUCE = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+total = torch.tensor([dist.get_rank() + 1])
+dist.all_reduce(total)
+print("total", total.item())
+"""
+
+
+def assert_trained(report, size, programs=("mpi", "pytorch")):
+    assert report["ok"] and report["smoke"]["ok"]
+    jobs = report["smoke"]["jobs"]
+    assert [(job["program"], job["launcher"]) for job in jobs] == list(product(programs, ["mpirun", "srun"]))
+    for job in jobs:
+        assert (job["status"], job["world_size"]) == ("passed", size)
+        assert job["losses"][-1] < job["losses"][0] / 2
+        assert job["latency_us"] > 0 and job["bandwidth_mb_s"] > 0
+
+
+def assert_second_run_is_idle(rig):
+    look = (
+        "systemctl show --property=InvocationID ssh munge slurmd slurmctld systemd-logind; find /etc -newer /run/mark"
+    )
+    rig.everywhere("touch /run/mark")
+    before = rig.everywhere(look)
+    assert rig.provision("--no-smoke").json["changes"] == []
+    assert rig.everywhere(look) == before
+
+
+def assert_plain_ssh(rig):
+    for user, source in product(["root", "trainer"], rig.nodes):
+        targets = [*rig.nodes, *map(rig.lab.address, rig.nodes)]
+        said = rig.sh(source, f"for node in {' '.join(targets)}; do ssh $node hostname 2>&1; done", user)
+        assert said.split() == rig.nodes * 2
+
+
+def assert_plain_launchers(rig):
+    size = len(rig.nodes)
+    mpirun = f"mpirun --hostfile /etc/cluster-setup/hostfile --map-by node -np {size} hostname"
+    for command in (mpirun, f"srun -N {size} hostname"):
+        assert sorted(rig.sh("n1", command, "trainer").split()) == rig.nodes
+
+
+def assert_torchrun_in_a_batch_job(rig):
+    size = len(rig.nodes)
+    script = f"""#!/bin/bash
+conda activate train
+srun torchrun --nnodes {size} --rdzv-backend c10d --rdzv-endpoint n1:29500 all_reduce.py"""
+    rig.sh("n1", f"cd /srv/share; echo '{_ALL_REDUCE}' >all_reduce.py; echo '{script}' >job.sh", "trainer")
+    said = rig.sh("n1", f"cd /srv/share; sbatch --wait -t 5 -N {size} -o job.out job.sh; cat job.out", "trainer")
+    assert said.count(f"total {size * (size + 1) // 2}") == size

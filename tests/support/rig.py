@@ -1,0 +1,120 @@
+"""A lab, and the real command run against it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from cluster_setup.lab import Lab
+from cluster_setup.lab.installer import conda_installer
+
+ROOT = Path(__file__).parents[2]
+TORCH = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}
+
+
+@dataclass
+class Answer:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def errors(self):
+        return [finding for finding in self.json["findings"] if finding["severity"] == "error"]
+
+    @property
+    def blamed(self):
+        return [(finding["id"], finding["nodes"]) for finding in self.errors]
+
+    @property
+    def changes(self):
+        return [(change["node"], change["what"]) for change in self.json["changes"]]
+
+    def __repr__(self):
+        return f"exit status {self.status}"
+
+
+class Rig:
+    def __init__(self, lab, settings):
+        self.lab, self.nodes = lab, lab.nodes
+        self.settings = {**lab.settings(), "users": {"trainer": {"uid": 2000}}, "conda_installer": None, **settings}
+        self.inventory = self.variant("inventory")
+
+    def variant(self, name="variant", hosts=None, **settings):
+        """Write an inventory that differs in these settings. `hosts` maps node names to their own."""
+        hosts = {node: {} for node in self.nodes} if hosts is None else hosts
+        entries = [(node, {"ssh_hostname": self.lab.plan.addresses.get(node), **own}) for node, own in hosts.items()]
+        path = self.lab.directory / f"{name}.py"
+        path.write_text(f"cluster = {(entries, self.settings | settings)!r}\n")
+        return path
+
+    def controller(self, *argv, env=None, status=0):
+        environment = os.environ | {"XDG_STATE_HOME": str(self.lab.directory)} | (env or {})
+        return _run(self.lab.controller(argv), status, cwd=self.lab.directory, env=environment)
+
+    def command(self, *arguments, **options):
+        answer = self.controller(sys.executable, "-m", "cluster_setup", *arguments, **options)
+        assert "Traceback" not in answer.stderr or "failed" in answer.stderr
+        return answer
+
+    def provision(self, *flags, inventory=None, **options):
+        return self.command("provision", inventory or self.inventory, "--json", *flags, **options)
+
+    def converge(self, inventory=None, *flags, **options):
+        """Provision without the smoke job, and prove that a second run has nothing to do."""
+        first = self.provision("--no-smoke", *flags, inventory=inventory, **options)
+        assert self.provision("--no-smoke", *flags, inventory=inventory, **options).changes == []
+        return first
+
+    def verify(self, *flags, inventory=None, **options):
+        return self.command("verify", inventory or self.inventory, "--json", *flags, **options)
+
+    def sh(self, node, command, user="root", status=0):
+        return _run(self.lab.shell(node, command, user), status).stdout.strip()
+
+    def everywhere(self, command, **options):
+        return [self.sh(node, command, **options) for node in self.nodes]
+
+    @contextmanager
+    def broken(self, node, fault, undo):
+        self.sh(node, fault)
+        try:
+            yield
+        finally:
+            self.sh(node, undo)
+
+
+def _run(argv, status, **options):
+    """`status=None` accepts any."""
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3000, **options)
+    print(f"$ {argv[-4:]}\n{done.stdout[-6000:]}{done.stderr[-6000:]}")
+    assert status in (None, done.returncode)
+    return Answer(done.returncode, done.stdout, done.stderr)
+
+
+def with_torch():
+    return {"conda_installer": str(conda_installer()), "conda_envs": TORCH}
+
+
+@contextmanager
+def rig(name, settings=dict, **plan):
+    if os.geteuid() != 0:
+        pytest.skip("a lab needs root")
+    name = f"test-{name}"
+    subprocess.run([sys.executable, "-m", "cluster_setup", "lab", "down", "--name", name], check=True)
+    lab = Lab.up(name, **plan)
+    try:
+        if not lab.plan.vm:
+            (lab.directory / "share").chmod(0o1777)
+        yield Rig(lab, settings())
+    finally:
+        lab.down()

@@ -1,0 +1,74 @@
+"""Surveys of imaginary clusters, for testing decisions without nodes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from cluster_setup.distros.debian import DEBIAN
+from cluster_setup.inventory import InventorySource, validate
+from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.stages import STAGES, View
+from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey.facts import Passwd, UserKey
+
+HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "ThreadsPerCore": 2, "RealMemory": 1000}
+
+
+def facts(name, number, cluster):
+    return Facts(
+        distro=DEBIAN,
+        platform="x86_64 glibc 2.36",
+        architecture="x86_64",
+        container=False,
+        cores=4,
+        devices=(),
+        max_memlock=None,
+        max_open_files=1048576,
+        hostname=name,
+        address=f"192.0.2.{number}",
+        interface="eth0",
+        subnet="192.0.2.0/24",
+        firewall=None,
+        cloud_init=False,
+        own_mounts=frozenset(),
+        keeps_time=False,
+        time_servers=(),
+        logs_in_as_root=True,
+        ssh_port=22,
+        sshd_drop_ins=True,
+        sshd_complaint=None,
+        host_keys=(f"ssh-ed25519 AAAAhost{number}",),
+        accounts={"root": Passwd(0, 0, "/root")},
+        user_keys={"root": UserKey("id_ed25519", f"ssh-ed25519 AAAAroot{number}")},
+        envs=dict.fromkeys(cluster.settings.conda_envs, EnvState()),
+        munge_key="0" * 64,
+        slurm_conf="ours",
+        slurm_daemons=frozenset(),
+        slurm_version="22.05.8",
+        slurm_hardware=HARDWARE,
+        slurm_cgroups=True,
+        provisioned=True,
+        files={},
+    )
+
+
+def survey(nodes=("n1", "n2", "n3"), unusual=None, absent=(), limit=None, **settings):
+    """`unusual` maps node names to the facts in which they differ."""
+    source = InventorySource("inventory.py", Path(), {"all": ([(name, {}) for name in nodes], settings)})
+    cluster = validate(source.build(), source.name, source.directory)
+    known = {
+        name: replace(facts(name, number, cluster), **(unusual or {}).get(name, {}))
+        for number, name in enumerate(nodes, 1)
+        if name not in absent
+    }
+    return Survey(cluster, known, frozenset(limit or known))
+
+
+def resources(survey, node, stage):
+    view = View(survey, survey.cluster.by_name[node])
+    return [resource for each in STAGES if each.name == stage for step in each.steps for resource in step(view)]
+
+
+def text(survey, node, stage, path):
+    """What the stage puts in a file."""
+    (resource,) = (resource for resource in resources(survey, node, stage) if resource.writes() == path)
+    return "\n".join(resource.lines) if hasattr(resource, "lines") else resource.content

@@ -1,0 +1,39 @@
+from io import StringIO
+
+import pytest
+from rich.console import Console
+
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.report.names import fold
+from cluster_setup.report.terminal import show
+from cluster_setup.results import Finding, Report, merged
+
+
+@pytest.mark.parametrize(
+    ("names", "folded"),
+    [
+        ("n1 n2", "n1, n2"),
+        ("n8 n9 n10 n12", "n[8-10], n12"),
+        ("head gpu08 gpu09 gpu10", "head, gpu[08-10]"),
+        ("a1 b2 b3", "a1, b2, b3"),
+    ],
+)
+def test_fold(names, folded):
+    assert fold(names.split()) == folded
+
+
+def test_a_nodes_text_is_never_markup_or_a_control_sequence():
+    console = Console(file=StringIO(), width=200)
+    finding = Finding(id="x", nodes=("n1",), cause="[/red] a", evidence="\x1b[2J[bold]b", fix="c\x07")
+    show(console, Report(findings=[finding]), "well")
+    assert console.file.getvalue() == "\nError on n1: [/red] a\n  | [bold]b\n  Fix: c\n\nFailed, with 1 error.\n"
+
+
+def test_a_password_in_a_url_is_hidden():
+    assert excerpt("GET https://ann:p@ss@mirror.example/a failed") == "GET https://***@mirror.example/a failed"
+
+
+def test_equal_findings_fold_and_errors_lead():
+    warning = Finding(id="w", severity="warning", nodes=("n1",), cause="c", fix="f")
+    errors = [Finding(id="e", nodes=(node,), cause="c", fix="f") for node in ("n2", "n3")]
+    assert [(each.id, each.nodes) for each in merged([warning, *errors])] == [("e", ("n2", "n3")), ("w", ("n1",))]

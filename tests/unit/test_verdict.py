@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from cluster_setup.engine import Outcome
+from cluster_setup.smoke import slurm_nodes
+from cluster_setup.smoke.verdict import Result, Trace, judge
+
+NODES = ("n1", "n2", "n3")
+
+
+def rank(number, **wrong):
+    result = {"rank": number, "world_size": 3, "hosts": 3, "data": str(number), "weights": "w", "losses": [2, 0.1]}
+    return Trace(True, f"noise\nRESULT {json.dumps(result | {'latency_us': 1, 'bandwidth_mb_s': 1} | wrong)}\n", 0, 1)
+
+
+def verdict(*traces, status=0):
+    return judge(dict(zip(NODES, traces, strict=True)), Outcome(status, "", "launcher said"), head="n1")
+
+
+def test_ranks_that_trained_together_pass():
+    assert isinstance(verdict(rank(0), rank(2), rank(1)), Result)
+
+
+@pytest.mark.parametrize(
+    ("traces", "nodes", "reason"),
+    [
+        ([rank(0, world_size=1)] * 3, NODES, "did not join"),
+        ([rank(0), rank(1), rank(1)], NODES, "did not join"),
+        ([rank(n, hosts=2) for n in range(3)], NODES, "not on 3 hosts"),
+        ([rank(n, data="same") for n in range(3)], NODES, "data of their own"),
+        ([rank(0), rank(1, weights="x"), rank(2)], ("n2",), "different weights"),
+        ([rank(n, losses=[2, 1.9]) for n in range(3)], NODES, "did not fall"),
+        ([rank(n, losses=[2, float("nan")]) for n in range(3)], NODES, "did not fall"),
+        ([rank(0), rank(1), Trace(True, "", 0, 1)], ("n3",), "without a result"),
+        ([Trace(True, "", 124, 1)] * 3, NODES, "hung"),
+        ([rank(0), Trace(False, "", None, 0), rank(2)], ("n2",), "no rank was started"),
+        ([Trace(False, "", None, 0)] * 3, ("n1",), "started no rank"),
+    ],
+)
+def test_anything_less_fails(traces, nodes, reason):
+    failure = verdict(*traces)
+    assert failure.nodes == nodes and reason in failure.reason
+
+
+def test_the_first_rank_to_fail_by_itself_is_blamed():
+    failure = verdict(
+        Trace(True, "peer gone", 1, 9), Trace(True, "killed", 143, 1), Trace(True, "cause", 1, 5), status=1
+    )
+    assert (failure.nodes, failure.evidence) == (("n3",), "cause")
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("idle|Unknown|none", "free"),
+        ("mixed|Unknown|none", "busy"),
+        ("allocated*|Unknown|none", "unwell"),
+        ("idle*|Unknown|none", "unwell"),
+        ("drained|root|new disk | soon", "set_aside"),
+        ("drained|slurm|Low RealMemory", "unwell"),
+        ("down*|slurm|Not responding", "unwell"),
+    ],
+)
+def test_slurm_states(line, kind):
+    node = slurm_nodes.parse(f"n1|main|{line}\n")["n1"]
+    assert [each for each in ("free", "busy", "set_aside", "unwell") if getattr(node, f"is_{each}")] == [kind]
+
+
+def test_few_partitions_cover_all_nodes():
+    pairs = ["n1|debug", "n1|big", "n2|big", "n3|own"]
+    nodes = slurm_nodes.parse("".join(f"{pair}|idle|Unknown|none\n" for pair in pairs))
+    assert list(slurm_nodes.allocations(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]

@@ -1,0 +1,52 @@
+"""What only a real kernel can show: NFS, clocks, cgroups, limits, a firewall and a reboot."""
+
+from tests.support import journey
+
+
+def test_the_first_run_ends_with_training(first_run):
+    journey.assert_trained(first_run[1].json, 2, programs=["mpi"])
+
+
+def test_the_second_run_changes_nothing(cluster):
+    journey.assert_second_run_is_idle(cluster)
+
+
+def test_a_file_written_on_the_client_appears_on_the_server(cluster):
+    cluster.sh("n2", "echo hello >/srv/share/note", "trainer")
+    assert cluster.sh("n2", "stat -f -c %T /srv/share/note") == "nfs"
+    assert cluster.sh("n1", "cat /export/work/note /srv/share/note").split() == ["hello", "hello"]
+    assert cluster.sh("n1", "stat -c '%a %G' /export/work") == "2775 cluster-share"
+    assert (
+        cluster.sh("n1", "awk '$1 == \"/export/work\" { print $2 }' /var/lib/nfs/etab | cut -d '(' -f 1")
+        == "198.18.0.12"
+    )
+
+
+def test_further_shares_have_their_own_servers_and_rules(cluster):
+    cluster.sh("n1", "touch /data/mine", "trainer")
+    assert "Permission denied" in cluster.sh("n1", "touch /data/roots 2>&1", status=1)
+    assert "Read-only" in cluster.sh("n2", "cat /models/file && touch /models/more 2>&1", status=1)
+
+
+def test_a_home_can_be_on_the_share(cluster):
+    assert cluster.sh("n2", "ssh n1 hostname", "guest") == "n1"
+
+
+def test_the_worker_has_the_heads_time(cluster):
+    assert "198.18.0.11" in cluster.sh("n2", "chronyc -n tracking")
+
+
+def test_logins_and_jobs_get_the_limits_and_cgroups(cluster):
+    for route in ("ssh n2", "ulimit -l 64; srun -w n2 sh -c"):
+        assert cluster.sh("n1", f"{route} 'ulimit -l; ulimit -n'", "trainer").split() == ["unlimited", "131072"]
+    assert "/job_" in cluster.sh("n1", "srun -w n2 cat /proc/self/cgroup", "trainer")
+
+
+def test_the_firewall_stays_on(cluster):
+    assert cluster.sh("n2", "ufw status").startswith("Status: active")
+
+
+def test_verify_passes_after_a_reboot(cluster):
+    cluster.lab.reboot()
+    journey.assert_trained(cluster.verify().json, 2, programs=["mpi"])
+    assert cluster.sh("n2", "stat -f -c %T /srv/share/.") == "nfs"
