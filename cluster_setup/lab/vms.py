@@ -27,6 +27,7 @@ Name=eth0
 
 [Network]
 Address={address}
+IPv6AcceptRA=no
 """
 
 

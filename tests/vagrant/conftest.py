@@ -167,7 +167,8 @@ def copy_project(project: Project) -> None:
     group_data.mkdir(parents=True)
     for name in ("Vagrantfile", "inventories/vagrant.py"):
         shutil.copy(CHECKOUT / name, project.directory / name)
-    settings = {"proxy": door.URL, "ca_bundle": sources.ca_bundle(), "conda_installer": None, "conda_envs": {}}
+    settings: dict[str, object] = {"proxy": door.URL, "ca_bundle": sources.ca_bundle()}
+    settings |= {"conda_installer": None, "conda_envs": {}}
     (group_data / "cluster.py").write_text("".join(f"{name} = {value!r}\n" for name, value in settings.items()))
 
 
