@@ -30,9 +30,10 @@ done
 def start(site: Site, node: str, address: str, image: Path) -> None:
     layer = Layer(site.node_directory(node))
     share = site.directory / "share"
-    run("mkdir", "--parents", share)
+    run("mkdir", "--parents", "--mode=1777", share)  # The job users do not exist yet.
     namespace = network.add_container(site, node, address)
     nspawn = (
+        *("env", "SYSTEMD_SUPPRESS_SYNC=1"),  # Nothing in a lab has to survive a crash.
         *("systemd-nspawn", "--boot", f"--directory={layer.root}", f"--machine={node}", f"--bind={share}:/srv/share"),
         *("--register=no", "--keep-unit", "--settings=no", "--resolv-conf=off", "--link-journal=no"),
         "--network-namespace-path=/proc/self/ns/net",

@@ -109,12 +109,13 @@ def with_torch():
 def rig(name, settings=dict, **plan):
     if os.geteuid() != 0:
         pytest.skip("a lab needs root")
+    if running := os.environ.get("TEST_LAB"):
+        yield Rig(Lab.open(running), settings())
+        return
     name = f"test-{name}"
     subprocess.run([sys.executable, "-m", "cluster_setup", "lab", "down", "--name", name], check=True)
     lab = Lab.up(name, **plan)
     try:
-        if not lab.plan.vm:
-            (lab.directory / "share").chmod(0o1777)
         yield Rig(lab, settings())
     finally:
         lab.down()

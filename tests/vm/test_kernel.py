@@ -1,6 +1,10 @@
 """What only a real kernel can show: NFS, clocks, cgroups, limits, a firewall and a reboot."""
 
+import pytest
+
 from tests.support import journey
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_first_run_ends_with_training(first_run):

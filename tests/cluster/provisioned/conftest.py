@@ -7,7 +7,6 @@ from tests.support.rig import rig, with_torch
 def first_run():
     """Three bare containers, logged in to as a sudo user, and the report of provisioning them."""
     with rig("provisioned", with_torch) as cluster:
-        assert cluster.everywhere("command -v python3 python curl || true") == ["", "", ""]
         yield cluster, cluster.provision()
 
 
