@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from cluster_setup.names import fold
+
 
 @dataclass(frozen=True)
 class Change:
@@ -11,6 +13,16 @@ class Change:
     stage: str
     what: str
     diff: str = ""
+
+
+@dataclass(frozen=True)
+class Command:
+    nodes: tuple[str, ...]
+    """Where root is to run it. None at all: on the controller."""
+    command: str
+
+    def __str__(self) -> str:
+        return f"On {fold(self.nodes)}, as root: {self.command}" if self.nodes else f"Run: {self.command}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +34,30 @@ class Finding:
     cause: str
     evidence: str = ""
     fix: str
+    commands: tuple[Command, ...] = ()
+    """The commands in `fix`, in order."""
+    check: str = ""
+    consequences: tuple["Finding", ...] = ()
+    """What was found to follow from it."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """How one node fared in one check."""
+
+    check: str
+    node: str
+    status: Literal["passed", "failed", "warning", "skipped"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    source: str
+    target: str
+    latency_us: float
+    """Of a round trip."""
+    bandwidth_mb_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +90,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     """What is worth knowing but calls for no action."""
     smoke: SmokeResult | None = None
+    checks: list[Cell] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -68,7 +106,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Fold findings that differ only in node and evidence into one, and put errors first."""
     folded: dict[Finding, Finding] = {}
     for finding in findings:
-        key = replace(finding, nodes=(), evidence="")
+        key = replace(finding, nodes=(), evidence="", consequences=())
         first = folded.get(key, finding)
         folded[key] = replace(first, nodes=tuple(dict.fromkeys(first.nodes + finding.nodes)))
     return sorted(folded.values(), key=lambda finding: finding.severity != "error")

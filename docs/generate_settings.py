@@ -1,5 +1,8 @@
 """Write docs/settings.md from the settings models: python docs/generate_settings.py"""
 
+import ast
+import inspect
+from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -32,12 +35,22 @@ _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "p
 _TYPES |= {model: f"[{title}](#{title.lower()})" for model, title, _ in _SECTIONS}
 
 
+def _meanings(model: type[BaseModel]) -> dict[str, str]:
+    """The string under each field. pydantic can read these itself, but then does so at every start."""
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    return {
+        field.target.id: below.value.value
+        for field, below in pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
 def render() -> str:
     lines = [_INTRODUCTION]
     for model, title, summary in _SECTIONS:
         lines += [f"## {title}", "", summary, "", "| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
         lines += [
-            f"| `{name}` | {_type(field.annotation)} | {_default(field)} | {' '.join(str(field.description).split())} |"
+            f"| `{name}` | {_type(field.annotation)} | {_default(field)} | {' '.join(_meanings(model)[name].split())} |"
             for name, field in model.model_fields.items()
         ]
         lines.append("")

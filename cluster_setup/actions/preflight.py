@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
-from cluster_setup.actions.run import Plan, Run
+from cluster_setup.actions.run import Run
 from cluster_setup.engine import Remote, Script
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import Deferred
 from cluster_setup.results import Finding, has_error
 from cluster_setup.stages import Stage
+from cluster_setup.stages.plan import Plan
 
 
 def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:

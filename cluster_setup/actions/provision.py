@@ -8,12 +8,12 @@ from cluster_setup import stages
 from cluster_setup.actions import user_deploy
 from cluster_setup.actions.opening import open_run, remember
 from cluster_setup.actions.preflight import preflight
-from cluster_setup.actions.run import Plan, Run
+from cluster_setup.actions.run import Run
 from cluster_setup.actions.smoke import run_smoke
-from cluster_setup.engine import Remote
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Change, Report
+from cluster_setup.stages.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,7 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
 
 
 def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
-    def with_diffs(node: Remote) -> list[Change]:
-        return [Change(node.name, each.stage, each.what, each.resource.diff(node)) for each in plans[node.name].pending]
-
-    changes, errors = run.fleet.each(plans, with_diffs)
-    run.lose(errors)
+    run.add_diffs(plans)
     order = [stage.name for stage in stages.STAGES]
-    listed = (change for each in changes.values() for change in each)
-    run.report.changes += sorted(listed, key=lambda change: order.index(change.stage))
+    changes = (Change(node, each.stage, each.what, each.diff) for node, plan in plans.items() for each in plan.pending)
+    run.report.changes += sorted(changes, key=lambda change: order.index(change.stage))

@@ -1,16 +1,17 @@
 """One run over a cluster: survey it, see what differs, and change that."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.inventory import Cluster
 from cluster_setup.report.progress import Progress
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.resource import Deferred, Difference, Resource
 from cluster_setup.results import Change, Finding, Report
 from cluster_setup.stages import Stage, View
+from cluster_setup.stages.plan import Pending, Plan
 from cluster_setup.stages.stage import Step
 from cluster_setup.survey import Survey
 from cluster_setup.survey.facts import Facts, parse
@@ -18,23 +19,6 @@ from cluster_setup.survey.questions import questions
 
 # After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
 _LOOK_AHEAD = 12
-
-
-@dataclass(frozen=True)
-class Pending:
-    stage: str
-    resource: Resource
-    what: str
-    follows: bool = False
-    """Whether it is needed only because of another pending change."""
-
-
-@dataclass
-class Plan:
-    """What one node needs, and what stands in the way."""
-
-    pending: list[Pending] = field(default_factory=list)
-    refusals: list[Finding] = field(default_factory=list)
 
 
 class Run:
@@ -95,6 +79,13 @@ class Run:
         self.lose(errors)
         return plans
 
+    def add_diffs(self, plans: dict[str, Plan]) -> None:
+        def fetch(node: Remote) -> None:
+            for each in plans[node.name].pending:
+                each.diff = each.resource.diff(node)
+
+        self.lose(self.fleet.each(plans, fetch)[1])
+
     def apply(self, stage: Stage) -> None:
         for step in stage.steps:
             if self.has_head:
@@ -145,7 +136,8 @@ class Run:
                 plan.refusals.append(error.finding(name))
                 continue
             if difference := own or resource.follows(written):
-                plan.pending.append(Pending(stage.name, resource, difference.what, follows=not own))
+                follows = not own or isinstance(resource, Deferred)
+                plan.pending.append(Pending(stage.name, resource, difference.what, follows))
                 written.add(resource.writes() or "")
         return plan
 

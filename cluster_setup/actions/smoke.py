@@ -1,10 +1,15 @@
 """`smoke`: the training job alone."""
 
+from dataclasses import replace
+
 from cluster_setup.actions.opening import open_run
 from cluster_setup.actions.run import Run
+from cluster_setup.checks import Exam, shares
+from cluster_setup.checks.examine import examine
+from cluster_setup.checks.ranking import rank
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
-from cluster_setup.results import Report
+from cluster_setup.results import Finding, Report
 from cluster_setup.smoke.suite import Suite
 
 
@@ -19,10 +24,8 @@ def smoke(inventory: str, progress: Progress) -> Report:
 
 def run_smoke(run: Run, partial: bool = False) -> None:
     """With `partial`, stages were left out, so what they would have set up may rightly be missing."""
-    facts = run.survey.facts
-    nodes = [
-        name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == run.cluster.head.name
-    ]
+    facts, head = run.survey.facts, run.cluster.head.name
+    nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
     slurm = run.cluster.settings.slurm
     if partial:
         if not all(facts[name].provisioned and run.cluster.job_user in facts[name].user_keys for name in nodes):
@@ -32,6 +35,19 @@ def run_smoke(run: Run, partial: bool = False) -> None:
             run.report.notes.append("The smoke job did not go through Slurm: that needs the stage slurm.")
             slurm = False
     with run.progress.stage("smoke", run.report):
+        run.report.findings += [] if partial else _try_shares(run, nodes)
         suite = Suite(run.survey, run.fleet, run.progress.announce)
-        run.report.smoke = suite.run(nodes, slurm)
-        run.report.findings += suite.findings
+        with suite.prepared(nodes) as ready:
+            run.report.smoke = suite.run(ready, slurm)
+        run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures)]
+
+
+def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
+    exam = Exam(run.survey, run.fleet, nodes)
+    examine(exam, [shares.CHECK])
+    # Who may write to a share that others made is theirs to decide, and does not undo our work.
+    ours = all(share.server in run.cluster.by_name for share in run.cluster.shares.values())
+    symptoms = (
+        each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in exam.symptoms
+    )
+    return rank(symptoms, [], [shares.CHECK], "cluster-setup provision")

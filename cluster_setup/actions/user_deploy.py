@@ -48,7 +48,7 @@ def run(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
     hosts = {name: inventory.get_host(run.cluster.by_name[name].host) for name in run.nodes if name in run.wanted}
     state.limit_hosts = list(hosts.values())
     for name, host in hosts.items():
-        if not run.survey.facts[name].logs_in_as_root and host.data.get("_sudo") is None:
+        if run.survey.facts[name].login != "root" and host.data.get("_sudo") is None:
             host.data._sudo = True
 
     broken = ""

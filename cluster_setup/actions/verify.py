@@ -1,37 +1,73 @@
-"""`verify`: drift, then the smoke job. It changes no configuration."""
+"""`verify`: drift and behaviour, ranked into few findings. It changes no configuration."""
 
-from collections.abc import Iterator
-from shlex import quote
+from dataclasses import dataclass
+from shlex import join
 
+import gevent
+
+from cluster_setup import checks
 from cluster_setup.actions.opening import open_run
-from cluster_setup.actions.run import Plan
-from cluster_setup.actions.smoke import run_smoke
+from cluster_setup.actions.run import Run
+from cluster_setup.checks import Exam, Skipped, Symptom, drift
+from cluster_setup.checks.check import PROVISION
+from cluster_setup.checks.examine import examine, grid_column
+from cluster_setup.checks.ranking import DRIFT, REACH, Drift, rank
+from cluster_setup.engine import NodeError
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
-from cluster_setup.results import Finding, Report
+from cluster_setup.results import Report
 from cluster_setup.stages import STAGES
 
+# Checks find these too, and explain them better.
+_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window")
 
-def verify(inventory: str, quick: bool, progress: Progress) -> Report:
+
+@dataclass(frozen=True)
+class Options:
+    quick: bool = False
+    drift: bool = True
+    all_pairs: bool = False
+
+
+def verify(inventory: str, options: Options, progress: Progress) -> Report:
     with open_run(load(inventory), progress) as run:
-        with progress.stage("drift", run.report):
+        report = run.report
+        with progress.stage("survey", report):
             run.look()
-            if not run.has_head:
-                return run.report
-            run.report.findings += run.remarks(STAGES)
-            for name, plan in run.plans(STAGES).items():
-                run.report.findings += [*plan.refusals, *_drift(name, plan, inventory)]
-        if not quick and run.has_head:
-            run_smoke(run)
-    return run.report
+        exam = Exam(
+            run.survey, run.fleet, run.nodes, options.drift, options.quick, options.all_pairs, progress.announce
+        )
+        slurm = run.cluster.settings.slurm
+        phases = [[check for check in phase if slurm or not check.slurm] for phase in checks.PHASES]
+        with exam.cleanup, progress.stage("checks", report):
+            drifting = gevent.spawn(_drift, run, options.drift and run.has_head)
+            cells = examine(exam, phases[0])
+            drifts = drifting.get()
+            cells += [cell for phase in phases[1:] for cell in examine(exam, phase)]
+
+        exam.lost |= run.lost
+        unreachable = [_unreachable(node, error) for node, error in exam.lost.items()]
+        report.checks = list(grid_column(exam, REACH, unreachable))
+        if options.drift:
+            skipped = [] if run.has_head else [Skipped(exam.nodes, "drift is judged by the head's records")]
+            report.checks += grid_column(exam, DRIFT, [each.symptom for each in drifts], skipped)
+        report.checks += cells
+        provision = join(["cluster-setup", "provision", inventory])
+        every = [check for phase in phases for check in phase]
+        report.findings = rank([*unreachable, *exam.symptoms], drifts, every, provision)
+        report.links, report.smoke = exam.links, exam.smoke
+    return report
 
 
-def _drift(node: str, plan: Plan, inventory: str) -> Iterator[Finding]:
-    for stage in STAGES:
-        if needs := [each.what for each in plan.pending if each.stage == stage.name and not each.follows]:
-            yield Finding(
-                id=f"drift-{stage.name}",
-                nodes=(node,),
-                cause=f"it differs from the inventory in the stage {stage.name}, which would {'; '.join(needs)}",
-                fix=f"cluster-setup provision {quote(inventory)}",
-            )
+def _drift(run: Run, wanted: bool) -> list[Drift]:
+    if not wanted:
+        return []
+    remarks = [drift.refusal(finding) for finding in run.remarks(STAGES) if finding.id not in _FOUND_BY_CHECKS]
+    plans = run.plans(STAGES)
+    run.add_diffs(plans)
+    return [*remarks, *drift.drifts(run.survey, plans)]
+
+
+def _unreachable(node: str, error: NodeError) -> Symptom:
+    commands = (*error.commands, PROVISION) if error.commands else ()
+    return Symptom(error.id, (node,), error.cause, error.evidence, error.fix, commands, root=True, check=REACH)

@@ -1,5 +1,6 @@
 """The commands that work on a cluster: `provision`, `verify` and `smoke`."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,19 @@ from click.decorators import FC
 from cluster_setup.cli.running import ReportingCommand, reporting
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
+
+
+class _OutputFile(click.Path):
+    """Refused at once if it cannot be written, and not after the whole run."""
+
+    def __init__(self) -> None:
+        super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(value)
+        if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            self.fail(f"{path.parent} is not a directory that you can write to", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 def _listed(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -61,16 +75,36 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", required=False)
 @click.option("--quick", is_flag=True, help="Do not run the training job.")
+@click.option("--no-drift", is_flag=True, help="Test behaviour alone, as on a cluster that others built.")
+@click.option("--all-pairs", is_flag=True, help="Try every pair of nodes. Otherwise, above 8 nodes, a sample.")
 @_json
-def verify(inventory: str | None, quick: bool, as_json: bool) -> None:
-    """Report drift from INVENTORY, and run the smoke job.
+@click.option("--junit", type=_OutputFile(), help="Write JUnit XML.")
+@click.option("--html", type=_OutputFile(), help="Write one self-contained page.")
+def verify(
+    inventory: str | None,
+    quick: bool,
+    no_drift: bool,
+    all_pairs: bool,
+    as_json: bool,
+    junit: Path | None,
+    html: Path | None,
+) -> None:
+    """Find what is wrong with the cluster of INVENTORY: the node, the cause and the fix.
 
     With no INVENTORY: ./inventory.py, or else the one last provisioned.
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.verify import verify
+        from cluster_setup.actions.verify import Options, verify
+        from cluster_setup.report.html import as_html
+        from cluster_setup.report.junit import as_junit
 
-        out.finish(verify(out.inventory(inventory), quick, out.progress), "No problem was found.")
+        inventory = out.inventory(inventory)
+        report = verify(inventory, Options(quick, not no_drift, all_pairs), out.progress)
+        if junit:
+            out.write(junit, as_junit(report), report)
+        if html:
+            out.write(html, as_html(report, inventory), report)
+        out.finish(report, "No problem was found.")
 
 
 @click.command(cls=ReportingCommand)

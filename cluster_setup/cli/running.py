@@ -1,10 +1,12 @@
 """What the cluster commands share: the process's set-up, and a report on the way out, whatever happens."""
 
+import gc
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -53,6 +55,14 @@ class Output:
             click.echo(f"Using the inventory {given}", err=True)
         return given
 
+    def write(self, path: Path, text: str, report: Report) -> None:
+        """If that fails, the report is still shown."""
+        try:
+            path.write_text(text, "utf-8")
+        except OSError as error:
+            cause = f"{path} could not be written: {error.strerror}"
+            report.findings.append(Finding(id="report-unwritten", nodes=(), cause=cause, fix="Choose another path."))
+
     def finish(self, report: Report, success: str, list_changes: bool = False) -> NoReturn:
         from cluster_setup.report.terminal import show
 
@@ -81,9 +91,10 @@ def reporting(json: bool) -> Iterator[Output]:
 
 
 def _prepare_process() -> None:
-    """Both must happen before pyinfra is imported."""
+    """All this must happen before pyinfra is imported."""
     import resource
 
+    gc.set_threshold(100_000)  # By default, a quarter of the start-up goes to searching new modules for garbage.
     from gevent import get_hub, monkey
 
     monkey.patch_all()

@@ -47,6 +47,17 @@ class Apt:
             {apt} update || true
             {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_INSTALL} {join(names)}"""
 
+    def damaged(self, pattern: str) -> str:
+        return rf"""installed=$(dpkg-query --show --showformat '${{db:Status-Status}} ${{binary:Package}}\n')
+            for package in $(echo "$installed" | sed -n 's/^installed //p' | grep -E {quote(pattern)}); do
+                {{ dpkg --verify $package | grep -oE ' /(usr/)?(s?bin|lib)/\S+'
+                    find $(dpkg --listfiles $package | grep -E '/s?bin/.') /dev/null -maxdepth 0 -type f ! -perm -555 \
+                        -printf ' %p\n' 2>/dev/null; }} | sed "s/^/$package/"
+            done"""
+
+    def reinstall(self, names: Sequence[str]) -> str:
+        return f"apt-get install --yes --reinstall {join(names)}"
+
     def reach(self, url: str) -> str:
         # The size limit ends the download once it has begun. What arrives is thrown away, so a node that has yet to
         # get any certificates may go without.
@@ -73,6 +84,7 @@ DEBIAN = Distro(
         "slurm-node": ("slurmd",),
         "mpi": ("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev"),
     },
+    slurm_versions={"12": "22.05", "13": "24.11"},
     certificates=_CERTIFICATES,
     sshd_unit="ssh",
     chrony_unit="chrony",
@@ -85,4 +97,4 @@ DEBIAN = Distro(
     mpi_parameters="/etc/openmpi/openmpi-mca-params.conf",
 )
 
-UBUNTU = replace(DEBIAN, id="ubuntu", oldest=22)
+UBUNTU = replace(DEBIAN, id="ubuntu", oldest=22, slurm_versions={"22.04": "21.08", "24.04": "23.11"})

@@ -14,6 +14,8 @@ class Distro:
     manager: PackageManager
     packages: Mapping[str, tuple[str, ...]]
     """Packages by purpose."""
+    slurm_versions: Mapping[str, str]
+    """What each release packages, by VERSION_ID."""
     certificates: str
     sshd_unit: str
     chrony_unit: str

@@ -14,11 +14,11 @@ from pyinfra.api.command import StringCommand
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
 from pyinfra.connectors.ssh import SSHConnector
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random
+from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from cluster_setup.engine.batch import Batch, Outcome, Script, excerpt
 from cluster_setup.errors import ClusterSetupError
-from cluster_setup.results import Finding
+from cluster_setup.results import Command, Finding
 
 if TYPE_CHECKING:
     from cluster_setup.engine.fleet import Fleet
@@ -28,19 +28,26 @@ _SILENCE_LIMIT_MS = 60_000
 
 
 class NodeError(ClusterSetupError):
-    def __init__(self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed") -> None:
+    def __init__(
+        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: str = ""
+    ) -> None:
+        """`command` is for the controller."""
         super().__init__(cause)
         self.id, self.cause, self.evidence = id, cause, evidence
+        self.commands = (Command((), command),) if command else ()
         self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
 
     def finding(self, node: str) -> Finding:
-        return Finding(id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=self.fix)
+        fix = "\n".join([self.fix, *map(str, self.commands)])
+        return Finding(
+            id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=fix, commands=self.commands
+        )
 
 
 # A busy sshd drops new connections at random (MaxStartups). A refusal or a time-out is not worth repeating.
 _retry_when_dropped = retry(
     retry=retry_if_exception(lambda error: "banner" in str(error) or "EOF" in str(error)),
-    stop=stop_after_attempt(2),
+    stop=stop_after_attempt(3) | stop_after_delay(5),
     wait=wait_random(0.2, 1),
     reraise=True,
 )
@@ -135,8 +142,9 @@ class Remote:
             known_hosts = self.host.data.get("ssh_known_hosts_file") or "~/.ssh/known_hosts"
             target, port = self.host.data.get("ssh_hostname") or self.name, self.host.data.get("ssh_port") or 22
             entry = target if port == 22 else f"[{target}]:{port}"
-            fix = f"If the node was reinstalled, forget its old key: ssh-keygen -f {known_hosts} -R {quote(entry)}"
-            return NodeError("its SSH host key is not the one on record", said, fix, id="host-key-changed")
+            forget = f"ssh-keygen -f {quote(str(Path(known_hosts).expanduser()))} -R {quote(entry)}"
+            fix = "If you know why, as after a reinstall, forget the old key and provision again."
+            return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", forget)
         if "Authentication" in said or (isinstance(error, PyinfraError) and "key" in said):
             return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
         fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."

@@ -23,4 +23,5 @@ def rank_wrapper() -> str:
 
 def as_login(user: str, argv: list[str]) -> str:
     """Root's shell text that runs a command with the user's groups, limits and profile."""
-    return f"runuser --login {quote(user)} --shell /bin/bash --command {quote(f'. {ENV_SH} && exec {join(argv)}')}"
+    command = f"[ ! -r {ENV_SH} ] || . {ENV_SH}; exec {join(argv)}"
+    return f"runuser --login {quote(user)} --shell /bin/bash --command {quote(command)}"

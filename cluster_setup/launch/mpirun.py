@@ -1,14 +1,14 @@
 """Open MPI's launcher, which reaches the nodes by SSH."""
 
 from cluster_setup.launch.job import Job
-from cluster_setup.survey.paths import HOSTFILE
 
 
-def mpirun(job: Job, program: str, user: str) -> list[str]:
+def mpirun(job: Job, program: str, hostfile: str | None, user: str) -> list[str]:
     return [
         *("timeout", "--kill-after=5", str(job.seconds), program),
         *(["--allow-run-as-root"] if user == "root" else []),
-        *("--hostfile", HOSTFILE, "--host", ",".join(job.hosts), "-np", str(len(job.hosts))),
+        *(["--hostfile", hostfile] if hostfile else []),
+        *("--host", ",".join(job.hosts), "-np", str(len(job.hosts))),
         *("--map-by", "node", "--bind-to", "none", "--wdir", job.directory),
         *job.command,
     ]

@@ -6,7 +6,7 @@ export MASTER_ADDR=$2 MASTER_PORT=$3
 command=("${@:4}")
 set -- # Or the scripts sourced below would take these arguments for theirs.
 
-. /etc/cluster-setup/env.sh || exit
+[ ! -r /etc/cluster-setup/env.sh ] || . /etc/cluster-setup/env.sh
 
 if [ -n "$OMPI_COMM_WORLD_RANK" ]; then
     export RANK=$OMPI_COMM_WORLD_RANK LOCAL_RANK=$OMPI_COMM_WORLD_LOCAL_RANK WORLD_SIZE=$OMPI_COMM_WORLD_SIZE

@@ -4,13 +4,14 @@ from math import ceil
 
 from cluster_setup.launch.job import Job
 
-QUEUE_SECONDS = 30
+QUEUE_SECONDS = 15
 
 
-def srun(job: Job, partition: str) -> list[str]:
+def srun(job: Job, partition: str, nodes: list[str]) -> list[str]:
+    """`nodes` are Slurm's names for the job's hosts."""
     return [
         *("timeout", "--kill-after=5", str(job.seconds + QUEUE_SECONDS), "srun"),
-        *(f"--job-name={job.name}", f"--partition={partition}", f"--nodelist={','.join(job.hosts)}"),
+        *(f"--job-name={job.name}", f"--partition={partition}", f"--nodelist={','.join(nodes)}"),
         *(f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", f"--chdir={job.directory}", "--kill-on-bad-exit"),
         *(f"--immediate={QUEUE_SECONDS}", f"--time={ceil(job.seconds / 60)}"),
         *job.command,

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from cluster_setup.report.names import fold
+from cluster_setup.names import fold
 from cluster_setup.results import Report, has_error
 
 

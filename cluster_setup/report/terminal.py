@@ -8,15 +8,18 @@ from rich.console import Console
 from rich.text import Text
 
 from cluster_setup.engine.batch import printable
-from cluster_setup.report.names import fold
-from cluster_setup.results import Change, Finding, JobResult, Report
+from cluster_setup.names import fold
+from cluster_setup.report.grid import SIGNS, grid
+from cluster_setup.results import Cell, Change, Finding, JobResult, Report
 
+_CONSEQUENCES_SHOWN = 4
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "failed": "red", "skipped": "yellow"}
 
 
 def show(console: Console, report: Report, success: str, list_changes: bool = False) -> None:
     """`success` is the last line, if there is no error."""
     sections = [
+        list(_grid(report.checks)) if report.checks else [],
         list(_changes(report.changes)) if list_changes else [],
         [Text(f"Smoke job, as {report.smoke.user}:", "bold"), *map(job_line, report.smoke.jobs)]
         if report.smoke
@@ -40,12 +43,20 @@ def count(number: int, noun: str) -> str:
 
 def describe(finding: Finding) -> Text:
     text = Text.assemble(
-        (f"{finding.severity.title()} on {fold(finding.nodes)}: ", f"bold {_COLOURS[finding.severity]}"),
+        (
+            f"{finding.severity.title()}{f' on {fold(finding.nodes)}' if finding.nodes else ''}: ",
+            f"bold {_COLOURS[finding.severity]}",
+        ),
         (printable(finding.cause), "bold"),
     )
     if finding.evidence:
         text.append("\n" + indent(printable(finding.evidence), "  | "), "dim")
-    return text.append(f"\n  Fix: {printable(finding.fix)}")
+    text.append("\n  Fix: " + printable(finding.fix).replace("\n", "\n       "))
+    for each in finding.consequences[:_CONSEQUENCES_SHOWN]:
+        text.append(f"\n  Follows from it, on {fold(each.nodes)}: {printable(each.cause)}", "dim")
+    if more := finding.consequences[_CONSEQUENCES_SHOWN:]:
+        text.append(f"\n  And {len(more)} more; see --json or --html.", "dim")
+    return text
 
 
 def job_line(job: JobResult) -> Text:
@@ -68,3 +79,20 @@ def _changes(changes: Sequence[Change]) -> Iterator[Text]:
         yield Text.assemble((f"{stage:<9}", "cyan"), (f"{fold(names)}: ", "bold"), printable(what))
         for line in diff.splitlines()[2:]:
             yield Text(f"           {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))
+
+
+def _grid(cells: Sequence[Cell]) -> Iterator[Text]:
+    """A row for each check, since their names are long and a terminal is narrow."""
+    table = grid(cells)
+    width = max(map(len, table.checks))
+    yield Text("  ".join([" " * width, *table.rows]), "bold")
+    for index, check in enumerate(table.checks):
+        signs = (
+            Text(SIGNS[row[index].status].ljust(len(name)), _COLOURS[row[index].status])
+            for name, row in table.rows.items()
+        )
+        line = Text("  ").join([Text(check.ljust(width)), *signs])
+        line.rstrip()
+        yield line
+    for reason, what in table.skips.items():
+        yield Text(f"{SIGNS['skipped']} Skipped {what}: {printable(reason)}.", "dim")

@@ -24,6 +24,8 @@ class Block(Resource):
     """None at all: the block should not exist."""
     top: bool = False
     """Whether it must come first, in a file where the first match wins."""
+    header: str = ""
+    """The start of a line that must stay first even then."""
     user: str = "root"
     """A user's file is read and written as that user: it may be a link to anywhere, or on NFS with root squashed."""
     mode: int = 0o644
@@ -37,7 +39,7 @@ class Block(Resource):
         path = quote(self.path)
         return Script(
             f"""[ -e {path} ] || exit 0
-            [ -r {path} ] || {{ echo Cannot read {path} >&2; exit 1; }}
+            [ -r {path} ] || {{ echo unreadable=yes; exit; }}
             echo marks=$(grep -anE '^({BEGIN}|{END})' {path} | cut -d ' ' -f 1,2)
             echo digest=$({PRINT_BLOCK} {path} | sha256sum)""",
             user=self.user,
@@ -45,6 +47,8 @@ class Block(Resource):
 
     def compare(self, seen: str) -> Difference | None:
         found = fields(seen)
+        if "unreadable" in found:  # An earlier change may mend that.
+            return Difference(f"look at {self.path} once {self.user} can read it")
         marks = found.get("marks", "")
         if not re.fullmatch(r"(\d+:# BEGIN \d+:# END ?)*", marks):
             raise NodeError(
@@ -57,14 +61,17 @@ class Block(Resource):
             return Difference(f"remove our lines from {self.path}") if marks else None
         if not marks:
             return Difference(f"add our lines to {self.path}")
-        if not found["digest"].startswith(digest(self.text)) or (self.top and not marks.startswith("1:")):
+        if not found["digest"].startswith(digest(self.text)) or (
+            self.top and not marks.startswith(("1:", "2:") if self.header else "1:")
+        ):
             return Difference(f"update our lines in {self.path}", update=True)
         return None
 
     def edit(self, old: str) -> str:
         before, *after = _BLOCK.split(old)
         if self.top:
-            return self.text + before + "".join(after)
+            kept = before.find("\n") + 1 if self.header and before.startswith(self.header) else 0
+            return before[:kept] + self.text + before[kept:] + "".join(after)
         if self.text and before and not before.endswith("\n"):
             before += "\n"
         return before + self.text + "".join(after)
@@ -85,7 +92,7 @@ class Block(Resource):
         return write_script(self.path, new, attributes)
 
     def diff(self, node: Remote) -> str:
-        old = read(node, self.path, self.user)
+        old = node.run(f"cat {quote(self.path)}", user=self.user).stdout
         return text_diff(self.path, old, self.edit(old), context=0)  # The other lines may hold secrets.
 
     def writes(self) -> str:

@@ -43,8 +43,17 @@ class Place:
         return f"{self.prefix}/envs/{self.name}"
 
     @property
+    def record(self) -> str:
+        return f"{self.prefix}/.cluster-setup/{self.name}"
+
+    @property
+    def invalidate(self) -> str:
+        """A command after which `provision` copies or builds the environment anew."""
+        return f"echo damaged >{quote(self.record)}"
+
+    @property
     def preamble(self) -> str:
-        return f"""env={quote(self.path)} record={quote(f"{self.prefix}/.cluster-setup/{self.name}")}
+        return f"""env={quote(self.path)} record={quote(self.record)}
             fingerprint() {{
                 (cd "$env" && printf '%s\\n' conda-meta/*.json bin/python* lib/python*/site-packages/*-info \
                     lib/python*/site-packages/*/__init__.py) | sha256sum | cut -c 1-32

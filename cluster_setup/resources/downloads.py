@@ -10,7 +10,8 @@ from cluster_setup.engine import NodeError, Remote
 from cluster_setup.resources.file import digest
 
 CACHE = "/var/cache/cluster-setup"
-RSYNC = "rsync -aH --numeric-ids --timeout=120 -e 'ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers=^aes128-gcm@openssh.com'"
+_SSH = "ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers=^aes128-gcm@openssh.com"
+RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
 NETWORK_FIX = "Give the node a route to it, or set `proxy`, `ca_bundle` or a mirror in the inventory."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
 

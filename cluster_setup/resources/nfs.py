@@ -14,6 +14,7 @@ class Exported(Resource):
     path: str
     clients: tuple[str, ...]
     options: tuple[str, ...]
+    volatile = True
 
     def probe(self) -> Script:
         table = "/var/lib/nfs/etab"
@@ -36,6 +37,7 @@ class Mount(Resource):
     sources: tuple[str, ...]
     """Ways to write the one source: `server:/directory`, or a local directory for a bind mount."""
     read_only: bool = False
+    volatile = True
 
     @property
     def _is_bind(self) -> bool:
@@ -47,7 +49,7 @@ class Mount(Resource):
         # Looking inside wakes the automounter. It hangs if the server is gone, hence the child that can be killed.
         look = '[ ! -e "$0" ] || { stat -f "$0/." >/dev/null && find "$0/" -mindepth 1 -maxdepth 1 -print -quit; }'
         return Script(
-            f"""entry=$(timeout -s KILL 20 sh -c {quote(look)} {path}) || echo silent=yes
+            f"""entry=$(timeout -s KILL 10 sh -c {quote(look)} {path}) || echo silent=yes
             echo "entry=$entry"
             awk -v path={path} '$2 == path && $3 != "autofs" {{ print "source=" $1; print "options=" $4 }}' /proc/mounts
             {same}""",

@@ -23,6 +23,12 @@ class PackageManager(Protocol):
 
     def install(self, names: Sequence[str], lock_timeout: int) -> str: ...
 
+    def damaged(self, pattern: str) -> str:
+        """Prints the package and path of each missing or altered program or library, among the packages that match."""
+
+    def reinstall(self, names: Sequence[str]) -> str:
+        """A command for an administrator to type."""
+
     def reach(self, url: str) -> str:
         """Succeeds if the URL can be downloaded, using only what a bare node has."""
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 from cluster_setup.engine import NodeError, Remote, Script
 
@@ -29,6 +30,9 @@ class Requirement:
 class Resource(ABC):
     membership: bool = False
     """Whether it follows the list of nodes, and so is kept current even outside `--limit`."""
+
+    volatile: ClassVar[bool] = False
+    """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
 
     @abstractmethod
     def probe(self) -> Script:

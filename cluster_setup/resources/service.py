@@ -25,6 +25,7 @@ class Service(Resource):
     reads: tuple[str, ...] = ()
     ready: str = "true"
     """A command that succeeds once the service does its work."""
+    volatile = True
 
     def probe(self) -> Script:
         show = f"systemctl show --property=ActiveState,UnitFileState {self.unit}"

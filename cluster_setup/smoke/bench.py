@@ -13,7 +13,6 @@ from cluster_setup.survey import Survey
 
 # Not under /tmp, which may be mounted noexec.
 _HOME = "/var/lib/cluster-setup"
-_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -21,18 +20,23 @@ class Program:
     name: str
     env: str | None
     command: tuple[str, ...]
+    start_seconds: int = 0
+    """What loading its framework may take."""
+
+    def title(self, launcher: str) -> str:
+        return f"{self.name}{f' in {self.env}' if self.env else ''} through {launcher}"
 
 
 MPI = Program("mpi", None, ("./train_mpi",))
 
 
 def pytorch(env: str) -> Program:
-    return Program("pytorch", env, ("python", "train_torch.py"))
+    return Program("pytorch", env, ("python", "train_torch.py"), start_seconds=135)
 
 
 class Bench:
-    def __init__(self, survey: Survey, fleet: Fleet) -> None:
-        self.survey, self.fleet = survey, fleet
+    def __init__(self, survey: Survey, fleet: Fleet, managed: bool) -> None:
+        self.survey, self.fleet, self.managed = survey, fleet, managed
         self.directory = f"{_HOME}/smoke.{secrets.token_hex(4)}"
         self.user = survey.cluster.job_user
 
@@ -42,29 +46,28 @@ class Bench:
         write = "\n".join(
             f"printf %s {quote(text)} >{name}" for name, text in (texts | {"rank.sh": rank_wrapper()}).items()
         )
-        mpicc = self.survey.facts[node.name].distro.mpicc
-        for outcome in node.batch(
-            [
-                Script(
-                    # What a killed run left goes too.
-                    f"mkdir -p {_HOME}; find {_HOME} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +\n"
-                    f"install -d -m 700 -o {quote(self.user)} {self.directory}"
-                ),
-                Script(
-                    f"set -e; cd {self.directory}\n{write}\nTMPDIR=. {mpicc} -O2 -o train_mpi train_mpi.c",
-                    timeout=120,
-                    user=self.user,
-                ),
-            ]
-        ):
+        mpicc = self.survey.facts[node.name].distro.mpicc if self.managed else "mpicc"
+        build = ["env", f"--chdir={self.directory}", "TMPDIR=.", mpicc, "-O2", "-o", "train_mpi", "train_mpi.c"]
+        scripts = [
+            # What a killed run left goes too.
+            Script(f"mkdir -p {_HOME}; find {_HOME} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
+            Script(f"install -d -m 700 -o {quote(self.user)} {self.directory}"),
+            Script(f"set -e; cd {self.directory}\n{write}", user=self.user),
+            Script(as_login(self.user, build), timeout=120),
+        ]
+        for outcome in node.batch(scripts):
             if not outcome.ok:
-                fix = "Run `cluster-setup provision`, which installs Open MPI and a compiler and creates the users."
+                fix = (
+                    "It needs the job user, a C compiler and Open MPI's mpicc. `cluster-setup provision` sets them up."
+                )
                 raise NodeError("the smoke job cannot be prepared", outcome.complaint, fix, id="smoke-failed")
 
     def clear(self, node: Remote) -> None:
-        node.run(f"rm -rf {self.directory}")
+        node.run(f"rm -rf {self.directory}; rmdir {_HOME}")
 
-    def run(self, program: Program, nodes: Sequence[str], launcher: Callable[[Job], list[str]]) -> Result | Failure:
+    def run(
+        self, program: Program, nodes: Sequence[str], launcher: Callable[[Job], list[str]], seconds: int
+    ) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
         env = f"{cluster.settings.conda_prefix}/envs/{program.env}" if program.env else "-"
         port = 20000 + secrets.randbelow(9000)  # Below the ports that the kernel hands out, and torchrun's 29500.
@@ -72,9 +75,9 @@ class Bench:
         job = Job(
             name="cluster-setup-smoke",
             hosts=tuple(cluster.by_name[node].label for node in nodes),
-            command=("/bin/sh", "record.sh", name, str(_SECONDS), *rank),
+            command=("/bin/sh", "record.sh", name, str(seconds), *rank),
             directory=self.directory,
-            seconds=_SECONDS + 20,
+            seconds=seconds + 10,
         )
         outcome = self.fleet[cluster.head.name].run(as_login(self.user, launcher(job)), timeout=job.seconds + 60)
         reads = [Script(f"tail -c 20000 {self.directory}/{name}.{kind}", user=self.user) for kind in ("end", "log")]

@@ -1,17 +1,22 @@
 """Which nodes Slurm has free. The smoke job keeps off those that are in use or set aside."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from cluster_setup.engine import NodeError, Remote
+from cluster_setup.survey import Survey
+from cluster_setup.survey.survey import short
 
-_SINFO = "sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'"
+NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
+SINFO = "sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'"
 
 
 @dataclass(frozen=True)
 class SlurmNode:
+    name: str
     partitions: tuple[str, ...]
     state: str
     reason: str = ""
@@ -41,19 +46,26 @@ def parse(sinfo: str) -> dict[str, SlurmNode]:
     for line in sinfo.splitlines():
         name, partition, state, set_by, reason = line.split("|", 4)
         earlier = nodes[name].partitions if name in nodes else ()
-        nodes[name] = SlurmNode((*earlier, partition), state, reason, set_by)
+        nodes[name] = SlurmNode(name, (*earlier, partition), state, reason, set_by)
     return nodes
 
 
-def ask(head: Remote, labels: Collection[str], patience: int = 30) -> dict[str, SlurmNode]:
+def by_node(sinfo: str, survey: Survey, nodes: Collection[str]) -> dict[str, SlurmNode]:
+    """A Slurm that others set up may know a node by its host name."""
+    listed = parse(sinfo)
+    names = {node: (survey.cluster.by_name[node].label, short(survey.facts[node].hostname)) for node in nodes}
+    return {node: listed[name] for node in nodes for name in reversed(names[node]) if name in listed}
+
+
+def ask(head: Remote, survey: Survey, nodes: Collection[str], patience: int = 30) -> dict[str, SlurmNode]:
     """Wait a while for nodes that have only just started to register."""
 
     def once() -> dict[str, SlurmNode]:
-        outcome = head.run(_SINFO)
+        outcome = head.run(SINFO)
         if not outcome.ok:
-            fix = "Run `cluster-setup provision`. If that does not help, read: journalctl -u slurmctld"
+            fix = "Run `cluster-setup verify`, which looks for the cause."
             raise NodeError("Slurm's controller does not answer", outcome.complaint, fix, id="slurm-controller-down")
-        return {label: node for label, node in parse(outcome.stdout).items() if label in labels}
+        return by_node(outcome.stdout, survey, nodes)
 
     return Retrying(
         retry=retry_if_result(lambda nodes: any(node.is_unwell for node in nodes.values())),

@@ -1,58 +1,95 @@
 """Every program through every launcher."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from cluster_setup.engine import Fleet, NodeError
 from cluster_setup.launch import Job, mpirun, srun
-from cluster_setup.results import Finding, JobResult, SmokeResult, has_error
+from cluster_setup.results import Finding, JobResult, SmokeResult
 from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.bench import MPI, Bench, Program, pytorch
-from cluster_setup.smoke.share import check_shares
 from cluster_setup.smoke.verdict import Failure
 from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import HOSTFILE
 
-_FIX = "Remove the cause that is shown, then run `cluster-setup smoke`. `cluster-setup verify` lists what has drifted."
+Launcher = Callable[[Job], list[str]]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A job that failed."""
+
+    program: Program
+    launcher: str
+    start: Launcher
+    nodes: tuple[str, ...]
+    failure: Failure
+
+    @property
+    def title(self) -> str:
+        return self.program.title(self.launcher)
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(
+            id="smoke-failed",
+            nodes=self.failure.nodes,
+            cause=f"the smoke job ({self.title}) failed: {self.failure.reason}",
+            evidence=self.failure.evidence,
+            fix="Run `cluster-setup verify`, which looks for the cause.",
+        )
 
 
 class Suite:
-    def __init__(self, survey: Survey, fleet: Fleet, announce: Callable[[str], None]) -> None:
-        self.survey, self.fleet, self.announce = survey, fleet, announce
-        self.cluster, self.bench = survey.cluster, Bench(survey, fleet)
-        self.findings: list[Finding] = []
+    def __init__(self, survey: Survey, fleet: Fleet, announce: Callable[[str], None], managed: bool = True) -> None:
+        """On a cluster that is not `managed` by us, it uses the job user's own MPI, and no hostfile."""
+        self.survey, self.fleet, self.announce, self.managed = survey, fleet, announce, managed
+        self.cluster, self.bench = survey.cluster, Bench(survey, fleet, managed)
+        self.failures: list[Attempt] = []
+        self.obstacles: list[Finding] = []
+        """What kept a job from being tried."""
         self._jobs: list[JobResult] = []
 
-    def run(self, nodes: Sequence[str], slurm: bool) -> SmokeResult:
-        """`nodes` starts with the head, whether or not that computes."""
-        self.findings += check_shares(self.cluster, self.fleet, nodes)
-        ready, errors = self.fleet.each(nodes, self.bench.set_up)
-        self.findings += [error.finding(node) for node, error in errors.items()]
+    @contextmanager
+    def prepared(self, nodes: Sequence[str]) -> Iterator[list[str]]:
+        """Put the programs on the nodes, the head among them. Yield those that can compute."""
         try:
-            if nodes[0] in ready:
-                self._train([node for node in ready if self.cluster.computes(self.cluster.by_name[node])], slurm)
-        except NodeError as error:
-            self.findings.append(error.finding(nodes[0]))
+            ready, errors = self.fleet.each(nodes, self.bench.set_up)
+            self.obstacles += [error.finding(node) for node, error in errors.items()]
+            usable = ready if self.cluster.head.name in ready else ()
+            yield [node for node in usable if self.cluster.computes(self.cluster.by_name[node])]
         finally:
             self.fleet.each(nodes, self.bench.clear)
-        return SmokeResult(not has_error(self.findings), self.bench.user, tuple(self._jobs))
+
+    def run(self, nodes: list[str], slurm: bool) -> SmokeResult:
+        try:
+            self._train(nodes, slurm)
+        except NodeError as error:
+            self.obstacles.append(error.finding(self.cluster.head.name))
+        return SmokeResult(not self.failures and not self.obstacles, self.bench.user, tuple(self._jobs))
+
+    def repeat(self, attempt: Attempt, nodes: Sequence[str], seconds: int) -> Failure | None:
+        verdict = self.bench.run(attempt.program, nodes, attempt.start, seconds + attempt.program.start_seconds)
+        return verdict if isinstance(verdict, Failure) else None
 
     def _train(self, nodes: list[str], slurm: bool) -> None:
-        names = {self.cluster.by_name[node].label: node for node in nodes}
-        states = self._slurm_states(names) if slurm else {}
-        taken = {label: state for label, state in states.items() if state.is_busy or state.is_set_aside}
-        free = {label: states[label] for label in names if label in states and states[label].is_free}
-        direct = [node for label, node in names.items() if label not in taken]
-        by_ssh = partial(mpirun, program=self.survey.head.distro.mpirun, user=self.bench.user)
-        for program in self._programs(nodes):
-            if direct:
-                self._job(program, "mpirun", direct, by_ssh)
-            for partition, labels in slurm_nodes.allocations(free):
-                self._job(program, "srun", [names[label] for label in labels], partial(srun, partition=partition))
-            if taken:
-                reason = ", ".join(f"{names[label]} is {state.state}" for label, state in taken.items())
-                skipped = tuple(names[label] for label in taken)
-                for launcher in ("mpirun", "srun"):
-                    self._jobs.append(_entry(program, launcher)(nodes=skipped, status="skipped", reason=reason))
+        states = self._slurm_states(nodes) if slurm and nodes else {}
+        taken = {node: state for node, state in states.items() if state.is_busy or state.is_set_aside}
+        free = {node: state for node, state in states.items() if state.is_free}
+        program, hostfile = (self.survey.head.distro.mpirun, HOSTFILE) if self.managed else ("mpirun", None)
+        by_ssh = partial(mpirun, program=program, hostfile=hostfile, user=self.bench.user)
+        for each in self._programs(nodes):
+            if direct := [node for node in nodes if node not in taken]:
+                self._job(each, "mpirun", direct, by_ssh)
+            for partition, members in slurm_nodes.allocations(free):
+                names = [free[node].name for node in members]
+                self._job(each, "srun", members, partial(srun, partition=partition, nodes=names))
+            reason = ", ".join(f"{node} is {state.state}" for node, state in taken.items())
+            for launcher in ("mpirun", "srun") if taken else ():
+                self._record(each, launcher, tuple(taken), status="skipped", reason=reason)
 
     def _programs(self, nodes: Sequence[str]) -> Iterator[Program]:
         yield MPI
@@ -60,40 +97,42 @@ class Suite:
             if any(self.survey.facts[node].envs[env].has_torch for node in nodes):
                 yield pytorch(env)
 
-    def _slurm_states(self, names: dict[str, str]) -> dict[str, slurm_nodes.SlurmNode]:
+    def _slurm_states(self, nodes: list[str]) -> dict[str, slurm_nodes.SlurmNode]:
         head = self.cluster.head.name
         try:
-            states = slurm_nodes.ask(self.fleet[head], names)
+            states = slurm_nodes.ask(self.fleet[head], self.survey, nodes)
         except NodeError as error:
-            self.findings.append(error.finding(head))
+            self.obstacles.append(error.finding(head))
             return {}
-        self.findings += [
+        self.obstacles += [
             Finding(
                 id="slurm-node-unavailable",
-                nodes=(names[label],),
+                nodes=(node,),
                 cause=f"Slurm will run no job there: the node is {state.state}",
                 evidence=state.reason,
-                fix=f"Read `journalctl -u slurmd` there. Then: scontrol update NodeName={label} State=RESUME",
+                fix="Run `cluster-setup verify`, which looks for the cause.",
             )
-            for label, state in states.items()
+            for node, state in states.items()
             if state.is_unwell
         ]
         return states
 
-    def _job(self, program: Program, launcher: str, nodes: list[str], start: Callable[[Job], list[str]]) -> None:
-        title = f"{program.name}{f' in {program.env}' if program.env else ''} through {launcher}"
-        self.announce(title)
-        verdict, entry = self.bench.run(program, nodes, start), partial(_entry(program, launcher), nodes=tuple(nodes))
-        if isinstance(verdict, Failure):
-            self._jobs.append(entry(status="failed", reason=verdict.reason))
-            cause = f"the smoke job ({title}) failed: {verdict.reason}"
-            self.findings.append(
-                Finding(id="smoke-failed", nodes=verdict.nodes, cause=cause, evidence=verdict.evidence, fix=_FIX)
-            )
-        else:
+    def _job(self, program: Program, launcher: str, nodes: Sequence[str], start: Launcher) -> None:
+        if any(attempt.failure.hung for attempt in self.failures):
+            self._record(program, launcher, nodes, status="skipped", reason="an earlier job hung")
+            return
+        self.announce(program.title(launcher))
+        verdict = self.bench.run(program, nodes, start, 45 + program.start_seconds + len(nodes) // 2)
+        if not isinstance(verdict, Failure):
             figures = verdict.model_dump(include={"world_size", "losses", "latency_us", "bandwidth_mb_s"})
-            self._jobs.append(entry(status="passed", **figures))
+            self._record(program, launcher, nodes, status="passed", **figures)
+        elif launcher == "srun" and slurm_nodes.NO_ROOM.search(verdict.evidence):
+            self._record(program, launcher, nodes, status="skipped", reason="another job took the nodes first")
+        else:
+            self._record(program, launcher, nodes, status="failed", reason=verdict.reason)
+            self.failures.append(Attempt(program, launcher, start, tuple(nodes), verdict))
 
-
-def _entry(program: Program, launcher: str) -> Callable[..., JobResult]:
-    return partial(JobResult, program=program.name, env=program.env, launcher=launcher)
+    def _record(self, program: Program, launcher: str, nodes: Sequence[str], **outcome: Any) -> None:
+        self._jobs.append(
+            JobResult(program=program.name, env=program.env, launcher=launcher, nodes=tuple(nodes), **outcome)
+        )

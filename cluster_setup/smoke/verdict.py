@@ -53,6 +53,7 @@ class Failure(NamedTuple):
     nodes: tuple[str, ...]
     reason: str
     evidence: str
+    hung: bool = False
 
 
 def judge(traces: Mapping[str, Trace], launcher: Outcome, head: str) -> Result | Failure:
@@ -65,13 +66,13 @@ def judge(traces: Mapping[str, Trace], launcher: Outcome, head: str) -> Result |
         )
     if absent := tuple(node for node, trace in traces.items() if not trace.started):
         if absent == nodes:
-            return Failure((head,), "the launcher started no rank", launcher.complaint)
-        return Failure(absent, "no rank was started there", launcher.complaint)
+            return Failure((head,), "the launcher started no rank", launcher.complaint, launcher.timed_out)
+        return Failure(absent, "no rank was started there", launcher.complaint, launcher.timed_out)
     results = {node: result for node, trace in traces.items() if (result := trace.result)}
     if silent := tuple(node for node in nodes if node not in results):
         hung = launcher.timed_out or any(trace.status == 124 for trace in traces.values())
         said = "\n".join(filter(None, [excerpt(traces[silent[0]].log, 10), excerpt(launcher.complaint, 10)]))
-        return Failure(silent, "the ranks hung" if hung else "the ranks ended without a result", said)
+        return Failure(silent, "the ranks hung" if hung else "the ranks ended without a result", said, hung)
     if flaw := _flaw(results):
         return flaw
     return results[nodes[0]] if launcher.ok else Failure((head,), "the launcher failed", launcher.complaint)

@@ -29,7 +29,7 @@ def _restrain_cloud_init(template: str, lines: tuple[str, ...]) -> Iterator[Reso
     settings = text_of("manage_etc_hosts: false", "preserve_hostname: true")
     yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
     # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
-    yield Block(template, lines, membership=True)
+    yield Block(template, lines, top=True, header="## template:", membership=True)
     own_name = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
     yield Ensure(
         f"take the host name off loopback in {template}",

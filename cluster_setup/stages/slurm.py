@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from cluster_setup.resources.file import HEADER, Directory, File, text_of
 from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service, stopped
+from cluster_setup.resources.slurm import InService
 from cluster_setup.results import Finding
 from cluster_setup.stages import slurm_conf
 from cluster_setup.stages.limits import open_files
 from cluster_setup.stages.mpi import network_variables
+from cluster_setup.stages.slurm_versions import incompatible
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import SLURM_CONF
@@ -78,6 +80,7 @@ def _nodes(view: View) -> Iterator[Resource]:
         limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
         ready = "scontrol show slurmd | grep 'Slurmd PID'"
         yield from service("slurmd", [SLURM_CONF, _CGROUP_CONF], ready, (*limits, *_AFTER), membership=True)
+        yield InService(view.node.label)
     elif view.facts.slurm_conf == "ours" and "slurmd" in view.facts.slurm_daemons:
         yield stopped("slurmd")
 
@@ -86,7 +89,7 @@ def _foreign(survey: Survey) -> Iterator[Finding]:
     nodes = tuple(
         node.name for node, facts in survey.present if facts.slurm_conf == "foreign" and node.name in survey.targets
     )
-    if nodes and survey.cluster.settings.slurm and "slurm" not in survey.take_over:
+    if nodes and "slurm" not in survey.take_over:
         yield Finding(
             id="slurm-foreign",
             nodes=nodes,
@@ -96,4 +99,14 @@ def _foreign(survey: Survey) -> Iterator[Finding]:
         )
 
 
-STAGE = Stage("slurm", (_configure, _controller, _nodes), _packages, _foreign, resurvey=True)
+def _obstacles(survey: Survey) -> Iterator[Finding]:
+    if survey.cluster.settings.slurm:
+        yield from _foreign(survey)
+        versions = {
+            node.name: facts.slurm_version or facts.distro.slurm_versions.get(facts.release, "")
+            for node, facts in survey.present
+        }
+        yield from incompatible(versions, survey.cluster.head.name)
+
+
+STAGE = Stage("slurm", (_configure, _controller, _nodes), _packages, _obstacles, resurvey=True)

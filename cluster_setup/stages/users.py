@@ -1,6 +1,7 @@
 """Job users and service accounts, with the same numbers on every node."""
 
 from collections.abc import Iterator
+from statistics import mode
 
 from cluster_setup.resources.account import Account, Group, group_member, home
 from cluster_setup.resources.resource import Resource
@@ -16,7 +17,9 @@ SHARE_GROUP = "cluster-share"
 
 
 def _existing(survey: Survey, name: str) -> Passwd | None:
-    return next((facts.accounts[name] for _, facts in survey.present if name in facts.accounts), None)
+    """The account as most nodes have it."""
+    found = [facts.accounts[name] for _, facts in survey.present if name in facts.accounts]
+    return mode(found) if found else None
 
 
 def _job_users(view: View) -> Iterator[Resource]:

@@ -32,6 +32,7 @@ class UserKey(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     distro: distros.Distro
+    release: str
     platform: str
     """Nodes that agree on this can share a conda environment."""
     architecture: str
@@ -44,6 +45,7 @@ class Facts:
 
     hostname: str
     address: str
+    addresses: tuple[str, ...]
     interface: str | None
     subnet: str | None
     firewall: Literal["firewalld", "ufw"] | None
@@ -55,7 +57,8 @@ class Facts:
     time_servers: tuple[str, ...]
     """Those that other daemons are, or were, configured with."""
 
-    logs_in_as_root: bool
+    login: str
+    """Whom we log in as."""
     ssh_port: int
     sshd_drop_ins: bool
     sshd_complaint: str | None
@@ -81,15 +84,18 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
     said = fields(answers["system"].stdout)
-    distro = _distro(answers["os-release"].stdout, systemd=bool(said["systemd"]))
+    release = {name: value.strip("\"'") for name, value in fields(answers["os-release"].stdout).items()}
+    distro = _distro(release, systemd=bool(said["systemd"]))
     reached_at, port = said["connection"].split()[2:] or ("", "22")
-    address = _address(node, reached_at, [word for word in said["addresses"].split() if is_address(word)])
+    addresses = [word for word in said["addresses"].split() if is_address(word)]
+    address = _address(node, reached_at, addresses)
     networks = (word.rpartition("=") for word in said["networks"].split())
     interface, network = next(((name, cidr) for name, _, cidr in networks if cidr.split("/")[0] == address), ("", ""))
     memlock, open_files = ("unlimited", said["unlimited"]) if said["unlimited"] else said["hard-limits"].split()
     hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
     return Facts(
         distro=distro,
+        release=release.get("VERSION_ID", ""),
         platform=f"{said['architecture']} {said['libc']}",
         architecture=said["architecture"],
         container=bool(said["container"]),
@@ -99,6 +105,7 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         max_open_files=int(open_files),
         hostname=said["hostname"],
         address=address,
+        addresses=tuple(addresses),
         interface=interface or None,
         subnet=str(IPv4Interface(network).network) if network else None,
         firewall="firewalld" if said["firewalld"] else "ufw" if said["ufw"] else None,
@@ -106,7 +113,7 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         own_mounts=frozenset(path.rstrip("/") for path in said["fstab"].split()),
         keeps_time=bool(said["other-time-daemon"]),
         time_servers=tuple(dict.fromkeys(re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", said["time-servers"]))),
-        logs_in_as_root=not said["sudo-user"],
+        login=said["sudo-user"] or "root",
         ssh_port=int(port),
         sshd_drop_ins=bool(said["sshd-drop-ins"]),
         sshd_complaint=None if answers["sshd"].ok else answers["sshd"].complaint,
@@ -140,8 +147,7 @@ def _named(kind: str, answers: Mapping[str, Outcome]) -> dict[str, str]:
     }
 
 
-def _distro(os_release: str, systemd: bool) -> distros.Distro:
-    release = {name: value.strip("\"'") for name, value in fields(os_release).items()}
+def _distro(release: Mapping[str, str], systemd: bool) -> distros.Distro:
     distro = distros.identify(release)
     supported = ", ".join(f"{distro.id.title()} {distro.oldest}" for distro in distros.DISTROS)
     if distro is None:

@@ -54,7 +54,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         "sshd": Script(
             'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | xargs cat; sshd -t'
         ),
-        **{f"key {user}": Script(public_key_script(user), timeout=10, user=user) for user in cluster.logins},
+        **{f"key {user}": Script(public_key_script(user), timeout=5, user=user) for user in cluster.logins},
         **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},
     }
     if node == cluster.head:
@@ -62,7 +62,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         asked |= {f"file {path}": Script(f"{PRINT_BLOCK} {path}") for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}
         asked |= {f"file {path}": Script(f"cat {path}") for path in (SLURM_CONF, HOSTFILE)}
         for user in cluster.logins:
-            asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=10, user=user)
+            asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=5, user=user)
     return asked
 
 

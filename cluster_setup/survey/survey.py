@@ -1,7 +1,7 @@
 """All nodes' facts at one moment, and what follows from them together."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +26,7 @@ class Survey:
     """The nodes that this run provisions. What they lack now, they will have."""
     take_over: frozenset[str] = frozenset()
     _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
+    _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def head(self) -> Facts:
@@ -40,7 +41,8 @@ class Survey:
     def recall(self, file: str, pattern: str, node: Node) -> list[str]:
         """The entries for a node in one of the head's files. `pattern` has `{}` for the node's name."""
         entry = pattern.replace("{}", re.escape(node.label))
-        return [match[0] for match in re.finditer(entry, self.head.files.get(file, ""), re.MULTILINE)]
+        files = self.head.files if self.cluster.head.name in self.facts else {}
+        return [match[0] for match in re.finditer(entry, files.get(file, ""), re.MULTILINE)]
 
     def roster(
         self, file: str, pattern: str, lines: Callable[[Node, Facts], list[str] | None]
@@ -57,8 +59,17 @@ class Survey:
                 if own is None and node.name in self.targets:
                     return None
                 found += self.recall(file, pattern, node) if own is None else own
+                self._entries.extend([] if own is None else [(file, pattern, node, own)])
             self._rosters[file] = tuple(found)
         return self._rosters[file]
+
+    def changed_entries(self) -> dict[str, list[tuple[str, list[str], list[str]]]]:
+        """For each node, the rosters made so far in which the head has other lines for it: file, old and new."""
+        changed = defaultdict(list)
+        for file, pattern, node, lines in self._entries:
+            if (recorded := self.recall(file, pattern, node)) != lines:
+                changed[node.name].append((file, recorded, lines))
+        return changed
 
     @cached_property
     def hosts_lines(self) -> tuple[str, ...]:

@@ -42,6 +42,10 @@ OBSTACLES = {
         "sed -i.old 's/^ID=.*/ID=gentoo/' /usr/lib/os-release",
         "mv /usr/lib/os-release.old /usr/lib/os-release",
     ),
+    "slurm-version-window": (
+        "sed -i.old 's/^VERSION_ID=.*/VERSION_ID=13/' /usr/lib/os-release",
+        "mv /usr/lib/os-release.old /usr/lib/os-release",
+    ),
     "disk-full": ("mount -t tmpfs -o size=8m tmpfs /opt", "umount /opt"),
     "block-damaged": ("echo '# BEGIN cluster-setup' >/root/.bashrc", ": >/root/.bashrc"),
     "no-package-source": (

@@ -16,7 +16,7 @@ def test_the_whole_journey():
         assert cluster.sh("n1", "sinfo --version").split()[1].startswith("24.11")
         assert "(Open MPI) 5." in cluster.sh("n1", "mpirun --version", "trainer")
         journey.assert_second_run_is_idle(cluster)
-        journey.assert_trained(cluster.verify().json, 3)
+        journey.assert_trained(cluster.verify(inventory=cluster.inventory).json, 3)
         journey.assert_plain_ssh(cluster)
         journey.assert_plain_launchers(cluster)
         journey.assert_torchrun_in_a_batch_job(cluster)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster_setup.inventory.ranges import expand
 from cluster_setup.lab import Lab
 from cluster_setup.lab.installer import conda_installer
 
@@ -48,6 +51,7 @@ class Rig:
         self.lab, self.nodes = lab, lab.nodes
         self.settings = {**lab.settings(), "users": {"trainer": {"uid": 2000}}, "conda_installer": None, **settings}
         self.inventory = self.variant("inventory")
+        self.without_envs = self.variant("without-envs", conda_envs={})
 
     def variant(self, name="variant", hosts=None, **settings):
         """Write an inventory that differs in these settings. `hosts` maps node names to their own."""
@@ -63,7 +67,7 @@ class Rig:
 
     def command(self, *arguments, **options):
         answer = self.controller(sys.executable, "-m", "cluster_setup", *arguments, **options)
-        assert "Traceback" not in answer.stderr or "failed" in answer.stderr
+        assert not re.search(r"(?m)^Traceback", answer.stderr)
         return answer
 
     def provision(self, *flags, inventory=None, **options):
@@ -76,7 +80,20 @@ class Rig:
         return first
 
     def verify(self, *flags, inventory=None, **options):
-        return self.command("verify", inventory or self.inventory, "--json", *flags, **options)
+        """Importing a framework takes most of the time, so environments are left out unless asked for."""
+        return self.command("verify", inventory or self.without_envs, "--json", *flags, **options)
+
+    def follow(self, fix):
+        """Run the commands of a fix as they are printed, and return how many there were."""
+        steps = re.findall(r"(?m)^(?:On (.*?), as root|Run): (.*)", fix)
+        for nodes, command in steps:
+            for node in (name for pattern in nodes.split(", ") if pattern for name in expand(pattern)):
+                self.sh(node, command)
+            if command.startswith("cluster-setup "):
+                self.command(*shlex.split(command)[1:], "--no-smoke")
+            elif not nodes:
+                self.controller("sh", "-c", command)
+        return len(steps)
 
     def sh(self, node, command, user="root", status=0):
         return _run(self.lab.shell(node, command, user), status).stdout.strip()
@@ -96,7 +113,7 @@ class Rig:
 def _run(argv, status, **options):
     """`status=None` accepts any."""
     done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=3000, **options)
-    print(f"$ {argv[-4:]}\n{done.stdout[-6000:]}{done.stderr[-6000:]}")
+    print(f"$ {argv[-4:]}\n{done.stderr[-6000:] or done.stdout[-6000:]}")
     assert status in (None, done.returncode)
     return Answer(done.returncode, done.stdout, done.stderr)
 

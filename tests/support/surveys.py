@@ -16,6 +16,7 @@ HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "
 def facts(name, number, cluster):
     return Facts(
         distro=DEBIAN,
+        release="12",
         platform="x86_64 glibc 2.36",
         architecture="x86_64",
         container=False,
@@ -25,6 +26,7 @@ def facts(name, number, cluster):
         max_open_files=1048576,
         hostname=name,
         address=f"192.0.2.{number}",
+        addresses=(f"192.0.2.{number}",),
         interface="eth0",
         subnet="192.0.2.0/24",
         firewall=None,
@@ -32,7 +34,7 @@ def facts(name, number, cluster):
         own_mounts=frozenset(),
         keeps_time=False,
         time_servers=(),
-        logs_in_as_root=True,
+        login="root",
         ssh_port=22,
         sshd_drop_ins=True,
         sshd_complaint=None,

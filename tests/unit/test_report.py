@@ -4,7 +4,7 @@ import pytest
 from rich.console import Console
 
 from cluster_setup.engine.batch import excerpt
-from cluster_setup.report.names import fold
+from cluster_setup.names import fold
 from cluster_setup.report.terminal import show
 from cluster_setup.results import Finding, Report, merged
 

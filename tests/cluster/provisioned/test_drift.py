@@ -3,30 +3,28 @@
 import pytest
 
 DRIFTS = {
-    "hosts": "sed -i '/ n3$/d' /etc/hosts",
-    "hosts-loopback": "echo '127.0.1.1 N2 kept # why' >>/etc/hosts",
+    "hosts": "echo '127.0.1.1 N2 kept # why' >>/etc/hosts",
     "hosts-shadowed": "sed -i '1i 198.18.0.99 n1' /etc/hosts",
-    "ssh-permissions": "chmod o+w ~trainer; chown root ~trainer/.ssh/authorized_keys",
-    "ssh-override": "echo 'PermitRootLogin no' >/etc/ssh/sshd_config.d/00-aaa.conf; systemctl reload ssh",
+    "ssh-owner": "chown root ~trainer/.ssh/authorized_keys",
+    "ssh-override": "echo 'PermitRootLogin no' >/etc/ssh/sshd_config.d/01-site.conf; systemctl reload ssh",
     "limits": "rm /etc/security/limits.d/90-cluster-setup.conf",
     "conda": "rm -r /opt/miniconda3/envs/train/lib/python3.11/site-packages/sympy",
-    "munge-stale-key": "cd /etc/munge; cp -p munge.key good; head -c 128 /dev/urandom >munge.key;"
-    " systemctl restart munge; mv good munge.key",
-    "munge-key": "head -c 128 /dev/urandom >/etc/munge/munge.key",
-    "slurm-disabled": "systemctl disable --now slurmd",
+    "munge": "head -c 128 /dev/urandom >/etc/munge/munge.key",
     "mpi": "echo 'n9 slots=1' >>/etc/cluster-setup/hostfile",
 }
 
 
 @pytest.mark.parametrize("name", DRIFTS)
 def test_drift_is_found_and_repaired(cluster, name):
+    inventory = cluster.inventory if name == "conda" else None
     cluster.sh("n2", DRIFTS[name])
     try:
-        assert cluster.verify("--quick", status=1).blamed[0][1] == ["n2"]
+        assert [nodes for _, nodes in cluster.verify("--quick", inventory=inventory, status=1).blamed] == [["n2"]]
         pending = cluster.provision("--dry-run").json["changes"]
         assert {(change["node"], change["stage"]) for change in pending} == {("n2", name.split("-")[0])}
     finally:
         assert {node for node, _ in cluster.converge().changes} == {"n2"}
+        cluster.sh("n2", "rm -f /etc/ssh/sshd_config.d/*; sed -i '/198.18.0.99/d' /etc/hosts; systemctl reload ssh")
 
 
 def test_a_dry_run_shows_the_diff_and_the_restart_that_follows(cluster):

@@ -84,7 +84,7 @@ def test_no_name_is_left_on_loopback(cluster):
 
 def test_the_cluster_survives_a_reboot(cluster):
     cluster.lab.reboot()
-    journey.assert_trained(cluster.verify().json, 3)
+    journey.assert_trained(cluster.verify().json, 3, programs=["mpi"])
 
 
 def test_every_deploy_runs_under_stock_pyinfra(cluster):

@@ -1,12 +1,5 @@
 """The smoke job cannot pass by accident."""
 
-import pytest
-
-
-@pytest.fixture
-def without_torch(cluster):
-    return cluster.variant("without-torch", conda_envs={})
-
 
 def test_it_fails_when_each_rank_is_alone(cluster):
     inventory = cluster.variant(conda_envs={}, slurm_extra=["MpiDefault=none"])
@@ -34,20 +27,26 @@ def test_it_shows_the_first_failing_ranks_own_error(cluster):
     assert not answer.json["smoke"]["ok"]
     assert {tuple(error["nodes"]) for error in answer.errors} == {("n3",)}
     assert all(error["evidence"].endswith("OSError: bad disk") for error in answer.errors)
-    assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib/cluster-setup") == ["", "", ""]
+    assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib | grep cluster-setup; true") == [
+        "",
+        "",
+        "",
+    ]
 
 
-def test_it_keeps_off_a_busy_node_and_says_so(cluster, without_torch):
+def test_it_keeps_off_a_busy_node_and_says_so(cluster):
     cluster.sh(
         "n1", "sbatch -w n3 -o /dev/null --wrap 'sleep 600'; until squeue -h -t R | grep .; do sleep 1; done", "trainer"
     )
     try:
-        jobs = cluster.command("smoke", without_torch, "--json").json["smoke"]["jobs"]
+        jobs = cluster.command("smoke", cluster.without_envs, "--json").json["smoke"]["jobs"]
     finally:
         cluster.sh("n1", "scancel -u trainer; while squeue -h | grep .; do sleep 1; done")
     assert [(job["status"], job["nodes"]) for job in jobs] == [("passed", ["n1", "n2"])] * 2 + [("skipped", ["n3"])] * 2
 
 
-def test_it_notices_a_share_that_is_not_shared(cluster, without_torch):
+def test_it_notices_a_share_that_is_not_shared(cluster):
     with cluster.broken("n2", "mount -t tmpfs tmpfs /srv/share", undo="umount /srv/share"):
-        assert cluster.command("smoke", without_torch, "--json", status=1).blamed == [("share-not-shared", ["n2"])]
+        assert cluster.command("smoke", cluster.without_envs, "--json", status=1).blamed == [
+            ("share-not-shared", ["n2"])
+        ]

@@ -1,0 +1,48 @@
+"""Each account exists on every node, with the same numbers."""
+
+from shlex import quote
+
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.pairs import odd_ones
+
+
+def _numbers(exam: Exam) -> Observations:
+    settings = exam.cluster.settings
+    for name in (*settings.users, *(["slurm"] if settings.slurm else [])):
+        ids = {node: account[:2] for node in exam.nodes if (account := exam.facts[node].accounts.get(name))}
+        uid, gid = ids[odd_ones(ids)[0]] if ids else (None, None)
+        if user := settings.users.get(name):
+            uid, gid = user.uid, user.gid or gid or user.uid
+        evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
+        for node in exam.nodes:
+            if node not in ids and uid:
+                create = f"groupadd -f -g {gid} {quote(name)} && useradd -m -u {uid} -g {gid} {quote(name)}"
+                yield Symptom("account-missing", (node,), f"there is no user {name}", evidence, commands=(create,))
+            elif node in ids and ids[node] != (uid, gid):
+                cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
+                advice = f"End {name}'s processes there first."
+                commands = _renumber(name, ids[node], (uid, gid))
+                yield Symptom(
+                    "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True
+                )
+
+
+def _renumber(name: str, old: tuple[int, ...], new: tuple[int | None, ...]) -> tuple[str, ...]:
+    user, local = quote(name), "/etc /home /opt /run /tmp /var -xdev"
+    commands = []
+    if old[0] != new[0]:
+        commands += [f"usermod -u {new[0]} {user}", f"find {local} -uid {old[0]} -exec chown -h {new[0]} {{}} +"]
+    if old[1] != new[1]:
+        commands += [
+            f"{{ getent group {new[1]} || groupmod -g {new[1]} {user}; }} && usermod -g {new[1]} {user}",
+            f"find {local} -uid {new[0]} -gid {old[1]} -exec chgrp -h {new[1]} {{}} +",
+        ]
+    if name == "slurm":
+        commands.append(
+            "for unit in slurmctld slurmd; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done"
+        )
+    return tuple(commands)
+
+
+CHECK = Check("accounts", _numbers, stages=("users",))

@@ -1,0 +1,55 @@
+"""The shape of a check, and of what it can say."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from cluster_setup.results import Command
+
+if TYPE_CHECKING:
+    from cluster_setup.checks.exam import Exam
+
+PROVISION = Command((), "cluster-setup provision")
+"""Stands for provisioning again, with the inventory that is being verified."""
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A finding, before it is known what it follows from."""
+
+    id: str
+    nodes: tuple[str, ...]
+    cause: str
+    evidence: str = ""
+    advice: str = ""
+    commands: tuple[str | Command, ...] = ()
+    """A plain string is for root on each of `nodes`."""
+    root: bool = False
+    """Whether `cause` is the fault itself, and so follows from no other."""
+    involves: Collection[str] = ()
+    """Other nodes, a fault on which would explain it."""
+    severity: Literal["error", "warning"] = "error"
+    check: str = ""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    nodes: Collection[str]
+    reason: str
+
+
+Observations = Iterable[Symptom | Skipped]
+
+
+@dataclass(frozen=True)
+class Check:
+    """A node of which it says nothing has passed."""
+
+    name: str
+    run: Callable[["Exam"], Observations]
+    needs: tuple[str, ...] = ()
+    """Checks whose failure can make this one fail."""
+    stages: tuple[str, ...] = ()
+    """Stages whose drift can make it fail."""
+    slurm: bool = False
+    """Whether it applies only with Slurm."""

@@ -1,0 +1,56 @@
+"""The nodes agree on the time. MUNGE's and Slurm's credentials expire within minutes."""
+
+import time
+from dataclasses import dataclass
+
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.engine import Remote
+
+TOLERANCE = 5.0
+
+
+@dataclass(frozen=True)
+class Offset:
+    """Seconds ahead of the controller: somewhere between the two, since the question took time."""
+
+    least: float
+    most: float
+
+    def agrees(self, other: "Offset") -> bool:
+        return self.least - TOLERANCE <= other.most and other.least - TOLERANCE <= self.most
+
+    @property
+    def middle(self) -> float:
+        return (self.least + self.most) / 2
+
+
+def reference(offsets: dict[str, Offset]) -> str:
+    """The node with which most agree. In a tie, the controller's clock decides."""
+    return max(offsets, key=lambda node: (sum(map(offsets[node].agrees, offsets.values())), -abs(offsets[node].middle)))
+
+
+def _measure(node: Remote) -> Offset:
+    before = time.time()
+    theirs = float(node.check("date +%s.%N"))
+    return Offset(theirs - time.time(), theirs - before)
+
+
+def _agreement(exam: Exam) -> Observations:
+    offsets, errors = exam.fleet.each(exam.nodes, _measure)
+    exam.lost |= errors
+    good = reference(offsets) if offsets else ""
+    for node, offset in offsets.items():
+        if not offset.agrees(offsets[good]):
+            ahead = offset.middle - offsets[good].middle
+            cause = f"its clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
+            unit = exam.facts[node].distro.chrony_unit
+            evidence = exam.on(node, f"echo {unit} is $(systemctl is-active {unit}); chronyc -n sources").stdout.strip()
+            step = f'date --set "{-ahead:+.0f} seconds"; systemctl try-restart {unit}'
+            if exam.facts[node].container:
+                yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", root=True)
+            else:
+                yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), root=True)
+
+
+CHECK = Check("clocks", _agreement, stages=("time",))

@@ -1,0 +1,119 @@
+"""A real collective completes. If it does not, and no rank says why, pairs of nodes are tried to find where."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gevent.pool import Pool
+
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.network import blame
+from cluster_setup.checks.pairs import Pair
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.results import Finding
+from cluster_setup.smoke.suite import Attempt, Suite
+
+_PAIR_SECONDS = 20
+_MCA_FILES = "/etc/openmpi/openmpi-mca-params.conf ~{}/.openmpi/mca-params.conf"
+# A fault found by one of these would only make the job fail or hang for a known reason.
+_BLOCKING = ("accounts", "names", "ports", "packets", "scratch", "logins", "interfaces", "mpi")
+_BLOCKING_SLURM = ("clocks", "daemons", "munge", "slurm")
+
+
+def _collective(exam: Exam) -> Observations:
+    if exam.quick:
+        yield Skipped(exam.nodes, "--quick runs no training job")
+        return
+    faulty = exam.faulty(*_BLOCKING)
+    if exam.head in faulty or exam.head not in exam.nodes:
+        yield Skipped(exam.nodes, "the head, which starts jobs, has a fault")
+        return
+    unschedulable = exam.faulty(*_BLOCKING_SLURM)
+    faulty |= (unschedulable | exam.faulty("envs")) - {exam.head}
+    yield Skipped(faulty, "it has a fault that would stop the job")
+    suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
+    with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as nodes:
+        exam.smoke = suite.run(nodes, slurm=exam.cluster.settings.slurm and exam.head not in unschedulable)
+        explained: set[tuple[str, ...]] = set()
+        for attempt in suite.failures:
+            if attempt.failure.nodes not in explained:
+                explained.add(attempt.failure.nodes)
+                yield from _narrow(exam, suite, attempt)
+    yield from map(_symptom, suite.obstacles)
+    for job in exam.smoke.jobs:
+        if job.status == "skipped" and not any(
+            set(job.nodes) <= set(other.nodes) for other in exam.smoke.jobs if other.status == "passed"
+        ):
+            yield Skipped(job.nodes, job.reason)
+
+
+def _symptom(finding: Finding) -> Symptom:
+    return Symptom(finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix)
+
+
+def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
+    whole = replace(
+        _symptom(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
+    )
+    failed, tried = (
+        _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and attempt.launcher == "mpirun" else ({}, [])
+    )
+    if not failed or len(failed) == len(tried):
+        yield _look_closer(exam, whole)
+        return
+    for symptom in blame(
+        exam, "collective-failed", f"the collective of the smoke job ({attempt.title}) fails {{}}", failed, tried
+    ):
+        passed = len(tried) - len(failed)
+        symptom = replace(
+            symptom, evidence=f"{symptom.evidence}\n{passed} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
+        )
+        yield symptom if symptom.root else _look_closer(exam, symptom)
+
+
+def _pairs(exam: Exam, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str], list[Pair]]:
+    """Run the job on pairs. In a ring each node has two partners, which tells a bad node from a bad link."""
+
+    def run(pair: Pair) -> str:
+        failure = suite.repeat(attempt, sorted(pair, key=attempt.nodes.index), _PAIR_SECONDS)
+        return failure.reason if failure else ""
+
+    reasons: dict[Pair, str] = {}
+    for pairs in exam.rounds(list(attempt.nodes)):
+        new: Sequence[Pair] = [
+            pair
+            for pair in pairs
+            if pair not in reasons and (pair.source < pair.target or Pair(*pair[::-1]) not in pairs)
+        ]
+        for pair, reason in zip(new, Pool(4).map(run, new), strict=True):
+            reasons[pair] = reasons[Pair(*pair[::-1])] = reason
+        if any(reasons.values()):
+            break
+    return {pair: reason for pair, reason in reasons.items() if reason}, list(reasons)
+
+
+def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
+    """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
+    for node in symptom.nodes[:8]:
+        lines = find_lines(exam, node, shell_files(exam.user), r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
+        lines += find_lines(exam, node, _MCA_FILES.format(exam.user), r"^(?!.*(=\s*\^|btl_base_warn_component_unused))")
+        if lines:
+            evidence, commands = (
+                "\n".join([symptom.evidence, *map(str, lines)]),
+                tuple(line.comment_out for line in lines),
+            )
+            advice = "The likeliest cause is this setting, which is not ours. Correct it, or try without it."
+            return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
+        if damaged := damaged_package(exam, node, symptom):
+            return damaged
+    return symptom
+
+
+CHECK = Check(
+    "collective",
+    _collective,
+    needs=("shares", "logins", "slurm", "limits", "interfaces", "mpi", "envs", "speed"),
+    stages=("mpi", "slurm"),
+)

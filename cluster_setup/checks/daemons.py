@@ -1,0 +1,34 @@
+"""The daemons that jobs rely on are running, and will after a reboot."""
+
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.units import explain_unit, state_script
+from cluster_setup.engine import Script
+
+
+def _units(exam: Exam, node: str) -> list[str]:
+    units = []
+    if len(exam.cluster.nodes) > 1 and any(share.server == node for share in exam.cluster.shares.values()):
+        units.append(exam.facts[node].distro.nfs_unit)
+    if exam.cluster.settings.slurm:
+        units += [
+            "munge",
+            *(["slurmctld"] if node == exam.head else []),
+            *(["slurmd"] if node in exam.computing else []),
+        ]
+    return units
+
+
+def _running(exam: Exam) -> Observations:
+    for node, outcomes in exam.ask_many(
+        lambda node: [Script(state_script(unit), 10) for unit in _units(exam, node)]
+    ).items():
+        for unit, outcome in zip(_units(exam, node), outcomes, strict=True):
+            if symptom := explain_unit(exam, node, unit, outcome.stdout):
+                yield symptom
+            elif "UnitFileState=disabled" in outcome.stdout and not exam.managed:
+                cause, command = f"{unit} will not start after a reboot", f"systemctl enable {unit}"
+                yield Symptom("unit-disabled", (node,), cause, commands=(command,), severity="warning")
+
+
+CHECK = Check("daemons", _running, needs=("accounts", "names", "scratch"), stages=("munge", "slurm", "nfs"))

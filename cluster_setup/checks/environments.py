@@ -1,0 +1,145 @@
+"""Each conda environment activates and imports in the job user's login, with the same versions everywhere."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib.resources import files
+from shlex import join, quote
+
+import gevent
+
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import PROVISION, Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.paths import blocked_path, paths_in
+from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.engine import Outcome, Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.resource import fields
+from cluster_setup.results import Command
+
+_FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
+
+
+def _listing(exam: Exam, place: Place) -> Script:
+    """Prints the packages, and a digest of the files and the processor, which can make an import differ."""
+    home = f"~{quote(exam.user)}"
+    text = f"""cd {quote(place.path)} || exit
+        echo "files=$({{ find bin lib {home}/.local/lib -name __pycache__ -prune -o -type d -printf '%m %p\n' \
+            -o -printf '%m %s %Ts %p\n' | sort; stat -c %a . .. ../.. ../../bin/conda ../../etc/profile.d/conda.sh
+            ls {home}/*.py; grep -m 1 ^flags /proc/cpuinfo; }} 2>&1 | cksum)"
+        echo packages=$(ls conda-meta lib/python*/site-packages | grep -E '\\.json$|-info$' | sort -u)"""
+    return Script(text, 60, exam.user)
+
+
+def _importing(exam: Exam, place: Place) -> str:
+    env = exam.cluster.settings.conda_envs[place.name]
+    named = (
+        re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower().replace("-", "_")
+        for spec in (*env.packages, *env.pip)
+    )
+    modules = [name for name in dict.fromkeys([*_FRAMEWORKS, *named]) if name.isidentifier()]
+    program = files(__package__).joinpath("agents/imports.py").read_text()
+    # A cluster that others built need not have conda in every login.
+    source = ":" if exam.managed else f". {quote(place.prefix)}/etc/profile.d/conda.sh"
+    return f"""{source} && conda activate {quote(place.path)} || exit
+        echo activated=yes; [ -e {quote(place.path)}/bin/python ] || {{ echo imported=yes; exit; }}
+        python -B -c {quote(program)} {join(modules)}"""
+
+
+def _environments(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    if exam.cluster.settings.conda_envs:
+        yield skipped
+    for name in exam.cluster.settings.conda_envs:
+        yield from _environment(exam, Place(exam.cluster.settings.conda_prefix, name), logins)
+
+
+def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) -> Observations:
+    def import_on(nodes: Iterable[str]) -> dict[str, Outcome]:
+        return exam.ask(lambda node: routes.through_login(exam, node, _importing(exam, place), 120), nodes)
+
+    first = gevent.spawn(import_on, list(logins)[:1])  # It takes longest, and is needed whatever the listings say.
+    listings = {node: fields(outcome.stdout) for node, outcome in exam.ask(_listing(exam, place), logins).items()}
+    # In a hurry, one node stands for all whose files and variables are the same.
+    stands_for = {
+        node: f"{said.get('files')} {logins[node]['python']}" if exam.quick else node for node, said in listings.items()
+    }
+    chosen = {key: node for node, key in reversed(stands_for.items())}
+    tried = import_on(set(chosen.values()) - set(list(logins)[:1])) | first.get()
+    outcomes = {node: tried[chosen[key]] for node, key in stands_for.items() if chosen[key] in tried}
+    working = {node: fields(outcome.stdout) for node, outcome in outcomes.items() if "imported=yes" in outcome.stdout}
+
+    for node in outcomes.keys() - working.keys():
+        yield _broken(exam, node, place, outcomes[node], next(iter(working), None))
+    for platform in {exam.facts[node].platform for node in working}:
+        versions = {
+            node: frozenset(listings[node].get("packages", "").split())
+            | {
+                f"{key.partition(':')[2]} {value}"
+                for key, value in said.items()
+                if key.startswith(("version:", "origin:"))
+            }
+            for node, said in working.items()
+            if exam.facts[node].platform == platform
+        }
+        # In a tie, a node that is as we left it is right.
+        good, different = odd_ones(
+            dict(sorted(versions.items(), key=lambda item: not exam.facts[item[0]].envs[place.name].intact))
+        )
+        for node in different:
+            only = {node: versions[node] - versions[good], good: versions[good] - versions[node]}
+            evidence = "\n".join(
+                f"only on {each}: {', '.join(sorted(items)[:6])}" for each, items in only.items() if items
+            )
+            symptom = Symptom("version-skew", (node,), f"the environment {place.name} differs from {good}'s", evidence)
+            yield _shadowed(exam, node, place, working[node], symptom) or _restore(exam, node, place, good, symptom)
+
+
+def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | None) -> Symptom:
+    said, error = fields(outcome.stdout), excerpt(outcome.stderr, 6) or outcome.complaint
+    module = next((key.partition(":")[2] for key in reversed(said) if key.startswith("origin:")), "Python")
+    what = f"{module} does not load in" if "activated" in said else f"{exam.user} cannot activate"
+    cause = f"{what} the environment {place.name}"
+    symptom = Symptom("env-broken" if "activated" in said else "env-inactive-remote", (node,), cause, error)
+    needed = [f"{place.prefix}/etc/profile.d/conda.sh", f"{place.prefix}/bin/conda", f"{place.path}/bin/python"]
+    if blocked := blocked_path(exam, node, exam.user, [*needed, *paths_in(outcome.stderr)], cause, error):
+        return blocked
+    if "conda: command not found" in error:
+        advice = f"~{exam.user}/.bashrc must source {needed[0]} before it returns for shells that are not interactive."
+        return replace(symptom, advice=advice)
+    if shadowed := _shadowed(exam, node, place, said, symptom):
+        return shadowed
+    if lines := find_lines(exam, node, shell_files(exam.user), rf"\b({routes.PYTHON_VARIABLES})="):
+        evidence, commands = "\n".join([error, *map(str, lines)]), tuple(line.comment_out for line in lines)
+        return replace(
+            symptom,
+            cause=f"{cause}, with the variable at {lines[0].place}",
+            evidence=evidence,
+            commands=commands,
+            root=True,
+        )
+    return _restore(exam, node, place, good, symptom)
+
+
+def _shadowed(exam: Exam, node: str, place: Place, said: dict[str, str], symptom: Symptom) -> Symptom | None:
+    for key, origin in said.items():
+        if key.startswith("origin:") and origin.startswith("/") and not origin.startswith(f"{place.path}/"):
+            path = quote(origin.removesuffix("/__init__.py"))
+            cause = f"{symptom.cause}: {key.partition(':')[2]} comes from {origin}, outside the environment"
+            return replace(symptom, cause=cause, commands=(f"mv {path} {path}.off",), root=True)
+    return None
+
+
+def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Symptom) -> Symptom:
+    if exam.managed:
+        return replace(symptom, commands=(place.invalidate, PROVISION))
+    if good is None:
+        return replace(symptom, advice=f"Build {place.path} again.")
+    copy = f"rsync -aH --delete {quote(place.path)}/ {exam.label(node)}:{quote(place.path)}/"
+    return replace(symptom, commands=(Command((good,), copy),))
+
+
+CHECK = Check("envs", _environments, needs=("accounts", "scratch", "limits", "shares"), stages=("conda", "mpi"))

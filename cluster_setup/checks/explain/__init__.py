@@ -1,0 +1,1 @@
+"""Once a property has failed: finding the path, line, unit or rule that is the reason."""

@@ -1,0 +1,28 @@
+"""A file of the cluster's software that is no longer what its package installed."""
+
+import re
+from dataclasses import replace
+
+from cluster_setup.checks.check import Symptom
+from cluster_setup.checks.exam import Exam
+
+
+def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
+    manager = exam.facts[node].distro.manager
+    damaged = re.findall(
+        r"(?m)^([\w.+:-]+) (/.*)", exam.on(node, manager.damaged("slurm|munge|openmpi|pmix"), timeout=20).stdout
+    )
+    if not damaged:
+        return None
+    packages = list(dict.fromkeys(package for package, _ in damaged))
+    proxy = exam.cluster.settings.proxy
+    through = f"http_proxy={proxy} " if proxy and re.fullmatch(r"[\w.:/-]+", proxy) else ""  # Never with a password.
+    return replace(
+        symptom,
+        nodes=(node,),
+        cause=f"{symptom.cause}: {damaged[0][1]} is missing or altered",
+        evidence="\n".join([symptom.evidence, *(f"{path} (from {package})" for package, path in damaged[:5])]).strip(),
+        advice="",
+        commands=(through + manager.reinstall(packages),),
+        root=True,
+    )

@@ -1,0 +1,102 @@
+"""What on a node holds up packets: its firewall, its routes, or a traffic shaper."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from shlex import quote
+
+from cluster_setup.checks.exam import Exam
+from cluster_setup.engine import Script
+
+_LOOKS = (
+    "ufw status verbose",
+    "firewall-cmd --state",
+    "iptables -S",
+    "nft list ruleset",
+    "ip -4 route show table all",
+    "tc qdisc show",
+)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    what: str
+    evidence: str
+    commands: tuple[str, ...]
+
+
+def obstacles(exam: Exam, peers: dict[str, list[str]]) -> dict[str, Obstacle]:
+    """For each node, the likeliest reason on it why its traffic with its `peers` fails."""
+
+    def scripts(node: str) -> list[Script]:
+        routes = "; ".join(f"ip -4 route get {exam.facts[peer].address} 2>&1 | head -n 1" for peer in peers[node][:8])
+        return [Script(text, 10) for text in (routes, *_LOOKS)]
+
+    cluster = list(exam.survey.addresses.values())
+    found = {}
+    for node, outcomes in exam.ask_many(scripts, peers).items():
+        routes, ufw, firewalld, iptables, nft, table, qdiscs = (outcome.stdout for outcome in outcomes)
+        interface, addresses = exam.facts[node].interface, [exam.facts[peer].address for peer in peers[node]]
+        if obstacle := (
+            wrong_route(routes, table, interface, exam.facts[node].address, addresses)
+            or front_end(ufw, firewalld, cluster)
+            or filter_rules(iptables, nft, cluster)
+            or shaper(qdiscs, interface)
+        ):
+            found[node] = obstacle
+    return found
+
+
+def wrong_route(routes: str, table: str, interface: str | None, own: str, peers: Sequence[str]) -> Obstacle | None:
+    for peer, route in zip(peers, routes.splitlines(), strict=False):
+        for entry in table.splitlines():
+            if re.match(rf"(blackhole |unreachable |prohibit )?{re.escape(peer)} ", entry + " "):
+                command = "ip route del " + re.sub(r" (linkdown|dead)\b", "", entry.strip())
+                return Obstacle(f"it has a route of its own to {peer}", entry.strip(), (command,))
+        if interface and f" dev {interface} " not in route + " ":
+            command = f"ip route replace {peer} dev {quote(interface)} src {own}"
+            commands = tuple(command.replace(peer, each, 1) for each in peers)
+            return Obstacle(f"its route to {peer} does not use {interface}", route.strip(), commands)
+    return None
+
+
+def front_end(ufw: str, firewalld: str, cluster: Sequence[str]) -> Obstacle | None:
+    if "Status: active" in ufw and (
+        missing := [each for each in cluster if not re.search(rf"Anywhere +ALLOW IN +{each}\b", ufw)]
+    ):
+        commands = tuple(f"ufw prepend allow from {address}" for address in missing)
+        return Obstacle("ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands)
+    if firewalld.strip() == "running":
+        sources = " ".join(f"--add-source={address}" for address in cluster)
+        commands = tuple(f"firewall-cmd{when} --zone=trusted {sources}" for when in ("", " --permanent"))
+        return Obstacle("firewalld is running", "", commands)
+    return None
+
+
+def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | None:
+    """The fix leaves the rules alone, and puts the cluster's addresses ahead of them."""
+    rules, commands = [], []
+    if stops := re.findall(r"(?m)^-[AP] (?!FORWARD|DOCKER).*\b(?:DROP|REJECT)\b.*", iptables):
+        rules += stops
+        commands += [f"iptables -I {chain} {','.join(cluster)} -j ACCEPT" for chain in ("INPUT -s", "OUTPUT -d")]
+    for family, table, chains in re.findall(r"(?ms)^table (\w+) (\S+) \{(.*?)^\}", nft):
+        if family == "ip6" or (iptables and (family, table) == ("ip", "filter")):
+            continue
+        stops = re.findall(r"(?m)^\s*((?!.*hook forward).*\b(?:drop|reject)\b.*)", chains)
+        hooks = re.findall(r"chain (\S+) \{\s*type filter hook (input|output|prerouting|postrouting|ingress)", chains)
+        if stops and hooks:
+            rules += [f"table {family} {table}: {rule}" for rule in stops]
+            for chain, hook in hooks:
+                match = "daddr" if hook in ("output", "postrouting") else "saddr"
+                rule = f"insert rule {family} {table} {chain} ip {match} {{ {', '.join(cluster)} }} accept"
+                commands.append(f"nft {quote(rule)}")
+    return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands)) if rules else None
+
+
+def shaper(qdiscs: str, interface: str | None) -> Obstacle | None:
+    for line in qdiscs.splitlines():
+        match = re.match(r"qdisc (tbf|netem|htb|hfsc|cake|ingress) \S+ dev (\S+) ", line)
+        if match and match[2] == interface:
+            command = f"tc qdisc del dev {quote(match[2])} {'ingress' if match[1] == 'ingress' else 'root'}"
+            return Obstacle(f"traffic on {interface} is shaped", line.strip(), (command,))
+    return None

@@ -1,0 +1,66 @@
+"""The communication libraries will use the cluster network, and no address that every node has."""
+
+from collections import Counter
+from ipaddress import IPv4Address, IPv4Network
+
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.survey import Facts
+
+
+def _selects(variable: str, value: str, facts: Facts) -> bool:
+    """Whether the value lets the library use the node's cluster interface."""
+    interface = facts.interface or ""
+    if variable == "NCCL_SOCKET_IFNAME":
+        names = value.lstrip("^=").split(",")
+        listed = interface in names if "=" in value[:2] else interface.startswith(tuple(names))
+        return listed != value.startswith("^")
+    return any(item == interface or _holds(item, facts.address) for item in value.split(","))
+
+
+def _holds(subnet: str, address: str) -> bool:
+    try:
+        return IPv4Address(address) in IPv4Network(subnet, strict=False)
+    except ValueError:
+        return False
+
+
+def _pins(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    yield skipped
+    holders = Counter(address for node in exam.nodes for address in exam.facts[node].addresses)
+    for node, values in logins.items():
+        facts = exam.facts[node]
+        mpi = values.get("OMPI_MCA_btl_tcp_if_include") or values.get("mca-btl_tcp_if_include")
+        pins = {name: values.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")} | {
+            "btl_tcp_if_include": mpi
+        }
+        for variable, value in pins.items():
+            if value and facts.interface and not _selects(variable, value, facts):
+                yield _wrong_pin(exam, node, variable, value)
+        shared = [address for address in facts.addresses if holders[address] > 1]
+        if (
+            shared
+            and not mpi
+            and "mca-btl_tcp_if_exclude" not in values
+            and "OMPI_MCA_btl_tcp_if_exclude" not in values
+        ):
+            cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
+            lines = "".join(f"{part}_tcp_if_include = {facts.subnet}\\n" for part in ("btl", "oob"))
+            command = f"printf '{lines}' >>{facts.distro.mpi_parameters}"
+            yield Symptom("duplicate-bridge-address", (node,), cause, commands=(command,))
+
+
+def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
+    facts = exam.facts[node]
+    cause = f"{variable} is {value}, but the cluster address {facts.address} is on {facts.interface}"
+    files = f"{shell_files(exam.user)} {facts.distro.mpi_parameters} ~{exam.user}/.openmpi/mca-params.conf"
+    if lines := [line for line in find_lines(exam, node, files, rf"{variable}\s*=") if value in line.text]:
+        commands = tuple(line.comment_out for line in lines)
+        return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
+    return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {exam.user}'s logins.")
+
+
+CHECK = Check("interfaces", _pins, stages=("mpi",))

@@ -1,0 +1,105 @@
+"""The limits that a rank really gets, over SSH and in a Slurm step."""
+
+import re
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from cluster_setup.checks import routes, slurm
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.units import foreign_drop_in, restart
+from cluster_setup.resources.resource import fields
+from cluster_setup.survey import Facts
+
+_GIB = 1 << 30
+
+
+class Limit(NamedTuple):
+    name: str
+    """As in limits.conf; prlimit and systemd write it in capitals."""
+    flag: str
+    """ulimit's."""
+    what: str
+    floor: int
+    unit: str = ""
+
+
+_LIMITS = (
+    Limit("memlock", "l", "locked memory", 4 * _GIB, " bytes"),
+    Limit("nofile", "n", "open files", 4096),
+    Limit("nproc", "u", "processes", 512),
+    Limit("as", "v", "address space", 16 * _GIB, " bytes"),
+    Limit("data", "d", "data size", 16 * _GIB, " bytes"),
+    Limit("fsize", "f", "file size", 16 * _GIB, " bytes"),
+    Limit("cpu", "t", "CPU time", 86400, " s"),
+    Limit("stack", "s", "stack size", 2 << 20, " bytes"),
+)
+
+
+def _too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
+    ceilings = {"memlock": facts.max_memlock, "nofile": facts.max_open_files}
+    return [
+        (limit, int(value))
+        for limit in _LIMITS
+        if (value := values.get(limit.name.upper(), "")).isdigit()
+        and int(value) < min(limit.floor, ceilings.get(limit.name) or limit.floor)
+    ]
+
+
+def _limits(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    yield skipped
+    for node, values in logins.items():
+        for limit, value in _too_low(exam.facts[node], values):
+            yield _in_login(exam, node, limit, value)
+    for node, outcome in exam.once(slurm.steps).items():
+        for limit, value in _too_low(exam.facts[node], fields(outcome.stdout)):
+            yield _in_step(exam, node, limit, value)
+
+
+def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: str) -> Symptom:
+    cause = f"{exam.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
+    # A distribution's defaults are low, and many jobs get by with them.
+    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    return Symptom(f"{limit.name}-low", (node,), cause, commands=commands, severity=severity)
+
+
+def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
+    user, wanted = exam.user, "65536" if limit.name == "nofile" else "unlimited"
+    if limit.name == "memlock" and (ceiling := exam.facts[node].max_memlock):
+        wanted = str(ceiling >> 10)
+    add = f"echo '{user} - {limit.name} {wanted}' >>/etc/security/limits.d/zz-training.conf"
+    symptom = _symptom(exam, node, limit, value, "in logins", add)
+    lines = find_lines(exam, node, shell_files(user), rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
+    if not lines:
+        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+\d"
+        lines = find_lines(exam, node, "/etc/security/limits.conf /etc/security/limits.d/*.conf", entry)
+        lines = [
+            line for line in lines if int(line.text.split()[3]) * {"": 1, " s": 60, " bytes": 1024}[limit.unit] == value
+        ]
+    if lines:
+        commands = tuple(line.comment_out for line in lines)
+        cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))
+        return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True, severity="error")
+    if not find_lines(exam, node, "/etc/pam.d/sshd /etc/pam.d/common-session /etc/pam.d/password-auth", "pam_limits"):
+        command = "echo 'session required pam_limits.so' >>/etc/pam.d/sshd"
+        return replace(
+            symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), root=True
+        )
+    for line in find_lines(exam, node, "/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config", r"^UsePAM[\s=]+no"):
+        command = f"{line.comment_out} && systemctl reload {exam.facts[node].distro.sshd_unit}"
+        return replace(
+            symptom, cause=f"{symptom.cause}: sshd does not use PAM", evidence=str(line), commands=(command,), root=True
+        )
+    return symptom
+
+
+def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
+    key, directory = f"Limit{limit.name.upper()}", "/etc/systemd/system/slurmd.service.d"
+    write = f"mkdir -p {directory} && printf '[Service]\\n{key}=infinity\\n' >>{directory}/training.conf"
+    symptom = _symptom(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
+    return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
+
+
+CHECK = Check("limits", _limits, stages=("limits", "slurm"))

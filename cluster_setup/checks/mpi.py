@@ -1,0 +1,58 @@
+"""The job user's `mpirun` is Open MPI's, and the same on every node."""
+
+import re
+from dataclasses import replace
+from shlex import quote
+
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.pairs import odd_ones
+
+
+def _launcher(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    yield skipped
+    versions = {
+        node: match[0]
+        for node, said in logins.items()
+        if (match := re.search(r"Open (MPI|RTE)\) \S+", said["mpirun-version"]))
+    }
+    good, different = odd_ones(versions) if versions else ("", [])
+    for node, said in logins.items():
+        evidence = f"{said['mpirun'] or 'mpirun'}: {said['mpirun-version']}"
+        if node not in versions:
+            yield _explain(
+                exam,
+                node,
+                Symptom("pmi-mismatch", (node,), f"{exam.user}'s mpirun is not a working Open MPI", evidence),
+                said["mpirun"],
+            )
+        elif node in different:
+            evidence += f"\non {good}: {logins[good]['mpirun-version']}"
+            yield _explain(
+                exam,
+                node,
+                Symptom("version-skew", (node,), f"its Open MPI is not of {good}'s version", evidence),
+                said["mpirun"],
+            )
+
+
+def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
+    packaged, directory = f"/usr/bin/{exam.facts[node].distro.mpirun}", program.rpartition("/")[0]
+    if directory in ("", "/usr/bin"):
+        if exam.on(node, f"[ -x {packaged} ] && [ ! /usr/bin/mpirun -ef {packaged} ]").ok:
+            return replace(symptom, commands=(f"update-alternatives --set mpirun {packaged}",), root=True)
+        return damaged_package(exam, node, symptom) or replace(
+            symptom, advice="Install the same Open MPI on every node."
+        )
+    if lines := find_lines(exam, node, shell_files(exam.user), rf"\bPATH=.*{re.escape(directory)}"):
+        evidence = "\n".join([symptom.evidence, *map(str, lines)])
+        return replace(symptom, evidence=evidence, commands=tuple(line.comment_out for line in lines), root=True)
+    command = f"mv {quote(program)} {quote(program)}.off"
+    return replace(symptom, advice=f"It comes before {packaged} on the PATH.", commands=(command,), root=True)
+
+
+CHECK = Check("mpi", _launcher, stages=("packages",))

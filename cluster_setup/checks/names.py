@@ -1,0 +1,95 @@
+"""On every node, every node's names lead to that node."""
+
+import re
+from collections import defaultdict
+from shlex import join, quote
+
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines
+from cluster_setup.checks.explain.paths import blocked_path
+from cluster_setup.engine import Script
+from cluster_setup.survey.survey import short
+
+
+def _resolution(exam: Exam) -> Observations:
+    owners = {exam.label(node): node for node in exam.nodes}
+
+    def names(node: str) -> dict[str, str]:
+        return owners | {exam.facts[node].hostname: node}
+
+    def script(node: str) -> Script:
+        # With a dead name server every look-up takes long, and the first slow one says enough.
+        return Script(
+            f"""for name in {join(names(node))}; do
+                said=$(timeout 3 getent ahostsv4 "$name"); [ $? != 124 ] || {{ echo "$name slow"; exit; }}
+                echo "$name" $(echo "$said" | awk '$2 == "STREAM" {{ print $1 }}')
+            done""",
+            user=exam.user,
+        )
+
+    for node, outcome in exam.ask(script).items():
+        wrong = {}
+        for name, *found in map(str.split, outcome.stdout.splitlines()):
+            facts = exam.facts[names(node)[name]]
+            right = [facts.address] if exam.managed else facts.addresses
+            if not found or found[0] not in right or any(address.startswith("127.") for address in found):
+                wrong[name] = (found, facts.address)
+        if wrong:
+            yield _explain(exam, node, wrong)
+    yield from _duplicates(exam)
+    if not exam.managed:
+        yield from _cloud_init(exam)
+
+
+def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> Symptom:
+    name, (found, address) = next(iter(wrong.items()))
+    if found == ["slow"]:
+        id, cause = "name-slow", f"looking up {name} takes over 3 s"
+    elif loopback := [each for each in found if each.startswith("127.")]:
+        id, cause = "hostname-loopback", f"{name} resolves to the loopback address {loopback[0]}, not only to {address}"
+    else:
+        id, cause = (
+            "name-wrong",
+            f"{name} resolves to {found[0]}, not to {address}" if found else f"{name} does not resolve",
+        )
+    if blocked := blocked_path(exam, node, exam.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
+        return blocked
+    for line in find_lines(exam, node, "/etc/nsswitch.conf", r"^hosts:(?!\s*files\b)"):
+        cause = f"{cause}, since {line.place} does not put /etc/hosts first"
+        return Symptom(id, (node,), cause, str(line), commands=(line.edit("s/hosts:/hosts: files/"),), root=True)
+
+    pattern = rf"\s({'|'.join(map(re.escape, wrong))})(\s|$)"
+    lines = find_lines(exam, node, "/etc/hosts", pattern, ours=True)
+    commands = []
+    for name, (_, address) in wrong.items():
+        remove = r"s/\s{}(\s|$)/\1/I".format(name.replace(".", r"\."))
+        commands.append(f"sed -i -E {quote(remove)} /etc/hosts")
+        commands.append(f"echo {quote(f'{address} {name}')} >>/etc/hosts")
+    evidence = "\n".join(map(str, lines[:6])) or f"/etc/hosts has no line for {', '.join(list(wrong)[:6])}"
+    return Symptom(id, (node,), cause, evidence, commands=tuple(commands), root=not exam.managed)
+
+
+def _duplicates(exam: Exam) -> Observations:
+    holders = defaultdict(list)
+    for node in exam.nodes:
+        holders[short(exam.facts[node].hostname).lower()].append(node)
+    for hostname, nodes in holders.items():
+        for node in nodes if len(nodes) > 1 else ():
+            if short(exam.label(node)).lower() != hostname:
+                cause = f"its host name, {hostname}, is also that of {next(each for each in nodes if each != node)}"
+                rename = f"hostname {exam.label(node)} && echo {exam.label(node)} >/etc/hostname"
+                yield Symptom("hostname-duplicate", (node,), cause, commands=(rename,))
+
+
+def _cloud_init(exam: Exam) -> Observations:
+    for node in (node for node in exam.nodes if exam.facts[node].cloud_init):
+        lines = find_lines(
+            exam, node, "/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg", r"^manage_etc_hosts:", ours=True
+        )
+        if lines and not re.search(r"(?i):\s*(false|no|off)", lines[-1].text):
+            cause, command = "cloud-init will rewrite /etc/hosts at the next boot", lines[-1].edit("s/:.*/: false/")
+            yield Symptom("cloud-init-hosts", (node,), cause, str(lines[-1]), commands=(command,), severity="warning")
+
+
+CHECK = Check("names", _resolution, stages=("hosts",))

@@ -1,0 +1,177 @@
+"""Temporary directories, shared memory, the home and Slurm's spool can be written, and have room."""
+
+import re
+from shlex import quote
+from typing import Literal, NamedTuple
+
+from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.exam import Exam, abandonable
+from cluster_setup.checks.explain.lines import find_lines
+from cluster_setup.checks.explain.paths import blocked_path
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.resources.resource import fields
+from cluster_setup.stages.slurm_conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
+
+_MIN_INODES = 100
+_REMOVE_IPC = (
+    "busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager RemoveIPC"
+)
+
+
+class Place(NamedTuple):
+    path: str
+    user: str
+    megabytes: int
+    """The least free space that will do."""
+
+
+def _places(exam: Exam, node: str) -> list[Place]:
+    places = [Place("/tmp", exam.user, 100), Place("/dev/shm", exam.user, 128)]
+    account = exam.facts[node].accounts.get(exam.user)
+    if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shares):
+        places.append(Place(account.home, exam.user, 10))
+    if exam.cluster.settings.slurm:
+        places += [Place(path, "root", 50) for path in (NODE_SPOOL, CONTROLLER_STATE, LOGS)]
+    return [place for place in places if place.user in exam.facts[node].accounts]
+
+
+def try_writing(path: str, then: str = 'rm "$file"', name: str = "$(mktemp -u .cluster-setup.XXXXXX)") -> str:
+    """Shell text for `abandonable`, whose output `unusable` explains."""
+    return f"""set -e; stat -f -c 'space=%a %b %S %d %c %T' {quote(path)}/.; cd {quote(path)}
+        findmnt -n -T . -o TARGET,OPTIONS | tail -n 1 | sed 's/^/mount=/'; stat -c 'mode=%A %U:%G' .
+        file={name}; head -c 64 /dev/zero >"$file" || {{ rm -f "$file"; exit 1; }}; {then}"""
+
+
+def _usable(exam: Exam) -> Observations:
+    def scripts(node: str) -> list[Script]:
+        tries = [
+            # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
+            Script(
+                (f"[ -d {place.path} ] || exit 0\n" if place.path.startswith("/var/") else "")
+                + abandonable(try_writing(place.path), 5),
+                user=place.user,
+            )
+            for place in _places(exam, node)
+        ]
+        return [Script(f"systemctl is-active --quiet systemd-logind && {_REMOVE_IPC}", 5), *tries]
+
+    for node, (remove_ipc, *outcomes) in exam.ask_many(scripts).items():
+        for place, outcome in zip(_places(exam, node), outcomes, strict=True):
+            if (outcome.stdout or not outcome.ok) and (symptom := unusable(exam, node, place, outcome.stdout)):
+                yield symptom
+        if "true" in remove_ipc.stdout and exam.user != "root":
+            yield _remove_ipc(exam, node)
+
+
+def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
+    state, path = fields(said), quote(place.path)
+    error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|mount|mode|status)=", line)))
+    if state.get("status") in (None, "137"):
+        return Symptom(
+            "mount-hung", (node,), f"{place.path} does not answer", error, f"See `findmnt -T {path}` and `dmesg`."
+        )
+    if "mount" in state and (full := _full(exam, node, place, state)):
+        return full
+    if state["status"] == "0":
+        return None
+    cause = f"{place.user} cannot write to {place.path}"
+    if "Read-only" in error:
+        mount = state["mount"].split()[0]
+        remount = f"mount -o remount,rw {quote(mount)} && mount -o remount,bind,rw {quote(mount)}"
+        cause, advice = f"{cause}: {mount} is mounted read-only", "If `dmesg` shows disk errors, check the disk first."
+        return Symptom("read-only", (node,), cause, error, advice, (remount,), root=True)
+    parent = place.path.rpartition("/")[0] + "/."
+    if blocked := blocked_path(exam, node, place.user, [parent], cause, error):
+        return blocked
+    listing = exam.on(
+        node, f"stat -Lc '%A %U:%G %n' {path}; lsattr -d {path} 2>/dev/null | grep -E '^\\S*i\\S* '"
+    ).stdout
+    evidence, user = f"{error}\n{listing}".strip(), quote(place.user)
+    if len(listing.splitlines()) > 1:
+        command = f"chattr -i {path}"
+    elif place.path in ("/tmp", "/dev/shm"):
+        command = f"mkdir -p {path} && chmod 1777 {path}"
+    elif place.path in exam.cluster.shares:
+        command = f'chgrp "$(id -g {user})" {path} && chmod g+rwxs {path}'
+    else:
+        command = f"mkdir -p {path} && chown {user}: {path} && chmod u+rwx {path}"
+    return Symptom(
+        "unwritable",
+        (node,),
+        cause,
+        evidence,
+        commands=(command,),
+        root="Permission denied" in error or "not permitted" in error,
+    )
+
+
+def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom | None:
+    *numbers, kind = state["space"].split()
+    available, blocks, block_size, free_inodes, inodes = map(int, numbers)
+    free, size, mount = available * block_size >> 20, blocks * block_size >> 20, state["mount"].split()[0]
+    id, target = "small-shm" if place.path == "/dev/shm" else "disk-full", quote(mount)
+    if inodes and free_inodes < _MIN_INODES:
+        cause, evidence = f"{mount} has run out of inodes", f"{free_inodes} of {inodes} are free"
+        if kind == "tmpfs":
+            return Symptom(
+                id,
+                (node,),
+                cause,
+                evidence,
+                commands=(f"mount -o remount,nr_inodes={max(2 * inodes, 10**6)} {target}",),
+                root=True,
+            )
+        return Symptom(
+            id, (node,), cause, evidence, f"Delete small files: see `du --inodes -x {target} | sort -n`.", root=True
+        )
+    if not blocks or free >= place.megabytes:
+        return None
+    evidence = f"{free} MB of {size} MB are free; {place.path} needs at least {place.megabytes} MB"
+    if kind == "tmpfs" and size < 2 * place.megabytes:
+        advice, command = (
+            "Also correct its size in /etc/fstab or in the container's settings.",
+            f"mount -o remount,size=50% {target}",
+        )
+        return Symptom(
+            id,
+            (node,),
+            f"{mount} is too small" if free else f"{mount} is too small, and full",
+            evidence,
+            advice,
+            (command,),
+            root=True,
+        )
+    largest = exam.on(
+        node, f"timeout 5 find {target} -xdev -type f -size +1M -printf '%k %u %p\\n' | sort -rn | head -n 3"
+    ).stdout
+    files = re.findall(r"(?m)^(\d+) (\S+) (.*)", largest)
+    evidence += "".join(f"\n{int(kilobytes) >> 10} MB, of {owner}: {file}" for kilobytes, owner, file in files)
+    commands = (f"rm {quote(files[0][2])}",) if files else ()
+    return Symptom(
+        id,
+        (node,),
+        f"{mount} is full",
+        evidence,
+        "Free some space, after making sure that nobody needs the file.",
+        commands,
+        root=True,
+    )
+
+
+def _remove_ipc(exam: Exam, node: str) -> Symptom:
+    cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
+    lines = find_lines(
+        exam, node, "/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf", r"^RemoveIPC\s*=", ours=True
+    )
+    reload = "systemctl kill --kill-who=main --signal=HUP systemd-logind"
+    if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
+        edit = lines[-1].edit("s/=.*/=no/")
+        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
+    drop_in = "/etc/systemd/logind.conf.d"
+    write = f"mkdir -p {drop_in} && printf '[Login]\\nRemoveIPC=no\\n' >{drop_in}/keep-ipc.conf"
+    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
+
+
+CHECK = Check("scratch", _usable, needs=("accounts",), stages=("limits",))

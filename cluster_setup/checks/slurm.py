@@ -1,0 +1,195 @@
+"""Slurm's daemons agree, every node is in service, and the job user can run a step on each."""
+
+import re
+from shlex import quote
+
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines
+from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.explain.paths import blocked_path, paths_in
+from cluster_setup.checks.explain.units import complaints, foreign_drop_in, restart
+from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.engine import Outcome, Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.results import Command
+from cluster_setup.smoke import slurm_nodes
+from cluster_setup.smoke.slurm_nodes import SlurmNode
+from cluster_setup.stages.slurm_versions import incompatible
+from cluster_setup.survey.paths import ENV_SH, SLURM_CONF
+
+
+def _sinfo(exam: Exam) -> Outcome | None:
+    if exam.cluster.settings.slurm and exam.head in exam.nodes:
+        return exam.on(exam.head, slurm_nodes.SINFO, timeout=6)
+    return None
+
+
+def states(exam: Exam) -> dict[str, SlurmNode]:
+    """By node name. Empty without Slurm, or without an answer from it."""
+    answer = exam.once(_sinfo)
+    return slurm_nodes.by_node(answer.stdout, exam.survey, exam.computing) if answer and answer.ok else {}
+
+
+def steps(exam: Exam) -> dict[str, Outcome]:
+    """Each free node submits a step to itself, which prints its limits. Not one waits in the queue."""
+
+    def step(node: str) -> Script:
+        state = states(exam)[node]
+        options = (
+            f"--nodelist={quote(state.name)} --partition={quote(state.partitions[0])} --immediate=5 --time=1 --chdir=/"
+        )
+        run = f"srun --job-name=cluster-setup-verify {options} sh -c {quote(routes.LIMITS)}"
+        return Script(f"[ ! -r {ENV_SH} ] || . {ENV_SH}\n{run}", 12, exam.user)
+
+    return exam.ask(
+        step, [node for node, state in states(exam).items() if state.is_free and node in routes.with_user(exam)]
+    )
+
+
+def _scheduling(exam: Exam) -> Observations:
+    yield from _agreement(exam)
+    answer, head = exam.once(_sinfo), exam.head
+    if answer is None or not answer.ok:
+        yield Skipped(set(exam.nodes) - {head}, "Slurm's controller does not answer")
+        if answer:
+            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(exam, head, 'slurmctld')}"
+            yield Symptom(
+                "slurm-controller-down",
+                (head,),
+                "Slurm's controller does not answer",
+                evidence,
+                commands=(restart("slurmctld"),),
+            )
+        return
+    partitions = exam.on(head, "sinfo --noheader --all --format='%R %a'").stdout
+    for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
+        cause, command = (
+            f"the Slurm partition {name} is {availability}",
+            f"scontrol update PartitionName={quote(name)} State=UP",
+        )
+        yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
+
+    for node in exam.computing:
+        state = states(exam).get(node)
+        if state is None:
+            yield Symptom(
+                "slurm-node-unknown",
+                (node,),
+                "it is in no Slurm partition",
+                advice=f"List it in {SLURM_CONF}.",
+                involves=[head],
+            )
+        elif state.is_busy or state.state.startswith(("maint", "reserved")):
+            yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
+        elif not state.is_free:
+            yield _out_of_service(exam, node, state)
+    yield from _failed_steps(exam)
+
+
+def _agreement(exam: Exam) -> Observations:
+    versions = {node: exam.facts[node].slurm_version for node in exam.nodes if exam.facts[node].slurm_version}
+    for finding in incompatible(versions, exam.head):
+        yield Symptom(finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix, root=True)
+    answers = exam.ask(Script(f"grep -v '^\\s*\\(#\\|$\\)' {SLURM_CONF} | sha256sum", 5))
+    good, different = odd_ones({node: outcome.stdout for node, outcome in answers.items()}) if answers else ("", [])
+    for node in different:
+        theirs, ours = (set(exam.on(each, f"cat {SLURM_CONF}").stdout.splitlines()) for each in (node, good))
+        evidence = "\n".join(
+            [
+                *(f"{node}: {line}" for line in sorted(theirs - ours)[:3]),
+                *(f"{good}: {line}" for line in sorted(ours - theirs)[:3]),
+            ]
+        )
+        copy = Command((good,), f"scp {SLURM_CONF} {exam.label(node)}:{SLURM_CONF} && scontrol reconfigure")
+        yield Symptom(
+            "slurm-conf-differs", (node,), f"its slurm.conf differs from {good}'s", evidence, commands=(copy,)
+        )
+
+
+def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
+    head, name = exam.head, quote(state.name)
+    resume = Command((head,), f"scontrol update NodeName={name} State=RESUME")
+    cause, evidence = (
+        f"Slurm has it as {state.state}: {state.reason}",
+        f"{state.name} {state.state}, set by {state.set_by}: {state.reason}",
+    )
+    if re.match(r"Low |gres/", state.reason):
+        claimed = exam.on(head, f"grep -iE '^NodeName=.*' {SLURM_CONF} | grep -w -m 1 {name}").stdout.strip()
+        found = " ".join(f"{key}={value}" for key, value in exam.facts[node].slurm_hardware.items())
+        advice = (
+            f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
+        )
+        id = "slurm-gres-count" if state.reason.startswith("gres") else "slurm-resources-mismatch"
+        return Symptom(
+            id,
+            (node,),
+            cause,
+            f"{evidence}\nslurm.conf: {claimed}\nslurmd -C: {found}",
+            advice,
+            (resume,),
+            involves=[head],
+        )
+    if state.set_by not in ("slurm", "Unknown") and not re.search(
+        r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task", state.reason
+    ):
+        return Symptom(
+            "slurm-node-drained",
+            (node,),
+            cause,
+            evidence,
+            "If it is fit for work again, resume it.",
+            (resume,),
+            root=True,
+        )
+    evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
+    resume = Command((head,), f"{resume.command} || sinfo --nodes={name}")  # It may have come back by itself.
+    return Symptom("slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head])
+
+
+def _failed_steps(exam: Exam) -> Observations:
+    outcomes = exam.once(steps)
+    failed = {node: outcome for node, outcome in outcomes.items() if "NOFILE=" not in outcome.stdout or not outcome.ok}
+    for node in [node for node, outcome in failed.items() if slurm_nodes.NO_ROOM.search(outcome.stderr)]:
+        yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")
+    explained = {node: _explain_step(exam, node, outcome) for node, outcome in failed.items()}
+    if len(failed) == len(outcomes) > 1 and not any(symptom.root for symptom in explained.values()):
+        evidence = f"{excerpt(next(iter(failed.values())).complaint, 4)}\n{complaints(exam, exam.head, 'slurmctld')}"
+        cause = f"{exam.user} cannot run a Slurm step on any node"
+        advice = "Read `journalctl -u slurmctld`, and `scontrol show partition` for limits on who may run."
+        yield Symptom(
+            "slurm-step-failed", (exam.head,), cause, evidence, advice, (restart("slurmctld"),), involves=failed
+        )
+    else:
+        yield from explained.values()
+
+
+def _explain_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
+    cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
+    evidence = f"{said}\n{complaints(exam, node, 'slurmd')}"
+    symptom = Symptom(
+        "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]
+    )
+    if blocked := blocked_path(exam, node, exam.user, [SLURM_CONF, *paths_in(said)], cause, said):
+        return blocked
+    if "spank" in evidence:
+        for line in find_lines(
+            exam, node, "/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf", r"^required\s"
+        ):
+            cause = f"{cause}: the plugin at {line.place} fails"
+            return Symptom(symptom.id, (node,), cause, f"{said}\n{line}", commands=(line.comment_out,), root=True)
+    return (
+        damaged_package(exam, node, symptom)
+        or foreign_drop_in(exam, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
+        or symptom
+    )
+
+
+CHECK = Check(
+    "slurm",
+    _scheduling,
+    needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge"),
+    stages=("slurm",),
+    slurm=True,
+)
