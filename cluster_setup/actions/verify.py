@@ -37,8 +37,8 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
         exam = Exam(
             run.survey, run.fleet, run.nodes, options.drift, options.quick, options.all_pairs, progress.announce
         )
-        slurm = run.cluster.settings.slurm
-        phases = [[check for check in phase if slurm or not check.slurm] for phase in checks.PHASES]
+        settings = run.cluster.settings
+        phases = [[check for check in phase if check.applies(settings)] for phase in checks.PHASES]
         with exam.cleanup, progress.stage("checks", report):
             drifting = gevent.spawn(_drift, run, options.drift and run.has_head)
             cells = examine(exam, phases[0])

@@ -21,25 +21,28 @@ from cluster_setup.checks import (
 from cluster_setup.checks.check import Check, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 
-_TOGETHER = (
-    accounts.CHECK,
-    names.CHECK,
-    network.PORTS,
-    network.PACKETS,
-    clocks.CHECK,
-    scratch.CHECK,
-    daemons.CHECK,
-    shares.CHECK,
-    logins.CHECK,
-    munge.CHECK,
-    slurm.CHECK,
-    limits.CHECK,
-    interfaces.CHECK,
-    mpi.CHECK,
-    environments.CHECK,
+# From causes to effects. The checks of a phase run at the same time.
+PHASES = (
+    (
+        accounts.CHECK,
+        names.CHECK,
+        network.PORTS,
+        network.PACKETS,
+        clocks.CHECK,
+        scratch.CHECK,
+        daemons.CHECK,
+        shares.CHECK,
+        logins.CHECK,
+        munge.CHECK,
+        interfaces.CHECK,
+        mpi.CHECK,
+        environments.CHECK,
+    ),
+    # A step on a node that cannot run it would get stuck there, or have Slurm drain the node.
+    (slurm.CHECK, limits.CHECK),
+    # These need the nodes and the network to themselves.
+    (speed.CHECK,),
+    (collective.CHECK,),
 )
-
-# From causes to effects. The last two need the nodes and the network to themselves.
-PHASES = (_TOGETHER, (speed.CHECK,), (collective.CHECK,))
 
 __all__ = ["PHASES", "Check", "Exam", "Skipped", "Symptom"]

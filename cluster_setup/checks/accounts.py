@@ -30,9 +30,13 @@ def _numbers(exam: Exam) -> Observations:
 
 def _renumber(name: str, old: tuple[int, ...], new: tuple[int | None, ...]) -> tuple[str, ...]:
     user, local = quote(name), "/etc /home /opt /run /tmp /var -xdev"
+    stop = "systemctl stop " + ("'slurm*'" if name == "slurm" else f"user@{old[0]}")
     commands = []
     if old[0] != new[0]:
-        commands += [f"usermod -u {new[0]} {user}", f"find {local} -uid {old[0]} -exec chown -h {new[0]} {{}} +"]
+        commands += [
+            f"{stop} && usermod -u {new[0]} {user}",
+            f"find {local} -uid {old[0]} -exec chown -h {new[0]} {{}} +",
+        ]
     if old[1] != new[1]:
         commands += [
             f"{{ getent group {new[1]} || groupmod -g {new[1]} {user}; }} && usermod -g {new[1]} {user}",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from cluster_setup.inventory.settings import Settings
 from cluster_setup.results import Command
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Symptom:
     """Whether `cause` is the fault itself, and so follows from no other."""
     involves: Collection[str] = ()
     """Other nodes, a fault on which would explain it."""
+    lingers: bool = False
+    """Whether it outlasts its cause, so that its own commands are needed even if it only follows from another."""
     severity: Literal["error", "warning"] = "error"
     check: str = ""
 
@@ -51,5 +54,4 @@ class Check:
     """Checks whose failure can make this one fail."""
     stages: tuple[str, ...] = ()
     """Stages whose drift can make it fail."""
-    slurm: bool = False
-    """Whether it applies only with Slurm."""
+    applies: Callable[[Settings], object] = lambda settings: True

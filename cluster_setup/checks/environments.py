@@ -51,8 +51,7 @@ def _importing(exam: Exam, place: Place) -> str:
 
 def _environments(exam: Exam) -> Observations:
     logins, skipped = routes.in_logins(exam)
-    if exam.cluster.settings.conda_envs:
-        yield skipped
+    yield skipped
     for name in exam.cluster.settings.conda_envs:
         yield from _environment(exam, Place(exam.cluster.settings.conda_prefix, name), logins)
 
@@ -142,4 +141,10 @@ def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Sym
     return replace(symptom, commands=(Command((good,), copy),))
 
 
-CHECK = Check("envs", _environments, needs=("accounts", "scratch", "limits", "shares"), stages=("conda", "mpi"))
+CHECK = Check(
+    "envs",
+    _environments,
+    needs=("accounts", "scratch", "shares"),
+    stages=("conda", "mpi"),
+    applies=lambda settings: settings.conda_envs,
+)

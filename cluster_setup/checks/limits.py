@@ -1,4 +1,4 @@
-"""The limits that a rank really gets, over SSH and in a Slurm step."""
+"""The limits that a rank really gets, over SSH and in a Slurm step, and whether its shared memory is safe."""
 
 import re
 from dataclasses import replace
@@ -53,6 +53,8 @@ def _limits(exam: Exam) -> Observations:
     for node, values in logins.items():
         for limit, value in _too_low(exam.facts[node], values):
             yield _in_login(exam, node, limit, value)
+        if "true" in values["remove-ipc"] and exam.user != "root":
+            yield _remove_ipc(exam, node)
     for node, outcome in exam.once(slurm.steps).items():
         for limit, value in _too_low(exam.facts[node], fields(outcome.stdout)):
             yield _in_step(exam, node, limit, value)
@@ -100,6 +102,21 @@ def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     write = f"mkdir -p {directory} && printf '[Service]\\n{key}=infinity\\n' >>{directory}/training.conf"
     symptom = _symptom(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
     return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
+
+
+def _remove_ipc(exam: Exam, node: str) -> Symptom:
+    cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
+    lines = find_lines(
+        exam, node, "/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf", r"^RemoveIPC\s*=", ours=True
+    )
+    reload = "systemctl kill --kill-who=main --signal=HUP systemd-logind"
+    if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
+        edit = lines[-1].edit("s/=.*/=no/")
+        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
+    drop_in = "/etc/systemd/logind.conf.d"
+    write = f"mkdir -p {drop_in} && printf '[Login]\\nRemoveIPC=no\\n' >{drop_in}/keep-ipc.conf"
+    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
 
 
 CHECK = Check("limits", _limits, stages=("limits", "slurm"))

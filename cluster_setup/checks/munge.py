@@ -84,4 +84,10 @@ def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[
             yield foreign_drop_in(exam, blamed[0], "munge", other, "key-file") or symptom
 
 
-CHECK = Check("munge", _credentials, needs=("accounts", "daemons", "clocks"), stages=("munge",), slurm=True)
+CHECK = Check(
+    "munge",
+    _credentials,
+    needs=("accounts", "daemons", "clocks"),
+    stages=("munge",),
+    applies=lambda settings: settings.slurm,
+)

@@ -8,8 +8,8 @@ from cluster_setup.names import fold
 from cluster_setup.results import Command, Finding
 
 REACH, DRIFT = "reach", "drift"
-# With these wrong, whatever else is found on the node is beside the point.
-_OVERRULING = (REACH, "accounts")
+# On a node where the job user has the wrong number, all that is that user's own seems wrong too.
+_FOLLOWS_ACCOUNTS = ("scratch", "shares", "logins", "envs", "users", "ssh", "mpi")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def rank(
         own = own_drift(symptom) if symptom.severity == "error" else []
         # An edited file follows from no other fault, and so neither does what it explains.
         independent = symptom.root or any(drift.symptom.root and drift not in claimed for drift in own)
-        fault = next((each for each in faults if _explains(each, symptom, needs, independent)), None)
+        fault = next((each for each in reversed(faults) if _explains(each, symptom, needs, independent)), None)
         if fault is None and not symptom.root:
             fault = next((each for each in faults if any(drift.symptom in each.drifts for drift in own)), None)
         if fault is None and not independent and not own:
@@ -87,12 +87,16 @@ def _closure(checks: Sequence[Check]) -> dict[str, set[str]]:
     return needs
 
 
+def _overrules(lead: Symptom, check_or_stage: str) -> bool:
+    return lead.check == REACH or (lead.check == "accounts" and check_or_stage in _FOLLOWS_ACCOUNTS)
+
+
 def _explains(fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], independent: bool) -> bool:
     lead = fault.lead
     if lead.severity != "error":
         return False
     same_node = bool(set(lead.nodes) & set(symptom.nodes))
-    if same_node and ((lead.check, lead.id) == (symptom.check, symptom.id) or lead.check in _OVERRULING):
+    if same_node and ((lead.check, lead.id) == (symptom.check, symptom.id) or _overrules(lead, symptom.check)):
         return True
     # Two checks that end at the same remedy have found the same fault.
     if symptom.commands and (lead.nodes, lead.commands) == (symptom.nodes, symptom.commands):
@@ -105,7 +109,7 @@ def _causes_drift(fault: _Fault, drift: Drift, stages: dict[str, tuple[str, ...]
     lead, nodes = fault.lead, set(drift.symptom.nodes)
     if lead.severity != "error":
         return False
-    if nodes & set(lead.nodes) and (lead.check in _OVERRULING or not drift.symptom.root):
+    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage) or not drift.symptom.root):
         return True
     # As when the head's MUNGE key was replaced, and all others now differ from it.
     wide = [each for each in fault.symptoms if each.root or not drift.symptom.root]
@@ -133,15 +137,17 @@ def _finding(fault: _Fault, provision: str) -> Finding:
     lead, evidence = fault.lead, [fault.lead.evidence]
     advice, commands = lead.advice, _commands(lead)
     if lead.check != DRIFT and fault.drifts:
-        evidence += dict.fromkeys(f"{fold(drift.nodes)}: {drift.cause}" for drift in fault.drifts[:4])
+        evidence += dict.fromkeys(
+            f"{fold(each.nodes)}: {each.cause}" for each in fault.drifts[:4] if each.cause != lead.cause
+        )
         if not lead.root and PROVISION not in commands:
             advice, commands = "", []
-        commands.append(PROVISION)
-    for other in fault.consequences:
-        if other.root and lead.root and (other.check, other.id) == (lead.check, lead.id):
-            commands += _commands(other)
-    # Provisioning comes last, and once.
-    commands = sorted(dict.fromkeys(commands), key=lambda command: command == PROVISION)
+    # The same fault, as it struck another user.
+    twins = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))
+    commands += [command for twin in twins for command in _commands(twin)]
+    commands += [PROVISION] if any(PROVISION in each.commands for each in fault.drifts) else []
+    commands += [command for each in fault.consequences if each.lingers and commands for command in _commands(each)]
+    commands = list(dict.fromkeys(commands))
     commands = [Command((), provision) if command == PROVISION else command for command in commands]
     return replace(
         _plain(lead),

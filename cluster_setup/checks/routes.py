@@ -6,6 +6,7 @@ from cluster_setup.checks.check import Skipped
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.resources.resource import fields
+from cluster_setup.stages.limits import LOGIND
 
 # As mpirun logs in, but with the cheapest key exchange first, since there are many logins to try.
 SSH = "ssh -o BatchMode=yes -o ConnectTimeout=5 -o KexAlgorithms=^curve25519-sha256"
@@ -17,6 +18,7 @@ _LOGIN = f"""{LIMITS}; env | grep -E '^({_VARIABLES})='
 echo mpirun=$(readlink -f "$(command -v mpirun)"); echo mpirun-version=$(mpirun --version 2>&1 | head -n 2)
 cat /etc/openmpi/openmpi-mca-params.conf ~/.openmpi/mca-params.conf 2>/dev/null | sed -nE 's/^ *(\\w+) *= */mca-\\1=/p'
 echo python=$(type -t conda; env | grep -E '^({PYTHON_VARIABLES})=' | sort)
+echo remove-ipc=$(busctl --auto-start=no --timeout=3 get-property {LOGIND} RemoveIPC)
 echo done=yes"""
 
 

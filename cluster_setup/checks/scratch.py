@@ -1,12 +1,12 @@
 """Temporary directories, shared memory, the home and Slurm's spool can be written, and have room."""
 
 import re
+import secrets
 from shlex import quote
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
-from cluster_setup.checks.explain.lines import find_lines
 from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.engine import Script
 from cluster_setup.engine.batch import excerpt
@@ -14,9 +14,7 @@ from cluster_setup.resources.resource import fields
 from cluster_setup.stages.slurm_conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
 
 _MIN_INODES = 100
-_REMOVE_IPC = (
-    "busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager RemoveIPC"
-)
+_SLURMS = (NODE_SPOOL, CONTROLLER_STATE, LOGS)
 
 
 class Place(NamedTuple):
@@ -32,52 +30,49 @@ def _places(exam: Exam, node: str) -> list[Place]:
     if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shares):
         places.append(Place(account.home, exam.user, 10))
     if exam.cluster.settings.slurm:
-        places += [Place(path, "root", 50) for path in (NODE_SPOOL, CONTROLLER_STATE, LOGS)]
+        places += [Place(path, "root", 50) for path in _SLURMS]
     return [place for place in places if place.user in exam.facts[node].accounts]
 
 
-def try_writing(path: str, then: str = 'rm "$file"', name: str = "$(mktemp -u .cluster-setup.XXXXXX)") -> str:
+def try_writing(path: str, name: str, then: str = ":") -> str:
     """Shell text for `abandonable`, whose output `unusable` explains."""
     return f"""set -e; stat -f -c 'space=%a %b %S %d %c %T' {quote(path)}/.; cd {quote(path)}
-        findmnt -n -T . -o TARGET,OPTIONS | tail -n 1 | sed 's/^/mount=/'; stat -c 'mode=%A %U:%G' .
-        file={name}; head -c 64 /dev/zero >"$file" || {{ rm -f "$file"; exit 1; }}; {then}"""
+        /bin/echo x >{name} || {{ rm -f {name}; exit 1; }}; {then}"""
 
 
 def _usable(exam: Exam) -> Observations:
-    def scripts(node: str) -> list[Script]:
-        tries = [
-            # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
-            Script(
-                (f"[ -d {place.path} ] || exit 0\n" if place.path.startswith("/var/") else "")
-                + abandonable(try_writing(place.path), 5),
-                user=place.user,
-            )
-            for place in _places(exam, node)
-        ]
-        return [Script(f"systemctl is-active --quiet systemd-logind && {_REMOVE_IPC}", 5), *tries]
+    name = f".cluster-setup.{secrets.token_hex(4)}"
 
-    for node, (remove_ipc, *outcomes) in exam.ask_many(scripts).items():
+    def script(place: Place) -> Script:
+        text = abandonable(try_writing(place.path, name, then=f"rm {name}"), 5)
+        # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
+        optional = place.path in _SLURMS
+        return Script(f"[ ! -d {place.path} ] || {text}" if optional else text, user=place.user)
+
+    for node, outcomes in exam.ask_many(lambda node: list(map(script, _places(exam, node)))).items():
         for place, outcome in zip(_places(exam, node), outcomes, strict=True):
             if (outcome.stdout or not outcome.ok) and (symptom := unusable(exam, node, place, outcome.stdout)):
                 yield symptom
-        if "true" in remove_ipc.stdout and exam.user != "root":
-            yield _remove_ipc(exam, node)
+
+
+def _mount_point(exam: Exam, node: str, path: str) -> str:
+    return exam.on(node, f"findmnt -n -T {quote(path)}/. -o TARGET | tail -n 1").stdout.strip() or path
 
 
 def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
     state, path = fields(said), quote(place.path)
-    error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|mount|mode|status)=", line)))
+    error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|status)=", line)))
     if state.get("status") in (None, "137"):
         return Symptom(
             "mount-hung", (node,), f"{place.path} does not answer", error, f"See `findmnt -T {path}` and `dmesg`."
         )
-    if "mount" in state and (full := _full(exam, node, place, state)):
+    if "space" in state and (full := _full(exam, node, place, state)):
         return full
     if state["status"] == "0":
         return None
     cause = f"{place.user} cannot write to {place.path}"
     if "Read-only" in error:
-        mount = state["mount"].split()[0]
+        mount = _mount_point(exam, node, place.path)
         remount = f"mount -o remount,rw {quote(mount)} && mount -o remount,bind,rw {quote(mount)}"
         cause, advice = f"{cause}: {mount} is mounted read-only", "If `dmesg` shows disk errors, check the disk first."
         return Symptom("read-only", (node,), cause, error, advice, (remount,), root=True)
@@ -109,9 +104,13 @@ def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
 def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom | None:
     *numbers, kind = state["space"].split()
     available, blocks, block_size, free_inodes, inodes = map(int, numbers)
-    free, size, mount = available * block_size >> 20, blocks * block_size >> 20, state["mount"].split()[0]
+    free, size = available * block_size >> 20, blocks * block_size >> 20
+    no_inodes = inodes and free_inodes < _MIN_INODES
+    if not no_inodes and (not blocks or free >= place.megabytes):
+        return None
+    mount = _mount_point(exam, node, place.path)
     id, target = "small-shm" if place.path == "/dev/shm" else "disk-full", quote(mount)
-    if inodes and free_inodes < _MIN_INODES:
+    if no_inodes:
         cause, evidence = f"{mount} has run out of inodes", f"{free_inodes} of {inodes} are free"
         if kind == "tmpfs":
             return Symptom(
@@ -125,8 +124,6 @@ def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom
         return Symptom(
             id, (node,), cause, evidence, f"Delete small files: see `du --inodes -x {target} | sort -n`.", root=True
         )
-    if not blocks or free >= place.megabytes:
-        return None
     evidence = f"{free} MB of {size} MB are free; {place.path} needs at least {place.megabytes} MB"
     if kind == "tmpfs" and size < 2 * place.megabytes:
         advice, command = (
@@ -159,19 +156,4 @@ def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom
     )
 
 
-def _remove_ipc(exam: Exam, node: str) -> Symptom:
-    cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
-    lines = find_lines(
-        exam, node, "/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf", r"^RemoveIPC\s*=", ours=True
-    )
-    reload = "systemctl kill --kill-who=main --signal=HUP systemd-logind"
-    if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
-        edit = lines[-1].edit("s/=.*/=no/")
-        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
-    drop_in = "/etc/systemd/logind.conf.d"
-    write = f"mkdir -p {drop_in} && printf '[Login]\\nRemoveIPC=no\\n' >{drop_in}/keep-ipc.conf"
-    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
-    return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
-
-
-CHECK = Check("scratch", _usable, needs=("accounts",), stages=("limits",))
+CHECK = Check("scratch", _usable, needs=("accounts",))

@@ -32,7 +32,7 @@ def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
 
     def write(node: str) -> Script:
         look = f"stat -f {quote(path)}/. >/dev/null && ls -fA {quote(path)} | head -n 1 >/dev/null"
-        return script(look if only_reads else try_writing(path, then=":", name=f"{stem}{nodes.index(node)}"))
+        return script(look if only_reads else try_writing(path, name=f"{stem}{nodes.index(node)}"))
 
     said = {node: outcome.stdout for node, outcome in exam.ask(write, nodes).items()}
     wrote = [node for node in said if fields(said[node]).get("status") == "0"]

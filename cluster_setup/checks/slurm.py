@@ -43,9 +43,13 @@ def steps(exam: Exam) -> dict[str, Outcome]:
         run = f"srun --job-name=cluster-setup-verify {options} sh -c {quote(routes.LIMITS)}"
         return Script(f"[ ! -r {ENV_SH} ] || . {ENV_SH}\n{run}", 12, exam.user)
 
-    return exam.ask(
-        step, [node for node, state in states(exam).items() if state.is_free and node in routes.with_user(exam)]
-    )
+    return exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in _unfit(exam)])
+
+
+def _unfit(exam: Exam) -> set[str]:
+    if exam.head in exam.faulty("ports", "packets", "clocks", "munge"):
+        return set(exam.nodes)
+    return exam.faulty(*CHECK.needs) | set(exam.nodes).difference(routes.with_user(exam))
 
 
 def _scheduling(exam: Exam) -> Observations:
@@ -85,6 +89,8 @@ def _scheduling(exam: Exam) -> Observations:
             yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
         elif not state.is_free:
             yield _out_of_service(exam, node, state)
+        elif node in _unfit(exam):
+            yield Skipped([node], "another fault would stop a step there")
     yield from _failed_steps(exam)
 
 
@@ -112,7 +118,7 @@ def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
     head, name = exam.head, quote(state.name)
     resume = Command((head,), f"scontrol update NodeName={name} State=RESUME")
     cause, evidence = (
-        f"Slurm has it as {state.state}: {state.reason}",
+        f"Slurm has it as {state.description}",
         f"{state.name} {state.state}, set by {state.set_by}: {state.reason}",
     )
     if re.match(r"Low |gres/", state.reason):
@@ -131,9 +137,7 @@ def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
             (resume,),
             involves=[head],
         )
-    if state.set_by not in ("slurm", "Unknown") and not re.search(
-        r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task", state.reason
-    ):
+    if state.is_by_hand:
         return Symptom(
             "slurm-node-drained",
             (node,),
@@ -144,8 +148,10 @@ def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
             root=True,
         )
     evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
-    resume = Command((head,), f"{resume.command} || sinfo --nodes={name}")  # It may have come back by itself.
-    return Symptom("slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head])
+    resume = Command((head,), f"! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume.command}")
+    return Symptom(
+        "slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head], lingers=True
+    )
 
 
 def _failed_steps(exam: Exam) -> Observations:
@@ -191,5 +197,5 @@ CHECK = Check(
     _scheduling,
     needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge"),
     stages=("slurm",),
-    slurm=True,
+    applies=lambda settings: settings.slurm,
 )

@@ -51,7 +51,7 @@ def _speed(exam: Exam) -> Observations:
     for pairs in exam.costly_rounds(nodes, least=2):
         links |= _measure(exam, pairs)
     yield Skipped(
-        set(found) - set(busy) - {node for pair in links for node in pair}, "it has no link that can be measured"
+        set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
     )
 
     # A link is slow only if it still is with the network to itself.

@@ -63,7 +63,7 @@ class Batch:
 
     def text(self) -> str:
         # One brace group, so that the shell has read all its input before it writes any output. Each stream is
-        # encoded whole, because pyinfra reads lines of UTF-8.
+        # encoded whole, so that any bytes survive.
         body = "\n".join(map(self._entry, self.scripts))
         return (
             f"{{ {_PREAMBLE}; echo {self.mark}; echo {self.mark} >&2\n"

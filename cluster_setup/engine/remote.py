@@ -17,6 +17,7 @@ from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from cluster_setup.engine.batch import Batch, Outcome, Script, excerpt
+from cluster_setup.engine.shell import Shell, opening, start_command
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.results import Command, Finding
 
@@ -57,6 +58,7 @@ class Remote:
     def __init__(self, name: str, host: Host, fleet: "Fleet") -> None:
         self.name, self.host, self.fleet = name, host, fleet
         self.stray_text = ""
+        self._idle: list[Shell] = []
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
     def connect(self) -> None:
@@ -93,21 +95,35 @@ class Remote:
         if not scripts:
             return []
         batch = Batch(scripts)
-        password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
         try:
             with self._channels, gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
-                _, output = self.host.run_shell_command(
-                    StringCommand(_root_shell(bool(password))), _stdin=f"{password}\nBEGIN\n{batch.text()}"
-                )
+                stdout, stderr = self._send(batch)
         except _CONNECTION_ERRORS as error:
             raise self._unreachable(error) from None
-        self.stray_text = batch.stray_text(output.stdout)
-        outcomes = batch.outcomes(output.stdout, output.stderr)
+        self.stray_text = self.stray_text or batch.stray_text(stdout)
+        outcomes = batch.outcomes(stdout, stderr)
         if outcomes is None:
-            if batch.mark not in output.stdout and "sudo" in output.stderr:
-                raise _sudo_error(output.stderr)
-            raise self._unreachable("the answer was cut off" if batch.mark in output.stdout else output.output)
+            if batch.mark not in stdout and "sudo" in stderr:
+                raise _sudo_error(stderr)
+            raise self._unreachable("the answer was cut off" if batch.mark in stdout else stdout + stderr)
         return outcomes
+
+    def _send(self, batch: Batch) -> tuple[str, str]:
+        password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
+        transport = self._client and self._client.get_transport()
+        if not transport:  # Another of pyinfra's connectors.
+            command = StringCommand(start_command(bool(password)))
+            _, output = self.host.run_shell_command(command, _stdin=opening(password) + batch.text())
+            return output.stdout, output.stderr
+        self._idle = [shell for shell in self._idle if not shell.channel.exit_status_ready()]
+        shell = self._idle.pop() if self._idle else Shell(transport, password)
+        try:
+            answer = shell.run(batch)
+        except BaseException:
+            shell.channel.close()
+            raise
+        self._idle.append(shell)
+        return answer
 
     def run(self, text: str, timeout: int = 60, user: str = "root") -> Outcome:
         return self.batch([Script(text, timeout, user)])[0]
@@ -149,17 +165,6 @@ class Remote:
             return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
         fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
         return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
-
-
-def _root_shell(with_password: bool) -> str:
-    """A command that runs its input, from the line BEGIN on, as root. Before that line, sudo may read a password."""
-    shell = quote('while read -r line && [ "$line" != BEGIN ]; do :; done; exec sh')
-    sudo = "sudo -H " + ("-S -k -p ''" if with_password else "-n")
-    # It always succeeds, because pyinfra answers a failed sudo by prompting for a password.
-    return (
-        f'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
-        f'else LC_ALL=C {sudo} env SSH_CONNECTION="$SSH_CONNECTION" sh -c {shell}; fi; true'
-    )
 
 
 def _sudo_error(said: str) -> NodeError:

@@ -11,6 +11,7 @@ from cluster_setup.survey import Survey
 from cluster_setup.survey.survey import short
 
 NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
+_SLURMDS_REASONS = re.compile(r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task|launch fail|batch job complete")
 SINFO = "sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'"
 
 
@@ -31,9 +32,18 @@ class SlurmNode:
         return self.state.startswith(("alloc", "mix")) and not self.state.endswith("*")
 
     @property
+    def description(self) -> str:
+        state = self.state.replace("*", " and not responding")
+        return state if self.reason == "none" else f"{state}: {self.reason}"
+
+    @property
+    def is_by_hand(self) -> bool:
+        """Whether an administrator gave the reason. slurmctld acts as the user slurm, but slurmd as root."""
+        return self.set_by not in ("slurm", "Unknown") and not _SLURMDS_REASONS.search(self.reason)
+
+    @property
     def is_set_aside(self) -> bool:
-        """By an administrator. What Slurm drains by itself, it does as the user slurm."""
-        drained = self.state.startswith("drain") and self.set_by != "slurm"
+        drained = self.state.startswith("drain") and self.is_by_hand
         return drained or self.state.startswith(("maint", "reserved"))
 
     @property

@@ -7,7 +7,7 @@ from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 
-_LOGIND = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
+LOGIND = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
 
 
 def open_files(facts: Facts) -> tuple[int, int]:
@@ -25,7 +25,7 @@ def _limits(view: View) -> Iterator[Resource]:
 
     # Or logind deletes a running job's shared memory when its user logs out.
     yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
-    keeps_ipc = f"busctl get-property {_LOGIND} RemoveIPC | grep -q false"
+    keeps_ipc = f"busctl get-property {LOGIND} RemoveIPC | grep -q false"
     yield Ensure(
         "have logind keep shared memory after logout",
         test=f"! systemctl is-active systemd-logind || {keeps_ipc}",

@@ -52,7 +52,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         "os-release": Script("cat /etc/os-release"),
         "accounts": Script(f"getent passwd {accounts}"),
         "sshd": Script(
-            'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | xargs cat; sshd -t'
+            'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | { xargs cat || true; }'
         ),
         **{f"key {user}": Script(public_key_script(user), timeout=5, user=user) for user in cluster.logins},
         **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},

@@ -37,6 +37,9 @@ def run_course(cluster, fault):
         if fault.by_hand:
             cluster.sh(nodes[0], fault.by_hand)
         assert cluster.verify(*fault.flags, inventory=inventory).errors == []
+    except AssertionError:
+        cluster.provision("--no-smoke", status=None)  # So that the next test starts afresh, if that can be had.
+        raise
     finally:
         for node in nodes if fault.tidy else ():
             cluster.sh(node, fault.tidy, status=None)

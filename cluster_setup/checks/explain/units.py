@@ -10,6 +10,7 @@ from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
 
+_COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
 _PORTS = {"slurmctld": 6817, "slurmd": 6818}
 
 
@@ -19,9 +20,9 @@ def restart(unit: str) -> str:
 
 def complaints(exam: Exam, node: str, unit: str) -> str:
     """The last errors in the unit's log."""
-    said = exam.on(node, f"journalctl --unit {unit} --since=-10min --lines 40 --output cat --no-pager").stdout
-    errors = [line for line in said.splitlines() if re.search(r"(?i)fatal|error|denied|failed (at|to [^s])", line)]
-    return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))) or said, 5)
+    said = exam.on(node, f"journalctl --unit {unit} --since=-3min --lines 60 --output cat --no-pager").stdout
+    errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
+    return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 
 def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
@@ -61,7 +62,7 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
     if state["ActiveState"] == "inactive" and state["Result"] == "success":
         return found("is stopped", f"systemctl enable --now {unit}", f"inactive, {state['UnitFileState']}")
 
-    log = complaints(exam, node, unit)
+    log = complaints(exam, node, unit) or exam.on(node, f"journalctl -u {unit} -n 6 -o cat --no-pager").complaint
     if match := re.search(r'writable permissions.* on "(/[^"]*)"', log):
         return found(
             f"refuses to start, since others can write to {match[1]}",

@@ -6,7 +6,7 @@ from tests.support.faults import Fault, run_course
 
 SITE = "/opt/miniconda3/envs/train/lib/python3.11/site-packages"
 SLURM = "/etc/slurm/slurm.conf"
-RESTART_SLURM = "systemctl try-restart slurmctld slurmd"
+RESTART_SLURM = "systemctl try-restart 'slurm*'"
 NFT = "nft 'table inet site {{ chain {0} {{ type filter hook {0} priority 0; {1}; }}; }}'"
 NO_NFT = "nft delete table inet site"
 NO_IPTABLES = "iptables -F"

@@ -24,14 +24,11 @@ def test_the_second_run_changes_and_restarts_nothing(cluster):
 
 
 def test_a_run_with_nothing_to_change_takes_two_round_trips(cluster):
-    def commands():
-        return [
-            int(n) for n in cluster.everywhere("journalctl --sync; journalctl -t sudo | grep -c 'admin : .*COMMAND='")
-        ]
-
-    before = commands()
-    cluster.provision("--no-smoke")
-    assert [after - earlier for after, earlier in zip(commands(), before, strict=True)] == [2, 2, 2]
+    # An answer is encoded twice: once for each of its streams.
+    spy = "cd /usr/local/bin; echo 'echo >>/run/calls; exec /usr/bin/base64 $*' >base64; chmod +x base64"
+    with cluster.broken("n1", spy, undo="rm /usr/local/bin/base64 /run/calls"):
+        cluster.provision("--no-smoke")
+        assert cluster.sh("n1", "wc -l </run/calls") == "4"
 
 
 def test_verify_passes_and_finds_its_inventory(cluster):
