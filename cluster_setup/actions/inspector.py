@@ -23,7 +23,7 @@ class Inspector:
             raise NodeError(
                 f"{resource.writes() or 'its state'} could not be examined",
                 outcome.complaint,
-                "Remove the cause that is shown. If time ran out, look for a hung mount.",
+                "Remove the cause that is shown. If time ran out, look for a hung mount; `--only nfs` can mend ours.",
                 id="probe-failed",
             )
         return outcome.stdout

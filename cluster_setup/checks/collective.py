@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from gevent.pool import Pool
 
+from cluster_setup.checks import slurm
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import Line, find_lines, shell_files
 from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.network import blame
 from cluster_setup.checks.pairs import Pair
@@ -19,7 +20,6 @@ _PAIR_SECONDS = 20
 _MCA_FILES = "/etc/openmpi/openmpi-mca-params.conf ~{}/.openmpi/mca-params.conf"
 # A fault found by one of these would only make the job fail or hang for a known reason.
 _BLOCKING = ("accounts", "names", "ports", "packets", "scratch", "logins", "interfaces", "mpi")
-_BLOCKING_SLURM = ("clocks", "daemons", "munge", "slurm")
 
 
 def _collective(exam: Exam) -> Observations:
@@ -27,26 +27,35 @@ def _collective(exam: Exam) -> Observations:
         yield Skipped(exam.nodes, "--quick runs no training job")
         return
     faulty = exam.faulty(*_BLOCKING)
-    if exam.head in faulty or exam.head not in exam.nodes:
+    if exam.head in faulty or exam.head not in exam.nodes or exam.head in exam.lost:
         yield Skipped(exam.nodes, "the head, which starts jobs, has a fault")
         return
-    unschedulable = exam.faulty(*_BLOCKING_SLURM)
-    faulty |= (unschedulable | exam.faulty("envs")) - {exam.head}
+    states = slurm.states(exam)
+    unschedulable = exam.faulty("clocks", "daemons", "munge")
+    through_slurm = bool(states) and exam.head not in unschedulable
+    out_of_service = {node for node, state in states.items() if state.is_unwell}
+    faulty |= (unschedulable | out_of_service | exam.faulty("slurm", "envs")) - {exam.head}
     yield Skipped(faulty, "it has a fault that would stop the job")
+    busy = {node for node, state in states.items() if state.is_busy}
+    yield Skipped(busy, "a job runs there")
+
     suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
-    with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as nodes:
-        exam.smoke = suite.run(nodes, slurm=exam.cluster.settings.slurm and exam.head not in unschedulable)
+    with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as ready:
+        nodes = [node for node in ready if node not in out_of_service and (through_slurm or node not in busy)]
+        exam.smoke = suite.run(nodes, through_slurm)
         explained: set[tuple[str, ...]] = set()
         for attempt in suite.failures:
             if attempt.failure.nodes not in explained:
                 explained.add(attempt.failure.nodes)
                 yield from _narrow(exam, suite, attempt)
     yield from map(_symptom, suite.obstacles)
-    for job in exam.smoke.jobs:
-        if job.status == "skipped" and not any(
-            set(job.nodes) <= set(other.nodes) for other in exam.smoke.jobs if other.status == "passed"
-        ):
-            yield Skipped(job.nodes, job.reason)
+    for launcher in ("mpirun", "srun") if exam.cluster.settings.slurm else ("mpirun",):
+        jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
+        passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
+        failed = {node for job in jobs if job.status == "failed" for node in job.nodes}
+        yield Skipped(
+            (set(exam.computing) - passed) | failed, f"not every job through {launcher} was seen to the end there"
+        )
 
 
 def _symptom(finding: Finding) -> Symptom:
@@ -96,15 +105,21 @@ def _pairs(exam: Exam, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str],
 
 def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
     """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
+
+    def settings(node: str) -> list[Line]:
+        variables = find_lines(exam, node, shell_files(exam.user), r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
+        return variables + find_lines(exam, node, _MCA_FILES.format(exam.user), ".")
+
+    found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *exam.nodes[:3]])}
+    common = set.intersection(*({line.text for line in lines} for lines in found.values()))
     for node in symptom.nodes[:8]:
-        lines = find_lines(exam, node, shell_files(exam.user), r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
-        lines += find_lines(exam, node, _MCA_FILES.format(exam.user), r"^(?!.*(=\s*\^|btl_base_warn_component_unused))")
+        lines = [line for line in found[node] if line.text not in common]
         if lines:
             evidence, commands = (
                 "\n".join([symptom.evidence, *map(str, lines)]),
                 tuple(line.comment_out for line in lines),
             )
-            advice = "The likeliest cause is this setting, which is not ours. Correct it, or try without it."
+            advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
             return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
         if damaged := damaged_package(exam, node, symptom):
             return damaged

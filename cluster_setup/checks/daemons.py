@@ -24,7 +24,11 @@ def _running(exam: Exam) -> Observations:
         lambda node: [Script(state_script(unit), 10) for unit in _units(exam, node)]
     ).items():
         for unit, outcome in zip(_units(exam, node), outcomes, strict=True):
-            if symptom := explain_unit(exam, node, unit, outcome.stdout):
+            if "ActiveState=" not in outcome.stdout:
+                yield Symptom(
+                    "systemd-silent", (node,), "systemd does not answer", outcome.complaint, "Reboot the node."
+                )
+            elif symptom := explain_unit(exam, node, unit, outcome.stdout):
                 yield symptom
             elif "UnitFileState=disabled" in outcome.stdout and not exam.managed:
                 cause, command = f"{unit} will not start after a reboot", f"systemctl enable {unit}"

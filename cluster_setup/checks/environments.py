@@ -94,7 +94,11 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
                 f"only on {each}: {', '.join(sorted(items)[:6])}" for each, items in only.items() if items
             )
             symptom = Symptom("version-skew", (node,), f"the environment {place.name} differs from {good}'s", evidence)
-            yield _shadowed(exam, node, place, working[node], symptom) or _restore(exam, node, place, good, symptom)
+            yield _shadowed(
+                place,
+                {key: origin for key, origin in working[node].items() if origin != working[good].get(key)},
+                symptom,
+            ) or _restore(exam, node, place, good, symptom)
 
 
 def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | None) -> Symptom:
@@ -109,9 +113,11 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     if "conda: command not found" in error:
         advice = f"~{exam.user}/.bashrc must source {needed[0]} before it returns for shells that are not interactive."
         return replace(symptom, advice=advice)
-    if shadowed := _shadowed(exam, node, place, said, symptom):
+    if shadowed := _shadowed(place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
         return shadowed
-    if lines := find_lines(exam, node, shell_files(exam.user), rf"\b({routes.PYTHON_VARIABLES})="):
+    pattern = rf"\b({routes.PYTHON_VARIABLES})="
+    harmless = {line.text for line in find_lines(exam, good, shell_files(exam.user), pattern)} if good else set()
+    if lines := [line for line in find_lines(exam, node, shell_files(exam.user), pattern) if line.text not in harmless]:
         evidence, commands = "\n".join([error, *map(str, lines)]), tuple(line.comment_out for line in lines)
         return replace(
             symptom,
@@ -123,7 +129,7 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     return _restore(exam, node, place, good, symptom)
 
 
-def _shadowed(exam: Exam, node: str, place: Place, said: dict[str, str], symptom: Symptom) -> Symptom | None:
+def _shadowed(place: Place, said: dict[str, str], symptom: Symptom) -> Symptom | None:
     for key, origin in said.items():
         if key.startswith("origin:") and origin.startswith("/") and not origin.startswith(f"{place.path}/"):
             path = quote(origin.removesuffix("/__init__.py"))

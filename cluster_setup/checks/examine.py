@@ -1,9 +1,12 @@
 """Running the checks, and filling in the grid of who passed what."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-import gevent
+from gevent.pool import Pool
 
 from cluster_setup.checks.check import Check, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
@@ -12,18 +15,27 @@ from cluster_setup.results import Cell
 
 def examine(exam: Exam, checks: Sequence[Check]) -> list[Cell]:
     """Run the checks at the same time, so that their time-outs overlap. The symptoms collect in `exam`."""
-    running = [gevent.spawn(lambda check=check: list(check.run(exam))) for check in checks]
-    try:
-        gevent.joinall(running, raise_error=True)
-    finally:
-        gevent.killall(running)
     cells: list[Cell] = []
-    for check, greenlet in zip(checks, running, strict=True):
-        symptoms = [replace(each, check=check.name) for each in greenlet.value if isinstance(each, Symptom)]
+    for check, observed in zip(checks, Pool().map(partial(_observe, exam), checks), strict=True):
+        symptoms = [replace(each, check=check.name) for each in observed if isinstance(each, Symptom)]
         exam.symptoms += symptoms
-        skips = [each for each in greenlet.value if isinstance(each, Skipped)]
+        skips = [each for each in observed if isinstance(each, Skipped)]
         cells += grid_column(exam, check.name, symptoms, skips)
     return cells
+
+
+def _observe(exam: Exam, check: Check) -> list[Symptom | Skipped]:
+    """A sick node can answer anything. If that trips a check, the others still count, and the cluster fails."""
+    observed: list[Symptom | Skipped] = []
+    try:
+        observed.extend(check.run(exam))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        evidence = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+        advice = "Mend any other fault and verify again. If this stays, report it as a bug."
+        observed.append(Symptom("check-incomplete", (), f"the check {check.name} could not finish", evidence, advice))
+        observed.append(Skipped(exam.nodes, "the check could not finish"))
+    return observed
 
 
 def grid_column(exam: Exam, check: str, symptoms: Sequence[Symptom], skips: Sequence[Skipped] = ()) -> Iterator[Cell]:

@@ -7,17 +7,14 @@ from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines, shell_files
-from cluster_setup.survey import Facts
 
 
-def _selects(variable: str, value: str, facts: Facts) -> bool:
-    """Whether the value lets the library use the node's cluster interface."""
-    interface = facts.interface or ""
+def _selects(variable: str, value: str, interface: str, address: str) -> bool:
     if variable == "NCCL_SOCKET_IFNAME":
         names = value.lstrip("^=").split(",")
         listed = interface in names if "=" in value[:2] else interface.startswith(tuple(names))
         return listed != value.startswith("^")
-    return any(item == interface or _holds(item, facts.address) for item in value.split(","))
+    return any(item == interface or _holds(item, address) for item in value.split(","))
 
 
 def _holds(subnet: str, address: str) -> bool:
@@ -37,8 +34,18 @@ def _pins(exam: Exam) -> Observations:
         pins = {name: values.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")} | {
             "btl_tcp_if_include": mpi
         }
+        # Others may have built their cluster on a second network, with an address of its own on each node.
+        usable = {
+            address: name
+            for address, name in facts.interfaces.items()
+            if address == facts.address or (not exam.managed and holders[address] == 1)
+        }
         for variable, value in pins.items():
-            if value and facts.interface and not _selects(variable, value, facts):
+            if (
+                value
+                and usable
+                and not any(_selects(variable, value, name, address) for address, name in usable.items())
+            ):
                 yield _wrong_pin(exam, node, variable, value)
         shared = [address for address in facts.addresses if holders[address] > 1]
         if (

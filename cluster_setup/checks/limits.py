@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from cluster_setup.checks import routes, slurm
-from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.units import foreign_drop_in, restart
@@ -13,6 +13,8 @@ from cluster_setup.resources.resource import fields
 from cluster_setup.survey import Facts
 
 _GIB = 1 << 30
+_UNITS = {"": 1, " s": 60, " bytes": 1024}
+"""Those of limits.conf."""
 
 
 class Limit(NamedTuple):
@@ -55,7 +57,10 @@ def _limits(exam: Exam) -> Observations:
             yield _in_login(exam, node, limit, value)
         if "true" in values["remove-ipc"] and exam.user != "root":
             yield _remove_ipc(exam, node)
-    for node, outcome in exam.once(slurm.steps).items():
+    steps = {node: outcome for node, outcome in exam.once(slurm.steps).items() if outcome.ok}
+    if exam.cluster.settings.slurm:
+        yield Skipped(set(exam.computing) - set(steps), "no Slurm step ran there, so only logins were tested")
+    for node, outcome in steps.items():
         for limit, value in _too_low(exam.facts[node], fields(outcome.stdout)):
             yield _in_step(exam, node, limit, value)
 
@@ -75,11 +80,9 @@ def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     symptom = _symptom(exam, node, limit, value, "in logins", add)
     lines = find_lines(exam, node, shell_files(user), rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
-        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+\d"
+        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
         lines = find_lines(exam, node, "/etc/security/limits.conf /etc/security/limits.d/*.conf", entry)
-        lines = [
-            line for line in lines if int(line.text.split()[3]) * {"": 1, " s": 60, " bytes": 1024}[limit.unit] == value
-        ]
+
     if lines:
         commands = tuple(line.comment_out for line in lines)
         cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from shlex import join
 
 from cluster_setup.checks import routes
-from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain import sshd
 from cluster_setup.checks.explain.paths import blocked_path
@@ -40,6 +40,7 @@ def _mesh(exam: Exam) -> Observations:
             failures[exam.user][Pair(node, node)] = excerpt(outcome.complaint, 3) or "the command was not run"
             tried[exam.user].append(Pair(node, node))
     for user in users:
+        yield Skipped(set(exam.nodes) - set(nodes[user]), f"there is no user {user}")
         failed = failures[user]
         suspects = {pair.source for pair, said in failed.items() if OWN_FAULT.search(said)}
         for blamed, pairs in culprits(failed, tried[user], suspects):
@@ -63,6 +64,8 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
     failures: dict[str, dict[Pair, str]] = {user: {} for user in pairs}
     for node, outcomes in exam.ask_many(lambda node: [script(node, user) for user in pairs]).items():
         for user, outcome in zip(pairs, outcomes, strict=True):
+            if not outcome.ok:
+                failures[user] |= {pair: "no answer in time" for pair in pairs[user] if pair.source == node}
             for label, _, encoded in (line.partition(" ") for line in outcome.stdout.splitlines()):
                 said, greeting = (
                     b64decode(encoded).decode(errors="replace"),

@@ -51,6 +51,8 @@ def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
     if lines := find_lines(exam, node, shell_files(exam.user), rf"\bPATH=.*{re.escape(directory)}"):
         evidence = "\n".join([symptom.evidence, *map(str, lines)])
         return replace(symptom, evidence=evidence, commands=tuple(line.comment_out for line in lines), root=True)
+    if not exam.managed:
+        return replace(symptom, advice="Put the same Open MPI first on every node's PATH.", severity="warning")
     command = f"mv {quote(program)} {quote(program)}.off"
     return replace(symptom, advice=f"It comes before {packaged} on the PATH.", commands=(command,), root=True)
 

@@ -56,7 +56,7 @@ def _credentials(exam: Exam) -> Observations:
 
 
 def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[Pair]) -> Observations:
-    ages = {node: fields(outcome.stdout) for node, outcome in exam.ask(Script(_AGES), nodes).items()}
+    ages = {node: fields(outcome.stdout) for node, outcome in exam.ask(Script(_AGES), nodes).items() if outcome.ok}
     # In a tie, the older key is the cluster's.
     good, different = odd_ones(
         {node: exam.facts[node].munge_key for node in sorted(ages, key=lambda node: ages[node]["written"])}

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from shlex import join, quote
 
-from cluster_setup.checks.check import Check, Observations, Symptom
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines
 from cluster_setup.checks.explain.paths import blocked_path
@@ -29,6 +29,8 @@ def _resolution(exam: Exam) -> Observations:
         )
 
     for node, outcome in exam.ask(script).items():
+        if not outcome.ok:
+            yield Skipped([node], f"{exam.user} could not look up all names")
         wrong = {}
         for name, *found in map(str.split, outcome.stdout.splitlines()):
             facts = exam.facts[names(node)[name]]

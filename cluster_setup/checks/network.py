@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from shlex import quote
 
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
@@ -32,13 +33,15 @@ def _ask_pairs(
     return answers
 
 
-def blame(exam: Exam, id: str, what: str, failed: Mapping[Pair, str], tried: Sequence[Pair]) -> Iterator[Symptom]:
+def blame(
+    exam: Exam, id: str, what: str, failed: Mapping[Pair, str], tried: Sequence[Pair], slow: bool = False
+) -> Iterator[Symptom]:
     """Blame failed pairs on few nodes, with what on each is in the way. `what` has `{}` for "to it" and the like."""
     peers = defaultdict(list)
     for source, target in failed:
         peers[source].append(target)
         peers[target].append(source)
-    found = obstacles(exam, {node: list(dict.fromkeys(others)) for node, others in peers.items()})
+    found = obstacles(exam, {node: list(dict.fromkeys(others)) for node, others in peers.items()}, slow)
     for nodes, pairs in culprits(failed, tried, found if len(found) < len(peers) or len(failed) == len(tried) else ()):
         inward, outward = (all(pair[end] in nodes for pair in pairs) for end in (1, 0))
         way = "between them" if len(nodes) > 1 else "to it" if inward else "from it" if outward else "to and from it"
@@ -70,7 +73,11 @@ def _port_pairs(exam: Exam, found: Mapping[str, Listener]) -> dict[Pair, list[in
 def _ports(exam: Exam) -> Observations:
     found, skipped = listeners(exam)
     yield skipped
-    answers = _ask_pairs(exam, _port_pairs(exam, found), dict.fromkeys(found, ("connect",)))
+    wanted = _port_pairs(exam, found)
+    answers = _ask_pairs(exam, wanted, dict.fromkeys(found, ("connect",)))
+    yield Skipped(
+        {pair.source for pair in wanted if len(answers.get(pair, ())) < len(wanted[pair])}, "not all ports were tried"
+    )
     give_ports_back(exam)
     closed = {
         pair: {port: said for port, said in sorted(ports.items()) if said != "ok"} for pair, ports in answers.items()
@@ -113,14 +120,16 @@ def _packets(exam: Exam) -> Observations:
             interface, mtu = exam.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
             advice = "Change the saved configuration too, or a reboot undoes this."
-            command = f"ip link set {interface} mtu {mtu}"
+            command = f"ip link set {quote(str(interface))} mtu {mtu}"
             yield Symptom("mtu-mismatch", (node,), cause, summary(failed, pairs, 2), advice, (command,), root=True)
     failed = {pair: said for pair, said in failed.items() if not set(pair) & set(different)}
     for symptom in blame(exam, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
         if not symptom.root:
             mtu = min(sizes[pair] for pair in failed)
             advice = f"The path's MTU is too small. Raise it on the switch port, or else lower all nodes to {mtu}."
-            commands = tuple(Command((node,), f"ip link set {exam.facts[node].interface} mtu {mtu}") for node in found)
+            commands = tuple(
+                Command((node,), f"ip link set {quote(str(exam.facts[node].interface))} mtu {mtu}") for node in found
+            )
             symptom = replace(symptom, advice=advice, commands=commands, root=True)
         yield symptom
 

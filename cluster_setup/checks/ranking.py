@@ -76,7 +76,7 @@ def rank(
             else:
                 faults.append(_Fault(drift.symptom, order[DRIFT], [drift.symptom]))
     faults = _merged(faults)
-    faults.sort(key=lambda fault: (fault.lead.severity != "error", fault.order))
+    faults.sort(key=lambda fault: (fault.lead.severity != "error", not fault.lead.nodes, fault.order))
     return [_finding(fault, provision) for fault in faults]
 
 

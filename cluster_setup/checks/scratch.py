@@ -102,7 +102,7 @@ def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
 
 
 def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom | None:
-    *numbers, kind = state["space"].split()
+    *numbers, kind = state["space"].split(maxsplit=5)
     available, blocks, block_size, free_inodes, inodes = map(int, numbers)
     free, size = available * block_size >> 20, blocks * block_size >> 20
     no_inodes = inodes and free_inodes < _MIN_INODES
@@ -144,13 +144,15 @@ def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom
     ).stdout
     files = re.findall(r"(?m)^(\d+) (\S+) (.*)", largest)
     evidence += "".join(f"\n{int(kilobytes) >> 10} MB, of {owner}: {file}" for kilobytes, owner, file in files)
-    commands = (f"rm {quote(files[0][2])}",) if files else ()
+    # Only what is temporary by its place is offered for deletion.
+    spare = [file for _, _, file in files if file.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", f"{NODE_SPOOL}/"))]
+    commands = (f"rm {quote(spare[0])}",) if spare else ()
     return Symptom(
         id,
         (node,),
         f"{mount} is full",
         evidence,
-        "Free some space, after making sure that nobody needs the file.",
+        "Free some space. Before you delete a file, make sure that nobody needs it.",
         commands,
         root=True,
     )

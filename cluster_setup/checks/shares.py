@@ -84,7 +84,11 @@ def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
         yield replace(found[hung[0]], nodes=hung, advice=advice, involves=[server] if server else [])
 
     rest = {node: symptom for node, symptom in found.items() if node not in stale + hung}
-    if len(rest) == len(said) > 1 and len({symptom.id for symptom in rest.values()}) == 1:
+    if (
+        len(rest) == len(said) > 1
+        and _is_mounted(exam, next(reversed(rest)), path)
+        and len({symptom.id for symptom in rest.values()}) == 1
+    ):
         # It is one directory, so it has one fault.
         yield rest.get(server or exam.head, next(iter(rest.values())))
         return

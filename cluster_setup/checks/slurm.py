@@ -13,6 +13,7 @@ from cluster_setup.checks.explain.units import complaints, foreign_drop_in, rest
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.engine.batch import excerpt
+from cluster_setup.launch import as_login
 from cluster_setup.results import Command
 from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.slurm_nodes import SlurmNode
@@ -41,6 +42,8 @@ def steps(exam: Exam) -> dict[str, Outcome]:
             f"--nodelist={quote(state.name)} --partition={quote(state.partitions[0])} --immediate=5 --time=1 --chdir=/"
         )
         run = f"srun --job-name=cluster-setup-verify {options} sh -c {quote(routes.LIMITS)}"
+        if not exam.managed:  # Its Slurm may pass on the limits of the login that submits.
+            return Script(as_login(exam.user, ["sh", "-c", run]), 15)
         return Script(f"[ ! -r {ENV_SH} ] || . {ENV_SH}\n{run}", 12, exam.user)
 
     return exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in _unfit(exam)])
@@ -85,7 +88,7 @@ def _scheduling(exam: Exam) -> Observations:
                 advice=f"List it in {SLURM_CONF}.",
                 involves=[head],
             )
-        elif state.is_busy or state.state.startswith(("maint", "reserved")):
+        elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
             yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
         elif not state.is_free:
             yield _out_of_service(exam, node, state)
@@ -98,8 +101,11 @@ def _agreement(exam: Exam) -> Observations:
     versions = {node: exam.facts[node].slurm_version for node in exam.nodes if exam.facts[node].slurm_version}
     for finding in incompatible(versions, exam.head):
         yield Symptom(finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix, root=True)
-    answers = exam.ask(Script(f"grep -v '^\\s*\\(#\\|$\\)' {SLURM_CONF} | sha256sum", 5))
-    good, different = odd_ones({node: outcome.stdout for node, outcome in answers.items()}) if answers else ("", [])
+    if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
+        return
+    answers = exam.ask(Script(f"[ -s {SLURM_CONF} ] && grep -v '^\\s*\\(#\\|$\\)' {SLURM_CONF} | sha256sum", 5))
+    digests = {node: outcome.stdout for node, outcome in answers.items() if outcome.ok}
+    good, different = odd_ones(digests) if digests else ("", [])
     for node in different:
         theirs, ours = (set(exam.on(each, f"cat {SLURM_CONF}").stdout.splitlines()) for each in (node, good))
         evidence = "\n".join(
@@ -147,6 +153,10 @@ def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
             (resume,),
             root=True,
         )
+    if state.state == "idle*" and node not in _unfit(exam) and exam.on(node, "scontrol show slurmd", timeout=3).ok:
+        cause = "slurmd answers, but Slurm's controller has not asked it since it last failed to"
+        advice = "It is back in service within minutes, or at once after this."
+        return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
     evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
     resume = Command((head,), f"! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume.command}")
     return Symptom(

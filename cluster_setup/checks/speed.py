@@ -50,6 +50,8 @@ def _speed(exam: Exam) -> Observations:
     links: dict[Pair, Link] = {}
     for pairs in exam.costly_rounds(nodes, least=2):
         links |= _measure(exam, pairs)
+        # A link that carries a connection but no data is the slowest of all.
+        links |= {pair: Link(*pair, 3e6, 0) for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
     yield Skipped(
         set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
     )
@@ -69,7 +71,7 @@ def _speed(exam: Exam) -> Observations:
 
     best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
     slow = {pair: _figures(link) for pair, link in links.items() if slowness(link, usual) >= _SLOW}
-    for symptom in blame(exam, "slow-link", "traffic {} is slow", slow, list(links)) if best else ():
+    for symptom in blame(exam, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
         worst = max(slowness(links[pair], usual) for pair in slow if set(pair) & set(symptom.nodes))
         evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
         yield replace(symptom, evidence=evidence, severity="error" if worst >= _CRIPPLING else "warning")

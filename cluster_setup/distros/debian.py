@@ -88,6 +88,7 @@ DEBIAN = Distro(
     certificates=_CERTIFICATES,
     sshd_unit="ssh",
     chrony_unit="chrony",
+    chrony_conf="/etc/chrony/chrony.conf",
     chrony_drop_in="/etc/chrony/conf.d/cluster-setup.conf",
     nfs_unit="nfs-server",
     cloud_init_hosts_template="/etc/cloud/templates/hosts.debian.tmpl",

@@ -19,6 +19,7 @@ class Distro:
     certificates: str
     sshd_unit: str
     chrony_unit: str
+    chrony_conf: str
     chrony_drop_in: str
     nfs_unit: str
     cloud_init_hosts_template: str

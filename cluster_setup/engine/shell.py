@@ -28,7 +28,7 @@ def opening(password: str) -> str:
 class Shell:
     def __init__(self, transport: Transport, password: str) -> None:
         self.channel = transport.open_session()
-        self.channel.exec_command(start_command(bool(password)))
+        self.channel.exec_command(f"sh -c {quote(start_command(bool(password)))}")  # The login's shell may be csh.
         self._unsent = opening(password)
 
     def run(self, batch: Batch) -> tuple[str, str]:

@@ -15,6 +15,8 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
     if settings.head and settings.head not in cluster.by_name:
         yield f"head: {settings.head} is not one of the hosts{suggestion(settings.head, cluster.by_name)}"
         return
+    if any(node.label.split(".")[0].lower() == "localhost" for node in nodes):
+        yield "hosts: localhost cannot name a node; give it another name, and set its ssh_hostname to localhost"
     yield from _shared("hosts", "short name", ((node.host, node.label.split(".")[0].lower()) for node in nodes))
     yield from _shared("address", "address", ((node.name, node.settings.address) for node in nodes))
     yield from _shared("users", "uid", ((name, user.uid) for name, user in settings.users.items()))

@@ -16,7 +16,8 @@ class Conda(Resource):
     prefix: str
     installer: Download
     address: str
-    reachable: tuple[Requirement, ...]
+    origin: str | None = None
+    reachable: tuple[Requirement, ...] = ()
 
     @property
     def _unfinished(self) -> str:
@@ -48,7 +49,7 @@ class Conda(Resource):
         return {self.prefix: 1000, "/var/cache": 200}
 
     def apply(self, node: Remote, seen: str) -> None:
-        installer = self.installer.deliver(node, self.address, suffix=".sh")  # Under another name it refuses to run.
+        installer = self.installer.deliver(node, self.address, self.origin)
         prefix = quote(self.prefix)
         node.check(
             # It runs libraries from the temporary directory, and /tmp may be mounted noexec.

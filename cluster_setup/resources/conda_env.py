@@ -4,6 +4,7 @@ An environment's packages do not tell which list they were solved from. So a rec
 list, and a fingerprint of the result. It counts as installed only while its live fingerprint is the recorded one.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from shlex import join, quote
@@ -101,8 +102,13 @@ class _Env(Resource):
             )
         return state
 
+    @property
+    def _locked(self) -> str:
+        """An interrupted run's work goes on without it, and has to end first."""
+        return f"""{self.place.preamble}mkdir -p "${{record%/*}}" "${{env%/*}}"; exec 9>"$record.lock"; flock 9\n"""
+
     def _recorded(self, script: str) -> str:
-        return f"""mkdir -p "${{record%/*}}" "${{env%/*}}"; echo {_UNFINISHED} >"$record"
+        return f"""echo {_UNFINISHED} >"$record"
             {script}
             sync -f "$env"; echo {self.request.digest} "$(fingerprint)" >"$record"
             """
@@ -125,7 +131,10 @@ class BuiltEnv(_Env):
 
     def apply(self, node: Remote, seen: str) -> None:
         request = self.request
-        channels = join(word for channel in request.channels for word in ("--channel", channel))
+        # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
+        names = {url: f"private-{number}" for number, url in enumerate(request.channels) if "@" in url or "/t/" in url}
+        condarc = json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}})
+        channels = join(word for each in request.channels for word in ("--channel", names.get(each, each)))
         packages = join((*request.packages, *(["pip"] if request.pip else [])))
         build = f"""{quote(self.place.prefix)}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \
             --override-channels {channels} {packages}"""
@@ -136,13 +145,13 @@ class BuiltEnv(_Env):
         variables = " ".join(f"{name}={quote(value)}" for name, value in self.variables.items())
         # An environment cannot be moved, so it is built in place. The old one waits aside, and returns on failure.
         node.check(
-            f"""{self.network.preamble}{self.place.preamble}
-            export {variables} TMPDIR="$record.tmp"; old=$record.old; had=$(cat "$record" 2>/dev/null || true)
-            if [ "$had" = {_UNFINISHED} ]; then rm -rf "$env"; else rm -rf "$old"; fi
-            rm -rf "$TMPDIR"; mkdir -p "$TMPDIR"; chmod 700 "$TMPDIR"
-            [ ! -e "$env" ] || mv "$env" "$old"
-            undo() {{ rm -rf "$env"; [ ! -e "$old" ] || {{ mv "$old" "$env"; echo "$had" >"$record"; }}; }}
-            trap '[ $? = 0 ] || undo; rm -rf "$scratch" "$TMPDIR" "$old"' EXIT; trap 'exit 1' TERM
+            f"""{self.network.preamble}{self._locked}
+            export {variables} TMPDIR="$record.tmp" CONDARC="$record.tmp/condarc"; old=$record.old
+            rm -rf "$TMPDIR"; mkdir -m 700 "$TMPDIR"; printf %s {quote(condarc)} >"$CONDARC"
+            if grep -qsx {_UNFINISHED} "$record"; then rm -rf "$env"; else rm -rf "$old"; fi
+            [ ! -e "$env" ] || {{ mkdir "$old"; cp "$record" "$old/record"; mv "$env" "$old/env"; }}
+            undo() {{ rm -rf "$env"; [ ! -e "$old/env" ] || {{ mv "$old/env" "$env"; mv "$old/record" "$record"; }}; }}
+            trap '[ $? = 0 ] || undo; rm -rf "$scratch" "$TMPDIR" "$old"' EXIT; trap 'exit 1' TERM PIPE
             {self._recorded(build)}""",
             timeout=4 * 3600,
             fix=f"If a package was not found, correct conda_envs.{self.place.name}. If a site was not reached: "
@@ -170,4 +179,4 @@ class CopiedEnv(_Env):
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
         with node.fleet.relay((self.place, self.origin), self.address, self.origin_address) as holder:
             copy = self._recorded(f'{RSYNC} --delete "{holder}:$env/" "$env/"')
-            node.check(self.place.preamble + copy, timeout=4 * 3600, fix=RELAY_FIX)
+            node.check(self._locked + copy, timeout=4 * 3600, fix=RELAY_FIX)

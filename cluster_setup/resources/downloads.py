@@ -47,17 +47,26 @@ class Download:
     source: str
     checksum: str | None
     network: Network
+    suffix: str
 
     @property
     def is_url(self) -> bool:
         return self.source.startswith(("http://", "https://"))
 
-    def deliver(self, node: Remote, address: str, suffix: str) -> str:
-        """Put the file in the node's cache, and return its path there."""
-        checksum = self.checksum or (None if self.is_url else _file_checksum(self.source))
-        path = f"{CACHE}/{checksum or digest(self.source)}{suffix}"
+    @property
+    def _expected(self) -> str | None:
+        return self.checksum or (None if self.is_url else _file_checksum(self.source))
+
+    @property
+    def name(self) -> str:
+        """In a node's cache."""
+        return f"{self._expected or digest(self.source)}{self.suffix}"
+
+    def deliver(self, node: Remote, address: str, origin: str | None) -> str:
+        """Put the file in the node's cache, and return its path there. `origin` is a node that has it already."""
+        checksum, path = self._expected, f"{CACHE}/{self.name}"
         verify = f"echo {checksum} {path}.part | sha256sum --check --quiet" if checksum else "true"
-        with node.fleet.relay(path, address) as holder:
+        with node.fleet.relay(path, address, origin) as holder:
             if node.run(f"mkdir -p {CACHE}; test -f {path}").ok:
                 return path
             if holder:

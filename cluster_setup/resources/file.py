@@ -127,7 +127,10 @@ class Secret(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         content = read(node.fleet[self.origin], self.path)
-        node.check(write_script(self.path, content, f'chown {quote(self.owner)}: "$new"'))
+        keep_first = (
+            '[ ! -e "$path" ] || [ -e "$path.before-cluster-setup" ] || cp -p "$path" "$path.before-cluster-setup"'
+        )
+        node.check(write_script(self.path, content, f'chown {quote(self.owner)}: "$new"; {keep_first}'))
 
     def writes(self) -> str:
         return self.path

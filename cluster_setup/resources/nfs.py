@@ -23,7 +23,7 @@ class Exported(Resource):
     def compare(self, seen: str) -> Difference | None:
         entries = (line.split()[1].rstrip(")").partition("(") for line in seen.splitlines())
         served = {client for client, _, options in entries if set(self.options) <= set(options.split(","))}
-        return None if served >= set(self.clients) else Difference(f"export {self.path}", update=bool(seen))
+        return None if served >= set(self.clients) else Difference(f"export {self.path}", update=True)
 
     def apply(self, node: Remote, seen: str) -> None:
         node.check("exportfs -ra")
@@ -37,6 +37,8 @@ class Mount(Resource):
     sources: tuple[str, ...]
     """Ways to write the one source: `server:/directory`, or a local directory for a bind mount."""
     read_only: bool = False
+    ours: bool = True
+    """Whether the line in fstab is."""
     volatile = True
 
     @property
@@ -49,8 +51,9 @@ class Mount(Resource):
         # Looking inside wakes the automounter. It hangs if the server is gone, hence the child that can be killed.
         look = '[ ! -e "$0" ] || { stat -f "$0/." >/dev/null && find "$0/" -mindepth 1 -maxdepth 1 -print -quit; }'
         return Script(
-            f"""entry=$(timeout -s KILL 10 sh -c {quote(look)} {path}) || echo silent=yes
-            echo "entry=$entry"
+            f"""said=$(timeout -s KILL 10 sh -c {quote(look)} {path} 2>&1) && echo "entry=$said" || {{
+                echo entry=; case $said in *'Permission denied'*) ;; *) echo silent=yes ;; esac; }}
+            ! grep -qF {quote(f"systemd-1 {self.path} autofs")} /proc/mounts || echo automount=yes
             awk -v path={path} '$2 == path && $3 != "autofs" {{ print "source=" $1; print "options=" $4 }}' /proc/mounts
             {same}""",
             timeout=40,
@@ -68,6 +71,8 @@ class Mount(Resource):
             )
         if source is None:
             return Difference(f"mount {self.sources[0]} on {self.path}")
+        if source not in self.sources and self.ours and "automount" in state and ":" in source:
+            return Difference(f"mount {self.sources[0]} on {self.path}, in place of {source}")
         if source not in self.sources:
             raise NodeError(
                 f"{self.path} has {source} mounted, not {self.sources[0]}",
@@ -83,6 +88,11 @@ class Mount(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         path = quote(self.path)
+        # If it was the server that was down, the mount comes back by itself, and jobs that use it go on.
+        if "silent" in fields(seen) and node.run(f"timeout -s KILL 60 stat -f {path}/.", timeout=70).ok:
+            seen = node.check(self.probe().text)
+            if not self.compare(seen):
+                return
         node.check(
             f"""unit=$(systemd-escape --path {path})
             {'systemctl stop "$unit.mount"' if "source" in fields(seen) else ":"}

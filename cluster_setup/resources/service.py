@@ -23,6 +23,7 @@ def _digest_of(paths: Sequence[str]) -> str:
 class Service(Resource):
     unit: str
     reads: tuple[str, ...] = ()
+    """Its files. The last is our drop-in, without which the service is not yet ours."""
     ready: str = "true"
     """A command that succeeds once the service does its work."""
     volatile = True
@@ -32,18 +33,18 @@ class Service(Resource):
         if not self.reads:
             return Script(show)
         current = f'[ "$({_digest_of(self.reads)})" = "$(cat {_LOADED}/{self.unit} 2>/dev/null)" ]'
-        return Script(f"{show} && {{ {current} || echo Stale=yes; }}")
+        return Script(f"{show} && {{ {current} || echo Stale=$(ls {self.reads[-1]} 2>/dev/null); }}")
 
     def compare(self, seen: str) -> Difference | None:
         state = fields(seen)
         if state["ActiveState"] != "active":
             return Difference(f"start {self.unit}")
         if "Stale" in state:
-            return self._restart
+            return Difference(f"restart {self.unit}", update=bool(state["Stale"]))
         return None if state["UnitFileState"] in _STARTS_AT_BOOT else Difference(f"enable {self.unit}")
 
     def follows(self, written: set[str]) -> Difference | None:
-        return self._restart if written.intersection(self.reads) else None
+        return Difference(f"restart {self.unit}") if written.intersection(self.reads) else None
 
     def apply(self, node: Remote, seen: str) -> None:
         unit, state = self.unit, fields(seen)
@@ -64,10 +65,6 @@ class Service(Resource):
             log = node.run(f"journalctl --unit {unit} --lines 12 --output cat --no-pager").complaint
             fix = f"Remove the cause that is shown (more: journalctl -u {unit}), then provision again."
             raise NodeError("it does not come up", f"{outcome.complaint}\n{log}".strip(), fix, id="service-failed")
-
-    @property
-    def _restart(self) -> Difference:
-        return Difference(f"restart {self.unit}", update=True)
 
 
 def service(

@@ -29,7 +29,7 @@ class SlurmNode:
 
     @property
     def is_busy(self) -> bool:
-        return self.state.startswith(("alloc", "mix")) and not self.state.endswith("*")
+        return self.state.startswith(("alloc", "mix", "draining")) and not self.state.endswith("*")
 
     @property
     def description(self) -> str:

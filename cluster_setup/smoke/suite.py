@@ -72,7 +72,7 @@ class Suite:
         return SmokeResult(not self.failures and not self.obstacles, self.bench.user, tuple(self._jobs))
 
     def repeat(self, attempt: Attempt, nodes: Sequence[str], seconds: int) -> Failure | None:
-        verdict = self.bench.run(attempt.program, nodes, attempt.start, seconds + attempt.program.start_seconds)
+        verdict = self.bench.run(attempt.program, nodes, attempt.start, seconds + attempt.program.start_seconds // 3)
         return verdict if isinstance(verdict, Failure) else None
 
     def _train(self, nodes: list[str], slurm: bool) -> None:

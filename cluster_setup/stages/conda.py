@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from cluster_setup.engine import Script
@@ -41,14 +42,28 @@ def _reachable(view: View, urls: Iterable[str], fix: str) -> tuple[Requirement, 
     )
 
 
-def _install(view: View) -> Iterator[Resource]:
-    source, checksum = view.node.settings.conda_installer, view.node.settings.conda_installer_sha256
+def _installer(view: View) -> Download:
+    source, checksum = view.node.settings.conda_installer or "", view.node.settings.conda_installer_sha256
     if source == PINNED_MINICONDA:
         source, checksum = _MINICONDA.format(view.facts.architecture), _MINICONDA_SHA256.get(view.facts.architecture)
-    if source and _has_own_conda(view):
+    return Download(source, checksum, view.network, suffix=".sh")  # Under another name it refuses to run.
+
+
+def _install(view: View) -> Iterator[Resource]:
+    if not _has_own_conda(view):
+        return
+    survey, installer = view.survey, _installer(view)
+    conda = Conda(view.settings.conda_prefix, installer, view.facts.address)
+    if view.facts.has_conda:
+        yield conda
+    elif origin := next((facts.address for _, facts in survey.present if installer.name in facts.cached), None):
+        yield replace(conda, origin=origin)
+    else:
+        # The first node that needs it fetches it for all, so only that one must reach the site.
+        needing = (node for node, facts in survey.present if node.name in survey.targets and not facts.has_conda)
+        first = next((node for node in needing if _installer(View(survey, node)).source == installer.source), None)
         fix = f"{NETWORK_FIX} Or set `conda_installer` to a file on the controller, or to None."
-        installer = Download(source, checksum, view.network)
-        yield Conda(view.settings.conda_prefix, installer, view.facts.address, _reachable(view, [source], fix))
+        yield replace(conda, reachable=_reachable(view, [installer.source] if first == view.node else [], fix))
 
 
 def _requests(view: View) -> Iterator[tuple[Place, Request]]:

@@ -6,6 +6,7 @@ from cluster_setup.resources.file import Directory, Secret, write_script
 from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service
 from cluster_setup.results import Finding
+from cluster_setup.stages.slurm import foreign_slurm
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import MUNGE_KEY
@@ -32,9 +33,12 @@ def _run(view: View) -> Iterator[Resource]:
     yield from service("munge", [MUNGE_KEY], ready="munge --no-input | unmunge")
 
 
-def _head_first(survey: Survey) -> Iterator[Finding]:
+def _obstacles(survey: Survey) -> Iterator[Finding]:
+    if not survey.cluster.settings.slurm:
+        return
+    yield from foreign_slurm(survey)  # It would lose its key, even if the stage slurm is left out.
     head = survey.cluster.head.name
-    if survey.cluster.settings.slurm and head not in survey.targets and survey.head.slurm_conf != "ours":
+    if head not in survey.targets and survey.head.slurm_conf != "ours":
         yield Finding(
             id="head-not-provisioned",
             nodes=(head,),
@@ -44,5 +48,5 @@ def _head_first(survey: Survey) -> Iterator[Finding]:
 
 
 STAGE = Stage(
-    "munge", (_make_key, _run), lambda view: ["munge"] if view.settings.slurm else [], _head_first, resurvey=True
+    "munge", (_make_key, _run), lambda view: ["munge"] if view.settings.slurm else [], _obstacles, resurvey=True
 )

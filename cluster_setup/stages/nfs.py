@@ -39,9 +39,9 @@ def _open_to_job_users(path: str) -> Resource:
         f"let the group {SHARE_GROUP} write to {path}",
         test=f"find {directory}/ -maxdepth 0 -group {SHARE_GROUP} -perm -070 | grep . || "
         f"getfacl -p {directory} | grep -x group:{SHARE_GROUP}:rwx",
-        # A directory that someone has given an owner or a group keeps them.
+        # A directory that someone has given an owner or a group keeps them. The sticky bit guards root's entries.
         fix=f"""if [ "$(stat -Lc %u:%g {directory})" = 0:0 ]
-            then chgrp {SHARE_GROUP} {directory}; chmod g+rwxs {directory}
+            then chgrp {SHARE_GROUP} {directory}; chmod g+rwxs,+t {directory}
             else setfacl -m group:{SHARE_GROUP}:rwx {directory}; fi""",
     )
 
@@ -51,14 +51,15 @@ def _export(view: View) -> Iterator[Resource]:
     exports = []
     for path, share in _served(view).items():
         yield Ensure(f"create {path}", test=f"[ -d {quote(path)} ]", fix=f"mkdir -p {quote(path)}")
-        if view.settings.users and not share.read_only:
+        if view.settings.users and not share.read_only and path != "/home":
             yield _open_to_job_users(path)
         options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
         exports.append(Exported(path, clients, (*options, "sync", "no_subtree_check"), membership=True))
     # A path with no client after it would be exported to the world.
     lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
-    yield File(_EXPORTS, text_of(*lines) if lines else None, then="exportfs -ra || true", membership=True)
-    if lines:
+    serves = bool(exports) and not view.facts.container
+    yield File(_EXPORTS, text_of(*lines) if serves else None, then="exportfs -ra || true", membership=True)
+    if serves:
         yield Service(view.distro.nfs_unit)
         yield from exports
 
@@ -75,7 +76,14 @@ def _mount(view: View) -> Iterator[Resource]:
             address = view.survey.addresses.get(share.server, share.server)
             options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
             lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
-            mounts.append(Mount(path, (f"{address}:{export}", f"{share.server}:{export}"), share.read_only))
+            mounts.append(
+                Mount(
+                    path,
+                    (f"{address}:{export}", f"{share.server}:{export}"),
+                    share.read_only,
+                    path not in view.facts.own_mounts,
+                )
+            )
     yield Block("/etc/fstab", tuple(line for path, line in lines.items() if path not in view.facts.own_mounts))
     yield from mounts
 

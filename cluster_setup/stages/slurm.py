@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.resources.file import HEADER, Directory, File, text_of
+from cluster_setup.resources.file import Directory, File, text_of
 from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service, stopped
 from cluster_setup.resources.slurm import InService
@@ -54,13 +54,13 @@ def _configure(view: View) -> Iterator[Resource]:
     if view.facts.slurm_conf == "foreign":
         yield Ensure(
             f"save the present Slurm configuration as {_SET_ASIDE}",
-            test=f"grep -qF '{HEADER}' {SLURM_CONF} || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
+            test=f"[ ! -s {SLURM_CONF} ] || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
             fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}",
         )
     yield _task_prolog(view)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
     if text := slurm_conf.render(view.survey):
-        yield File(SLURM_CONF, text, membership=True)
+        yield File(SLURM_CONF, text, membership=view.facts.slurm_conf == "ours")
     else:
         yield Deferred(
             f"write {SLURM_CONF}", after="packages", path=SLURM_CONF, membership=view.facts.slurm_conf == "ours"
@@ -85,7 +85,7 @@ def _nodes(view: View) -> Iterator[Resource]:
         yield stopped("slurmd")
 
 
-def _foreign(survey: Survey) -> Iterator[Finding]:
+def foreign_slurm(survey: Survey) -> Iterator[Finding]:
     nodes = tuple(
         node.name for node, facts in survey.present if facts.slurm_conf == "foreign" and node.name in survey.targets
     )
@@ -93,7 +93,7 @@ def _foreign(survey: Survey) -> Iterator[Finding]:
         yield Finding(
             id="slurm-foreign",
             nodes=nodes,
-            cause=f"someone else has configured Slurm: {SLURM_CONF} is not ours",
+            cause=f"someone else has configured Slurm: it does not run on a {SLURM_CONF} of ours",
             fix=f"To keep it, set `slurm` to False. To replace it, provision with `--take-over slurm`; "
             f"the old files are saved in {_SET_ASIDE}.",
         )
@@ -101,7 +101,7 @@ def _foreign(survey: Survey) -> Iterator[Finding]:
 
 def _obstacles(survey: Survey) -> Iterator[Finding]:
     if survey.cluster.settings.slurm:
-        yield from _foreign(survey)
+        yield from foreign_slurm(survey)
         versions = {
             node.name: facts.slurm_version or facts.distro.slurm_versions.get(facts.release, "")
             for node, facts in survey.present

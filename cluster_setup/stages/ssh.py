@@ -40,7 +40,7 @@ def _known_hosts(view: View) -> Iterator[Resource]:
     survey = view.survey
 
     def names(node: Node) -> list[str]:
-        return [*survey.names(node), survey.addresses[node.name]]
+        return list(dict.fromkeys([node.label, *survey.names(node), survey.addresses[node.name]]))
 
     def keys(node: Node, facts: Facts) -> list[str]:
         return [f"{','.join(names(node))} {key}" for key in facts.host_keys]

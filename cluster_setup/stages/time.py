@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Resource
+from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import service
+from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 
@@ -24,7 +25,14 @@ def _chrony(view: View, lines: list[str], ready: str) -> Iterator[Resource]:
     servers = (*(view.settings.time_servers if view.is_head else ()), *view.facts.time_servers)
     lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
     yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
-    yield from service(view.distro.chrony_unit, [view.distro.chrony_drop_in], ready, membership=True)
+    directory = view.distro.chrony_drop_in.rpartition("/")[0]
+    yield Ensure(
+        f"have {view.distro.chrony_conf} read {directory}",
+        test=f"grep -iE '^\\s*(confdir|include)\\s.*{directory}' {view.distro.chrony_conf}",
+        fix=f"printf '\\nconfdir {directory}\\n' >>{view.distro.chrony_conf}",
+    )
+    files = [view.distro.chrony_conf, view.distro.chrony_drop_in]
+    yield from service(view.distro.chrony_unit, files, ready, membership=True)
 
 
 def _serve(view: View) -> Iterator[Resource]:
@@ -45,9 +53,14 @@ def _follow(view: View) -> Iterator[Resource]:
         yield from _chrony(view, lines, ready="chronyc waitsync 1 1")
 
 
-def _containers(survey: Survey) -> Iterator[str]:
+def _remarks(survey: Survey) -> Iterator[Finding | str]:
+    head = survey.cluster.head.name
+    waiting = any(_needs_time(survey, facts) for node, facts in survey.present if node.name in survey.targets)
+    if waiting and head not in survey.targets and survey.head.keeps_time and not survey.head.container:
+        cause = "the head is outside --limit, but has yet to be set up to serve time"
+        yield Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
     if any(facts.container for facts in survey.facts.values()):
         yield "Containers have their host's clock, so they run no chrony."
 
 
-STAGE = Stage("time", (_serve, _follow), lambda view: ["chrony"] if _runs_chrony(view) else [], _containers)
+STAGE = Stage("time", (_serve, _follow), lambda view: ["chrony"] if _runs_chrony(view) else [], _remarks)

@@ -44,9 +44,13 @@ class Facts:
     max_open_files: int
 
     hostname: str
+    fqdn: str
+    """The host name with a domain, if /etc/hosts gives it one."""
     address: str
     addresses: tuple[str, ...]
     interface: str | None
+    interfaces: Mapping[str, str]
+    """By address."""
     subnet: str | None
     firewall: Literal["firewalld", "ufw"] | None
     cloud_init: bool
@@ -66,6 +70,9 @@ class Facts:
     accounts: Mapping[str, Passwd]
     user_keys: Mapping[str, UserKey]
 
+    has_conda: bool
+    cached: frozenset[str]
+    """The names of the downloads that it holds."""
     envs: Mapping[str, EnvState]
     munge_key: str = field(repr=False)
     """Its SHA-256."""
@@ -89,7 +96,7 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
     reached_at, port = said["connection"].split()[2:] or ("", "22")
     addresses = [word for word in said["addresses"].split() if is_address(word)]
     address = _address(node, reached_at, addresses)
-    networks = (word.rpartition("=") for word in said["networks"].split())
+    networks = [word.rpartition("=") for word in said["networks"].split()]
     interface, network = next(((name, cidr) for name, _, cidr in networks if cidr.split("/")[0] == address), ("", ""))
     memlock, open_files = ("unlimited", said["unlimited"]) if said["unlimited"] else said["hard-limits"].split()
     hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
@@ -104,9 +111,11 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         max_memlock=int(memlock) if memlock.isdigit() else None,
         max_open_files=int(open_files),
         hostname=said["hostname"],
+        fqdn=said["fqdn"],
         address=address,
         addresses=tuple(addresses),
         interface=interface or None,
+        interfaces={cidr.split("/")[0]: name for name, _, cidr in networks},
         subnet=str(IPv4Interface(network).network) if network else None,
         firewall="firewalld" if said["firewalld"] else "ufw" if said["ufw"] else None,
         cloud_init=bool(said["cloud-init"]),
@@ -129,6 +138,8 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
             for user, text in _named("key", answers).items()
             if (match := re.match(rf"(\w+) ({_PUBLIC_KEY})", text))
         },
+        has_conda=answers["conda"].ok,
+        cached=frozenset(said["cached"].split()),
         envs={name: EnvState.parse(text) for name, text in _named("env", answers).items()},
         munge_key=said["munge-key"],
         slurm_conf="ours" if HEADER in said["slurm-conf"] else "foreign" if said["slurm-conf"] else None,

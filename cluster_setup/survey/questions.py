@@ -14,6 +14,8 @@ _SYSTEM = {
     "architecture": "uname -m",
     "libc": "getconf GNU_LIBC_VERSION",
     "hostname": "uname -n",
+    "fqdn": r"""sed 's/#.*//' /etc/hosts | grep -oiE "\s$(uname -n)\.[a-z0-9.-]+" | head -n 1""",
+    "cached": "ls /var/cache/cluster-setup",
     "systemd": "test -d /run/systemd/system && echo yes",
     "container": "systemd-detect-virt --container | grep -vx none",
     "connection": 'echo "$SSH_CONNECTION"',
@@ -34,7 +36,9 @@ _SYSTEM = {
     " /etc/systemd/timesyncd.conf.d/*.conf /etc/ntp.conf /etc/ntpsec/ntp.conf",
     "fstab": f"{PRINT_REST} /etc/fstab | awk '$1 !~ /^#/ {{ print $2 }}'",
     "munge-key": f"sha256sum <{MUNGE_KEY} | cut -d ' ' -f 1",
-    "slurm-conf": f"test -s {SLURM_CONF} && echo found $(head -n 1 {SLURM_CONF})",
+    "slurm-conf": f"if [ -s {SLURM_CONF} ]; then echo found $(head -n 1 {SLURM_CONF}); else"
+    " ! ls /etc/systemd/system/slurm*.d/cluster-setup.conf >/dev/null && systemctl is-active slurmd slurmctld"
+    " | grep -x active; fi",
     "slurm-daemons": "command -v slurmctld; command -v slurmd",
     "slurm-version": "slurmd -V || slurmctld -V",
     "slurm-hardware": "slurmd -C | grep ^NodeName=",
@@ -49,6 +53,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     accounts = " ".join(map(quote, (*cluster.logins, "slurm", "munge")))
     asked = {
         "system": Script("\n".join(_one_line(name, text) for name, text in _SYSTEM.items())),
+        "conda": Script(f"test -x {quote(settings.conda_prefix)}/bin/conda"),
         "os-release": Script("cat /etc/os-release"),
         "accounts": Script(f"getent passwd {accounts}"),
         "sshd": Script(

@@ -74,14 +74,16 @@ class Survey:
     @cached_property
     def hosts_lines(self) -> tuple[str, ...]:
         return (
-            self.roster(HOSTS, r"^\S+ {}( .*)?$", lambda node, facts: [" ".join([facts.address, *self.names(node)])])
+            self.roster(
+                HOSTS, r"^\S+ (\S+ )?{}( .*)?$", lambda node, facts: [" ".join([facts.address, *self.names(node)])]
+            )
             or ()
         )
 
     @cached_property
     def addresses(self) -> dict[str, str]:
         """By node name, for every node that answers or ever has."""
-        by_label = {line.split()[1]: line.split()[0] for line in self.hosts_lines}
+        by_label = {name: line.split()[0] for line in self.hosts_lines for name in line.split()[1:]}
         return {node.name: by_label[node.label] for node in self.cluster.nodes if node.label in by_label}
 
     @cached_property
@@ -101,6 +103,7 @@ class Survey:
         return {node.name: choose(node, facts.hostname) for node, facts in self.present}
 
     def names(self, node: Node) -> list[str]:
-        """Every name by which a node that answered may be looked up."""
-        hostname = self.hostnames[node.name]
-        return list(dict.fromkeys([node.label, short(node.label), hostname, short(hostname)]))
+        """Every name by which a node that answered may be looked up. The first is what `hostname -f` will print."""
+        facts, hostname = self.facts[node.name], self.hostnames[node.name]
+        fqdn = [facts.fqdn] if facts.fqdn and hostname == facts.hostname else []
+        return list(dict.fromkeys([*fqdn, node.label, short(node.label), hostname, short(hostname)]))

@@ -70,7 +70,7 @@ def test_all_obstacles_are_reported_together(bare, untouched):
     assert sorted(answer.blamed) == [
         ("mount-hides-files", ["n2"]),
         ("nfs-in-container", ["n1"]),
-        ("no-package-source", ["n1", "n2"]),
+        ("no-package-source", ["n1"]),
         ("no-package-source", ["n1", "n2"]),
     ]
     assert "set nfs_server to None" in answer.errors[0]["fix"]

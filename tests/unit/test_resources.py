@@ -43,6 +43,7 @@ def sshd(root, *ours):
         (MOUNT, "entry=/s/a\nsource=192.0.2.1:/s\noptions=rw,proto=tcp\n", None),
         (MOUNT, "entry=\nsource=192.0.2.1:/s\noptions=ro\n", "mount /s again, writable"),
         (MOUNT, "silent=yes\nentry=\nsource=192.0.2.1:/s\noptions=rw\n", "mount /s again: it does not answer"),
+        (MOUNT, "entry=\nautomount=yes\nsource=old:/s\n", "mount 192.0.2.1:/s on /s, in place of old:/s"),
         (EXPORT, "/s\t192.0.2.2(rw,sync,no_root_squash)\n", None),
         (EXPORT, "/s\t192.0.2.2(rw,sync,root_squash)\n", "export /s"),
         (Trust("firewalld", ("192.0.2.1",)), "192.0.2.1/32\n192.0.2.1\n", None),

@@ -7,6 +7,7 @@ from cluster_setup.cli.cluster import provision
 from cluster_setup.errors import UsageError
 from cluster_setup.resources.account import Account
 from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, EnvState, Request
+from cluster_setup.resources.file import text_of
 from cluster_setup.resources.resource import Deferred
 from cluster_setup.stages import slurm_conf
 from cluster_setup.survey.facts import Passwd
@@ -60,7 +61,10 @@ def test_which_hostnames_are_kept(hostnames, settings, wanted):
 
 
 def test_an_absent_node_keeps_its_entries_in_every_file():
-    nodes, unusual = ("n1", "n2", "n20"), {"n2": {"hostname": "gpu.lab", "ssh_port": 2222, "slurm_cgroups": False}}
+    nodes, unusual = (
+        ("n1", "n2", "n20"),
+        {"n2": {"hostname": "gpu", "fqdn": "gpu.lab", "ssh_port": 2222, "slurm_cgroups": False}},
+    )
     whole = {path: text(survey(nodes, unusual), "n1", stage, path) for path, stage in LISTS.items()}
     files = whole | {"~root": whole["/root/.ssh/authorized_keys"]}
     without = survey(nodes, {"n1": {"files": files}}, absent=["n2"])
@@ -99,7 +103,7 @@ def test_cgroups_are_used_only_if_every_node_has_them(cgroups, plugin):
 
 
 def test_a_lone_node_exports_to_nobody():
-    assert text(survey(["n1"]), "n1", "nfs", "/etc/exports.d/cluster-setup.exports") is None
+    assert text(survey(["n1"]), "n1", "nfs", "/etc/exports.d/cluster-setup.exports") == text_of()
 
 
 def test_the_administrators_fstab_line_is_not_doubled():
@@ -142,3 +146,30 @@ def test_open_mpi_is_given_every_subnet():
     env = text(cluster, "n3", "mpi", "/etc/cluster-setup/env.sh")
     assert "OMPI_MCA_btl_tcp_if_include=192.0.2.0/24,198.51.100.0/25\n" in env
     assert "NCCL_SOCKET_IFNAME==ib0\n" in env
+
+
+def test_a_nodes_domain_name_stays_its_first_and_leaves_loopback():
+    cluster = survey(unusual={"n2": {"hostname": "gpu7", "fqdn": "gpu7.lab.example"}})
+    edited = resources(cluster, "n2", "hosts")[0].edit("127.0.1.1 gpu7.lab.example gpu7\n")
+    assert "\n192.0.2.2 gpu7.lab.example n2 gpu7\n" in edited and "127.0.1.1" not in edited
+
+
+def test_localhost_cannot_name_a_node():
+    with pytest.raises(UsageError, match="localhost cannot name a node"):
+        survey(["localhost"])
+
+
+def test_a_foreign_slurm_is_safe_outside_the_limit_and_from_the_stage_munge():
+    unusual = {"n3": {"slurm_conf": "foreign"}}
+    written = [each for each in resources(survey(unusual=unusual, limit=["n1"]), "n3", "slurm") if each.writes()]
+    assert written and not any(each.membership for each in written)
+    (munge,) = stages.select(only=["munge"])
+    assert [finding.id for finding in munge.remarks(survey(unusual=unusual))] == ["slurm-foreign"]
+
+
+def test_only_one_node_must_reach_the_installer_and_none_if_a_peer_has_it():
+    bare = {name: {"has_conda": False} for name in ("n2", "n3")}
+    first, second = (resources(survey(unusual=bare), name, "conda")[0] for name in bare)
+    assert (len(first.reachable), len(second.reachable)) == (1, 0)
+    (conda,) = resources(survey(unusual=bare | {"n1": {"cached": {first.installer.name}}}), "n2", "conda")
+    assert (conda.origin, conda.reachable) == ("192.0.2.1", ())

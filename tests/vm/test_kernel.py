@@ -19,7 +19,7 @@ def test_a_file_written_on_the_client_appears_on_the_server(cluster):
     cluster.sh("n2", "echo hello >/srv/share/note", "trainer")
     assert cluster.sh("n2", "stat -f -c %T /srv/share/note") == "nfs"
     assert cluster.sh("n1", "cat /export/work/note /srv/share/note").split() == ["hello", "hello"]
-    assert cluster.sh("n1", "stat -c '%a %G' /export/work") == "2775 cluster-share"
+    assert cluster.sh("n1", "stat -c '%a %G' /export/work") == "3775 cluster-share"
     assert (
         cluster.sh("n1", "awk '$1 == \"/export/work\" { print $2 }' /var/lib/nfs/etab | cut -d '(' -f 1")
         == "198.18.0.12"

@@ -8,8 +8,22 @@ from shlex import join, quote
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
 
-# Opening these to everyone would be worse than the fault.
-_PRIVATE = re.compile(r"/root(/.*)?|/etc/(munge|shadow).*|.*/\.ssh(/.*)?")
+# Only the way to these may be opened to everyone, and never through a private directory.
+_PUBLIC = (
+    "/etc/hosts",
+    "/etc/nsswitch.conf",
+    "/etc/slurm/slurm.conf",
+    "/etc/cluster-setup",
+    "/run/munge",
+    "/var/run/munge",
+    "/etc/ssh/ssh_known_hosts",
+    "/dev/shm",
+    "/home",
+    "/usr",
+    "/lib",
+    "/bin",
+)
+_PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/\.ssh(/.*)?")
 
 
 def paths_in(text: str) -> list[str]:
@@ -29,7 +43,9 @@ def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: s
     cause, evidence = f"{what}: {user} has no access to {path}", f"{said}\n{found}".strip()
     if owner.startswith(f"{user}:"):
         return Symptom("path-blocked", (node,), cause, evidence, commands=(f"chmod u+rX {quote(path)}",), root=True)
-    if _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
+    public = (*_PUBLIC, exam.cluster.settings.conda_prefix)
+    on_the_way = any(f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in public)
+    if not on_the_way or _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
         advice = f"Give {path} to {user}, or move what jobs need out of it."
         return Symptom("path-blocked", (node,), cause, evidence, advice)
     return Symptom("path-blocked", (node,), cause, evidence, commands=(f"chmod a+rX {quote(path)}",), root=True)

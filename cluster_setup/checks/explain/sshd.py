@@ -45,7 +45,7 @@ def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom
         cause = f"{user} cannot log in: {why}"
         return Symptom(id, (node,), cause, f"{said}\n{evidence}".strip(), commands=commands, root=True)
 
-    if not state:
+    if "nologin" not in state:  # The last line of the answer.
         return None
     for keyword, value, remedy in _against(state, user):
         for line in find_lines(exam, node, _CONFIG, rf"^{keyword}[\s=]+{value}"):

@@ -8,9 +8,10 @@ from shlex import quote
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
 
+_FRONT_END_RULES = re.compile(r"^(-A ufw|-P ).*|^table \w+ firewalld \{(?s:.*?)^\}", re.MULTILINE)
 _LOOKS = (
     "ufw status verbose",
-    "firewall-cmd --state",
+    "firewall-cmd --state && firewall-cmd --zone=trusted --list-sources",
     "iptables -S",
     "nft list ruleset",
     "ip -4 route show table all",
@@ -25,8 +26,8 @@ class Obstacle:
     commands: tuple[str, ...]
 
 
-def obstacles(exam: Exam, peers: dict[str, list[str]]) -> dict[str, Obstacle]:
-    """For each node, the likeliest reason on it why its traffic with its `peers` fails."""
+def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
+    """For each node, the likeliest reason on it why its traffic with its `peers` fails, or is `slow`."""
 
     def scripts(node: str) -> list[Script]:
         routes = "; ".join(f"ip -4 route get {exam.facts[peer].address} 2>&1 | head -n 1" for peer in peers[node][:8])
@@ -37,12 +38,15 @@ def obstacles(exam: Exam, peers: dict[str, list[str]]) -> dict[str, Obstacle]:
     for node, outcomes in exam.ask_many(scripts, peers).items():
         routes, ufw, firewalld, iptables, nft, table, qdiscs = (outcome.stdout for outcome in outcomes)
         interface, addresses = exam.facts[node].interface, [exam.facts[peer].address for peer in peers[node]]
-        if obstacle := (
-            wrong_route(routes, table, interface, exam.facts[node].address, addresses)
-            or front_end(ufw, firewalld, cluster)
-            or filter_rules(iptables, nft, cluster)
-            or shaper(qdiscs, interface)
-        ):
+        route = wrong_route(routes, table, interface, exam.facts[node].address, addresses)
+        # The rules of a front end that trusts the cluster are full of drops that do not touch it.
+        trusting = "Status: active" in ufw or firewalld.startswith("running")
+        iptables, nft = (_FRONT_END_RULES.sub("", rules) if trusting else rules for rules in (iptables, nft))
+        # Jobs also talk to their own node, over loopback.
+        firewall = front_end(ufw, firewalld, cluster) or filter_rules(iptables, nft, [*cluster, "127.0.0.1"])
+        if slow and firewall and not re.search(r"limit|statistic|numgen|length", firewall.evidence):
+            firewall = None
+        if obstacle := route or firewall or shaper(qdiscs, interface):
             found[node] = obstacle
     return found
 
@@ -66,10 +70,10 @@ def front_end(ufw: str, firewalld: str, cluster: Sequence[str]) -> Obstacle | No
     ):
         commands = tuple(f"ufw prepend allow from {address}" for address in missing)
         return Obstacle("ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands)
-    if firewalld.strip() == "running":
+    if firewalld.startswith("running") and not set(cluster) <= set(firewalld.replace("/32", "").split()):
         sources = " ".join(f"--add-source={address}" for address in cluster)
         commands = tuple(f"firewall-cmd{when} --zone=trusted {sources}" for when in ("", " --permanent"))
-        return Obstacle("firewalld is running", "", commands)
+        return Obstacle("firewalld does not trust the cluster", "", commands)
     return None
 
 

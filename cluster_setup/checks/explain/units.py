@@ -28,7 +28,8 @@ def complaints(exam: Exam, node: str, unit: str) -> str:
 def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
     """Blame the newest local override of the unit that has a line like `pattern`."""
     script = f"""for file in $(ls -t $(systemctl show --property=DropInPaths --value {unit}) /dev/null); do
-        case $file in */cluster-setup.conf) ;; /etc/* | /run/*) grep -HnE {quote(pattern)} "$file" && exit ;; esac
+        case $file in */cluster-setup.conf | /run/systemd/generator*) ;;
+        /etc/* | /run/*) grep -HnE {quote(pattern)} "$file" && exit ;; esac
     done"""
     said = exam.on(node, script).stdout
     if not said:
@@ -75,7 +76,7 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
             cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {_PORTS[unit]}"
             return found(cause, f"kill {match[2]} && {restart(unit)}", log)
     failed = found("has failed", restart(unit), log, root=False)
-    return foreign_drop_in(exam, node, unit, failed) or damaged_package(exam, node, failed) or failed
+    return damaged_package(exam, node, failed) or foreign_drop_in(exam, node, unit, failed) or failed
 
 
 def state_script(unit: str) -> str:
