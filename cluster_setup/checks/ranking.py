@@ -70,7 +70,9 @@ def rank(
 
     for drift in drifts:
         if drift not in claimed:
-            fault = next((each for each in faults if _causes_drift(each, drift, stages)), None)
+            fault = next(
+                (each for each in faults if drift.symptom in each.drifts or _causes_drift(each, drift, stages)), None
+            )
             if fault:
                 fault.drifts.append(drift.symptom)
             else:
@@ -138,7 +140,9 @@ def _finding(fault: _Fault, provision: str) -> Finding:
     advice, commands = lead.advice, _commands(lead)
     if lead.check != DRIFT and fault.drifts:
         evidence += dict.fromkeys(
-            f"{fold(each.nodes)}: {each.cause}" for each in fault.drifts[:4] if each.cause != lead.cause
+            f"{fold(each.nodes)}: {each.cause}"
+            for each in list(dict.fromkeys(fault.drifts))[:4]
+            if each.cause != lead.cause
         )
         if not lead.root and PROVISION not in commands:
             advice, commands = "", []

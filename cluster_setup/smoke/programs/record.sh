@@ -3,7 +3,8 @@
 # A launcher mixes all ranks' output, in which the first failure is lost among those that follow from it.
 name=$1 seconds=$2
 shift 2
-timeout --kill-after=5 "$seconds" "$@" >"$name.log" 2>&1
+# In the foreground it stays in the process group that the launcher ends when another rank fails.
+timeout --foreground --kill-after=5 "$seconds" "$@" >"$name.log" 2>&1
 status=$?
 echo "$status $(date +%s.%N)" >"$name.end"
 exit $status

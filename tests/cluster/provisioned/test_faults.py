@@ -114,7 +114,7 @@ OTHERS = {
         "tc qdisc add dev eth0 root tbf rate 10mbit burst 32k latency 50ms", "traffic from it is slow.*tbf"
     ),
     "key-deleted": Fault("rm ~trainer/.ssh/id_ed25519*", "trainer cannot log in from there"),
-    "hostname-changed": Fault("hostname other", "on record.*other", tidy="hostname n2"),
+    "hostname-changed": Fault("hostname other", "other does not resolve.*on record", tidy="hostname n2"),
     "share-covered": Fault("mount -t tmpfs tmpfs /srv/share", "mounted over it"),
     "collective-hangs": Fault(
         "mkdir -p ~trainer/.openmpi; echo 'btl = self' >~trainer/.openmpi/mca-params.conf",
@@ -127,7 +127,20 @@ OTHERS = {
 FAULTS = REPORTED | OTHERS
 
 
-@pytest.mark.parametrize("name", FAULTS)
+# A course takes a quarter of a minute, so the default run has one for each way of finding a cause.
+EVERY_RUN = (
+    "sshd-override",
+    "blocked-slurmd",
+    "munge-key-differs",
+    "slurm-resources-mismatch",
+    "memlock-low",
+    "slow-node",
+)
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in EVERY_RUN else pytest.param(name, marks=pytest.mark.slow) for name in FAULTS]
+)
 def test_fault(cluster, name):
     try:
         run_course(cluster, FAULTS[name])

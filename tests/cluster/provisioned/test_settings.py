@@ -65,6 +65,7 @@ def test_the_head_need_not_compute_and_partitions_are_all_tried(cluster):
     assert cluster.sh("n1", "systemctl is-active slurmd", status=3) == "inactive"
 
 
+@pytest.mark.slow
 def test_an_environment_follows_its_file_and_survives_a_failed_update(cluster):
     file = cluster.lab.directory / "environment.yml"
     inventory = cluster.variant(conda_envs={**TORCH, "tools": {"file": file.name}})

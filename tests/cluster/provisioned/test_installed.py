@@ -6,13 +6,7 @@ import sys
 import pytest
 
 from tests.support import journey
-from tests.support.rig import ROOT, rig
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with rig("installed", lambda: {"users": {}}, nodes=2) as cluster:
-        yield cluster
+from tests.support.rig import ROOT
 
 
 def wheel(directory):
@@ -26,10 +20,16 @@ def git_url(directory):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_it_provisions_and_trains_as_root(cluster, source, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     subprocess.run([tmp_path / "venv/bin/pip", "install", "-q", source(tmp_path)], check=True)
-    report = cluster.controller(tmp_path / "venv/bin/cluster-setup", "provision", cluster.inventory, "--json").json
-    journey.assert_trained(report, 2, programs=["mpi"])
+    program, inventory = tmp_path / "venv/bin/cluster-setup", cluster.variant(users={}, conda_envs={})
+    cluster.everywhere("rm -r /etc/cluster-setup /etc/slurm/*.conf")
+    try:
+        report = cluster.controller(program, "provision", inventory, "--json", env={"PYTHONPATH": ""}).json
+        cluster.controller(program, "verify", inventory, "--quick", "--html", tmp_path / "page", env={"PYTHONPATH": ""})
+    finally:
+        cluster.converge()
+    journey.assert_trained(report, 3, programs=["mpi"])
     assert report["smoke"]["user"] == "root"
