@@ -1,10 +1,23 @@
-"""Each account exists on every node, with the same numbers."""
+"""Each account exists on every node, with the same numbers, and has the use of the system's basic files."""
 
 from shlex import quote
 
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.engine import Script
+
+# What hardly any program can do without, with the mode that it should have.
+_ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/dev/zero": "666", "/dev/urandom": "644"}
+
+
+def _accounts(exam: Exam) -> Observations:
+    yield from _numbers(exam)
+    for node, outcome in exam.ask(Script(f"stat -Lc '%n %a' {' '.join(_ESSENTIALS)}", 5)).items():
+        for path, mode in map(str.split, outcome.stdout.splitlines()):
+            if int(_ESSENTIALS[path][-1]) & ~int(mode[-1]):
+                cause, command = f"users cannot use {path}, whose mode is {mode}", f"chmod {_ESSENTIALS[path]} {path}"
+                yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
 
 
 def _numbers(exam: Exam) -> Observations:
@@ -49,4 +62,4 @@ def _renumber(name: str, old: tuple[int, ...], new: tuple[int | None, ...]) -> t
     return tuple(commands)
 
 
-CHECK = Check("accounts", _numbers, stages=("users",))
+CHECK = Check("accounts", _accounts, stages=("users",))

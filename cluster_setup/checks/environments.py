@@ -46,7 +46,8 @@ def _importing(exam: Exam, place: Place) -> str:
     source = ":" if exam.managed else f". {quote(place.prefix)}/etc/profile.d/conda.sh"
     return f"""{source} && conda activate {quote(place.path)} || exit
         echo activated=yes; [ -e {quote(place.path)}/bin/python ] || {{ echo imported=yes; exit; }}
-        python -B -c {quote(program)} {join(modules)}"""
+        program={quote(program)}
+        python -B -c "$program" {join(modules)}"""
 
 
 def _environments(exam: Exam) -> Observations:

@@ -25,6 +25,8 @@ class Listener:
     mtu: int
     others: frozenset[int]
     """The TCP ports on which other programs of the node listen."""
+    loopback_up: bool
+    ephemeral: range
 
 
 @cache
@@ -42,6 +44,7 @@ def _start(exam: Exam) -> dict[str, Listener]:
     def script(node: str) -> Script:
         facts = exam.facts[node]
         text = f"""echo mtu=$(cat /sys/class/net/{quote((facts.interface or "").partition(":")[0])}/mtu)
+            echo loopback=$(cat /sys/class/net/lo/flags); echo range=$(cat /proc/sys/net/ipv4/ip_local_port_range)
             echo others=$(ss -Hltn | awk '{{ sub(/.*:/, "", $4); print $4 }}')
             {agent("serve", facts.address, *_PORTS)} {"" if busy else _TORCHRUN}"""
         return Script(text, 10, exam.user if node in routes.with_user(exam) else "root")
@@ -54,6 +57,8 @@ def _start(exam: Exam) -> dict[str, Listener]:
             int(said["udp"]),
             int(said["mtu"] or 1500),
             frozenset(map(int, said["others"].split())),
+            bool(int(said["loopback"], 16) & 1),
+            range(*map(int, said["range"].split())),
         )
         for node, said in started.items()
     }

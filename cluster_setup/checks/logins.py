@@ -13,6 +13,7 @@ from cluster_setup.checks.explain.ssh import OWN_FAULT, client_fault
 from cluster_setup.checks.pairs import Pair, culprits, in_all, summary
 from cluster_setup.engine import Script
 from cluster_setup.engine.batch import excerpt
+from cluster_setup.results import Command
 from cluster_setup.survey.paths import KNOWN_HOSTS
 
 _STRAY = "the login prints stray text: "
@@ -118,6 +119,10 @@ def _explain(
         f"{summary(failed, pairs, 2)}\n{excerpt(log, 2)}".strip(),
         f"Run `ssh -v {exam.label(first.target)} true` as {user} on {first.source}, and see that "
         f"{first.target} has that user's public key and {first.source} has its host key.",
+        # Nothing in its files explains a refusal, so sshd may still run on older ones.
+        (Command((first.target,), sshd.reload_command(exam, first.target)),)
+        if "Permission denied (" in failed[first]
+        else (),
         involves=in_all(pairs),
     )
 

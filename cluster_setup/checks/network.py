@@ -13,6 +13,7 @@ from cluster_setup.checks.pairs import Pair, culprits, in_all, odd_ones, summary
 from cluster_setup.engine import Script
 from cluster_setup.results import Command
 
+_SAVE = "Change the saved configuration too, or a reboot undoes this."
 _SERVICES = {6817: "slurmctld", 6818: "slurmd", 2049: "NFS", 29500: "torchrun"}
 
 
@@ -53,7 +54,7 @@ def blame(
                 symptom,
                 cause=f"{symptom.cause}: {obstacle.what}",
                 evidence=f"{symptom.evidence}\n{obstacle.evidence}".strip(),
-                advice="Change the saved configuration too, or a reboot undoes this.",
+                advice=_SAVE,
                 commands=tuple(Command((node,), command) for node in guilty for command in found[node].commands),
                 root=True,
             )
@@ -73,6 +74,14 @@ def _port_pairs(exam: Exam, found: Mapping[str, Listener]) -> dict[Pair, list[in
 def _ports(exam: Exam) -> Observations:
     found, skipped = listeners(exam)
     yield skipped
+    for node, listener in found.items():
+        if not listener.loopback_up:
+            cause = "its loopback interface is down, so it cannot connect to itself"
+            yield Symptom("loopback-down", (node,), cause, commands=("ip link set lo up",), root=True)
+        if len(listener.ephemeral) < 1000:
+            cause = f"it has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
+            command = "echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range"
+            yield Symptom("few-ports", (node,), cause, advice=_SAVE, commands=(command,), root=True)
     wanted = _port_pairs(exam, found)
     answers = _ask_pairs(exam, wanted, dict.fromkeys(found, ("connect",)))
     yield Skipped(
@@ -119,7 +128,7 @@ def _packets(exam: Exam) -> Observations:
         if pairs := [pair for pair in failed if node in pair]:
             interface, mtu = exam.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
-            advice = "Change the saved configuration too, or a reboot undoes this."
+            advice = _SAVE
             command = f"ip link set {quote(str(interface))} mtu {mtu}"
             yield Symptom("mtu-mismatch", (node,), cause, summary(failed, pairs, 2), advice, (command,), root=True)
     failed = {pair: said for pair, said in failed.items() if not set(pair) & set(different)}

@@ -8,8 +8,8 @@ from cluster_setup.names import fold
 from cluster_setup.results import Command, Finding
 
 REACH, DRIFT = "reach", "drift"
-# On a node where the job user has the wrong number, all that is that user's own seems wrong too.
-_FOLLOWS_ACCOUNTS = ("scratch", "shares", "logins", "envs", "users", "ssh", "mpi")
+# On a node where the job user cannot work, all that is that user's own seems wrong too. "" is for failed probes.
+_FOLLOWS_ACCOUNTS = ("scratch", "shares", "logins", "envs", "users", "ssh", "mpi", "")
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _finding(fault: _Fault, provision: str) -> Finding:
             for each in list(dict.fromkeys(fault.drifts))[:4]
             if each.cause != lead.cause
         )
-        if not lead.root and PROVISION not in commands:
+        if not lead.root and PROVISION not in commands and any(each.commands for each in fault.drifts):
             advice, commands = "", []
     # The same fault, as it struck another user.
     twins = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))

@@ -19,6 +19,7 @@ echo mpirun=$(readlink -f "$(command -v mpirun)"); echo mpirun-version=$(mpirun 
 cat /etc/openmpi/openmpi-mca-params.conf ~/.openmpi/mca-params.conf 2>/dev/null | sed -nE 's/^ *(\\w+) *= */mca-\\1=/p'
 echo python=$(type -t conda; env | grep -E '^({PYTHON_VARIABLES})=' | sort)
 echo remove-ipc=$(busctl --auto-start=no --timeout=3 get-property {LOGIND} RemoveIPC)
+[ -z "$TMPDIR" ] || [ -w "$TMPDIR/." ] || echo "bad-tmpdir=$TMPDIR"
 echo done=yes"""
 
 

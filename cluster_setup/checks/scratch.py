@@ -5,8 +5,10 @@ import secrets
 from shlex import quote
 from typing import NamedTuple
 
+from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
+from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.engine import Script
 from cluster_setup.engine.batch import excerpt
@@ -53,6 +55,14 @@ def _usable(exam: Exam) -> Observations:
         for place, outcome in zip(_places(exam, node), outcomes, strict=True):
             if (outcome.stdout or not outcome.ok) and (symptom := unusable(exam, node, place, outcome.stdout)):
                 yield symptom
+    for node, login in routes.in_logins(exam)[0].items():
+        if path := login.get("bad-tmpdir"):
+            cause, lines = (
+                f"{exam.user}'s TMPDIR, {path}, cannot be written",
+                find_lines(exam, node, shell_files(exam.user), r"\bTMPDIR="),
+            )
+            commands = tuple(line.comment_out for line in lines) or (f"install -d -m 1777 {quote(path)}",)
+            yield Symptom("unwritable", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
 
 
 def _mount_point(exam: Exam, node: str, path: str) -> str:

@@ -153,8 +153,12 @@ def _out_of_service(exam: Exam, node: str, state: SlurmNode) -> Symptom:
             (resume,),
             root=True,
         )
-    if state.state == "idle*" and node not in _unfit(exam) and exam.on(node, "scontrol show slurmd", timeout=3).ok:
-        cause = "slurmd answers, but Slurm's controller has not asked it since it last failed to"
+    if (
+        state.state in ("idle*", "unknown", "unknown*")
+        and node not in _unfit(exam)
+        and exam.on(node, "scontrol show slurmd", timeout=3).ok
+    ):
+        cause = "slurmd answers, but Slurm's controller has not heard from it yet"
         advice = "It is back in service within minutes, or at once after this."
         return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
     evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
@@ -171,14 +175,22 @@ def _failed_steps(exam: Exam) -> Observations:
         yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")
     explained = {node: _explain_step(exam, node, outcome) for node, outcome in failed.items()}
     if len(failed) == len(outcomes) > 1 and not any(symptom.root for symptom in explained.values()):
-        evidence = f"{excerpt(next(iter(failed.values())).complaint, 4)}\n{complaints(exam, exam.head, 'slurmctld')}"
-        cause = f"{exam.user} cannot run a Slurm step on any node"
-        advice = "Read `journalctl -u slurmctld`, and `scontrol show partition` for limits on who may run."
-        yield Symptom(
-            "slurm-step-failed", (exam.head,), cause, evidence, advice, (restart("slurmctld"),), involves=failed
-        )
+        yield _refused_everywhere(exam, list(failed), excerpt(next(iter(failed.values())).complaint, 4))
     else:
         yield from explained.values()
+
+
+def _refused_everywhere(exam: Exam, nodes: list[str], said: str) -> Symptom:
+    head, partition = exam.head, quote(states(exam)[nodes[0]].partitions[0])
+    cause = f"{exam.user} cannot run a Slurm step on any node"
+    rules = exam.on(head, f"scontrol show partition {partition}").stdout
+    for rule, name in re.findall(r"\b((Allow(?:Groups|Accounts|Qos)|AllocNodes)=(?!ALL\b)\S+|RootOnly=YES)", rules):
+        if "not permitted" in said or "denied" in said:
+            command = f"scontrol update PartitionName={partition} {f'{name}=ALL' if name else 'RootOnly=NO'}"
+            cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
+            return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
+    evidence = f"{said}\n{complaints(exam, head, 'slurmctld')}".strip()
+    return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
 
 
 def _explain_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:

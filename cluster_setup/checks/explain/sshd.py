@@ -20,6 +20,10 @@ _GATES = (
 )
 
 
+def reload_command(exam: Exam, node: str) -> str:
+    return f"sshd -t && systemctl reload {exam.facts[node].distro.sshd_unit}"
+
+
 def recent_log(exam: Exam, node: str) -> str:
     said = exam.on(node, "journalctl -t sshd -t sshd-session --since=-1min --lines 400 --output cat --no-pager").stdout
     routine = r"Accepted |pam_unix\(sshd:session|Received disconnect|Disconnected from user|pam_env|Server listening"
@@ -50,7 +54,7 @@ def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom
     for keyword, value, remedy in _against(state, user):
         for line in find_lines(exam, node, _CONFIG, rf"^{keyword}[\s=]+{value}"):
             edit = line.edit(f"s/$/ {remedy}/") if remedy else line.comment_out
-            reload = f"sshd -t && systemctl reload {exam.facts[node].distro.sshd_unit}"
+            reload = reload_command(exam, node)
             return found("sshd-override", f"sshd obeys `{line.text}`, at {line.place}", line, f"{edit} && {reload}")
     if state["nologin"] and user != "root":
         return found("nologin", f"{state['nologin']} shuts out all but root", "", f"rm {state['nologin']}")

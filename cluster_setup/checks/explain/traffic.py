@@ -16,6 +16,7 @@ _LOOKS = (
     "nft list ruleset",
     "ip -4 route show table all",
     "tc qdisc show",
+    "ip -4 neighbour show nud permanent",
 )
 
 
@@ -36,7 +37,7 @@ def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, 
     cluster = list(exam.survey.addresses.values())
     found = {}
     for node, outcomes in exam.ask_many(scripts, peers).items():
-        routes, ufw, firewalld, iptables, nft, table, qdiscs = (outcome.stdout for outcome in outcomes)
+        routes, ufw, firewalld, iptables, nft, table, qdiscs, neighbours = (outcome.stdout for outcome in outcomes)
         interface, addresses = exam.facts[node].interface, [exam.facts[peer].address for peer in peers[node]]
         route = wrong_route(routes, table, interface, exam.facts[node].address, addresses)
         # The rules of a front end that trusts the cluster are full of drops that do not touch it.
@@ -46,7 +47,7 @@ def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, 
         firewall = front_end(ufw, firewalld, cluster) or filter_rules(iptables, nft, [*cluster, "127.0.0.1"])
         if slow and firewall and not re.search(r"limit|statistic|numgen|length", firewall.evidence):
             firewall = None
-        if obstacle := route or firewall or shaper(qdiscs, interface):
+        if obstacle := route or firewall or fixed_neighbour(neighbours, addresses) or shaper(qdiscs, interface):
             found[node] = obstacle
     return found
 
@@ -61,6 +62,14 @@ def wrong_route(routes: str, table: str, interface: str | None, own: str, peers:
             command = f"ip route replace {peer} dev {quote(interface)} src {own}"
             commands = tuple(command.replace(peer, each, 1) for each in peers)
             return Obstacle(f"its route to {peer} does not use {interface}", route.strip(), commands)
+    return None
+
+
+def fixed_neighbour(neighbours: str, peers: Sequence[str]) -> Obstacle | None:
+    for entry, peer, interface in re.findall(r"(?m)^((\S+) dev (\S+) .*)", neighbours):
+        if peer in peers:
+            command = f"ip neighbour del {peer} dev {quote(interface)}"
+            return Obstacle(f"it has a fixed ARP entry for {peer}", entry.strip(), (command,))
     return None
 
 

@@ -116,7 +116,16 @@ OTHERS = {
     "key-deleted": Fault("rm ~trainer/.ssh/id_ed25519*", "trainer cannot log in from there"),
     "hostname-changed": Fault("hostname other", "other does not resolve.*on record", tidy="hostname n2"),
     "share-covered": Fault("mount -t tmpfs tmpfs /srv/share", "mounted over it"),
-    "collective-hangs": Fault(
+    "passwd-unreadable": Fault("chmod 600 /etc/passwd", "/etc/passwd"),
+    "null-unwritable": Fault("chmod 600 /dev/null", "/dev/null"),
+    "loopback-down": Fault("ip link set lo down", "loopback interface is down"),
+    "few-ports": Fault("echo 40000 40099 >/proc/sys/net/ipv4/ip_local_port_range", "only 100 local ports"),
+    "wrong-arp-entry": Fault("ip neighbour replace 198.18.0.13 lladdr 02:00:00:00:00:99 dev eth0", "fixed ARP entry"),
+    "bad-tmpdir": Fault("echo TMPDIR=/nowhere >>/etc/environment", "/nowhere.*/etc/environment"),
+    "partition-closed": Fault("scontrol update PartitionName=main AllowGroups=root", "AllowGroups=root", on="n1"),
+    "program-damaged": Fault("chmod -x /usr/sbin/slurmstepd", "slurmstepd.* is missing or altered"),
+    "library-damaged": Fault(f"truncate -s 1M {SITE}/../../libtorch_cpu.so", "torch does not load", with_envs=True),
+    "collective-fails": Fault(
         "mkdir -p ~trainer/.openmpi; echo 'btl = self' >~trainer/.openmpi/mca-params.conf",
         "mca-params.conf:1: btl = self",
         flags=(),

@@ -38,7 +38,9 @@ def test_roots_password_can_be_a_hash(cluster):
 
 def test_a_match_block_that_wins_is_named_and_nothing_is_left(cluster):
     file = "/etc/ssh/sshd_config.d/50-site.conf"
-    with cluster.broken("n3", f"printf 'Match User root\\nPermitRootLogin no\\n' >{file}", undo=f"rm {file}"):
+    with cluster.broken(
+        "n3", f"printf 'Match User root\\nPermitRootLogin no\\n' >{file}", undo=f"rm {file}; systemctl reload ssh"
+    ):
         before = cluster.sh("n3", "cat /etc/ssh/sshd_config.d/*")
         assert cluster.provision("--no-smoke", status=1).blamed == [("sshd-override", ["n3"])]
         assert cluster.sh("n3", "cat /etc/ssh/sshd_config.d/*") == before
