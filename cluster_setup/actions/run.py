@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import median_high
 
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
@@ -19,6 +20,7 @@ from cluster_setup.survey.questions import questions
 
 # After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
 _LOOK_AHEAD = 12
+_USUAL_SECONDS = 0.6
 
 
 class Run:
@@ -57,6 +59,9 @@ class Run:
 
         facts, errors = self.fleet.each(self.cluster.by_name, connect_and_ask)
         self.survey = replace(self.survey, facts=facts)
+        # By the median, or one stuck node would lengthen every wait.
+        seconds = median_high([each.seconds for each in facts.values()] or [0])
+        self.fleet.pace = max(1, min(8, round(seconds / _USUAL_SECONDS)))
         self.lose(errors)
 
     def lose(self, errors: dict[str, NodeError]) -> None:

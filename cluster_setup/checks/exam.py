@@ -106,5 +106,5 @@ def abandonable(text: str, seconds: int) -> str:
 
     A process that waits for a frozen or vanished file system may be beyond even SIGKILL, so it is not waited for.
     """
-    child = f"timeout -s KILL {seconds + 1} sh -c {quote(text)}; echo status=$?"
-    return "bash -c " + quote(f"timeout {seconds} cat <(exec 2>&1; {child})")
+    child = f"timeout -s KILL $(({seconds} * PACE + 1)) sh -c {quote(text)}; echo status=$?"
+    return "bash -c " + quote(f"timeout $(({seconds} * PACE)) cat <(exec 2>&1; {child})")

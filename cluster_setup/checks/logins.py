@@ -55,7 +55,8 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
         targets = [exam.label(pair.target) for pair in pairs[user] if pair.source == node]
         text = f"""slow=0; for target in {join(targets)}; do
             [ $slow -ge 3 ] ||
-                said=$(timeout 12 {routes.SSH} -n -o LogLevel=ERROR "$target" 'echo "in $(uname -n)"' 2>&1) ||
+                said=$(timeout $((12 * PACE)) {routes.SSH} -n -o LogLevel=ERROR "$target" \
+                    'echo "in $(uname -n)"' 2>&1) ||
                 case $?$said in 124* | *'timed out'*) slow=$((slow + 1)) said="$said (no answer in time)" ;; esac
             echo "$target" $(printf %s "$said" | tail -c 2000 | base64 -w 0)
         done"""

@@ -22,7 +22,7 @@ def _resolution(exam: Exam) -> Observations:
         # With a dead name server every look-up takes long, and the first slow one says enough.
         return Script(
             f"""for name in {join(names(node))}; do
-                said=$(timeout 3 getent ahostsv4 "$name"); [ $? != 124 ] || {{ echo "$name slow"; exit; }}
+                said=$(timeout $((3 * PACE)) getent ahostsv4 "$name"); [ $? != 124 ] || {{ echo "$name slow"; exit; }}
                 echo "$name" $(echo "$said" | awk '$2 == "STREAM" {{ print $1 }}')
             done""",
             user=exam.user,
@@ -47,7 +47,7 @@ def _resolution(exam: Exam) -> Observations:
 def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> Symptom:
     name, (found, address) = next(iter(wrong.items()))
     if found == ["slow"]:
-        id, cause = "name-slow", f"looking up {name} takes over 3 s"
+        id, cause = "name-slow", f"looking up {name} takes several seconds"
     elif loopback := [each for each in found if each.startswith("127.")]:
         id, cause = "hostname-loopback", f"{name} resolves to the loopback address {loopback[0]}, not only to {address}"
     else:

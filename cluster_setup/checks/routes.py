@@ -9,7 +9,7 @@ from cluster_setup.resources.resource import fields
 from cluster_setup.stages.limits import LOGIND
 
 # As mpirun logs in, but with the cheapest key exchange first, since there are many logins to try.
-SSH = "ssh -o BatchMode=yes -o ConnectTimeout=5 -o KexAlgorithms=^curve25519-sha256"
+SSH = "ssh -o BatchMode=yes -o ConnectTimeout=$((5 * PACE)) -o KexAlgorithms=^curve25519-sha256"
 
 LIMITS = "prlimit --noheadings --raw --output RESOURCE,SOFT | sed 's/ /=/'"
 PYTHON_VARIABLES = r"PYTHON\w*|LD_\w+|CONDA_EXE"

@@ -77,7 +77,12 @@ def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
         cause = f"its share {path} does not answer on any client"
         command = restart(exam.facts[hung[0]].distro.nfs_unit)
         yield Symptom(
-            "nfs-dead-server", (server,), cause, f"no answer in {_PATIENCE} s", commands=(command,), involves=hung
+            "nfs-dead-server",
+            (server,),
+            cause,
+            f"no answer in {_PATIENCE * exam.fleet.pace} s",
+            commands=(command,),
+            involves=hung,
         )
     elif hung:
         advice = f"Check that {share.server or 'the server of the share'} is up and can be reached from there."

@@ -32,14 +32,14 @@ def _measure(exam: Exam, pairs: Sequence[Pair]) -> dict[Pair, Link]:
     }
 
 
-def slowness(link: Link, links: Sequence[Link]) -> float:
+def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
     """How many times worse than usual. With three nodes one can spoil most links, so "usual" is the better quartile."""
     quartile = len(links) // 4
     bandwidth = sorted((each.bandwidth_mb_s for each in links), reverse=True)[quartile]
     latency = sorted(each.latency_us for each in links)[quartile]
-    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S else 0
+    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S / pace else 0
     # Differences of under a millisecond come and go with the nodes' load.
-    return max(max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500))
+    return max(max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500 * pace))
 
 
 def _speed(exam: Exam) -> Observations:
@@ -59,7 +59,8 @@ def _speed(exam: Exam) -> Observations:
     # A link is slow only if it still is with the network to itself.
     usual = list(links.values())
     suspects = sorted(
-        (pair for pair in links if slowness(links[pair], usual) >= _SLOW), key=lambda pair: links[pair].bandwidth_mb_s
+        (pair for pair in links if slowness(links[pair], usual, exam.fleet.pace) >= _SLOW),
+        key=lambda pair: links[pair].bandwidth_mb_s,
     )
     for pair in suspects[:32]:
         if again := _measure(exam, [pair]).get(pair):
@@ -70,9 +71,9 @@ def _speed(exam: Exam) -> Observations:
     exam.links += links.values()
 
     best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
-    slow = {pair: _figures(link) for pair, link in links.items() if slowness(link, usual) >= _SLOW}
+    slow = {pair: _figures(link) for pair, link in links.items() if slowness(link, usual, exam.fleet.pace) >= _SLOW}
     for symptom in blame(exam, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
-        worst = max(slowness(links[pair], usual) for pair in slow if set(pair) & set(symptom.nodes))
+        worst = max(slowness(links[pair], usual, exam.fleet.pace) for pair in slow if set(pair) & set(symptom.nodes))
         evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
         yield replace(symptom, evidence=evidence, severity="error" if worst >= _CRIPPLING else "warning")
 

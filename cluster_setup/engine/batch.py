@@ -53,20 +53,21 @@ def printable(text: str) -> str:
 
 
 class Batch:
-    def __init__(self, scripts: Sequence[Script]) -> None:
-        self.scripts = scripts
+    def __init__(self, scripts: Sequence[Script], pace: int = 1) -> None:
+        """Time limits are multiplied by `pace`. Scripts have it as $PACE, for limits of their own."""
+        self.scripts, self.pace = scripts, pace
         self.mark = secrets.token_hex(8)
 
     @property
     def timeout(self) -> int:
-        return sum(script.timeout + 5 for script in self.scripts) + 30
+        return sum(script.timeout * self.pace + 5 for script in self.scripts) + 30
 
     def text(self) -> str:
         # One brace group, so that the shell has read all its input before it writes any output. Each stream is
         # encoded whole, so that any bytes survive.
         body = "\n".join(map(self._entry, self.scripts))
         return (
-            f"{{ {_PREAMBLE}; echo {self.mark}; echo {self.mark} >&2\n"
+            f"{{ {_PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2\n"
             f"{{ {{\n{body}\n}} 2>&1 >&3 3>&- | base64 -w0 >&2; }} 3>&1 | base64 -w0\n"
             f"echo; echo {self.mark}; printf '\\n{self.mark}\\n' >&2; }}\n"
         )
@@ -91,7 +92,7 @@ class Batch:
         user = quote(script.user)
         become = "" if script.user == "root" else f'setpriv --reuid={user} --regid="$(id -g {user})" --init-groups '
         return (
-            f"timeout -k 5 {script.timeout} {become}sh <<'{self.mark}_'\n"
+            f"timeout -k 5 {script.timeout * self.pace} {become}sh <<'{self.mark}_'\n"
             f"{{ {script.text}\n}} </dev/null\n{self.mark}_\n"
             f'echo "{self.mark} $?"; echo {self.mark} >&2'
         )

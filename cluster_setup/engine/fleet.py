@@ -25,6 +25,8 @@ def new_state(inventory: Inventory, check_for_changes: bool = False) -> State:
 class Fleet:
     def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
         self._remotes = {node.name: Remote(node.name, inventory.get_host(node.host), self) for node in cluster.nodes}
+        self.pace = 1
+        """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self._holders: dict[Hashable, Queue[str | None]] = {}
 
     def __getitem__(self, name: str) -> Remote:

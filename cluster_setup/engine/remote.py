@@ -94,7 +94,7 @@ class Remote:
         """Run the scripts one after another, in one round trip."""
         if not scripts:
             return []
-        batch = Batch(scripts)
+        batch = Batch(scripts, self.fleet.pace)
         try:
             with self._channels, gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
                 stdout, stderr = self._send(batch)

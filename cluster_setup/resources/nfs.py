@@ -51,7 +51,7 @@ class Mount(Resource):
         # Looking inside wakes the automounter. It hangs if the server is gone, hence the child that can be killed.
         look = '[ ! -e "$0" ] || { stat -f "$0/." >/dev/null && find "$0/" -mindepth 1 -maxdepth 1 -print -quit; }'
         return Script(
-            f"""said=$(timeout -s KILL 10 sh -c {quote(look)} {path} 2>&1) && echo "entry=$said" || {{
+            f"""said=$(timeout -s KILL $((10 * PACE)) sh -c {quote(look)} {path} 2>&1) && echo "entry=$said" || {{
                 echo entry=; case $said in *'Permission denied'*) ;; *) echo silent=yes ;; esac; }}
             ! grep -qF {quote(f"systemd-1 {self.path} autofs")} /proc/mounts || echo automount=yes
             awk -v path={path} '$2 == path && $3 != "autofs" {{ print "source=" $1; print "options=" $4 }}' /proc/mounts

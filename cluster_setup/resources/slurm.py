@@ -19,7 +19,9 @@ class InService(Resource):
 
     def probe(self) -> Script:
         # With no controller to ask, there is nothing to do here; sinfo would keep trying for a long time.
-        return Script(f"timeout 2 sinfo --noheader --all --nodes={quote(self.name)} --format=%E 2>/dev/null || true")
+        return Script(
+            f"timeout $((2 * PACE)) sinfo --noheader --all --nodes={quote(self.name)} --format=%E 2>/dev/null || true"
+        )
 
     def compare(self, seen: str) -> Difference | None:
         return Difference(f"resume {self.name} in Slurm ({seen.splitlines()[0]})") if _SLURMS_OWN.match(seen) else None

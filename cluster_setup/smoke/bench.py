@@ -70,6 +70,7 @@ class Bench:
     ) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
         env = f"{cluster.settings.conda_prefix}/envs/{program.env}" if program.env else "-"
+        seconds *= self.fleet.pace
         port = 20000 + secrets.randbelow(9000)  # Below the ports that the kernel hands out, and torchrun's 29500.
         rank = ("bash", "rank.sh", env, self.survey.addresses[nodes[0]], str(port), *program.command)
         job = Job(

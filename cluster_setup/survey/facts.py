@@ -37,6 +37,8 @@ class Facts:
     """Nodes that agree on this can share a conda environment."""
     architecture: str
     container: bool
+    seconds: float
+    """What the questions about the system took it."""
     cores: int
     devices: tuple[str, ...]
     max_memlock: int | None
@@ -106,6 +108,7 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         platform=f"{said['architecture']} {said['libc']}",
         architecture=said["architecture"],
         container=bool(said["container"]),
+        seconds=(int(said["ended"]) - int(said["began"])) / 1e9,
         cores=int(said["cores"]),
         devices=tuple(said["devices"].split()),
         max_memlock=int(memlock) if memlock.isdigit() else None,

@@ -51,15 +51,16 @@ _SYSTEM = {
 def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     settings = cluster.settings
     accounts = " ".join(map(quote, (*cluster.logins, "slurm", "munge")))
+    lines = [_one_line(name, text) for name, text in _SYSTEM.items()]
     asked = {
-        "system": Script("\n".join(_one_line(name, text) for name, text in _SYSTEM.items())),
+        "system": Script("\n".join(["echo began=$(date +%s%N)", *lines, "echo ended=$(date +%s%N)"]), timeout=60),
         "conda": Script(f"test -x {quote(settings.conda_prefix)}/bin/conda"),
         "os-release": Script("cat /etc/os-release"),
         "accounts": Script(f"getent passwd {accounts}"),
         "sshd": Script(
             'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | { xargs cat || true; }'
         ),
-        **{f"key {user}": Script(public_key_script(user), timeout=5, user=user) for user in cluster.logins},
+        **{f"key {user}": Script(public_key_script(user), timeout=8, user=user) for user in cluster.logins},
         **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},
     }
     if node == cluster.head:
@@ -67,7 +68,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         asked |= {f"file {path}": Script(f"{PRINT_BLOCK} {path}") for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}
         asked |= {f"file {path}": Script(f"cat {path}") for path in (SLURM_CONF, HOSTFILE)}
         for user in cluster.logins:
-            asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=5, user=user)
+            asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=8, user=user)
     return asked
 
 

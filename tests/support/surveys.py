@@ -20,6 +20,7 @@ def facts(name, number, cluster):
         platform="x86_64 glibc 2.36",
         architecture="x86_64",
         container=False,
+        seconds=0.2,
         cores=4,
         devices=(),
         max_memlock=None,

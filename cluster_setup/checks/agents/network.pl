@@ -96,7 +96,7 @@ sub largest_packet {
     my $udp = dial SOCK_DGRAM, $target or return 0;
     setsockopt $udp, IPPROTO_IP, $IP_MTU_DISCOVER, $IP_PMTUDISC_DO;
     my $passes = sub {
-        my ($size, $patience) = ($_[0] - 28, $_[1]);
+        my ($size, $patience) = ($_[0] - 28, $_[1] * $ENV{PACE});
         for (1, 2) {
             # If the kernel has been told of a smaller MTU on the way, connections adapt to it.
             send $udp, "\0" x $size, 0 or return $! == $EMSGSIZE;

@@ -122,7 +122,7 @@ def _against(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
 def noisy_line(exam: Exam, node: str, user: str) -> Line | None:
     """Trace the start-up files as a remote command's shell reads them, up to the line that prints, exits or hangs."""
     trace = "PS4='+@${BASH_SOURCE}:${LINENO}@ '; set -x; . /etc/bash.bashrc; . ~/.bashrc; set +x; echo +end"
-    said = exam.on(node, f"cd ~{quote(user)}; HOME=$PWD timeout 3 bash -c {quote(trace)} 2>&1", user).stdout
+    said = exam.on(node, f"cd ~{quote(user)}; HOME=$PWD timeout $((3 * PACE)) bash -c {quote(trace)} 2>&1", user).stdout
     place = None
     for line in said.splitlines():
         if match := re.match(r"\++@(.*?):(\d+)@ (.*)", line):

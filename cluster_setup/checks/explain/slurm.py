@@ -1,0 +1,95 @@
+"""Why Slurm has a node out of service, or a step fails."""
+
+import re
+from shlex import quote
+
+from cluster_setup.checks.check import Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines
+from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.explain.paths import blocked_path, paths_in
+from cluster_setup.checks.explain.units import complaints, foreign_drop_in, restart
+from cluster_setup.engine import Outcome
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.results import Command
+from cluster_setup.smoke.slurm_nodes import SlurmNode
+from cluster_setup.survey.paths import SLURM_CONF
+
+
+def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:
+    """`fit`: no other check has found a fault that would keep Slurm from the node."""
+    head, name = exam.head, quote(state.name)
+    resume = Command((head,), f"scontrol update NodeName={name} State=RESUME")
+    cause, evidence = (
+        f"Slurm has it as {state.description}",
+        f"{state.name} {state.state}, set by {state.set_by}: {state.reason}",
+    )
+    if re.match(r"Low |gres/", state.reason):
+        claimed = exam.on(head, f"grep -iE '^NodeName=.*' {SLURM_CONF} | grep -w -m 1 {name}").stdout.strip()
+        found = " ".join(f"{key}={value}" for key, value in exam.facts[node].slurm_hardware.items())
+        advice = (
+            f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
+        )
+        id = "slurm-gres-count" if state.reason.startswith("gres") else "slurm-resources-mismatch"
+        return Symptom(
+            id,
+            (node,),
+            cause,
+            f"{evidence}\nslurm.conf: {claimed}\nslurmd -C: {found}",
+            advice,
+            (resume,),
+            involves=[head],
+        )
+    if state.is_by_hand:
+        return Symptom(
+            "slurm-node-drained",
+            (node,),
+            cause,
+            evidence,
+            "If it is fit for work again, resume it.",
+            (resume,),
+            root=True,
+        )
+    if state.state in ("idle*", "unknown", "unknown*") and fit and exam.on(node, "scontrol show slurmd", timeout=3).ok:
+        cause = "slurmd answers, but Slurm's controller has not heard from it yet"
+        advice = "It is back in service within minutes, or at once after this."
+        return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
+    evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
+    resume = Command((head,), f"! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume.command}")
+    return Symptom(
+        "slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head], lingers=True
+    )
+
+
+def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) -> Symptom:
+    head, partition = exam.head, quote(partition)
+    cause = f"{exam.user} cannot run a Slurm step on any node"
+    rules = exam.on(head, f"scontrol show partition {partition}").stdout
+    for rule, name in re.findall(r"\b((Allow(?:Groups|Accounts|Qos)|AllocNodes)=(?!ALL\b)\S+|RootOnly=YES)", rules):
+        if "not permitted" in said or "denied" in said:
+            command = f"scontrol update PartitionName={partition} {f'{name}=ALL' if name else 'RootOnly=NO'}"
+            cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
+            return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
+    evidence = f"{said}\n{complaints(exam, head, 'slurmctld')}".strip()
+    return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
+
+
+def failed_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
+    cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
+    evidence = f"{said}\n{complaints(exam, node, 'slurmd')}"
+    symptom = Symptom(
+        "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]
+    )
+    if blocked := blocked_path(exam, node, exam.user, [SLURM_CONF, *paths_in(said)], cause, said):
+        return blocked
+    if "spank" in evidence:
+        for line in find_lines(
+            exam, node, "/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf", r"^required\s"
+        ):
+            cause = f"{cause}: the plugin at {line.place} fails"
+            return Symptom(symptom.id, (node,), cause, f"{said}\n{line}", commands=(line.comment_out,), root=True)
+    return (
+        damaged_package(exam, node, symptom)
+        or foreign_drop_in(exam, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
+        or symptom
+    )
