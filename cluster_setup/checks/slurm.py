@@ -36,7 +36,8 @@ def steps(exam: Exam) -> dict[str, Outcome]:
 
     def step(node: str) -> Script:
         state = states(exam)[node]
-        options = f"--nodelist={quote(state.name)} --partition={quote(state.partitions[0])} --immediate={5 * exam.fleet.pace} --time=1 --chdir=/"
+        where = f"--nodelist={quote(state.name)} --partition={quote(state.partitions[0])}"
+        options = f"{where} --immediate={5 * exam.fleet.pace} --time=1 --chdir=/"
         run = f"srun --job-name=cluster-setup-verify {options} sh -c {quote(routes.LIMITS)}"
         if not exam.managed:  # Its Slurm may pass on the limits of the login that submits.
             return Script(as_login(exam.user, ["sh", "-c", run]), 15)

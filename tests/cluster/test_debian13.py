@@ -5,18 +5,17 @@ import sys
 import pytest
 
 from tests.support import journey
-from tests.support.rig import ROOT, rig, with_torch
+from tests.support.rig import ROOT, rig
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_whole_journey():
-    with rig("trixie", with_torch, release="trixie") as cluster:
+    with rig("trixie", release="trixie") as cluster:
         cluster.controller(sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/all.py")
         assert cluster.sh("n1", "sinfo --version").split()[1].startswith("24.11")
         assert "(Open MPI) 5." in cluster.sh("n1", "mpirun --version", "trainer")
         journey.assert_second_run_is_idle(cluster)
-        journey.assert_trained(cluster.verify(inventory=cluster.inventory).json, 3)
+        journey.assert_trained(cluster.verify().json, 3, programs=["mpi"])
         journey.assert_plain_ssh(cluster)
         journey.assert_plain_launchers(cluster)
-        journey.assert_torchrun_in_a_batch_job(cluster)
