@@ -19,6 +19,12 @@ from cluster_setup.lab.installer import conda_installer
 ROOT = Path(__file__).parents[2]
 TORCH = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}
 
+# Installing under emulation takes five minutes, so these come with the VMs' image. Containers do install.
+VM_PACKAGES = (
+    *("nfs-kernel-server", "acl", "chrony", "munge", "slurmctld", "slurmd", "slurm-client", "libpmix-dev"),
+    *("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev", "rsync", "curl", "ca-certificates", "ufw"),
+)
+
 
 @dataclass
 class Answer:

@@ -17,6 +17,7 @@ from cluster_setup.lab import door, host, image, lifecycle, network, sources, ss
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import LOGIN, Plan, Site
+from tests.support.rig import VM_PACKAGES
 
 CHECKOUT = Path(__file__).parents[2]
 BOX = "lab-debian"
@@ -138,7 +139,7 @@ def project() -> Iterator[Project]:
     if not all(map(shutil.which, ("vagrant", "libvirtd", "virsh", "dnsmasq", "qemu-img"))):
         pytest.fail(f"First run: apt-get install {PACKAGES}", pytrace=False)
     host.require_tools(image.TOOLS | network.TOOLS | door.TOOLS | ssh.TOOLS | vms.TOOLS)
-    root = image.root_image(Plan(vm=True))
+    root = image.root_image(Plan(vm=True, preinstall=VM_PACKAGES))
     project = Project(Site("test-vagrant"))
     lifecycle.remove(project.site)
     try:

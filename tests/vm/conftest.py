@@ -1,12 +1,7 @@
 import pytest
 
-from tests.support.rig import rig
+from tests.support.rig import VM_PACKAGES, rig
 
-# Installing under emulation takes five minutes, so these come with the image. The container tests do install.
-PACKAGES = (
-    *("nfs-kernel-server", "acl", "chrony", "munge", "slurmctld", "slurmd", "slurm-client", "libpmix-dev"),
-    *("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev", "rsync", "curl", "ca-certificates", "ufw"),
-)
 SETTINGS = {
     "users": {"trainer": {"uid": 2000}, "guest": {"uid": 2001, "home": "/srv/share/homes/guest"}},
     "nfs_export": "/export/work",
@@ -20,7 +15,7 @@ SETTINGS = {
 @pytest.fixture(scope="package")
 def first_run():
     """Two VMs, one with a firewall and a wrong clock. The head also stands in for an outside server."""
-    with rig("vm", lambda: SETTINGS, nodes=2, vm=True, preinstall=PACKAGES) as cluster:
+    with rig("vm", lambda: SETTINGS, nodes=2, vm=True, preinstall=VM_PACKAGES) as cluster:
         cluster.sh("n1", "mkdir -p /export/models; echo weights >/export/models/file")
         cluster.sh("n1", "echo '/export/models *(ro,no_subtree_check)' >>/etc/exports; systemctl restart nfs-server")
         cluster.sh("n2", "ufw allow 22/tcp; ufw --force enable; date -s '+10 min'")
