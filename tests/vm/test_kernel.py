@@ -41,8 +41,11 @@ def test_the_worker_has_the_heads_time(cluster):
 
 
 def test_logins_and_jobs_get_the_limits_and_cgroups(cluster):
-    for route in ("ssh n2", "ulimit -l 64; srun -w n2 sh -c"):
-        assert cluster.sh("n1", f"{route} 'ulimit -l; ulimit -n'", "trainer").split() == ["unlimited", "131072"]
+    for route, files in (
+        ("ssh n2", "131072"),
+        ("ulimit -l 64; srun -w n2 sh -c", "1048576"),
+    ):  # slurmd takes the hard limit.
+        assert cluster.sh("n1", f"{route} 'ulimit -l; ulimit -n'", "trainer").split() == ["unlimited", files]
     assert "/job_" in cluster.sh("n1", "srun -w n2 cat /proc/self/cgroup", "trainer")
 
 
