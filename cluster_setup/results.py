@@ -1,5 +1,6 @@
 """What the commands report. The field names are those of the JSON output, and so part of the public contract."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -104,9 +105,15 @@ def has_error(findings: Iterable[Finding]) -> bool:
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Fold findings that differ only in node and evidence into one, and put errors first."""
-    folded: dict[Finding, Finding] = {}
+    alike: dict[Finding, list[Finding]] = defaultdict(list)
     for finding in findings:
-        key = replace(finding, nodes=(), evidence="", consequences=())
-        first = folded.get(key, finding)
-        folded[key] = replace(first, nodes=tuple(dict.fromkeys(first.nodes + finding.nodes)))
-    return sorted(folded.values(), key=lambda finding: finding.severity != "error")
+        alike[replace(finding, nodes=(), evidence="", consequences=())].append(finding)
+    return sorted(map(_as_one, alike.values()), key=lambda finding: finding.severity != "error")
+
+
+def _as_one(findings: list[Finding]) -> Finding:
+    """If the evidence differs, that of the first few nodes is kept, each under its name."""
+    shown = {finding.evidence: finding.nodes for finding in reversed(findings)}
+    parts = [f"{fold(nodes)}: {evidence}" for evidence, nodes in reversed(shown.items()) if evidence]
+    nodes = tuple(dict.fromkeys(node for finding in findings for node in finding.nodes))
+    return replace(findings[0], nodes=nodes, evidence="\n".join(parts[:4]) if len(shown) > 1 else findings[0].evidence)

@@ -61,4 +61,6 @@ def default_inventory() -> str:
     try:
         return os.fsdecode(_last_provisioned().read_bytes())
     except OSError:
-        raise UsageError("Name an inventory: there is no ./inventory.py, and none has been provisioned yet.") from None
+        raise UsageError(
+            "Give the inventory as an argument: there is no ./inventory.py, and none has been provisioned."
+        ) from None

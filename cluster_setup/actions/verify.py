@@ -1,5 +1,6 @@
 """`verify`: drift and behaviour, ranked into few findings. It changes no configuration."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from shlex import join
 
@@ -39,7 +40,7 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
         )
         settings = run.cluster.settings
         phases = [[check for check in phase if check.applies(settings)] for phase in checks.PHASES]
-        with exam.cleanup, progress.stage("checks", report):
+        with exam.cleanup, progress.stage("checks", report) if run.nodes else nullcontext():
             drifting = gevent.spawn(_drift, run, options.drift and run.has_head)
             cells = examine(exam, phases[0])
             drifts = drifting.get()

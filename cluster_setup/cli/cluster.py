@@ -10,6 +10,7 @@ import click
 from click.decorators import FC
 
 from cluster_setup.cli.running import ReportingCommand, reporting
+from cluster_setup.errors import UsageError
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
 
@@ -22,6 +23,8 @@ class _OutputFile(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(value)
+        if path.suffix.lower() in (".py", ".yml", ".yaml"):
+            self.fail(f"it takes the name of the report to write, and {path} looks like an inventory", param, ctx)
         if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             self.fail(f"{path.parent} is not a directory that you can write to", param, ctx)
         return super().convert(value, param, ctx)
@@ -98,6 +101,8 @@ def verify(
         from cluster_setup.report.html import as_html
         from cluster_setup.report.junit import as_junit
 
+        if junit and junit == html:
+            raise UsageError("--junit and --html need a file each.")
         inventory = out.inventory(inventory)
         report = verify(inventory, Options(quick, not no_drift, all_pairs), out.progress)
         if junit:

@@ -59,6 +59,7 @@ class Output:
         """If that fails, the report is still shown."""
         try:
             path.write_text(text, "utf-8")
+            click.echo(f"Wrote {path}", err=True)
         except OSError as error:
             cause = f"{path} could not be written: {error.strerror}"
             report.findings.append(Finding(id="report-unwritten", nodes=(), cause=cause, fix="Choose another path."))
@@ -85,6 +86,7 @@ def reporting(json: bool) -> Iterator[Output]:
             click.echo(_failure("usage" if usage else "failed", str(error), "Correct this, and run the command again."))
         raise
     except KeyboardInterrupt:
+        click.echo("\nInterrupted. What a node had begun may still finish. It is safe to run this again.", err=True)
         if json:
             click.echo(_failure("interrupted", "the run was interrupted", "Run the command again."))
         raise

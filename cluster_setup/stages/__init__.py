@@ -35,4 +35,6 @@ def select(only: Collection[str] = (), skip: Collection[str] = ()) -> tuple[Stag
             raise UsageError(f"{name} is not a stage{suggestion(name, names)}\nThe stages: {', '.join(names)}")
     features = [stage for stage in _FEATURES if stage.name not in skip]
     chosen = (users.STAGE, packages_for(features), *features)
+    if not set(only or names).difference(skip):
+        raise UsageError("--skip leaves no stage to run.")
     return tuple(stage for stage in chosen if stage.name in (only or names) and stage.name not in skip)

@@ -19,6 +19,8 @@ import pytest
         ({}, ["provision", "inventory.py", "--skip", "hosts,nsf"], "nsf is not a stage"),
         ({}, ["provision", "inventory.py", "--deploy", "broken.py"], "broken.py: line 1"),
         ({}, ["provision", "inventory.py", "--nonsense"], "--nonsense"),
+        ({}, ["provision", "inventory.py", "--only", "nfs", "--skip", "nfs"], "no stage"),
+        ({}, ["verify", "--html", "inventory.py"], "looks like an inventory"),
         ({"head": "n9"}, ["verify"], "head: n9 is not one of the hosts"),
         ({"users": {"ann": {}}}, ["smoke"], "users.ann.uid"),
     ],

@@ -37,3 +37,9 @@ def test_equal_findings_fold_and_errors_lead():
     warning = Finding(id="w", severity="warning", nodes=("n1",), cause="c", fix="f")
     errors = [Finding(id="e", nodes=(node,), cause="c", fix="f") for node in ("n2", "n3")]
     assert [(each.id, each.nodes) for each in merged([warning, *errors])] == [("e", ("n2", "n3")), ("w", ("n1",))]
+
+
+def test_each_node_keeps_its_own_evidence():
+    said = {"n1": "refused", "n2": "silent"}
+    (finding,) = merged(Finding(id="e", nodes=(node,), cause="c", evidence=said[node], fix="f") for node in said)
+    assert finding.evidence == "n1: refused\nn2: silent"
