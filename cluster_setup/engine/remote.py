@@ -161,7 +161,12 @@ class Remote:
             forget = f"ssh-keygen -f {quote(str(Path(known_hosts).expanduser()))} -R {quote(entry)}"
             fix = "If you know why, as after a reinstall, forget the old key and provision again."
             return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", forget)
-        if "Authentication" in said or (isinstance(error, PyinfraError) and "key" in said):
+        if "private key" in said.lower():
+            fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password, or load it into an SSH agent."
+            return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")
+        if "No existing session" in said:
+            said = "the port is open, but no SSH server answered in time"
+        if "Authentication" in said:
             return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
         fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
         return NodeError("cannot be reached over SSH", said, fix, id="unreachable")

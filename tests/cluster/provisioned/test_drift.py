@@ -14,7 +14,12 @@ DRIFTS = {
 }
 
 
-@pytest.mark.parametrize("name", DRIFTS)
+EVERY_RUN = ("hosts", "ssh-override", "conda", "munge")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in EVERY_RUN else pytest.param(name, marks=pytest.mark.slow) for name in DRIFTS]
+)
 def test_drift_is_found_and_repaired(cluster, name):
     inventory = cluster.inventory if name == "conda" else None
     cluster.sh("n2", DRIFTS[name])

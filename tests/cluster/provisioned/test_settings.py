@@ -97,7 +97,7 @@ def test_a_held_package_lock_is_waited_for_and_then_named(cluster):
         answer = cluster.provision("--no-smoke", "--limit", "n2", inventory=inventory, status=1)
         assert answer.blamed == [("dpkg-lock", ["n2"])]
         assert "python (PID" in answer.errors[0]["evidence"]
-        cluster.sh("n2", "touch /var/lib/dpkg/updates/0001; systemd-run --on-active=15 systemctl stop holder")
+        cluster.sh("n2", "touch /var/lib/dpkg/updates/0001; systemd-run sh -c 'sleep 15; systemctl stop holder'")
         assert cluster.converge(cluster.variant(packages=["tree"]), "--limit", "n2").changes == [("n2", "install tree")]
 
 
