@@ -7,7 +7,7 @@ from cluster_setup.checks import slurm
 from cluster_setup.checks.check import Check, Observations, Skipped
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.listeners import agent, listeners
-from cluster_setup.checks.network import PORTS, blame
+from cluster_setup.checks.network import PACKETS, PORTS, blame
 from cluster_setup.checks.pairs import Pair
 from cluster_setup.engine import Script
 from cluster_setup.results import Link
@@ -45,7 +45,7 @@ def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
 def _speed(exam: Exam) -> Observations:
     found, skipped = listeners(exam)
     busy = [node for node, state in slurm.states(exam).items() if state.is_busy]
-    nodes = [node for node in found if node not in busy and node not in exam.faulty(PORTS.name)]
+    nodes = [node for node in found if node not in busy and node not in exam.faulty(PORTS.name, PACKETS.name)]
     yield from (skipped, Skipped(busy, "a job runs there"))
     links: dict[Pair, Link] = {}
     for pairs in exam.costly_rounds(nodes, least=2):

@@ -20,7 +20,7 @@ def untouched(bare):
 
 
 def test_a_dry_run_shows_diffs_and_changes_nothing(bare):
-    bare.everywhere("touch /run/mark")
+    bare.everywhere("sudo true; sudo touch /run/mark", user="admin")  # sudo leaves a file at its first use.
     changes = {
         change["what"]: change for change in bare.provision("--dry-run").json["changes"] if change["node"] == "n2"
     }

@@ -61,6 +61,7 @@ sub serve {
     }
     setpgrp;
     open $_, '>', '/dev/null' for *STDOUT, *STDERR;
+    $SIG{CHLD} = 'IGNORE';
     $SIG{USR1} = sub { splice @tcp, 1 };
     alarm 900;    # It ends by itself, should nobody come to end it.
     my %clients;
@@ -72,7 +73,6 @@ sub serve {
             } elsif (!$clients{$socket}) {
                 accept my $client, $socket or next;
                 setsockopt $client, IPPROTO_TCP, TCP_NODELAY, 1;
-                setsockopt $client, SOL_SOCKET, SO_SNDTIMEO, pack 'qq', 2, 0;
                 $clients{$client} = $client;
             } else {
                 answer($socket) or delete $clients{$socket};
@@ -86,9 +86,11 @@ sub answer {
     my ($socket, $request) = @_;
     sysread $socket, $request, 1 or return 0;
     return syswrite $socket, $request if $request eq 'p';
-    my ($chunk, $end) = ("\0" x 131072, time + 4);
-    1 while $request eq 'b' and time < $end and syswrite $socket, $chunk;
-    return 0;
+    return 0 if $request ne 'b' or fork // 1;    # In a child, so that a stuck client holds up no other.
+    alarm 5;
+    my $chunk = "\0" x 131072;
+    1 while syswrite $socket, $chunk;
+    exit;
 }
 
 sub largest_packet {
