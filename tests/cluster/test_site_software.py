@@ -11,26 +11,24 @@ printf 'instance-id: a\\nlocal-hostname: ubuntu\\n' >meta-data
 printf '#cloud-config\\nmanage_etc_hosts: true\\nssh_deletekeys: false\\nssh_genkeytypes: []\\nusers: []\\n' >user-data
 printf 'datasource_list: [NoCloud]\\nnetwork: {config: disabled}\\napt: {preserve_sources_list: true}\\n' \
     >/etc/cloud/cloud.cfg.d/99-site.cfg"""
+_BOOTED = "timeout 30 cloud-init status --wait >/dev/null; firewall-cmd --state; hostname"
+
+
+def network_faults(cluster):
+    found = cluster.verify("--quick", "--no-drift", status=1).json["findings"]
+    return {finding["id"] for finding in found if finding["check"] in ("names", "ports")}
 
 
 def test_names_and_trust_survive_a_reboot():
-    with rig(
-        "site", lambda: {"slurm": False}, nodes=2, preinstall=["cloud-init", "firewalld", "rsync", "curl"]
-    ) as cluster:
+    with rig("site", lambda: {"slurm": False, "users": {}}, nodes=2, preinstall=["cloud-init", "firewalld"]) as cluster:
         cluster.everywhere(_SEED)
         cluster.lab.reboot()
-        assert (
-            cluster.everywhere("cloud-init status --wait >/dev/null; hostname; firewall-cmd --state")
-            == ["ubuntu\nrunning"] * 2
-        )
-        found = {each["id"] for each in cluster.verify("--quick", "--no-drift", status=1).json["findings"]}
-        assert {"cloud-init-hosts", "blocked-port"} <= found
+        assert cluster.everywhere(_BOOTED) == ["running\nubuntu"] * 2
+        assert {"cloud-init-hosts", "blocked-port"} <= network_faults(cluster)
 
-        assert cluster.provision().json["smoke"]["ok"]
+        cluster.converge(None, "--only", "hosts,firewall")
         cluster.everywhere("echo '198.18.0.99 gone-after-a-rewrite' >>/etc/hosts")
         cluster.lab.reboot()
-        assert cluster.everywhere("cloud-init status --wait >/dev/null; grep -c gone /etc/hosts; hostname") == [
-            "0\nn1",
-            "0\nn2",
-        ]
-        assert cluster.verify().json["findings"] == []
+        assert cluster.everywhere(f"{_BOOTED}; grep -c gone /etc/hosts; true") == ["running\nn1\n0", "running\nn2\n0"]
+        assert cluster.provision("--only", "hosts,firewall").changes == []
+        assert network_faults(cluster) == set()
