@@ -14,7 +14,7 @@ class Inspector:
     def probe(self, resources: Iterable[Resource]) -> None:
         """Run, in one round trip, the probes whose answers are not known."""
         scripts = [script for script in dict.fromkeys(each.probe() for each in resources) if script not in self._seen]
-        self._seen.update(zip(scripts, self.node.batch(scripts), strict=True))
+        self._seen.update(zip(scripts, self.node.read(scripts), strict=True))
 
     def seen(self, resource: Resource) -> str:
         self.probe([resource])

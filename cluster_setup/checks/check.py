@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from cluster_setup.inventory.settings import Settings
-from cluster_setup.results import Command
+from cluster_setup.results import Command, Finding
 
 if TYPE_CHECKING:
     from cluster_setup.checks.exam import Exam
@@ -33,6 +33,11 @@ class Symptom:
     """Whether it outlasts its cause, so that its own commands are needed even if it only follows from another."""
     severity: Literal["error", "warning"] = "error"
     check: str = ""
+
+    @classmethod
+    def of(cls, finding: Finding, check: str = "") -> "Symptom":
+        told = finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix
+        return cls(*told, severity=finding.severity, check=check)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.network import blame
 from cluster_setup.checks.pairs import Pair
 from cluster_setup.engine.batch import excerpt
-from cluster_setup.results import Finding
 from cluster_setup.smoke.suite import Attempt, Suite
 
 _PAIR_SECONDS = 20
@@ -48,7 +47,7 @@ def _collective(exam: Exam) -> Observations:
             if attempt.failure.nodes not in explained:
                 explained.add(attempt.failure.nodes)
                 yield from _narrow(exam, suite, attempt)
-    yield from map(_symptom, suite.obstacles)
+    yield from map(Symptom.of, suite.obstacles)
     for launcher in ("mpirun", "srun") if exam.cluster.settings.slurm else ("mpirun",):
         jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
         passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
@@ -58,13 +57,9 @@ def _collective(exam: Exam) -> Observations:
         )
 
 
-def _symptom(finding: Finding) -> Symptom:
-    return Symptom(finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix)
-
-
 def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
     whole = replace(
-        _symptom(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
+        Symptom.of(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
     )
     failed, tried = (
         _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and attempt.launcher == "mpirun" else ({}, [])

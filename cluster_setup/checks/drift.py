@@ -22,8 +22,8 @@ def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
     changed = (
         survey.changed_entries() if survey.cluster.head.name in outdated and len(outdated) >= min(2, len(plans)) else {}
     )
+    stages = dict.fromkeys(each.stage for needs in pending.values() for each in needs if each.resource.membership)
     for node, entries in changed.items():
-        stages = dict.fromkeys(each.stage for needs in pending.values() for each in needs if each.resource.membership)
         evidence = "\n".join(line[:200] for file, old, new in entries[:3] for line in _entry(file, old, new))
         cause = f"it is not as the nodes have it on record, in {', '.join(file for file, _, _ in entries)}"
         symptom = Symptom("drift-membership", (node,), cause, evidence, commands=(PROVISION,), root=True, check=DRIFT)
@@ -37,10 +37,7 @@ def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
 
 def refusal(finding: Finding) -> Drift:
     """What `provision` would refuse to change."""
-    symptom = Symptom(
-        finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix, severity=finding.severity, check=DRIFT
-    )
-    return Drift(_REFUSALS.get(finding.id, ""), symptom)
+    return Drift(_REFUSALS.get(finding.id, ""), Symptom.of(finding, DRIFT))
 
 
 def _drift(node: str, stage: str, needs: list[Pending]) -> Drift:

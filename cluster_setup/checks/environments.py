@@ -58,8 +58,10 @@ def _environments(exam: Exam) -> Observations:
 
 
 def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) -> Observations:
+    importing = _importing(exam, place)
+
     def import_on(nodes: Iterable[str]) -> dict[str, Outcome]:
-        return exam.ask(lambda node: routes.through_login(exam, node, _importing(exam, place), 120), nodes)
+        return exam.ask(lambda node: routes.through_login(exam, node, node, importing, 120), nodes)
 
     first = gevent.spawn(import_on, list(logins)[:1])  # It takes longest, and is needed whatever the listings say.
     listings = {node: fields(outcome.stdout) for node, outcome in exam.ask(_listing(exam, place), logins).items()}

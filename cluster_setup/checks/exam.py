@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from shlex import quote
 from typing import Any, TypeVar
 
@@ -57,7 +58,7 @@ class Exam:
     def head(self) -> str:
         return self.cluster.head.name
 
-    @property
+    @cached_property
     def computing(self) -> list[str]:
         return [name for name in self.nodes if self.cluster.computes(self.cluster.by_name[name])]
 

@@ -45,7 +45,7 @@ def _start(exam: Exam) -> dict[str, Listener]:
         facts = exam.facts[node]
         text = f"""echo mtu=$(cat /sys/class/net/{quote((facts.interface or "").partition(":")[0])}/mtu)
             echo loopback=$(cat /sys/class/net/lo/flags); echo range=$(cat /proc/sys/net/ipv4/ip_local_port_range)
-            echo others=$(ss -Hltn | awk '{{ sub(/.*:/, "", $4); print $4 }}')
+            echo others=$(ss -ltn | awk 'NR > 1 {{ sub(/.*:/, "", $4); print $4 }}')
             {agent("serve", facts.address, *_PORTS)} {"" if busy else _TORCHRUN}"""
         return Script(text, 10, exam.user if node in routes.with_user(exam) else "root")
 

@@ -4,6 +4,8 @@ from base64 import b64decode
 from dataclasses import replace
 from shlex import join
 
+import gevent
+
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
@@ -32,7 +34,9 @@ def _mesh(exam: Exam) -> Observations:
     # Keys are per user, but routes and host keys are not. So one user tries all pairs, and the rest a ring.
     tried = {user: pairs if exam.all_pairs else pairs[: len(nodes[user])] for user, pairs in every.items()}
     tried[exam.user] = [pair for pairs in exam.costly_rounds(nodes[exam.user], least=1) for pair in pairs]
-    failures = _try(exam, tried)
+    others = gevent.spawn(_try, exam, {user: pairs for user, pairs in tried.items() if user != exam.user})
+    proven = exam.once(routes.ring)
+    failures = _try(exam, {exam.user: [pair for pair in tried[exam.user] if pair not in proven]}) | others.get()
     wider = {user: every[user] for user in users if failures[user] and tried[user] != every[user]}
     failures, tried = failures | _try(exam, wider), tried | wider
 
@@ -55,7 +59,7 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
         targets = [exam.label(pair.target) for pair in pairs[user] if pair.source == node]
         text = f"""slow=0; for target in {join(targets)}; do
             [ $slow -ge 3 ] ||
-                said=$(timeout $((12 * PACE)) {routes.SSH} -n -o LogLevel=ERROR "$target" \
+                said=$(timeout $((12 * PACE)) {routes.ssh(exam, node)} -n "$target" \
                     'echo "in $(uname -n)"' 2>&1) ||
                 case $?$said in 124* | *'timed out'*) slow=$((slow + 1)) said="$said (no answer in time)" ;; esac
             echo "$target" $(printf %s "$said" | tail -c 2000 | base64 -w 0)
@@ -64,7 +68,8 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
 
     by_label = {exam.label(node): node for node in exam.nodes}
     failures: dict[str, dict[Pair, str]] = {user: {} for user in pairs}
-    for node, outcomes in exam.ask_many(lambda node: [script(node, user) for user in pairs]).items():
+    sources = {pair.source for each in pairs.values() for pair in each}
+    for node, outcomes in exam.ask_many(lambda node: [script(node, user) for user in pairs], sources).items():
         for user, outcome in zip(pairs, outcomes, strict=True):
             if not outcome.ok:
                 failures[user] |= {pair: "no answer in time" for pair in pairs[user] if pair.source == node}

@@ -9,6 +9,7 @@ from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines
 from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.engine import Script
+from cluster_setup.stages.hosts import off_loopback
 from cluster_setup.survey.survey import short
 
 
@@ -23,7 +24,8 @@ def _resolution(exam: Exam) -> Observations:
         return Script(
             f"""for name in {join(names(node))}; do
                 said=$(timeout $((3 * PACE)) getent ahostsv4 "$name"); [ $? != 124 ] || {{ echo "$name slow"; exit; }}
-                echo "$name" $(echo "$said" | awk '$2 == "STREAM" {{ print $1 }}')
+                printf %s "$name"
+                for word in $said; do [ "$word" != STREAM ] || printf ' %s' "$last"; last=$word; done; echo
             done""",
             user=exam.user,
         )
@@ -85,13 +87,20 @@ def _duplicates(exam: Exam) -> Observations:
 
 
 def _cloud_init(exam: Exam) -> Observations:
+    """Its user data outranks its files, and cannot be edited. So the fix is in the template that it writes from."""
+    files = "/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt"
     for node in (node for node in exam.nodes if exam.facts[node].cloud_init):
-        lines = find_lines(
-            exam, node, "/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg", r"^manage_etc_hosts:", ours=True
-        )
-        if lines and not re.search(r"(?i):\s*(false|no|off)", lines[-1].text):
-            cause, command = "cloud-init will rewrite /etc/hosts at the next boot", lines[-1].edit("s/:.*/: false/")
-            yield Symptom("cloud-init-hosts", (node,), cause, str(lines[-1]), commands=(command,), severity="warning")
+        lines = find_lines(exam, node, files, r"^manage_etc_hosts:", ours=True)
+        if not lines or not re.search(r"(?i):\s*(true|yes|on|template)", lines[-1].text):
+            continue
+        template = exam.facts[node].distro.cloud_init_hosts_template
+        listed = exam.on(node, f"cat {template}").stdout.split()
+        if missing := [
+            f"{exam.facts[each].address} {exam.label(each)}" for each in exam.nodes if exam.label(each) not in listed
+        ]:
+            cause = "cloud-init will rewrite /etc/hosts at the next boot, without the nodes' names"
+            commands = (f"printf '%s\\n' {join(missing)} >>{template}", off_loopback(template))
+            yield Symptom("cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, severity="warning")
 
 
 CHECK = Check("names", _resolution, stages=("hosts",))

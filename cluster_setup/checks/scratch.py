@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from itertools import groupby
 from shlex import quote
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
 from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.paths import blocked_path
-from cluster_setup.engine import Script
+from cluster_setup.engine import Remote
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
 from cluster_setup.stages.slurm_conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
@@ -42,18 +43,30 @@ def try_writing(path: str, name: str, then: str = ":") -> str:
         /bin/echo x >{name} || {{ rm -f {name}; exit 1; }}; {then}"""
 
 
-def _usable(exam: Exam) -> Observations:
+def _try_places(exam: Exam, node: str, places: list[Place]) -> dict[Place, str]:
+    """One user's places, in turn. After one that hangs, the rest get another turn."""
     name = f".cluster-setup.{secrets.token_hex(4)}"
+    # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
+    text = "\n".join(
+        f"({f'[ -d {path} ] || exit 0; ' if path in _SLURMS else ''}{try_writing(path, name, then=f'rm {name}')})\n"
+        f"echo status=$?; echo {name}-next"
+        for path, _, _ in places
+    )
+    answers = exam.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout.split(f"{name}-next\n")
+    said, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
+    return said | (_try_places(exam, node, rest) if rest else {})
 
-    def script(place: Place) -> Script:
-        text = abandonable(try_writing(place.path, name, then=f"rm {name}"), 5)
-        # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
-        optional = place.path in _SLURMS
-        return Script(f"[ ! -d {place.path} ] || {text}" if optional else text, user=place.user)
 
-    for node, outcomes in exam.ask_many(lambda node: list(map(script, _places(exam, node)))).items():
-        for place, outcome in zip(_places(exam, node), outcomes, strict=True):
-            if (outcome.stdout or not outcome.ok) and (symptom := unusable(exam, node, place, outcome.stdout)):
+def _usable(exam: Exam) -> Observations:
+    def look(node: Remote) -> dict[Place, str]:
+        users = groupby(_places(exam, node.name), key=lambda place: place.user)
+        return {
+            place: said for _, places in users for place, said in _try_places(exam, node.name, list(places)).items()
+        }
+
+    for node, answers in exam.fleet.each(exam.nodes, look)[0].items():
+        for place, said in answers.items():
+            if node not in exam.lost and (symptom := unusable(exam, node, place, said)):
                 yield symptom
     for node, login in routes.in_logins(exam)[0].items():
         if path := login.get("bad-tmpdir"):

@@ -1,6 +1,7 @@
 """Slurm's daemons agree, every node is in service, and the job user can run a step on each."""
 
 import re
+from dataclasses import replace
 from shlex import quote
 
 from cluster_setup.checks import routes
@@ -97,7 +98,7 @@ def _scheduling(exam: Exam) -> Observations:
 def _agreement(exam: Exam) -> Observations:
     versions = {node: exam.facts[node].slurm_version for node in exam.nodes if exam.facts[node].slurm_version}
     for finding in incompatible(versions, exam.head):
-        yield Symptom(finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix, root=True)
+        yield replace(Symptom.of(finding), root=True)
     if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
         return
     answers = exam.ask(Script(f"[ -s {SLURM_CONF} ] && grep -v '^\\s*\\(#\\|$\\)' {SLURM_CONF} | sha256sum", 5))

@@ -70,6 +70,7 @@ class Output:
         show(self._results, report, success, list_changes)
         if self._json:
             click.echo(as_json(report), self._stdout)
+        gc.freeze()  # Spares the collector a last search, of a tenth of a second.
         sys.exit(0 if report.ok else 1)
 
 

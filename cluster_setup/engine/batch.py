@@ -5,7 +5,6 @@ Scripts travel on standard input and reach their shell as here-documents, so not
 
 import re
 import secrets
-from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from shlex import quote
@@ -52,36 +51,47 @@ def printable(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\x80-\x9f\ud800-\udfff\ufffe\uffff]", "", text)
 
 
+def becoming(user: str) -> str:
+    """A shell word that holds the command prefix to run as the user. Older setpriv knows no names or --init-groups."""
+    numbers = f"set -- $(id -u {quote(user)}; exec id -G {quote(user)})"
+    return f'$(exec 2>&-; {numbers}; echo setpriv --reuid=$1 --regid=$2; shift; IFS=,; echo "--groups=$*")'
+
+
+def _prefix_variable(user: str) -> str:
+    return f"as_{user.encode().hex()}"
+
+
 class Batch:
     def __init__(self, scripts: Sequence[Script], pace: int = 1) -> None:
         """Time limits are multiplied by `pace`. Scripts have it as $PACE, for limits of their own."""
         self.scripts, self.pace = scripts, pace
         self.mark = secrets.token_hex(8)
+        self.end = f"{self.mark}.end"
 
     @property
     def timeout(self) -> int:
         return sum(script.timeout * self.pace + 5 for script in self.scripts) + 30
 
     def text(self) -> str:
-        # One brace group, so that the shell has read all its input before it writes any output. Each stream is
-        # encoded whole, so that any bytes survive.
-        body = "\n".join(map(self._entry, self.scripts))
-        return (
-            f"{{ {_PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2\n"
-            f"{{ {{\n{body}\n}} 2>&1 >&3 3>&- | base64 -w0 >&2; }} 3>&1 | base64 -w0\n"
-            f"echo; echo {self.mark}; printf '\\n{self.mark}\\n' >&2; }}\n"
-        )
+        """One brace group, so that the shell has read all its input before it writes any output."""
+        users = {script.user for script in self.scripts} - {"root"}
+        lookups = [f"{_prefix_variable(user)}={becoming(user)}" for user in users]
+        lines = [
+            f"{_PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2",
+            *lookups,
+            *map(self._entry, self.scripts),
+            f"echo {self.end}; echo {self.end} >&2",
+        ]
+        return "{ " + "\n".join(lines) + "; }\n"
 
     def outcomes(self, stdout: str, stderr: str) -> list[Outcome] | None:
         """None unless the whole answer arrived."""
-        streams = [stream.split(self.mark) for stream in (stdout, stderr)]
-        if any(len(parts) != 3 for parts in streams):
+        if self.end not in stdout or self.end not in stderr:
             return None
-        out, err = (b64decode(parts[1]).decode(errors="surrogateescape") for parts in streams)
-        answers = re.findall(rf"(.*?){self.mark} (\d+)\n", out, re.DOTALL)
+        answers = _answers(stdout.partition(f"{self.mark}\n")[2], self.mark)
         if len(answers) != len(self.scripts):
             return None
-        complaints = err.split(f"{self.mark}\n")
+        complaints = stderr.split(f"{self.mark}\n")[1:]
         return [Outcome(int(status), text, said) for (text, status), said in zip(answers, complaints, strict=False)]
 
     def stray_text(self, stdout: str) -> str:
@@ -89,10 +99,28 @@ class Batch:
         return stdout.partition(self.mark)[0].strip()
 
     def _entry(self, script: Script) -> str:
-        user = quote(script.user)
-        become = "" if script.user == "root" else f'setpriv --reuid={user} --regid="$(id -g {user})" --init-groups '
+        become = "" if script.user == "root" else f"${_prefix_variable(script.user)} "
         return (
             f"timeout -k 5 {script.timeout * self.pace} {become}sh <<'{self.mark}_'\n"
             f"{{ {script.text}\n}} </dev/null\n{self.mark}_\n"
             f'echo "{self.mark} $?"; echo {self.mark} >&2'
         )
+
+
+class Bundle:
+    """Those of the scripts that are one user's, as a single script."""
+
+    def __init__(self, user: str, scripts: Sequence[Script]) -> None:
+        self._members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
+        text = "\n".join(f'(eval {quote(script.text)}); echo "{self._mark} $?"' for script in self._members)
+        self.script = Script(text, 5 + len(self._members) // 10, user)
+
+    def successes(self, outcome: Outcome) -> dict[Script, Outcome]:
+        answers = zip(self._members, _answers(outcome.stdout, self._mark), strict=False)
+        return {script: Outcome(0, text) for script, (text, status) in answers if status == "0"}
+
+
+def _answers(text: str, mark: str) -> list[tuple[str, str]]:
+    """Each script's output and exit status."""
+    parts = re.split(rf"{mark} (\d+)\n", text)
+    return list(zip(parts[::2], parts[1::2], strict=False))

@@ -16,8 +16,8 @@ from pyinfra.api.host import Host
 from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
-from cluster_setup.engine.batch import Batch, Outcome, Script, excerpt
-from cluster_setup.engine.shell import Shell, opening, start_command
+from cluster_setup.engine.batch import Batch, Bundle, Outcome, Script, excerpt
+from cluster_setup.engine.shell import Shell, run_by_connector
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.results import Command, Finding
 
@@ -108,13 +108,24 @@ class Remote:
             raise self._unreachable("the answer was cut off" if batch.mark in stdout else stdout + stderr)
         return outcomes
 
+    def read(self, scripts: Sequence[Script]) -> list[Outcome]:
+        """`batch`, for scripts that only read. Most of a short script's cost is its own shell and time limit.
+
+        So each user's are tried under one, and only those that then fail or are not reached are run by themselves.
+        """
+        bundles = [Bundle(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
+        found: dict[Script, Outcome] = {}
+        for bundle, outcome in zip(bundles, self.batch([bundle.script for bundle in bundles]), strict=True):
+            found |= bundle.successes(outcome)
+        rest = [script for script in scripts if script not in found]
+        found.update(zip(rest, self.batch(rest), strict=True))
+        return [found[script] for script in scripts]
+
     def _send(self, batch: Batch) -> tuple[str, str]:
         password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
         transport = self._client and self._client.get_transport()
-        if not transport:  # Another of pyinfra's connectors.
-            command = StringCommand(start_command(bool(password)))
-            _, output = self.host.run_shell_command(command, _stdin=opening(password) + batch.text())
-            return output.stdout, output.stderr
+        if not transport:
+            return run_by_connector(self.host, batch, password)
         self._idle = [shell for shell in self._idle if not shell.channel.exit_status_ready()]
         shell = self._idle.pop() if self._idle else Shell(transport, password)
         try:

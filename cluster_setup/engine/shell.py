@@ -1,11 +1,14 @@
 """Root shells on a node. Starting one costs more than most batches do, so over SSH they are kept and used again."""
 
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from shlex import quote
 
 import gevent
 from paramiko import Transport
+from pyinfra.api.command import StringCommand
+from pyinfra.api.host import Host
 
 from cluster_setup.engine.batch import Batch
 
@@ -33,18 +36,36 @@ class Shell:
 
     def run(self, batch: Batch) -> tuple[str, str]:
         """Return what arrives on standard output and standard error, up to the end of the batch or of the shell."""
+        first = bool(self._unsent)
         text, self._unsent = self._unsent + batch.text(), ""
         with suppress(OSError):  # If sudo has refused, its reason is there to be read.
             self.channel.sendall(text.encode(errors="surrogateescape"))
-        errors = gevent.spawn(_read, self.channel.recv_stderr, batch.mark)
+        errors = gevent.spawn(_read, self.channel.recv_stderr, batch.end)
         try:
-            return _read(self.channel.recv, batch.mark), errors.get()
+            output = _read(self.channel.recv, batch.end)
+            # Before a later batch comes only what an earlier one left running has written since.
+            return output if first else output[max(output.find(batch.mark), 0) :], errors.get()
         finally:
             errors.kill()
 
 
-def _read(receive: Callable[[int], bytes], mark: str) -> str:
-    data, end = bytearray(), f"{mark}\n".encode()
-    while not (data.endswith(end) and data.count(end) == 2) and (chunk := receive(1 << 16)):
+def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]:
+    """pyinfra's other connectors return lines of text. So each stream is encoded whole, for any bytes to survive."""
+    mark = batch.end
+    text = f"""{{ echo {mark}; echo {mark} >&2
+        {{ {{ {batch.text()}}} 2>&1 >&3 3>&- | base64 -w0 >&2; }} 3>&1 | base64 -w0; echo; echo >&2; }}\n"""
+    _, output = host.run_shell_command(StringCommand(start_command(bool(password))), _stdin=opening(password) + text)
+
+    def decoded(stream: str) -> str:
+        before, _, encoded = stream.partition(mark)
+        return before + b64decode(encoded + "===").decode(errors="surrogateescape")
+
+    return decoded(output.stdout), decoded(output.stderr)
+
+
+def _read(receive: Callable[[int], bytes], end: str) -> str:
+    data, wanted, searched = bytearray(), f"{end}\n".encode(), 0
+    while data.find(wanted, searched) < 0 and (chunk := receive(1 << 16)):
+        searched = max(0, len(data) - len(wanted))
         data += chunk
-    return data.decode(errors="replace")
+    return data.decode(errors="surrogateescape")

@@ -40,8 +40,8 @@ class Block(Resource):
         return Script(
             f"""[ -e {path} ] || exit 0
             [ -r {path} ] || {{ echo unreadable=yes; exit; }}
-            echo marks=$(grep -anE '^({BEGIN}|{END})' {path} | cut -d ' ' -f 1,2)
-            echo digest=$({PRINT_BLOCK} {path} | sha256sum)""",
+            echo marks=$(grep -anoE '^({BEGIN}|{END})' {path})
+            printf digest=; {PRINT_BLOCK} {path} | sha256sum""",
             user=self.user,
         )
 
@@ -49,7 +49,7 @@ class Block(Resource):
         found = fields(seen)
         if "unreadable" in found:  # An earlier change may mend that.
             return Difference(f"look at {self.path} once {self.user} can read it")
-        marks = found.get("marks", "")
+        marks = found.get("marks", "").replace(" cluster-setup", "")
         if not re.fullmatch(r"(\d+:# BEGIN \d+:# END ?)*", marks):
             raise NodeError(
                 f"our block in {self.path} has lost a marker, so its lines cannot be told from yours",

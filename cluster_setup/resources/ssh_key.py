@@ -2,6 +2,7 @@
 
 from shlex import quote
 
+from cluster_setup.engine.batch import becoming
 from cluster_setup.resources.resource import Ensure, Resource
 
 USUAL_KEY = "id_ed25519"
@@ -39,7 +40,7 @@ def ssh_permissions(user: str, home: str) -> Resource:
     ssh, owner = f"{quote(home)}/.ssh", quote(user)
     shared, private = f"{quote(home)}/. {ssh} {ssh}/authorized_keys", f"{ssh}/{USUAL_KEY} {ssh}/{SPARE_KEY}"
     only = "-maxdepth 0 ! -type l"
-    as_user = f'setpriv --reuid={owner} --regid="$(id -g {owner})" --init-groups'
+    as_user = becoming(user)
     return Ensure(
         f"correct the owner and mode of {user}'s home and SSH files",
         test=f"""[ -z "$(find {shared} {private} {only} ! -user {owner} 2>/dev/null

@@ -12,6 +12,8 @@ from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import HOSTS
 
+_OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
+
 
 def _names(view: View) -> Iterator[Resource]:
     lines, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
@@ -30,12 +32,15 @@ def _restrain_cloud_init(template: str, lines: tuple[str, ...]) -> Iterator[Reso
     yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
     # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
     yield Block(template, lines, top=True, header="## template:", membership=True)
-    own_name = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
     yield Ensure(
         f"take the host name off loopback in {template}",
-        test=f"[ -z \"$(sed -nE '{own_name}p' {template})\" ]",
-        fix=f"sed -i -E '{own_name}s/^/# /' {template}",
+        test=f"[ -z \"$(sed -nE '{_OWN_NAME}p' {template})\" ]",
+        fix=off_loopback(template),
     )
+
+
+def off_loopback(template: str) -> str:
+    return f"sed -i -E '{_OWN_NAME}s/^/# /' {template}"
 
 
 def _shared_addresses(survey: Survey) -> Iterator[Finding]:

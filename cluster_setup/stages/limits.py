@@ -33,6 +33,13 @@ def _limits(view: View) -> Iterator[Resource]:
         fix=f"""systemctl kill --kill-who=main --signal=HUP systemd-logind
             for _ in 1 2 3 4 5; do {keeps_ipc} || sleep 1; done""",
     )
+    # Otherwise each of mpirun's logins first starts that user's systemd, which takes a third of its time.
+    for user in dict.fromkeys(["root", view.cluster.job_user]):
+        yield Ensure(
+            f"keep {user}'s session manager running between logins",
+            test=f"[ -e /var/lib/systemd/linger/{user} ] || ! systemctl is-active systemd-logind",
+            fix=f"loginctl enable-linger {user}",
+        )
 
 
 def _capped(survey: Survey) -> Iterator[str]:

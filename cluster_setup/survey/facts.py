@@ -66,6 +66,7 @@ class Facts:
     login: str
     """Whom we log in as."""
     ssh_port: int
+    ssh_version: tuple[int, ...]
     sshd_drop_ins: bool
     sshd_complaint: str | None
     host_keys: tuple[str, ...]
@@ -92,7 +93,8 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
     if not answers["system"].ok:
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
-    said = fields(answers["system"].stdout)
+    parts = (part.partition("=") for part in answers["system"].stdout.split("\0"))
+    said = {name: " ".join(text.split()) for name, _, text in parts}
     release = {name: value.strip("\"'") for name, value in fields(answers["os-release"].stdout).items()}
     distro = _distro(release, systemd=bool(said["systemd"]))
     reached_at, port = said["connection"].split()[2:] or ("", "22")
@@ -127,6 +129,7 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         time_servers=tuple(dict.fromkeys(re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", said["time-servers"]))),
         login=said["sudo-user"] or "root",
         ssh_port=int(port),
+        ssh_version=tuple(map(int, re.findall(r"\d+", said["ssh-version"])[:2])),
         sshd_drop_ins=bool(said["sshd-drop-ins"]),
         sshd_complaint=None if answers["sshd"].ok else answers["sshd"].complaint,
         host_keys=tuple(re.findall(rf"(?m)^{_PUBLIC_KEY}", answers["sshd"].stdout)),

@@ -9,8 +9,8 @@ from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.ssh_key import public_key_script
 from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, SLURM_CONF, SSH_CONFIG
 
-# Each prints one line.
 _SYSTEM = {
+    "began": "date +%s%N",
     "architecture": "uname -m",
     "libc": "getconf GNU_LIBC_VERSION",
     "hostname": "uname -n",
@@ -26,7 +26,8 @@ _SYSTEM = {
     "devices": "ls /dev/nvidia0 /dev/davinci_manager /dev/kfd",
     "hard-limits": "prlimit --pid 1 --memlock --nofile --output HARD --noheadings",
     "unlimited": "prlimit --memlock=unlimited true && cat /proc/sys/fs/nr_open",
-    "firewalld": "systemctl is-active --quiet firewalld && echo yes",
+    "firewalld": "command -v firewall-cmd >/dev/null && systemctl is-active --quiet firewalld && echo yes",
+    "ssh-version": "ssh -V 2>&1",
     "ufw": "grep -qx ENABLED=yes /etc/ufw/ufw.conf && command -v ufw",
     "cloud-init": "test -d /etc/cloud/cloud.cfg.d && echo yes",
     "sshd-drop-ins": r"grep -iE '^\s*Include\s+(/etc/ssh/)?sshd_config\.d/\*\.conf' /etc/ssh/sshd_config",
@@ -45,15 +46,16 @@ _SYSTEM = {
     "slurm-cgroups": "test -w /sys/fs/cgroup/freezer || { test -w /sys/fs/cgroup/cgroup.procs"
     " && ls /usr/lib*/*/slurm*/cgroup_v2.so >/dev/null; } && echo yes",
     "provisioned": f"test -e {HOSTFILE} && echo yes",
+    "ended": "date +%s%N",
 }
 
 
 def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     settings = cluster.settings
     accounts = " ".join(map(quote, (*cluster.logins, "slurm", "munge")))
-    lines = [_one_line(name, text) for name, text in _SYSTEM.items()]
+    lines = [_labelled(name, text) for name, text in _SYSTEM.items()]
     asked = {
-        "system": Script("\n".join(["echo began=$(date +%s%N)", *lines, "echo ended=$(date +%s%N)"]), timeout=60),
+        "system": Script("\n".join(lines), timeout=60),
         "conda": Script(f"test -x {quote(settings.conda_prefix)}/bin/conda"),
         "os-release": Script("cat /etc/os-release"),
         "accounts": Script(f"getent passwd {accounts}"),
@@ -72,5 +74,5 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     return asked
 
 
-def _one_line(name: str, text: str) -> str:
-    return f"said=$({{ {text}; }} 2>/dev/null); set -f; echo {name}=$said; set +f"
+def _labelled(name: str, text: str) -> str:
+    return f"printf '\\0%s=' {name}; {{ {text}; }} 2>/dev/null"

@@ -6,6 +6,7 @@ from tests.support.rig import rig
 
 pytestmark = pytest.mark.slow
 
+_PACKAGES = ["cloud-init", "firewalld", "netbase"]  # firewalld exits without /etc/protocols.
 _SEED = """mkdir -p /var/lib/cloud/seed/nocloud; cd /var/lib/cloud/seed/nocloud
 printf 'instance-id: a\\nlocal-hostname: ubuntu\\n' >meta-data
 printf '#cloud-config\\nmanage_etc_hosts: true\\nssh_deletekeys: false\\nssh_genkeytypes: []\\nusers: []\\n' >user-data
@@ -20,7 +21,7 @@ def network_faults(cluster):
 
 
 def test_names_and_trust_survive_a_reboot():
-    with rig("site", lambda: {"slurm": False, "users": {}}, nodes=2, preinstall=["cloud-init", "firewalld"]) as cluster:
+    with rig("site", lambda: {"slurm": False, "users": {}}, nodes=2, preinstall=_PACKAGES) as cluster:
         cluster.everywhere(_SEED)
         cluster.lab.reboot()
         assert cluster.everywhere(_BOOTED) == ["running\nubuntu"] * 2

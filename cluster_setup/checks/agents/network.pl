@@ -9,7 +9,7 @@ use Socket qw(:DEFAULT IPPROTO_IP IPPROTO_TCP TCP_NODELAY);
 
 $| = 1;
 $SIG{PIPE} = 'IGNORE';
-my ($EMSGSIZE, $EINPROGRESS, $IP_MTU_DISCOVER, $IP_PMTUDISC_DO) = (90, 115, 10, 2);
+my ($EMSGSIZE, $EINPROGRESS, $IP_MTU_DISCOVER, $IP_PMTUDISC_DO, $SOCK_NONBLOCK) = (90, 115, 10, 2, 2048);
 
 # Time::HiRes is not in that part, so this calls clock_gettime(CLOCK_MONOTONIC).
 my $clock_gettime;
@@ -109,8 +109,8 @@ sub largest_packet {
         }
         return 0;
     };
-    return 0 unless $passes->(100, 1);
     return $mtu if $passes->($mtu, 1);
+    return 0 unless $passes->(100, 1);
     my ($low, $high) = (100, $mtu + 1);
     while ($high - $low > 1) { my $size = ($low + $high) >> 1; ($passes->($size, 0.1) ? $low : $high) = $size }
     return $low;
@@ -129,15 +129,32 @@ sub measure {
         last if now() > $end;
     }
     syswrite $socket, 'b';
-    my ($start, $window) = (now(), $least < 0.005 ? 0.1 : $least < 0.1 ? 20 * $least : 2);
+    my ($start, $window) = (now(), $least < 0.0025 ? 0.05 : $least < 0.1 ? 20 * $least : 2);
     $bytes += sysread $socket, $data, 1 << 20 while now() < $start + $window and readable 1, $socket;
     printf "%.1f %.2f\n", $least * 1e6, $bytes / (now() - $start) / 1e6;
 }
 
-sub try_port { dial(SOCK_STREAM, $_[0]) ? 'ok' : $! == $EINPROGRESS ? 'Connection timed out' : "$!" }
+sub try_ports {
+    while (my @some = splice @_, 0, 256) {
+        my %waiting;
+        for my $target (@some) {
+            socket my $socket, AF_INET, SOCK_STREAM | $SOCK_NONBLOCK, 0 or die "$!\n";
+            if (connect $socket, endpoint $target or $! == $EINPROGRESS) { $waiting{$target} = $socket }
+            else { print "$target $!\n" }
+        }
+        my $left = 3;
+        for my $target (keys %waiting) {
+            my $bits = '';
+            vec($bits, fileno $waiting{$target}, 1) = 1;
+            (my $ready, $left) = select undef, $bits, undef, $left;
+            $! = unpack 'i', getsockopt $waiting{$target}, SOL_SOCKET, SO_ERROR;
+            print "$target ", $ready < 1 ? 'Connection timed out' : $! + 0 ? "$!" : 'ok', "\n";
+        }
+    }
+}
 
 my ($mode, @arguments) = @ARGV;
 if    ($mode eq 'serve')   { serve @arguments }
-elsif ($mode eq 'connect') { in_parallel \&try_port, @arguments }
+elsif ($mode eq 'connect') { try_ports @arguments }
 elsif ($mode eq 'packets') { my $mtu = shift @arguments; in_parallel sub { largest_packet $_[0], $mtu }, @arguments }
 else                       { measure @arguments }

@@ -7,21 +7,12 @@ from shlex import join, quote
 
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
+from cluster_setup.survey.paths import HOSTS, KNOWN_HOSTS, SLURM_CONF
 
 # Only the way to these may be opened to everyone, and never through a private directory.
 _PUBLIC = (
-    "/etc/hosts",
-    "/etc/nsswitch.conf",
-    "/etc/slurm/slurm.conf",
-    "/etc/cluster-setup",
-    "/run/munge",
-    "/var/run/munge",
-    "/etc/ssh/ssh_known_hosts",
-    "/dev/shm",
-    "/home",
-    "/usr",
-    "/lib",
-    "/bin",
+    *(HOSTS, KNOWN_HOSTS, SLURM_CONF, "/etc/nsswitch.conf", "/etc/cluster-setup"),
+    *("/run/munge", "/var/run/munge", "/dev/shm", "/home", "/usr", "/lib", "/bin"),
 )
 _PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/\.ssh(/.*)?")
 

@@ -58,7 +58,7 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
         return Symptom(f"{unit}-down", (node,), f"{unit} is not installed", advice=f"Install {unit}.", root=True)
     if state.get("Process", "").startswith("T"):
         return found("is frozen by a stop signal", f"systemctl kill --signal=CONT {unit}", f"PID {state['MainPID']}")
-    if state.get("ActiveState", "active") == "active":
+    if state["ActiveState"] == "active":
         return None
     if state["ActiveState"] == "inactive" and state["Result"] == "success":
         return found("is stopped", f"systemctl enable --now {unit}", f"inactive, {state['UnitFileState']}")
