@@ -71,6 +71,8 @@ class JobResult:
     nodes: tuple[str, ...]
     status: Literal["passed", "failed", "skipped"]
     reason: str = ""
+    backend: str = ""
+    """What carried its all-reduces."""
     world_size: int | None = None
     losses: tuple[float, ...] = ()
     latency_us: float | None = None

@@ -11,7 +11,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from cluster_setup.inventory.conda_env import CondaEnv
+from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.settings import NodeSettings, Partition, Settings, Share, User
+from cluster_setup.inventory.steps import Step
+from cluster_setup.inventory.vendor_files import VendorFile
 
 PAGE = Path(__file__).with_name("settings.md")
 
@@ -28,7 +31,14 @@ _SECTIONS: list[tuple[type[BaseModel], str, str]] = [
     (NodeSettings, "Node", "These may differ between hosts."),
     (User, "User", "An entry of `users`."),
     (Share, "Share", "An entry of `shares`."),
-    (CondaEnv, "Environment", "An entry of `conda_envs`."),
+    (
+        CondaEnv,
+        "Environment",
+        "An entry of `conda_envs`. Its `source`, `variables` and `paths` hold whenever it is activated.",
+    ),
+    (Step, "Step", "An entry of an environment's `steps`. What it sources and sets holds for the later steps too."),
+    (VendorFile, "Installer", "An entry of `accelerator_files`."),
+    (Repository, "Repository", "An entry of `repositories`."),
     (Partition, "Partition", "An entry of `slurm_partitions`."),
 ]
 _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "path", NoneType: "`None`", Any: "any"}
@@ -37,10 +47,11 @@ _TYPES |= {model: f"[{title}](#{title.lower()})" for model, title, _ in _SECTION
 
 def _meanings(model: type[BaseModel]) -> dict[str, str]:
     """The string under each field. pydantic can read these itself, but then does so at every start."""
-    (definition,) = ast.parse(inspect.getsource(model)).body
+    ours = [each for each in model.__mro__ if each.__module__.startswith("cluster_setup")]
     return {
         field.target.id: below.value.value
-        for field, below in pairwise(definition.body)
+        for each in ours
+        for field, below in pairwise(ast.parse(inspect.getsource(each)).body[0].body)
         if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
     }
 

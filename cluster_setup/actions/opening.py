@@ -17,13 +17,17 @@ from cluster_setup.results import merged
 
 @contextmanager
 def open_run(
-    source: InventorySource, progress: Progress, limit: Collection[str] = (), take_over: Collection[str] = ()
+    source: InventorySource,
+    progress: Progress,
+    limit: Collection[str] = (),
+    take_over: Collection[str] = (),
+    may_reboot: bool = False,
 ) -> Iterator[Run]:
     inventory = source.build()
     cluster = validate(inventory, source.name, source.directory)
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
-    run = Run(cluster, fleet, progress, _named(cluster, limit), take_over)
+    run = Run(cluster, fleet, progress, _named(cluster, limit), take_over, may_reboot)
     try:
         yield run
     finally:

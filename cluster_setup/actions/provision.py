@@ -25,13 +25,14 @@ class Options:
     smoke: bool = True
     deploys: Sequence[Path] = ()
     take_over: Sequence[str] = ()
+    reboot: bool = False
 
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
     source, chosen = load(inventory), stages.select(options.only, options.skip)
     for file in options.deploys:
         user_deploy.check(file)
-    with open_run(source, progress, options.limit, options.take_over) as run:
+    with open_run(source, progress, options.limit, options.take_over, options.reboot) as run:
         with progress.stage("preflight", run.report):
             plans, may_begin = preflight(run, chosen)
         if options.dry_run:

@@ -9,7 +9,7 @@ from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.inventory import Cluster
 from cluster_setup.report.progress import Progress
-from cluster_setup.resources.resource import Deferred, Difference, Resource
+from cluster_setup.resources.resource import Difference, Resource
 from cluster_setup.results import Change, Finding, Report
 from cluster_setup.stages import Stage, View
 from cluster_setup.stages.plan import Pending, Plan
@@ -31,10 +31,11 @@ class Run:
         progress: Progress,
         limit: Collection[str] = (),
         take_over: Collection[str] = (),
+        may_reboot: bool = False,
     ) -> None:
         self.cluster, self.fleet, self.progress = cluster, fleet, progress
         self.report = Report()
-        self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over))
+        self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over), may_reboot)
         self.wanted = self.survey.targets
         self.lost: dict[str, NodeError] = {}
         """Nodes that take no further part."""
@@ -127,7 +128,9 @@ class Run:
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
         asked = questions(self.cluster, model)
-        return parse(model, dict(zip(asked, node.batch(list(asked.values())), strict=True)))
+        return parse(
+            model, dict(zip(asked, node.batch(list(asked.values())), strict=True)), self.cluster.computes(model)
+        )
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
@@ -141,7 +144,7 @@ class Run:
                 plan.refusals.append(error.finding(name))
                 continue
             if difference := own or resource.follows(written):
-                follows = not own or isinstance(resource, Deferred)
+                follows = not own or resource.derived
                 plan.pending.append(Pending(stage.name, resource, difference.what, follows))
                 written.add(resource.writes() or "")
         return plan
@@ -154,6 +157,6 @@ class Run:
             if remaining := inspector.compare(resource):
                 raise NodeError("the change did not hold", f"still to do: {remaining.what}")
         except NodeError as error:
-            if error.id not in ("unreachable", "stage-missing"):
+            if error.id not in ("unreachable", "stage-missing", "reboot-required"):
                 error.cause = f"could not {difference.what}: {error.cause}"
             raise

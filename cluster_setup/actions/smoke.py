@@ -39,7 +39,7 @@ def run_smoke(run: Run, partial: bool = False) -> None:
         suite = Suite(run.survey, run.fleet, run.progress.announce)
         with suite.prepared(nodes) as ready:
             run.report.smoke = suite.run(ready, slurm)
-        run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures)]
+        run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures), *suite.warnings]
 
 
 def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:

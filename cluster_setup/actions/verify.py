@@ -7,6 +7,7 @@ from shlex import join
 import gevent
 
 from cluster_setup import checks
+from cluster_setup.accelerators.detect import TROUBLES
 from cluster_setup.actions.opening import open_run
 from cluster_setup.actions.run import Run
 from cluster_setup.checks import Exam, Skipped, Symptom, drift
@@ -20,7 +21,7 @@ from cluster_setup.results import Report
 from cluster_setup.stages import STAGES
 
 # Checks find these too, and explain them better.
-_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window")
+_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window", *TROUBLES)
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,7 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
         exam = Exam(
             run.survey, run.fleet, run.nodes, options.drift, options.quick, options.all_pairs, progress.announce
         )
-        settings = run.cluster.settings
-        phases = [[check for check in phase if check.applies(settings)] for phase in checks.PHASES]
+        phases = [[check for check in phase if check.applies(run.survey)] for phase in checks.PHASES]
         with exam.cleanup, progress.stage("checks", report) if run.nodes else nullcontext():
             drifting = gevent.spawn(_drift, run, options.drift and run.has_head)
             cells = examine(exam, phases[0])

@@ -5,6 +5,8 @@ from cluster_setup.checks import (
     clocks,
     collective,
     daemons,
+    device_links,
+    devices,
     environments,
     interfaces,
     limits,
@@ -36,6 +38,8 @@ PHASES = (
         munge.CHECK,
         interfaces.CHECK,
         mpi.CHECK,
+        devices.CHECK,
+        device_links.CHECK,
         environments.CHECK,
     ),
     # A step on a node that cannot run it would get stuck there, or have Slurm drain the node.

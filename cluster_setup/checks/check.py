@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from cluster_setup.inventory.settings import Settings
 from cluster_setup.results import Command, Finding
+from cluster_setup.survey import Survey
 
 if TYPE_CHECKING:
     from cluster_setup.checks.exam import Exam
@@ -59,4 +59,4 @@ class Check:
     """Checks whose failure can make this one fail."""
     stages: tuple[str, ...] = ()
     """Stages whose drift can make it fail."""
-    applies: Callable[[Settings], object] = lambda settings: True
+    applies: Callable[[Survey], object] = lambda survey: True

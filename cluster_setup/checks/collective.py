@@ -16,9 +16,20 @@ from cluster_setup.engine.batch import excerpt
 from cluster_setup.smoke.suite import Attempt, Suite
 
 _PAIR_SECONDS = 20
-_MCA_FILES = "/etc/openmpi/openmpi-mca-params.conf ~{}/.openmpi/mca-params.conf"
+_MCA_FILES = "/etc/openmpi*/openmpi-mca-params.conf ~{}/.openmpi/mca-params.conf"
 # A fault found by one of these would only make the job fail or hang for a known reason.
-_BLOCKING = ("accounts", "names", "ports", "packets", "scratch", "logins", "interfaces", "mpi")
+_BLOCKING = (
+    "accounts",
+    "names",
+    "ports",
+    "packets",
+    "scratch",
+    "logins",
+    "interfaces",
+    "mpi",
+    "devices",
+    "device-links",
+)
 
 
 def _collective(exam: Exam) -> Observations:
@@ -37,6 +48,7 @@ def _collective(exam: Exam) -> Observations:
     yield Skipped(faulty, "it has a fault that would stop the job")
     busy = {node for node, state in states.items() if state.is_busy}
     yield Skipped(busy, "a job runs there")
+    yield Skipped([node for node in exam.nodes if exam.facts[node].stack.holders], "processes hold its devices")
 
     suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
     with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as ready:
@@ -47,7 +59,7 @@ def _collective(exam: Exam) -> Observations:
             if attempt.failure.nodes not in explained:
                 explained.add(attempt.failure.nodes)
                 yield from _narrow(exam, suite, attempt)
-    yield from map(Symptom.of, suite.obstacles)
+    yield from map(Symptom.of, (*suite.obstacles, *suite.warnings))
     for launcher in ("mpirun", "srun") if exam.cluster.settings.slurm else ("mpirun",):
         jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
         passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
@@ -124,6 +136,6 @@ def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
 CHECK = Check(
     "collective",
     _collective,
-    needs=("shares", "logins", "slurm", "limits", "interfaces", "mpi", "envs", "speed"),
+    needs=("shares", "logins", "slurm", "limits", "interfaces", "mpi", "devices", "device-links", "envs", "speed"),
     stages=("mpi", "slurm"),
 )

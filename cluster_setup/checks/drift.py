@@ -10,7 +10,13 @@ from cluster_setup.stages.plan import Pending, Plan
 from cluster_setup.survey import Survey
 
 # The stage to which each kind of refusal belongs.
-_REFUSALS = {"uid-gid-mismatch": "users", "mount-hides-files": "nfs", "mount-conflict": "nfs", "slurm-foreign": "slurm"}
+_REFUSALS = {
+    "uid-gid-mismatch": "users",
+    "mount-hides-files": "nfs",
+    "mount-conflict": "nfs",
+    "slurm-foreign": "slurm",
+    "device-busy": "accelerator",
+}
 
 
 def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:

@@ -40,7 +40,8 @@ def _importing(exam: Exam, place: Place) -> str:
         re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower().replace("-", "_")
         for spec in (*env.packages, *env.pip)
     )
-    modules = [name for name in dict.fromkeys([*_FRAMEWORKS, *named]) if name.isidentifier()]
+    likely = (name for name in dict.fromkeys([*_FRAMEWORKS, *named]) if name.isidentifier() and name not in env.imports)
+    modules = [*(f"{name}?" for name in likely), *env.imports]
     program = files(__package__).joinpath("agents/imports.py").read_text()
     # A cluster that others built need not have conda in every login.
     source = ":" if exam.managed else f". {quote(place.prefix)}/etc/profile.d/conda.sh"
@@ -116,6 +117,9 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     if "conda: command not found" in error:
         advice = f"~{exam.user}/.bashrc must source {needed[0]} before it returns for shells that are not interactive."
         return replace(symptom, advice=advice)
+    editable = any(step.editable for step in exam.cluster.settings.conda_envs[place.name].steps)
+    if editable and said.get(f"origin:{module}", "").startswith(tuple(exam.cluster.shares)):
+        return replace(symptom, advice=f"It is installed editable, so mend {said[f'origin:{module}']}.", root=True)
     if shadowed := _shadowed(place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
         return shadowed
     pattern = rf"\b({routes.PYTHON_VARIABLES})="
@@ -153,7 +157,7 @@ def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Sym
 CHECK = Check(
     "envs",
     _environments,
-    needs=("accounts", "scratch", "shares"),
+    needs=("accounts", "scratch", "shares", "devices"),
     stages=("conda", "mpi"),
-    applies=lambda settings: settings.conda_envs,
+    applies=lambda survey: survey.cluster.settings.conda_envs,
 )

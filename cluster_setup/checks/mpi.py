@@ -41,9 +41,12 @@ def _launcher(exam: Exam) -> Observations:
 
 
 def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
-    packaged, directory = f"/usr/bin/{exam.facts[node].distro.mpirun}", program.rpartition("/")[0]
-    if directory in ("", "/usr/bin"):
-        if exam.on(node, f"[ -x {packaged} ] && [ ! /usr/bin/mpirun -ef {packaged} ]").ok:
+    packaged, directory = exam.facts[node].distro.mpirun, program.rpartition("/")[0]
+    if directory in ("", packaged.rpartition("/")[0]):
+        if (
+            exam.facts[node].distro.mpi_suffix
+            and exam.on(node, f"[ -x {packaged} ] && [ ! /usr/bin/mpirun -ef {packaged} ]").ok
+        ):
             return replace(symptom, commands=(f"update-alternatives --set mpirun {packaged}",), root=True)
         return damaged_package(exam, node, symptom) or replace(
             symptom, advice="Install the same Open MPI on every node."

@@ -19,7 +19,7 @@ _ENCODE = """set -e; made=$(munge --no-input); said=$(munge --no-input | unmunge
 echo "credential=$made"; echo "now=$(date +%s)"
 echo "$said" | sed -nE 's/^ENCODE_TIME:.*\\(([0-9]+)\\)/stamped=\\1/p'"""
 _AGES = f"""echo written=$(stat -c %Y {MUNGE_KEY}) changed=$(stat -c %Z {MUNGE_KEY}) \
-started=$(date +%s -d "$(systemctl show --property=ExecMainStartTimestamp --value munge)") | tr ' ' '\\n'"""
+started=$(date +%s -d "$(systemctl show --property=ExecMainStartTimestamp munge | cut -d = -f 2)") | tr ' ' '\\n'"""
 
 
 def _credentials(exam: Exam) -> Observations:
@@ -89,5 +89,5 @@ CHECK = Check(
     _credentials,
     needs=("accounts", "daemons", "clocks"),
     stages=("munge",),
-    applies=lambda settings: settings.slurm,
+    applies=lambda survey: survey.cluster.settings.slurm,
 )

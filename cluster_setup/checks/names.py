@@ -100,7 +100,9 @@ def _cloud_init(exam: Exam) -> Observations:
         ]:
             cause = "cloud-init will rewrite /etc/hosts at the next boot, without the nodes' names"
             commands = (f"printf '%s\\n' {join(missing)} >>{template}", off_loopback(template))
-            yield Symptom("cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, severity="warning")
+            yield Symptom(
+                "cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, root=True, severity="warning"
+            )
 
 
 CHECK = Check("names", _resolution, stages=("hosts",))

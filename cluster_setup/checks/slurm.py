@@ -136,7 +136,7 @@ def _failed_steps(exam: Exam) -> Observations:
 CHECK = Check(
     "slurm",
     _scheduling,
-    needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge"),
+    needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge", "devices"),
     stages=("slurm",),
-    applies=lambda settings: settings.slurm,
+    applies=lambda survey: survey.cluster.settings.slurm,
 )

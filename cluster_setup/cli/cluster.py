@@ -57,12 +57,13 @@ def _list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
     help="Run your own pyinfra deploy after the stages. May be repeated.",
 )
 @click.option("--take-over", multiple=True, type=click.Choice(["slurm"]), help="Replace someone else's configuration.")
+@click.option("--reboot", is_flag=True, help="Reboot the nodes whose new driver needs it, and go on.")
 @_json
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
 
     NODES and STAGES are separated by commas. The stages, in order: users, packages, hosts, firewall, time, nfs, ssh,
-    limits, conda, accelerator, munge, slurm, mpi.
+    limits, accelerator, conda, munge, slurm, mpi.
     """
     with reporting(as_json) as out:
         from cluster_setup.actions.provision import Options, provision

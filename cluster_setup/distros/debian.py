@@ -5,16 +5,23 @@ from dataclasses import dataclass, replace
 from shlex import join, quote
 
 from cluster_setup.distros.distro import Distro
+from cluster_setup.inventory.repository import Repository
 
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _NETWORK = '-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}'
-_INSTALL = "install --yes --no-install-recommends"
 # chrony conflicts with these.
 _TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
 
 
+def _install(names: Sequence[str], replacing: str) -> str:
+    freely = "--ignore-hold --allow-change-held-packages" if replacing else ""
+    return f"install --yes --no-install-recommends {freely} {join(names)}"
+
+
 @dataclass(frozen=True)
 class Apt:
+    program = "apt-get"
+
     def installed(self, names: Sequence[str]) -> str:
         return (
             f"dpkg-query --show --showformat '${{db:Status-Status}} ${{Package}}\\n' {join(names)} 2>/dev/null"
@@ -27,7 +34,7 @@ class Apt:
             r""" | awk '$1 ~ /^\/var\/(lib\/(dpkg|apt)|cache\/apt)\// { print $2 " (PID " $3 ") holds " $1 }'"""
         )
 
-    def rehearse(self, names: Sequence[str]) -> str:
+    def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
         # Lists of its own, so that it needs no lock. One dead source does not matter if the others have the packages.
         apt = (
             f'apt-get -qq {_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none -o "Dir::State::Lists=$scratch"'
@@ -35,17 +42,32 @@ class Apt:
         )
         return f"""mkdir "$scratch/partial"
             {apt} update
-            plan=$({apt} --simulate {_INSTALL} {join(names)}) || {{ echo "$plan" >&2; exit 1; }}
-            ! echo "$plan" | grep -vE '^Remv ({_TIME_DAEMONS}) ' | sed -n 's/^Remv/It would remove/p' | grep . >&2"""
+            plan=$({apt} --simulate {_install(names, replacing)}) || {{ echo "$plan" >&2; exit 1; }}
+            ! echo "$plan" | grep -vE {quote(f"^Remv (({_TIME_DAEMONS}) |{replacing or '$'})")} |
+                sed -n 's/^Remv/It would remove/p' | grep . >&2"""
 
-    def install(self, names: Sequence[str], lock_timeout: int) -> str:
+    def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
         keep = ("--force-confdef", "--force-confold")
         apt = f"apt-get -q {_NETWORK} -o Acquire::Retries=3 -o DPkg::Lock::Timeout={lock_timeout}"
         return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
             exec 2>&1
             dpkg {join(keep)} --configure --pending || true
             {apt} update || true
-            {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_INSTALL} {join(names)}"""
+            {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_install(names, replacing)}"""
+
+    def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
+        trust = f"signed-by={key}" if repository.key else "trusted=yes"
+        line = " ".join([f"deb [{trust}] {repository.url} {repository.suite}", *repository.components])
+        return f"/etc/apt/sources.list.d/cluster-setup-{name}.list", [line]
+
+    def unheld(self, pattern: str) -> str:
+        return (
+            "dpkg-query --show --showformat '${Status} ${binary:Package}\\n' | sed -n 's/^install ok installed //p'"
+            f" | grep -E {quote(f'^({pattern})')} || true"
+        )
+
+    def hold(self, names: Sequence[str]) -> str:
+        return f"apt-mark hold {join(names)}"
 
     def damaged(self, pattern: str) -> str:
         return rf"""installed=$(dpkg-query --show --showformat '${{db:Status-Status}} ${{binary:Package}}\n')
@@ -70,6 +92,7 @@ class Apt:
 
 DEBIAN = Distro(
     id="debian",
+    title="Debian",
     oldest=12,
     manager=Apt(),
     packages={
@@ -83,7 +106,11 @@ DEBIAN = Distro(
         "slurm-controller": ("slurmctld",),
         "slurm-node": ("slurmd",),
         "mpi": ("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev"),
+        "driver-build": ("dkms", "gcc", "make", "net-tools", "pciutils"),
+        "hold": (),
+        "python": ("python3", "python3-pip"),
     },
+    kernel_headers="linux-headers-{}",
     slurm_versions={"12": "22.05", "13": "24.11"},
     certificates=_CERTIFICATES,
     sshd_unit="ssh",
@@ -92,10 +119,8 @@ DEBIAN = Distro(
     chrony_drop_in="/etc/chrony/conf.d/cluster-setup.conf",
     nfs_unit="nfs-server",
     cloud_init_hosts_template="/etc/cloud/templates/hosts.debian.tmpl",
-    # The plain names may lead to MPICH.
-    mpirun="mpirun.openmpi",
-    mpicc="mpicc.openmpi",
+    mpi_suffix=".openmpi",
     mpi_parameters="/etc/openmpi/openmpi-mca-params.conf",
 )
 
-UBUNTU = replace(DEBIAN, id="ubuntu", oldest=22, slurm_versions={"22.04": "21.08", "24.04": "23.11"})
+UBUNTU = replace(DEBIAN, id="ubuntu", title="Ubuntu", oldest=22, slurm_versions={"22.04": "21.08", "24.04": "23.11"})

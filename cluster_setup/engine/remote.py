@@ -1,6 +1,7 @@
 """One node, as root."""
 
 import socket
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -89,6 +90,24 @@ class Remote:
                     return connector.run_shell_command(StringCommand("true"), _timeout=30)[0]
             gevent.sleep(1)
         return False
+
+    def reboot(self, patience: int = 1200) -> None:
+        """Return when it is back, which takes a server with many cards several minutes."""
+        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        # By a timer, so that the answer arrives before the connection is cut.
+        old = self.check(f"{boot_id}; systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:
+            self.close()
+            self.host.connected, self._idle = False, []
+            gevent.sleep(3)
+            with suppress(NodeError):
+                self.connect()
+                now = self.check(f"{boot_id}; systemctl is-system-running || true").split()
+                if now[0] != old.split()[0] and now[-1] in ("running", "degraded"):
+                    return
+        fix = "Look at its console, and provision again when it is up."
+        raise NodeError(f"it was rebooted, and is not back after {patience} s", fix=fix, id="unreachable")
 
     def batch(self, scripts: Sequence[Script]) -> list[Outcome]:
         """Run the scripts one after another, in one round trip."""

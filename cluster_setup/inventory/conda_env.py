@@ -1,29 +1,31 @@
 """A conda environment, given as lists or as an environment.yml."""
 
-import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ValidationInfo, model_validator
+from pydantic import ValidationInfo, model_validator
 
-from cluster_setup.inventory.values import Argument, Line, Model, controller_file, fold_keys
+from cluster_setup.inventory.steps import PipLine, Step, Variables
+from cluster_setup.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
 from cluster_setup.inventory.yaml_file import read_yaml
 
 
-def _self_contained(requirement: str) -> str:
-    if re.match(r"-[rce]|--requirement|--constraint|--editable|\.|file:", requirement):
-        raise ValueError("this needs files that the nodes do not have; list the packages themselves")
-    return requirement
-
-
-class CondaEnv(Model):
+class CondaEnv(Variables):
     packages: tuple[Argument, ...] = ()
     """Conda packages, such as `python=3.11`."""
-    pip: tuple[Annotated[Line, AfterValidator(_self_contained)], ...] = ()
+    pip: tuple[PipLine, ...] = ()
     """Lines of a pip requirements file, installed after the conda packages."""
     channels: tuple[Argument, ...] = ()
     """Channels for this environment, in place of `conda_channels`."""
     file: str | None = None
     """An environment.yml on the controller. The lists above add to it; its `name` is ignored."""
+    steps: tuple[Step, ...] = ()
+    """What to install after all those, in order."""
+    imports: Annotated[
+        tuple[Annotated[str, matching(r"(?a)[A-Za-z_][\w.]*", "a module's name")], ...], ONE_OR_MORE
+    ] = ()
+    """Modules that must import, or else the build fails. `verify` tries them too."""
+    cpu_only: bool = False
+    """Whether its torch is meant for the CPU, even on nodes that have accelerators."""
 
     @model_validator(mode="before")
     @classmethod

@@ -28,6 +28,10 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         yield "root_password_hash: give either this or root_password_env"
     if settings.conda_envs and any(node.settings.conda_installer is None for node in nodes):
         yield "conda_envs: environments need conda, but conda_installer is None"
+    for name, env in settings.conda_envs.items():
+        for folder in (step.editable for step in env.steps if step.editable):
+            if len(nodes) > 1 and not any(PurePosixPath(folder).is_relative_to(share) for share in cluster.shares):
+                yield f"conda_envs.{name}.steps: {folder} is to be editable, so it must be on a share"
     yield from _shares(cluster)
     yield from _partitions(cluster)
 

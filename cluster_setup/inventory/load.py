@@ -117,11 +117,17 @@ def _python_groups(path: Path) -> dict[str, Group]:
                 groups[name] = _group(name, hosts, data)
             case [list(), dict(), *_] | tuple([list(), *_]):
                 raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
+            case list() if name in file.used and "all" not in file.variables and _is_no_host_list(value):
+                pass  # As in `PACKAGES = ["python=3.11"]`, a value that the file uses further down.
             case list() if not value or any(isinstance(host, str | tuple) for host in value):
                 groups[name] = _group(name, value, {})
             case _ if name in KNOWN and name not in file.used | file.imported:
                 raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
     return groups
+
+
+def _is_no_host_list(value: list[Any]) -> bool:
+    return any(isinstance(entry, str) and re.search(r"[=<>*\s]|^[^@].*/", entry.strip()) for entry in value)
 
 
 def _yaml_group(document: Data) -> Group:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from typing import get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -36,7 +36,8 @@ def refusal(problems: Iterable[tuple[str, object]]) -> UsageError:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word.strip().lower(), list(known), n=1)
+    word, known = word.strip().lower(), list(known)
+    close = [name for name in known if name == f"ssh_{word}"] or get_close_matches(word, known, n=1)
     return f"; did you mean {close[0]}?" if close else ""
 
 
@@ -48,12 +49,19 @@ def unknown(key: object, known: Iterable[str], otherwise: str) -> str:
     return f"{name}: unknown setting{suggestion(name, known) or f'; {otherwise}'}"
 
 
+def _model_at(kind: Any, location: list[str]) -> Any:
+    """The model that a path of fields, keys and indexes leads to."""
+    for part in location:
+        kind = get_args(kind)[get_origin(kind) is dict] if get_origin(kind) else kind.model_fields[part].annotation
+    return kind
+
+
 def explain(model: type[BaseModel], failure: ValidationError) -> Iterator[tuple[str, str]]:
     """Yield each error as its top-level setting and a message."""
     for error in failure.errors():
         location = [str(part) for part in error["loc"] if part != "[key]"]
         if error["type"] == "extra_forbidden":
-            fields = get_args(model.model_fields[location[0]].annotation)[1].model_fields
+            fields = _model_at(model, location[:-1]).model_fields
             yield location[0], ".".join([*location[:-1], unknown(location[-1], fields, f"known: {', '.join(fields)}")])
             continue
         message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")

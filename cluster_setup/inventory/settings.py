@@ -1,13 +1,18 @@
 """Every setting, with its type, default and meaning. docs/settings.md is generated from this file."""
 
 import os
+import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from cluster_setup.inventory.conda_env import CondaEnv
+from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.values import (
     ANY_CASE,
+    NOT_BOOLEAN,
+    ONE_OR_MORE,
     AccountId,
     AccountName,
     Address,
@@ -18,15 +23,18 @@ from cluster_setup.inventory.values import (
     Lines,
     Model,
     Name,
+    Network,
     NodeNames,
     NodePath,
     PackageName,
     Sha256,
     Url,
     controller_file,
+    controller_files,
     matching,
     web_url,
 )
+from cluster_setup.inventory.vendor_files import VendorFiles
 
 PINNED_MINICONDA = "miniconda"
 
@@ -43,6 +51,18 @@ def _certificates(path: ControllerFile) -> ControllerFile:
     if b"-----BEGIN CERTIFICATE-----" not in path.read_bytes():
         raise ValueError(f"{path} holds no certificate in PEM format")
     return path
+
+
+def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    found = []
+    for entry in entries:
+        names = [str(path) for path in controller_files(entry, info)] if entry.endswith(".rpm") else [entry]
+        if not all(
+            re.fullmatch(r"(?a)\w[\w.+~-]*", Path(name).name if entry.endswith(".rpm") else name) for name in names
+        ):
+            raise ValueError("expected a package name, or a path that ends in .rpm")
+        found += names
+    return tuple(found)
 
 
 MountOptions = Annotated[str, matching(r"(?a)[\w.:=,-]*", "comma-separated mount options, such as vers=4.2,nconnect=4")]
@@ -83,7 +103,10 @@ class Partition(Model):
     """Names or ranges. Unset: every compute node."""
     default: bool = False
     """Whether jobs go here unless they say otherwise. Unset everywhere: the first partition."""
-    max_time: Annotated[str, matching(r"(?ai)INFINITE|UNLIMITED|(\d+-)?\d+(:\d+){0,2}", "a Slurm time")] = "INFINITE"
+    max_time: Annotated[
+        str,
+        matching(r"(?ai)INFINITE|UNLIMITED|(\d+-)?\d+(:\d+){0,2}", "a Slurm time, such as 90, 12:00:00 or 2-00:00:00"),
+    ] = "INFINITE"
     """The longest a job may run, such as `2-00:00:00`."""
     options: Line | None = None
     """More of the partition's line in slurm.conf, such as `PriorityTier=2`."""
@@ -96,6 +119,26 @@ class NodeSettings(Model):
     """A controller path or a URL of a Miniconda-format installer. `miniconda`: the pinned release. `None`: no conda."""
     conda_installer_sha256: Sha256 | None = None
     """The checksum that your own installer must have."""
+    accelerator: Annotated[Literal["auto", "cpu", "nvidia", "dcu", "ascend"], ANY_CASE] = "auto"
+    """The kind that it has. `auto`: by its PCI IDs, device files and tools. `cpu`: leave any devices alone."""
+    accelerator_count: Annotated[int, Field(ge=1, le=256), NOT_BOOLEAN] | None = None
+    """How many devices it must have. Unset: no fewer than its PCI bus shows, or than it had at the last run."""
+    accelerator_files: VendorFiles = ()
+    """Vendors' installers, in any order; an entry may be just its `source`. Unset: what is installed is used."""
+    nvidia_packages: Annotated[tuple[PackageName, ...], ONE_OR_MORE] = ()
+    """The NVIDIA driver's system packages, with Fabric Manager's where there are NVSwitches. They are then held."""
+    repositories: dict[Name, Repository] = Field(default={})
+    """Further sources of system packages, as `{name: repository}`."""
+    slurm_packages: Annotated[tuple[Line, ...], ONE_OR_MORE, AfterValidator(_packages_or_files)] = ()
+    """In place of the usual ones, on every node: package names, or rpm files on the controller (wildcards work)."""
+
+    @property
+    def slurm_files(self) -> tuple[Path, ...]:
+        return tuple(Path(each) for each in self.slurm_packages if each.endswith(".rpm"))
+
+    @property
+    def expects_devices(self) -> bool:
+        return self.accelerator == "auto" and bool(self.accelerator_files or self.nvidia_packages)
 
     @field_validator("conda_installer")
     @classmethod
@@ -158,8 +201,12 @@ class Settings(Model):
     """Hosts and domains that nodes reach without the proxy."""
     ca_bundle: Annotated[ControllerFile, AfterValidator(_certificates)] | None = None
     """A controller file of certificates that nodes trust for our downloads, beside their own."""
-    accelerator: Annotated[Literal["auto", "cpu"], ANY_CASE] = "auto"
-    """`auto` warns of accelerators, which are not set up or tested; `cpu` does not."""
+    ascend_network: Network | None = None
+    """A network from which Ascend devices get their addresses. Unset: they keep those that they have."""
+    ascend_start: Annotated[Literal["table", "chief"], ANY_CASE] = "table"
+    """How Ascend ranks meet: by `RANK_TABLE_FILE` if the job has all devices, or always by the `CM_*` variables."""
+    hccl_connect_timeout: Annotated[int, Field(ge=120, le=7200)] = 600
+    """Seconds that HCCL waits for all ranks to connect."""
     slurm: bool = True
     """`False` leaves out MUNGE and Slurm."""
     slurm_partitions: dict[Name, Partition] = Field(default={"main": Partition()}, min_length=1)

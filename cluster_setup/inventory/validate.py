@@ -97,6 +97,8 @@ class _Reader:
         for key in _CLUSTER_WIDE:
             if rival := next((h for other, h in others if other and getattr(other, key) != getattr(first, key)), None):
                 problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
+                if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
+                    problem += "; every top-level list is a group of hosts, unless its name starts with _"
                 self._found[self._name, problem] = []
         return first
 

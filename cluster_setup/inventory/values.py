@@ -5,7 +5,8 @@ Whatever ends up in a config file is restricted here to characters that mean not
 
 import posixpath
 import re
-from ipaddress import IPv4Address
+from glob import glob
+from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -73,7 +74,7 @@ def controller_path(value: str | Path, info: ValidationInfo) -> Path:
     """Resolve a path against the inventory's directory, which validation is given as its context."""
     text = str(value).strip()
     # Such a value is a key's content or a URL, and must not be repeated in a message.
-    if not text or re.search(r"[\x00-\x1f]|-----BEGIN|^\w+:/", text):
+    if not text or re.search(r"[\x00-\x1f\ud800-\udfff]|-----BEGIN|^\w+:/", text):
         raise ValueError("expected the path of a file on the controller")
     try:
         return Path(info.context or "") / Path(text).expanduser()
@@ -90,6 +91,17 @@ def controller_file(value: str | Path, info: ValidationInfo) -> Path:
     except OSError as error:
         raise ValueError(f"the file cannot be read: {error.strerror}") from None
     return path
+
+
+def controller_files(pattern: str | Path, info: ValidationInfo) -> list[Path]:
+    """The inventory's own directory is no part of the pattern, whatever characters it has."""
+    whole = controller_path(pattern, info)
+    if whole.is_file() or not re.search(r"[*?[]", str(pattern)):
+        return [controller_file(pattern, info)]
+    matches = sorted(glob(str(Path(str(pattern).strip()).expanduser()), root_dir=info.context or None))  # noqa: PTH207
+    if not matches:
+        raise ValueError(f"no file matches {whole}")
+    return [controller_file(match, info) for match in matches]
 
 
 def web_url(value: str) -> str:
@@ -138,7 +150,16 @@ def _lines(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | PurePath) else value
+
+
+def _network(value: str) -> str:
+    try:
+        if 16 <= (network := IPv4Network(value, strict=False)).prefixlen <= 30:
+            return str(network)
+    except ValueError:
+        pass
+    raise ValueError("expected an IPv4 network from /16 to /30, such as 192.168.100.0/24")
 
 
 def _expanded(patterns: tuple[str, ...]) -> tuple[str, ...]:
@@ -151,6 +172,7 @@ def _expanded(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 ANY_CASE = BeforeValidator(_lower)
+ONE_OR_MORE = BeforeValidator(_listed)
 NOT_BOOLEAN = BeforeValidator(_not_boolean)
 
 _LABEL = r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?"
@@ -174,5 +196,6 @@ NodePath = Annotated[
     matching(r"(?a)/[\w./+@-]*", "an absolute path of letters, digits and _ . / + @ -"),
     AfterValidator(_node_path),
 ]
-NodeNames = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_expanded)]
+NodeNames = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_expanded)]
+Network = Annotated[str, AfterValidator(_network)]
 ControllerFile = Annotated[Path, AfterValidator(controller_file)]

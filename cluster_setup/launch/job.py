@@ -11,10 +11,13 @@ from cluster_setup.survey.paths import ENV_SH
 class Job:
     name: str
     hosts: tuple[str, ...]
-    """A rank runs on each. If the launching node is among them, it comes first."""
+    """If the launching node is among them, it comes first."""
     command: tuple[str, ...]
     directory: str
     seconds: int
+    per_host: int = 1
+    gres: str = ""
+    """What Slurm is to allocate on each."""
 
 
 def rank_wrapper() -> str:

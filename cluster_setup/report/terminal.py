@@ -64,8 +64,9 @@ def job_line(job: JobResult) -> Text:
     line = Text.assemble("  ", (f"{job.status:<8}", _COLOURS[job.status]), f"{program:<16} {job.launcher:<7}")
     if job.status != "passed":
         return line.append(job.reason)
+    devices = f", {count(job.world_size or 0, 'device')} over {job.backend}" if job.backend.endswith("ccl") else ""
     return line.append(
-        f"{count(len(job.nodes), 'node')}, loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
+        f"{count(len(job.nodes), 'node')}{devices}, loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
         f"all-reduce {job.latency_us:.0f} µs, {job.bandwidth_mb_s:.0f} MB/s"
     )
 

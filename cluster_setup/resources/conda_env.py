@@ -11,6 +11,7 @@ from shlex import join, quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import NETWORK_FIX, RELAY_FIX, RSYNC, Network
+from cluster_setup.resources.env_steps import Recipe
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Difference, Requirement, Resource, fields
 
@@ -66,7 +67,7 @@ class Place:
             f"""{self.preamble}
             [ ! -e "$record" ] || echo "record=$(cat "$record")"
             [ -z "$(ls -A "$env" 2>/dev/null)" ] || echo "contents=$(fingerprint)"
-            ! ls -d "$env"/lib/python*/site-packages/torch >/dev/null 2>&1 || echo torch=yes"""
+            for each in "$env"/lib/python*/site-packages/torch; do [ ! -d "$each" ] || echo torch=yes; done"""
         )
 
 
@@ -75,10 +76,13 @@ class Request:
     packages: tuple[str, ...]
     pip: tuple[str, ...]
     channels: tuple[str, ...]
+    steps: tuple[str, ...] = ()
+    """Their fingerprints."""
 
     @property
     def digest(self) -> str:
-        return digest("\n\n".join(map("\n".join, (sorted(self.packages), sorted(self.pip), self.channels))))[:32]
+        lists = (sorted(self.packages), sorted(self.pip), (*self.channels, *self.steps))
+        return digest("\n\n".join(map("\n".join, lists)))[:32]
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,8 @@ class _Env(Resource):
     def _recorded(self, script: str) -> str:
         return f"""echo {_UNFINISHED} >"$record"
             {script}
-            sync -f "$env"; echo {self.request.digest} "$(fingerprint)" >"$record"
+            sync -f "$env" 2>/dev/null || sync
+            echo {self.request.digest} "$(fingerprint)" >"$record"
             """
 
 
@@ -119,6 +124,7 @@ class BuiltEnv(_Env):
     network: Network
     variables: Mapping[str, str] = field(repr=False)
     reachable: tuple[Requirement, ...]
+    recipe: Recipe
 
     def compare(self, seen: str) -> Difference | None:
         state = self._state(seen)
@@ -135,13 +141,15 @@ class BuiltEnv(_Env):
         names = {url: f"private-{number}" for number, url in enumerate(request.channels) if "@" in url or "/t/" in url}
         condarc = json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}})
         channels = join(word for each in request.channels for word in ("--channel", names.get(each, each)))
-        packages = join((*request.packages, *(["pip"] if request.pip else [])))
+        packages = join((*request.packages, *(["pip"] if request.pip or request.steps else [])))
         build = f"""{quote(self.place.prefix)}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \
             --override-channels {channels} {packages}"""
         if request.pip:
             build += f"""
                 printf '%s\\n' {join(request.pip)} >"$TMPDIR/requirements.txt"
                 PATH=$env/bin:$PATH "$env/bin/python" -s -m pip install --no-input -r "$TMPDIR/requirements.txt" """
+        build += f"\n{self.recipe.script()}"
+        self.recipe.deliver(node)
         variables = " ".join(f"{name}={quote(value)}" for name, value in self.variables.items())
         # An environment cannot be moved, so it is built in place. The old one waits aside, and returns on failure.
         node.check(
@@ -151,11 +159,12 @@ class BuiltEnv(_Env):
             if grep -qsx {_UNFINISHED} "$record"; then rm -rf "$env"; else rm -rf "$old"; fi
             [ ! -e "$env" ] || {{ mkdir "$old"; cp "$record" "$old/record"; mv "$env" "$old/env"; }}
             undo() {{ rm -rf "$env"; [ ! -e "$old/env" ] || {{ mv "$old/env" "$env"; mv "$old/record" "$record"; }}; }}
-            trap '[ $? = 0 ] || undo; rm -rf "$scratch" "$TMPDIR" "$old"' EXIT; trap 'exit 1' TERM PIPE
+            trap '[ $? = 0 ] || undo; rm -rf "$scratch" "$TMPDIR" "$old" {self.recipe.sources}' EXIT
+            trap 'exit 1' TERM PIPE
             {self._recorded(build)}""",
             timeout=4 * 3600,
-            fix=f"If a package was not found, correct conda_envs.{self.place.name}. If a site was not reached: "
-            f"{NETWORK_FIX} If a channel has terms that you accept, set `conda_accept_terms`.",
+            fix=f"If a package was not found or a step failed, correct conda_envs.{self.place.name}. If a site was not "
+            f"reached: {NETWORK_FIX} If a channel has terms that you accept, set `conda_accept_terms`.",
         )
 
 

@@ -10,7 +10,9 @@ from cluster_setup.engine import NodeError, Remote
 from cluster_setup.resources.file import digest
 
 CACHE = "/var/cache/cluster-setup"
-_SSH = "ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers=^aes128-gcm@openssh.com"
+# The fastest first. Before 8.1, OpenSSH cannot be told just to prefer one.
+_CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
+_SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
 RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
 NETWORK_FIX = "Give the node a route to it, or set `proxy`, `ca_bundle` or a mirror in the inventory."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
@@ -62,9 +64,13 @@ class Download:
         """In a node's cache."""
         return f"{self._expected or digest(self.source)}{self.suffix}"
 
+    @property
+    def path(self) -> str:
+        return f"{CACHE}/{self.name}"
+
     def deliver(self, node: Remote, address: str, origin: str | None) -> str:
         """Put the file in the node's cache, and return its path there. `origin` is a node that has it already."""
-        checksum, path = self._expected, f"{CACHE}/{self.name}"
+        checksum, path = self._expected, self.path
         verify = f"echo {checksum} {path}.part | sha256sum --check --quiet" if checksum else "true"
         with node.fleet.relay(path, address, origin) as holder:
             if node.run(f"mkdir -p {CACHE}; test -f {path}").ok:

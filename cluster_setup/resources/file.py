@@ -34,6 +34,7 @@ def write_script(path: str, text: str, attributes: str) -> str:
         sync "$new"
         # A container's /etc/hosts is a mount point, which nothing can be renamed onto.
         if mountpoint -q "$path"; then cat "$new" >"$path"; else mv -f "$new" "$path"; fi
+        [ ! -e /sys/fs/selinux/enforce ] || [ "$(id -u)" != 0 ] || restorecon "$path"
     """
 
 

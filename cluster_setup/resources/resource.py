@@ -34,6 +34,9 @@ class Resource(ABC):
     volatile: ClassVar[bool] = False
     """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
 
+    derived: ClassVar[bool] = False
+    """Whether it is only ever needed because of something else, and so is no drift."""
+
     @abstractmethod
     def probe(self) -> Script:
         """Shell text that only reads. It fails only if it could not look."""
@@ -70,6 +73,7 @@ class Deferred(Resource):
     what: str
     after: str
     path: str | None = None
+    derived = True
 
     def probe(self) -> Script:
         return Script(":")
@@ -89,6 +93,27 @@ class Deferred(Resource):
             fix=f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait).",
             id="stage-missing",
         )
+
+
+@dataclass(frozen=True)
+class Blocked(Resource):
+    """Stands for work that a fault prevents. An earlier step may end the fault; if not, the node fails here."""
+
+    what: str
+    id: str
+    cause: str
+    evidence: str
+    fix: str
+    derived = True
+
+    def probe(self) -> Script:
+        return Script(":")
+
+    def compare(self, seen: str) -> Difference:
+        return Difference(self.what)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        raise NodeError(self.cause, self.evidence, self.fix, self.id)
 
 
 @dataclass(frozen=True)

@@ -68,13 +68,19 @@ class Service(Resource):
 
 
 def service(
-    unit: str, reads: Sequence[str], ready: str, settings: Sequence[str] = (), membership: bool = False
+    unit: str,
+    reads: Sequence[str],
+    ready: str,
+    old_systemd: bool,
+    settings: Sequence[str] = (),
+    membership: bool = False,
 ) -> Iterator[Resource]:
     """A running service that has loaded the files `reads`. `settings` are further lines of its unit."""
     drop_in = f"/etc/systemd/system/{unit}.service.d/cluster-setup.conf"
     files = (*reads, drop_in)
     note = f"mkdir -p {_LOADED}; umask 077; {_digest_of(files)} >{_LOADED}/{unit}"
-    yield File(drop_in, text_of("[Service]", f"ExecStartPre=-+/bin/sh -c '{note}'", *settings))
+    as_root = "PermissionsStartOnly=true\nExecStartPre=-" if old_systemd else "ExecStartPre=-+"
+    yield File(drop_in, text_of("[Service]", f"{as_root}/bin/sh -c '{note}'", *settings))
     yield Service(unit, files, ready, membership=membership)
 
 

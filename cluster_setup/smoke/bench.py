@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from shlex import quote
 
+from cluster_setup.accelerators import CPU, Accelerator
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
 from cluster_setup.launch import Job, as_login, rank_wrapper
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
@@ -22,16 +23,21 @@ class Program:
     command: tuple[str, ...]
     start_seconds: int = 0
     """What loading its framework may take."""
+    accelerator: Accelerator = CPU
+    devices: int = 0
+    """On each node. It has a rank for each, or else one on the CPU."""
 
     def title(self, launcher: str) -> str:
-        return f"{self.name}{f' in {self.env}' if self.env else ''} through {launcher}"
+        on = f" on {self.accelerator.title}s" if self.devices else ""
+        return f"{self.name}{f' in {self.env}' if self.env else ''}{on} through {launcher}"
 
 
 MPI = Program("mpi", None, ("./train_mpi",))
 
 
-def pytorch(env: str) -> Program:
-    return Program("pytorch", env, ("python", "train_torch.py"), start_seconds=135)
+def pytorch(env: str, accelerator: Accelerator = CPU, devices: int = 0) -> Program:
+    command = ("python", "train_torch.py", accelerator.torch_device, accelerator.backend)
+    return Program("pytorch", env, command, 135 + 10 * devices, accelerator, devices)
 
 
 class Bench:
@@ -47,7 +53,7 @@ class Bench:
             f"printf %s {quote(text)} >{name}" for name, text in (texts | {"rank.sh": rank_wrapper()}).items()
         )
         mpicc = self.survey.facts[node.name].distro.mpicc if self.managed else "mpicc"
-        build = ["env", f"--chdir={self.directory}", "TMPDIR=.", mpicc, "-O2", "-o", "train_mpi", "train_mpi.c"]
+        build = ["sh", "-c", f"cd {self.directory} && TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c"]
         scripts = [
             # What a killed run left goes too.
             Script(f"mkdir -p {_HOME}; find {_HOME} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
@@ -69,20 +75,29 @@ class Bench:
         self, program: Program, nodes: Sequence[str], launcher: Callable[[Job], list[str]], seconds: int
     ) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
-        env = f"{cluster.settings.conda_prefix}/envs/{program.env}" if program.env else "-"
+        env = ("--env", f"{cluster.settings.conda_prefix}/envs/{program.env}") if program.env else ()
         seconds *= self.fleet.pace
         port = 20000 + secrets.randbelow(9000)  # Below the ports that the kernel hands out, and torchrun's 29500.
-        rank = ("bash", "rank.sh", env, self.survey.addresses[nodes[0]], str(port), *program.command)
+        master = ("--master", self.survey.addresses[nodes[0]], "--port", str(port))
+        rank = ("bash", "rank.sh", *env, *master, *(() if program.devices else ("--cpu",)), *program.command)
         job = Job(
             name="cluster-setup-smoke",
             hosts=tuple(cluster.by_name[node].label for node in nodes),
             command=("/bin/sh", "record.sh", name, str(seconds), *rank),
             directory=self.directory,
             seconds=seconds + 10,
+            per_host=program.devices or 1,
+            gres=f"{program.accelerator.gres}:{program.devices}" if program.devices else "",
         )
         outcome = self.fleet[cluster.head.name].run(as_login(self.user, launcher(job)), timeout=job.seconds + 60)
-        reads = [Script(f"tail -c 20000 {self.directory}/{name}.{kind}", user=self.user) for kind in ("end", "log")]
-        traces, errors = self.fleet.each(nodes, lambda node: Trace.parse(*node.batch(reads)))
+        stems = [f"{self.directory}/{name}.{local}" for local in range(job.per_host)]
+        reads = [Script(f"tail -c 20000 {stem}.{kind}", user=self.user) for stem in stems for kind in ("end", "log")]
+
+        def collect(node: Remote) -> list[Trace]:
+            answers = node.batch(reads)
+            return list(map(Trace.parse, answers[::2], answers[1::2]))
+
+        traces, errors = self.fleet.each(nodes, collect)
         for node, error in errors.items():
             return Failure((node,), f"during the job, the node {error.cause}", error.evidence)
-        return judge(traces, outcome, cluster.head.name)
+        return judge(traces, outcome, cluster.head.name, on_devices=bool(program.devices))

@@ -1,6 +1,7 @@
 """Every program through every launcher."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 from cluster_setup.engine import Fleet, NodeError
 from cluster_setup.launch import Job, mpirun, srun
+from cluster_setup.resources.disruption import HOLDERS
 from cluster_setup.results import Finding, JobResult, SmokeResult
 from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.bench import MPI, Bench, Program, pytorch
@@ -51,6 +53,7 @@ class Suite:
         self.failures: list[Attempt] = []
         self.obstacles: list[Finding] = []
         """What kept a job from being tried."""
+        self.warnings: list[Finding] = []
         self._jobs: list[JobResult] = []
 
     @contextmanager
@@ -77,25 +80,56 @@ class Suite:
 
     def _train(self, nodes: list[str], slurm: bool) -> None:
         states = self._slurm_states(nodes) if slurm and nodes else {}
-        taken = {node: state for node, state in states.items() if state.is_busy or state.is_set_aside}
-        free = {node: state for node, state in states.items() if state.is_free}
+        taken = {node: f"is {state.state}" for node, state in states.items() if state.is_busy or state.is_set_aside}
+        taken = self._held(nodes) | taken
         program, hostfile = (self.survey.head.distro.mpirun, HOSTFILE) if self.managed else ("mpirun", None)
         by_ssh = partial(mpirun, program=program, hostfile=hostfile, user=self.bench.user)
-        for each in self._programs(nodes):
-            if direct := [node for node in nodes if node not in taken]:
+        programs = list(self._programs(nodes))
+        for each, group in programs:
+            if direct := [node for node in group if node not in taken]:
                 self._job(each, "mpirun", direct, by_ssh)
+            free = {node: states[node] for node in direct if node in states and states[node].is_free}
             for partition, members in slurm_nodes.allocations(free):
                 names = [free[node].name for node in members]
                 self._job(each, "srun", members, partial(srun, partition=partition, nodes=names))
-            reason = ", ".join(f"{node} is {state.state}" for node, state in taken.items())
-            for launcher in ("mpirun", "srun") if taken else ():
-                self._record(each, launcher, tuple(taken), status="skipped", reason=reason)
+            skipped = [node for node in group if node in taken]
+            reason = ", ".join(f"{node} {taken[node]}" for node in skipped)
+            for launcher in ("mpirun", *(["srun"] if states else [])) if skipped else ():
+                self._record(each, launcher, skipped, status="skipped", reason=reason)
+        self._note_unproven(nodes, {node for each, group in programs if each.devices for node in group})
 
-    def _programs(self, nodes: Sequence[str]) -> Iterator[Program]:
-        yield MPI
-        for env in self.cluster.settings.conda_envs:
-            if any(self.survey.facts[node].envs[env].has_torch for node in nodes):
-                yield pytorch(env)
+    def _held(self, nodes: Sequence[str]) -> dict[str, str]:
+        """Asked anew, since provisioning may have taken an hour."""
+        stacks = {node: stack for node in nodes if (stack := self.survey.facts[node].stack).devices}
+        now, _ = self.fleet.each(stacks, lambda node: node.check(HOLDERS).splitlines())
+        holders = {node: now.get(node) or stack.holders for node, stack in stacks.items()}
+        return {node: f"has its devices held by {found[0]}" for node, found in holders.items() if found}
+
+    def _programs(self, nodes: Sequence[str]) -> Iterator[tuple[Program, list[str]]]:
+        """Each with its nodes. Those with the same kind and number of devices train together."""
+        yield MPI, list(nodes)
+        for name, env in self.cluster.settings.conda_envs.items():
+            if any(self.survey.facts[node].envs[name].has_torch for node in nodes):
+                groups = defaultdict(list)
+                for node in nodes:
+                    stack = self.survey.facts[node].stack
+                    if env.cpu_only or not (stack.devices or stack.trouble):
+                        groups[pytorch(name)].append(node)
+                    elif not stack.trouble:
+                        groups[pytorch(name, stack.accelerator, len(stack.devices))].append(node)
+                yield from groups.items()
+
+    def _note_unproven(self, nodes: Sequence[str], tried: Collection[str]) -> None:
+        for node in nodes:
+            stack = self.survey.facts[node].stack
+            if trouble := stack.trouble:
+                self.obstacles.append(trouble.finding(node))
+            elif stack.devices and node not in tried:
+                cause = f"its {stack.accelerator.title}s are unproven: no job has run on them"
+                fix = "Add an environment with a torch for them to `conda_envs`, or test them with a job of your own."
+                self.warnings.append(
+                    Finding(id="accelerator-unproven", severity="warning", nodes=(node,), cause=cause, fix=fix)
+                )
 
     def _slurm_states(self, nodes: list[str]) -> dict[str, slurm_nodes.SlurmNode]:
         head = self.cluster.head.name
@@ -133,6 +167,9 @@ class Suite:
             self.failures.append(Attempt(program, launcher, start, tuple(nodes), verdict))
 
     def _record(self, program: Program, launcher: str, nodes: Sequence[str], **outcome: Any) -> None:
+        backend = program.accelerator.backend if program.env else "mpi"
         self._jobs.append(
-            JobResult(program=program.name, env=program.env, launcher=launcher, nodes=tuple(nodes), **outcome)
+            JobResult(
+                program=program.name, env=program.env, launcher=launcher, nodes=tuple(nodes), backend=backend, **outcome
+            )
         )

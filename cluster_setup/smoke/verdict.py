@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,8 @@ class Result(BaseModel):
     losses: tuple[float, ...] = Field(min_length=2)
     latency_us: float
     bandwidth_mb_s: float
+    device: int | None = None
+    """The index of the accelerator that held its model."""
 
 
 @dataclass(frozen=True)
@@ -56,43 +58,54 @@ class Failure(NamedTuple):
     hung: bool = False
 
 
-def judge(traces: Mapping[str, Trace], launcher: Outcome, head: str) -> Result | Failure:
+def judge(
+    by_node: Mapping[str, Sequence[Trace]], launcher: Outcome, head: str, on_devices: bool = False
+) -> Result | Failure:
     """Return a rank's result if the ranks trained together, and else the likeliest reason why not."""
-    nodes = tuple(traces)
-    if failed := [node for node, trace in traces.items() if trace.status not in (None, 0, *_STOPPED)]:
-        first = min(failed, key=lambda node: traces[node].ended_at)
-        return Failure(
-            (first,), f"the rank there was first to fail (status {traces[first].status})", excerpt(traces[first].log)
-        )
-    if absent := tuple(node for node, trace in traces.items() if not trace.started):
-        if absent == nodes:
+    traces = [(node, trace) for node, own in by_node.items() for trace in own]
+    if failed := [(node, trace) for node, trace in traces if trace.status not in (None, 0, *_STOPPED)]:
+        node, first = min(failed, key=lambda each: each[1].ended_at)
+        return Failure((node,), f"the rank there was first to fail (status {first.status})", excerpt(first.log))
+    if absent := _nodes(node for node, trace in traces if not trace.started):
+        if not any(trace.started for _, trace in traces):
             return Failure((head,), "the launcher started no rank", launcher.complaint, launcher.timed_out)
         return Failure(absent, "no rank was started there", launcher.complaint, launcher.timed_out)
-    results = {node: result for node, trace in traces.items() if (result := trace.result)}
-    if silent := tuple(node for node in nodes if node not in results):
-        hung = launcher.timed_out or any(trace.status == 124 for trace in traces.values())
-        said = "\n".join(filter(None, [excerpt(traces[silent[0]].log, 10), excerpt(launcher.complaint, 10)]))
-        return Failure(silent, "the ranks hung" if hung else "the ranks ended without a result", said, hung)
-    if flaw := _flaw(results):
+    if silent := [(node, trace) for node, trace in traces if not trace.result]:
+        hung = launcher.timed_out or any(trace.status == 124 for _, trace in traces)
+        said = "\n".join(filter(None, [excerpt(silent[0][1].log, 10), excerpt(launcher.complaint, 10)]))
+        reason = "the ranks hung" if hung else "the ranks ended without a result"
+        return Failure(_nodes(node for node, _ in silent), reason, said, hung)
+    results = [(node, result) for node, trace in traces if (result := trace.result)]
+    if flaw := _flaw(results) or (_shared_device(results) if on_devices else None):
         return flaw
-    return results[nodes[0]] if launcher.ok else Failure((head,), "the launcher failed", launcher.complaint)
+    return results[0][1] if launcher.ok else Failure((head,), "the launcher failed", launcher.complaint)
 
 
-def _flaw(results: Mapping[str, Result]) -> Failure | None:
-    nodes, size = tuple(results), len(results)
-    ranks = ", ".join(f"{node}: rank {result.rank} of {result.world_size}" for node, result in results.items())
-    if sorted((result.rank, result.world_size) for result in results.values()) != [
-        (rank, size) for rank in range(size)
-    ]:
+def _nodes(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _flaw(results: Sequence[tuple[str, Result]]) -> Failure | None:
+    nodes, size = _nodes(node for node, _ in results), len(results)
+    ranks = ", ".join(f"{node}: rank {result.rank} of {result.world_size}" for node, result in results[:32])
+    if sorted((result.rank, result.world_size) for _, result in results) != [(rank, size) for rank in range(size)]:
         return Failure(nodes, f"the ranks did not join into one job of {size}", ranks)
-    if any(result.hosts != size for result in results.values()):
-        return Failure(nodes, f"the ranks were not on {size} hosts of different names", ranks)
-    if len({result.data for result in results.values()}) != size:
+    if any(result.hosts != len(nodes) for _, result in results):
+        return Failure(nodes, f"the ranks were not on {len(nodes)} hosts of different names", ranks)
+    if len({result.data for _, result in results}) != size:
         return Failure(nodes, "the ranks did not each have data of their own", ranks)
-    usual = Counter(result.weights for result in results.values()).most_common(1)[0][0]
-    if odd := tuple(node for node, result in results.items() if result.weights != usual):
+    usual = Counter(result.weights for _, result in results).most_common(1)[0][0]
+    if odd := _nodes(node for node, result in results if result.weights != usual):
         return Failure(odd, "the ranks ended with different weights", ranks)
-    for result in results.values():
+    for _, result in results:
         if not result.losses[-1] < result.losses[0] / 2:
             return Failure(nodes, "the loss did not fall", f"from {result.losses[0]} to {result.losses[-1]}")
+    return None
+
+
+def _shared_device(results: Sequence[tuple[str, Result]]) -> Failure | None:
+    uses = Counter((node, result.device) for node, result in results)
+    if wrong := [(node, device) for (node, device), ranks in uses.items() if ranks > 1 or device is None]:
+        evidence = ", ".join(f"{node}: {uses[node, device]} on device {device}" for node, device in wrong[:8])
+        return Failure(_nodes(node for node, _ in wrong), "the ranks did not each hold a device of their own", evidence)
     return None

@@ -15,8 +15,8 @@ _FEATURES = (
     nfs.STAGE,  # Before ssh, since homes may be on a share.
     ssh.STAGE,
     limits.STAGE,
+    accelerator.STAGE,  # Before conda, since environments are built with its toolkit.
     conda.STAGE,
-    accelerator.STAGE,
     munge.STAGE,
     slurm.STAGE,
     mpi.STAGE,

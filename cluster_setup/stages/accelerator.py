@@ -1,23 +1,105 @@
-"""Accelerators are not set up, and no job uses them. So say where they are, lest a passed smoke job mislead."""
+"""Drivers, toolkits, and the job users' access to the devices."""
 
 from collections.abc import Iterator
 
+from cluster_setup.accelerators import CPU, Trouble
+from cluster_setup.accelerators.accelerator import Concern
+from cluster_setup.accelerators.detect import DEVICE_SH
+from cluster_setup.resources.account import group_member
+from cluster_setup.resources.disruption import Rebooted, WhileIdle
+from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.resource import Blocked, Resource
+from cluster_setup.resources.toolkit import Fetched, version_key
 from cluster_setup.results import Finding
-from cluster_setup.stages.stage import Stage
+from cluster_setup.stages import hccl
+from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 
 
-def _unproven(survey: Survey) -> Iterator[Finding]:
-    for node, facts in survey.present:
-        if facts.devices and survey.cluster.settings.accelerator == "auto":
-            yield Finding(
-                id="accelerator-unproven",
-                severity="warning",
-                nodes=(node.name,),
-                cause="its accelerators are unproven: Slurm does not know of them, and the smoke job runs on the CPU",
-                evidence=", ".join(facts.devices),
-                fix="Test them with a job of your own. Set `accelerator` to `cpu` to silence this.",
-            )
+def _packages(view: View) -> Iterator[str]:
+    accelerator = view.accelerator
+    yield from accelerator.packages(view.site)
+    if accelerator.installs_driver(view.site):
+        yield from view.distro.packages["driver-build"]
+        if not view.facts.container:
+            yield view.distro.kernel_headers.format(view.facts.kernel)
 
 
-STAGE = Stage("accelerator", (), remarks=_unproven)
+def _install(view: View) -> Iterator[Resource]:
+    site, stack = view.site, view.facts.stack
+    yield from view.accelerator.prepare(site)
+    for part, file in site.files.items():
+        if version_key(file.kind.version) not in map(version_key, stack.spellings.get(part, ())):
+            download = site.download(part)
+            origin = next((facts.address for _, facts in view.survey.present if download.name in facts.cached), None)
+            yield Fetched(file.name, download, view.facts.address, origin)
+    yield from (WhileIdle(resource, stack.holders) for resource in view.accelerator.install(site))
+
+
+def _reboot(view: View) -> Iterator[Resource]:
+    if (trouble := view.facts.stack.trouble) and trouble.reboot_helps:
+        yield Rebooted(view.facts.boot, trouble.cause, trouble.evidence, view.survey.may_reboot)
+
+
+def _enable(view: View) -> Iterator[Resource]:
+    stack = view.facts.stack
+    yield from view.accelerator.services(view.site)
+    if trouble := stack.trouble:
+        yield Blocked("set up the devices", trouble.id, trouble.cause, trouble.evidence, trouble.fix)
+    elif stack.devices:
+        groups = dict.fromkeys([*stack.accelerator.groups, *stack.files.values()])
+        for user in view.settings.users:
+            yield from (group_member(user, group) for group in groups if group and group not in ("root", "UNKNOWN"))
+        yield from hccl.addresses(view)
+
+
+def _ranks(view: View) -> Iterator[Resource]:
+    """What the rank wrapper sources. Its first line is also how a later run knows that devices have gone missing."""
+    stack = view.facts.stack
+    yield from hccl.table(view)
+    if stack.trouble:
+        return
+    name, count, visible = stack.accelerator.name, len(stack.devices), stack.accelerator.visible_variable
+    lines = (
+        f"accelerator={name} devices={count}",
+        f'if [ "${{{visible}+set}}" ]; then IFS=, read -ra listed <<<"${{{visible}#-1}}"; devices=${{#listed[@]}}; fi',
+        'if [ "$LOCAL_RANK" -ge "$devices" ]; then',
+        '    echo "rank $RANK has no device: it is number $LOCAL_RANK on $HOSTNAME, where the job has $devices" >&2',
+        "    exit 1",
+        "fi",
+    )
+    yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if count else None, membership=True)
+
+
+def _is_mendable(view: View, trouble: Trouble) -> bool:
+    """Whether this run may yet end it, or at least is needed before the reboot that will."""
+    return trouble.reboot_helps or view.accelerator.installs_driver(view.site)
+
+
+def _concerns(view: View) -> Iterator[Concern]:
+    accelerator, site = view.accelerator, view.site
+    yield from accelerator.concerns(site)
+    if site.stack.devices and accelerator.needs_toolkit and not site.version("toolkit"):
+        cause = f"it has {accelerator.title}s, but no toolkit for them"
+        yield Concern("toolkit-missing", cause, "", f"Add one for {site.architecture} to `accelerator_files`.")
+
+
+def _remarks(survey: Survey) -> Iterator[Finding]:
+    views = [View(survey, node) for node, _ in survey.present if node.name in survey.targets]
+    for view in views:
+        nodes = (view.node.name,)
+        if (trouble := view.facts.stack.trouble) and not _is_mendable(view, trouble):
+            yield trouble.finding(view.node.name)
+        yield from (Finding(**each._asdict(), nodes=nodes, severity="warning") for each in _concerns(view))
+    expecting = [view.node.name for view in views if view.node.settings.expects_devices and view.computes]
+    if expecting and all(facts.stack.accelerator is CPU for facts in survey.facts.values()):
+        yield Finding(
+            id="accelerator-missing",
+            nodes=tuple(expecting),
+            cause="the inventory has software for accelerators, but no node shows a sign of any",
+            fix="Set `accelerator` to the kind that the nodes have, or to cpu.",
+        )
+    yield from hccl.remarks(survey)
+
+
+STAGE = Stage("accelerator", (_install, _reboot, _enable, _ranks), _packages, _remarks, resurvey=True)

@@ -11,15 +11,21 @@ from cluster_setup.inventory.settings import PINNED_MINICONDA
 from cluster_setup.resources.conda import Conda
 from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, Place, Request
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
+from cluster_setup.resources.env_steps import Recipe
+from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Requirement, Resource
+from cluster_setup.resources.variables import RESTORE, bash_lines, imported
 from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 
-_MINICONDA = "https://repo.anaconda.com/miniconda/Miniconda3-py312_25.1.1-2-Linux-{}.sh"
+_MINICONDA = "https://repo.anaconda.com/miniconda/Miniconda3-py312_{}-Linux-{}.sh"
+_CURRENT, _FOR_OLD_GLIBC = "25.1.1-2", "24.11.1-0"
 _MINICONDA_SHA256 = {
-    "x86_64": "4766d85b5f7d235ce250e998ebb5a8a8210cbd4f2b0fea4d2177b3ed9ea87884",
-    "aarch64": "6d05b9f9b7f327b90797a4cf56d68c81578bab2f63257a3e7a8b72cb0f0e4b5d",
+    (_CURRENT, "x86_64"): "4766d85b5f7d235ce250e998ebb5a8a8210cbd4f2b0fea4d2177b3ed9ea87884",
+    (_CURRENT, "aarch64"): "6d05b9f9b7f327b90797a4cf56d68c81578bab2f63257a3e7a8b72cb0f0e4b5d",
+    (_FOR_OLD_GLIBC, "x86_64"): "636b209b00b6673471f846581829d4b96b9c3378679925a59a584257c3fef5a3",
+    (_FOR_OLD_GLIBC, "aarch64"): "9180a2f1fab799fd76e9ef914643269dcf5bad9d455623b905b87f5d39ae140f",
 }
 
 
@@ -45,7 +51,8 @@ def _reachable(view: View, urls: Iterable[str], fix: str) -> tuple[Requirement, 
 def _installer(view: View) -> Download:
     source, checksum = view.node.settings.conda_installer or "", view.node.settings.conda_installer_sha256
     if source == PINNED_MINICONDA:
-        source, checksum = _MINICONDA.format(view.facts.architecture), _MINICONDA_SHA256.get(view.facts.architecture)
+        pinned = _CURRENT if view.facts.glibc >= (2, 28) else _FOR_OLD_GLIBC, view.facts.architecture
+        source, checksum = _MINICONDA.format(*pinned), _MINICONDA_SHA256.get(pinned)
     return Download(source, checksum, view.network, suffix=".sh")  # Under another name it refuses to run.
 
 
@@ -71,7 +78,12 @@ def _requests(view: View) -> Iterator[tuple[Place, Request]]:
     for name, env in settings.conda_envs.items() if _has_own_conda(view) else ():
         yield (
             Place(settings.conda_prefix, name),
-            Request(env.packages, env.pip, env.channels or settings.conda_channels),
+            Request(
+                env.packages,
+                env.pip,
+                env.channels or settings.conda_channels,
+                tuple(step.fingerprint for step in env.steps),
+            ),
         )
 
 
@@ -85,7 +97,24 @@ def _origin(view: View, name: str, request: Request) -> tuple[Node, str | None]:
     if current:
         votes = Counter(contents for _, contents in current)
         return max(current, key=lambda holder: votes[holder[1]])
-    return next((node for node, _ in alike if node.name in view.survey.targets), view.node), None
+    if view.share_of(view.settings.conda_prefix):
+        return view.cluster.head, None
+    # A build may need the toolkit and the devices, which a head often lacks.
+    builders = [node for node, _ in alike if node.name in view.survey.targets] or [view.node]
+    return max(builders, key=lambda node: bool(view.survey.facts[node.name].stack.devices)), None
+
+
+def _recipe(view: View, place: Place) -> Recipe:
+    return Recipe(
+        view.settings.conda_envs[place.name],
+        place.prefix,
+        place.path,
+        view.network,
+        view.facts.address,
+        view.facts.architecture,
+        view.accelerator.toolkit_lines(),
+        view.cluster.job_user,
+    )
 
 
 def _build(view: View) -> Iterator[Resource]:
@@ -107,7 +136,9 @@ def _build(view: View) -> Iterator[Resource]:
                 name if "://" in name else f"{mirror}/{name}" for name in request.channels if name != "defaults"
             ]
             urls = [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
-            yield BuiltEnv(place, request, view.network, variables, _reachable(view, urls, NETWORK_FIX))
+            yield BuiltEnv(
+                place, request, view.network, variables, _reachable(view, urls, NETWORK_FIX), _recipe(view, place)
+            )
 
 
 def _copy(view: View) -> Iterator[Resource]:
@@ -119,9 +150,25 @@ def _copy(view: View) -> Iterator[Resource]:
             )
 
 
+def _activation(view: View) -> Iterator[Resource]:
+    """In conda's own hooks, so that a plain `conda activate` gives them too."""
+    for place, _ in _requests(view):
+        lines = list(bash_lines(view.settings.conda_envs[place.name], place.path))
+        for hook, text in {"activate": imported(lines, restorable=True), "deactivate": RESTORE}.items():
+            yield File(f"{place.path}/etc/conda/{hook}.d/zz-cluster-setup.sh", text_of(text) if lines else None)
+
+
+def _packages(view: View) -> Iterator[str]:
+    for step in (step for env in view.settings.conda_envs.values() for step in env.steps):
+        yield from (*step.system_packages, *(["git"] if step.git else []), *(["patch"] if step.patches else []))
+
+
 def _no_miniconda(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
-        if node.settings.conda_installer == PINNED_MINICONDA and facts.architecture not in _MINICONDA_SHA256:
+        if (
+            node.settings.conda_installer == PINNED_MINICONDA
+            and (_CURRENT, facts.architecture) not in _MINICONDA_SHA256
+        ):
             yield Finding(
                 id="conda-architecture",
                 nodes=(node.name,),
@@ -130,4 +177,4 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("conda", (_install, _build, _copy), remarks=_no_miniconda, resurvey=True)
+STAGE = Stage("conda", (_install, _build, _copy, _activation), _packages, _no_miniconda, resurvey=True)

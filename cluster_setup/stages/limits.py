@@ -25,7 +25,7 @@ def _limits(view: View) -> Iterator[Resource]:
 
     # Or logind deletes a running job's shared memory when its user logs out.
     yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
-    keeps_ipc = f"busctl get-property {LOGIND} RemoveIPC | grep -q false"
+    keeps_ipc = f"! busctl get-property {LOGIND} RemoveIPC | grep -q true"  # An old logind has no such property.
     yield Ensure(
         "have logind keep shared memory after logout",
         test=f"! systemctl is-active systemd-logind || {keeps_ipc}",

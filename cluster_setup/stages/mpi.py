@@ -1,18 +1,22 @@
 """The launch environment: Open MPI's hostfile, and env.sh, which pins every library to the cluster network."""
 
 from collections.abc import Iterator
+from importlib.resources import files
 from ipaddress import IPv4Address, IPv4Network
 from shlex import quote
 
+from cluster_setup.accelerators import Accelerator
 from cluster_setup.inventory import Node
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.resources.variables import imported
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
-from cluster_setup.survey.paths import ENV_SH, HOSTFILE
+from cluster_setup.survey.paths import ENV_SH, HOSTFILE, RANK_WRAPPER
 
 _SOURCE_ENV = f"if [ -r {ENV_SH} ]; then . {ENV_SH}; fi"
+_SLOTS = r"^{} .*"
 _MPI_PARAMETERS = ("btl_tcp_if_include", "oob_tcp_if_include")
 
 _CONDA = """\
@@ -23,8 +27,9 @@ if [ -r {prefix}/etc/profile.d/conda.sh ] && [ "${{CONDA_EXE:-{prefix}/bin/conda
 fi"""
 
 
-def network_variables(interface: str) -> dict[str, str]:
+def network_variables(interface: str, accelerator: Accelerator) -> dict[str, str]:
     return {
+        **accelerator.interface_variables(interface),
         "GLOO_SOCKET_IFNAME": interface,
         "NCCL_SOCKET_IFNAME": f"={interface}",  # Without the sign, NCCL takes it for a prefix.
         "TP_SOCKET_IFNAME": interface,
@@ -49,14 +54,23 @@ def _environment(view: View) -> Iterator[Resource]:
     subnets = _subnets(view.survey)
     variables = {
         "CLUSTER_SETUP_ADDRESS": view.facts.address,
-        **network_variables(view.facts.interface),
+        **network_variables(view.facts.interface, view.accelerator),
         **{f"OMPI_MCA_{parameter}": subnets for parameter in _MPI_PARAMETERS},
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
+    if (prefix := view.distro.mpi_prefix) != "/usr":
+        lines.append(f'case ":$PATH:" in *:{prefix}/bin:*) ;; *) export PATH={prefix}/bin:$PATH ;; esac')
+    if toolkit := view.accelerator.toolkit_lines():
+        lines.append(imported(toolkit))
+    lines += [f'export {name}="${{{name}-{value}}}"' for name, value in view.accelerator.defaults(view.site).items()]
     if view.node.settings.conda_installer:
         lines.append(_CONDA.format(prefix=view.settings.conda_prefix))
-    yield File(ENV_SH, text_of(*lines), membership=True)
+    if view.facts.stack.trouble:
+        yield Deferred(f"write {ENV_SH}", after="accelerator")
+    else:
+        yield File(ENV_SH, text_of(*lines), membership=True)
+    yield File(RANK_WRAPPER, files("cluster_setup").joinpath("launch/rank.sh").read_text(), mode=0o755)
     parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
     yield Block(view.distro.mpi_parameters, parameters, membership=True)
 
@@ -73,11 +87,15 @@ def _shells(view: View) -> Iterator[Resource]:
 def _hostfile(view: View) -> Iterator[Resource]:
     def slots(node: Node, facts: Facts) -> list[str] | None:
         ready = facts.provisioned or node.name in view.survey.targets
-        return ([f"{node.label} slots={facts.cores}"] if ready else None) if view.cluster.computes(node) else []
+        if not view.cluster.computes(node):
+            return []
+        if facts.stack.trouble:
+            return view.survey.recall(HOSTFILE, _SLOTS, node)
+        return [f"{node.label} slots={len(facts.stack.devices) or facts.cores}"] if ready else None
 
     # With no header: not every program that reads a hostfile knows comments.
-    lines = view.survey.roster(HOSTFILE, r"^{} .*", slots) or ()
+    lines = view.survey.roster(HOSTFILE, _SLOTS, slots) or ()
     yield File(HOSTFILE, "".join(f"{line}\n" for line in lines), membership=True)
 
 
-STAGE = Stage("mpi", (_environment, _shells, _hostfile), lambda view: ["mpi"], resurvey=True)
+STAGE = Stage("mpi", (_environment, _shells, _hostfile), lambda view: view.distro.packages["mpi"], resurvey=True)

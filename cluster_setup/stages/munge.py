@@ -30,7 +30,7 @@ def _run(view: View) -> Iterator[Resource]:
         yield Secret(MUNGE_KEY, "munge", head, checksum)
     elif not view.is_head:
         yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)
-    yield from service("munge", [MUNGE_KEY], ready="munge --no-input | unmunge")
+    yield from service("munge", [MUNGE_KEY], "munge --no-input | unmunge", view.distro.old_systemd)
 
 
 def _obstacles(survey: Survey) -> Iterator[Finding]:
@@ -48,5 +48,9 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
 
 
 STAGE = Stage(
-    "munge", (_make_key, _run), lambda view: ["munge"] if view.settings.slurm else [], _obstacles, resurvey=True
+    "munge",
+    (_make_key, _run),
+    lambda view: view.distro.packages["munge"] if view.settings.slurm else [],
+    _obstacles,
+    resurvey=True,
 )

@@ -30,7 +30,7 @@ def _served(view: View) -> dict[str, Share]:
 def _packages(view: View) -> Iterator[str]:
     for share in view.cluster.shares.values():
         if share.server:
-            yield "nfs-server" if share.server == view.node.name else "nfs-client"
+            yield from view.distro.packages["nfs-server" if share.server == view.node.name else "nfs-client"]
 
 
 def _open_to_job_users(path: str) -> Resource:

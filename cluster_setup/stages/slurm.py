@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import Directory, File, text_of
 from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service, stopped
@@ -9,13 +10,14 @@ from cluster_setup.resources.slurm import InService
 from cluster_setup.results import Finding
 from cluster_setup.stages import slurm_conf
 from cluster_setup.stages.limits import open_files
-from cluster_setup.stages.mpi import network_variables
+from cluster_setup.stages.slurm_tasks import task_prolog
 from cluster_setup.stages.slurm_versions import incompatible
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import SLURM_CONF
 
 _CGROUP_CONF = "/etc/slurm/cgroup.conf"
+_GRES_CONF = "/etc/slurm/gres.conf"
 _SET_ASIDE = "/etc/slurm.before-cluster-setup"
 # The daemons stop if they start before MUNGE, or before the node has its address.
 _AFTER = (
@@ -28,24 +30,25 @@ _AFTER = (
 
 
 def _packages(view: View) -> Iterator[str]:
-    if view.settings.slurm:
-        yield "slurm-client"
-        if view.is_head:
-            yield "slurm-controller"
-        if view.computes:
-            yield "slurm-node"
+    if not view.settings.slurm:
+        return
+    if own := view.node.settings.slurm_packages:
+        yield from (name for name in own if not name.endswith(".rpm"))
+        return
+    for purpose, needed in {
+        "slurm-client": True,
+        "slurm-controller": view.is_head,
+        "slurm-node": view.computes,
+    }.items():
+        yield from view.distro.packages[purpose] if needed else ()
 
 
-def _task_prolog(view: View) -> Resource:
-    """A task inherits the variables of the node that it was submitted on, whose interface may have another name."""
-    if view.facts.interface is None:
-        return Deferred(f"create {slurm_conf.TASK_PROLOG}", after="packages")
-    lines = [
-        f'case "${{{name}#=}}" in "" | "$CLUSTER_SETUP_INTERFACE") echo "export {name}={value}" ;; esac'
-        for name, value in network_variables(view.facts.interface).items()
-    ]
-    text = text_of("# Pins this node's interface, unless the job has chosen its own.", *lines)
-    return File(slurm_conf.TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755)
+def _devices(view: View) -> Iterator[Resource]:
+    """By their files, since distributions build Slurm without the plugins that would find them."""
+    stack = view.facts.stack
+    if not stack.trouble:
+        devices = sorted(stack.devices if view.computes else (), key=lambda device: (len(device.file), device.file))
+        yield Block(_GRES_CONF, tuple(f"Name={stack.accelerator.gres} File={device.file}" for device in devices))
 
 
 def _configure(view: View) -> Iterator[Resource]:
@@ -55,22 +58,27 @@ def _configure(view: View) -> Iterator[Resource]:
         yield Ensure(
             f"save the present Slurm configuration as {_SET_ASIDE}",
             test=f"[ ! -s {SLURM_CONF} ] || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
-            fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}",
+            fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}; rm -f {_GRES_CONF}",
         )
-    yield _task_prolog(view)
+    yield from task_prolog(view)
+    yield from _devices(view)
+    # Not every package makes them.
+    for path in (slurm_conf.LOGS, slurm_conf.NODE_SPOOL):
+        yield Ensure(f"create {path}", test=f"[ -d {path} ]", fix=f'install -d -o slurm -g "$(id -g slurm)" {path}')
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
-    if text := slurm_conf.render(view.survey):
+    if text := view.survey.once(slurm_conf.render):
         yield File(SLURM_CONF, text, membership=view.facts.slurm_conf == "ours")
     else:
-        yield Deferred(
-            f"write {SLURM_CONF}", after="packages", path=SLURM_CONF, membership=view.facts.slurm_conf == "ours"
-        )
+        after = "packages" if all(not facts.stack.trouble for facts in view.survey.facts.values()) else "accelerator"
+        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=view.facts.slurm_conf == "ours")
 
 
 def _controller(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
         yield Directory(slurm_conf.CONTROLLER_STATE, "slurm", 0o755)
-        yield from service("slurmctld", [SLURM_CONF], "scontrol ping | grep -w UP", _AFTER, membership=True)
+        yield from service(
+            "slurmctld", [SLURM_CONF], "scontrol ping | grep -w UP", view.distro.old_systemd, _AFTER, membership=True
+        )
     elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
         yield stopped("slurmctld")
 
@@ -79,7 +87,14 @@ def _nodes(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.computes:
         limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
         ready = "scontrol show slurmd | grep 'Slurmd PID'"
-        yield from service("slurmd", [SLURM_CONF, _CGROUP_CONF], ready, (*limits, *_AFTER), membership=True)
+        yield from service(
+            "slurmd",
+            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF],
+            ready,
+            view.distro.old_systemd,
+            (*limits, *_AFTER),
+            membership=True,
+        )
         yield InService(view.node.label)
     elif view.facts.slurm_conf == "ours" and "slurmd" in view.facts.slurm_daemons:
         yield stopped("slurmd")

@@ -1,7 +1,7 @@
 """The text of slurm.conf, which is the same on every node."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cluster_setup.inventory import Node
 from cluster_setup.resources.file import text_of
@@ -24,7 +24,11 @@ def render(survey: Survey) -> str | None:
         return None
     extra = survey.cluster.settings.slurm_extra
     replaced = {line.partition("=")[0].strip().lower() for line in extra}
-    parameters = [f"{name}={value}" for name, value in _parameters(survey).items() if name.lower() not in replaced]
+    parameters = [
+        f"{name}={value}"
+        for name, value in (_parameters(survey) | _for_devices(nodes)).items()
+        if name.lower() not in replaced
+    ]
     listed = {line.split()[0].removeprefix("NodeName=") for line in nodes}
     return text_of(
         "# Add your own lines with the setting slurm_extra.",
@@ -68,6 +72,12 @@ def _parameters(survey: Survey) -> dict[str, str]:
     }
 
 
+def _for_devices(nodes: Sequence[str]) -> dict[str, str]:
+    kinds = sorted(set(re.findall(r" Gres=(\w+)", "\n".join(nodes))))
+    # The devices' groups have other numbers on each node, and the head may lack them. So each node looks them up.
+    return {"GresTypes": ",".join(kinds), "LaunchParameters": "disable_send_gids"} if kinds else {}
+
+
 def _all_have_cgroups(survey: Survey) -> bool:
     answers = [facts.slurm_cgroups for node, facts in survey.present if facts.slurm_hardware]
     unasked = len(survey.present) < len(survey.cluster.nodes)
@@ -79,9 +89,12 @@ def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
         return []
     if not facts.slurm_hardware:
         return None
+    if facts.stack.trouble:
+        return survey.recall(SLURM_CONF, _NODE_LINE, node) or None
     hardware = {**facts.slurm_hardware, "RealMemory": _memory(survey, node, facts.slurm_hardware["RealMemory"])}
+    gres = [f"Gres={facts.stack.gres}"] if facts.stack.devices else []
     where = f"NodeName={node.label} NodeHostname={short(survey.hostnames[node.name])} NodeAddr={facts.address}"
-    return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items())])]
+    return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items()), *gres])]
 
 
 def _memory(survey: Survey, node: Node, megabytes: int) -> int:

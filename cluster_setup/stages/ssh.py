@@ -10,6 +10,7 @@ from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.ssh_key import SPARE_KEY, ssh_key, ssh_permissions
 from cluster_setup.resources.sshd import RootLogin
 from cluster_setup.results import Finding
+from cluster_setup.stages import selinux
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG
@@ -32,6 +33,7 @@ def _keys(view: View) -> Iterator[Resource]:
         if user in view.facts.accounts:
             yield ssh_permissions(user, view.home(user))
             yield ssh_key(user, view.home(user))
+            yield from selinux.key_access(view, user)
         else:
             yield Deferred(f"make an SSH key for {user}", after="users")
 

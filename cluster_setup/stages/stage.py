@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
+from shlex import quote
 
+from cluster_setup.accelerators import Accelerator, Site
 from cluster_setup.distros import Distro
 from cluster_setup.inventory import Cluster, Node
+from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.settings import Settings
 from cluster_setup.resources.downloads import Network
+from cluster_setup.resources.file import text_of
 from cluster_setup.resources.resource import Resource
 from cluster_setup.results import Finding
 from cluster_setup.survey import Facts, Survey
@@ -50,6 +54,42 @@ class View:
         settings = self.settings
         return Network(settings.proxy, settings.no_proxy, _certificates(settings.ca_bundle), self.distro.certificates)
 
+    @property
+    def accelerator(self) -> Accelerator:
+        return self.facts.stack.accelerator
+
+    @property
+    def site(self) -> Site:
+        facts = self.facts
+        return Site(
+            facts.stack,
+            self.settings,
+            self.node.settings,
+            self.distro,
+            self.network,
+            facts.architecture,
+            self.sources_ready,
+        )
+
+    @property
+    def repositories(self) -> dict[str, Repository]:
+        steps = (step for env in self.settings.conda_envs.values() for step in env.steps)
+        return {
+            name: each for step in steps for name, each in step.repositories.items()
+        } | self.node.settings.repositories
+
+    @property
+    def sources_ready(self) -> str:
+        """A shell test of whether those have been added, as they are now."""
+        manager, tests = self.distro.manager, ["true"]
+        for name, repository in self.repositories.items():
+            if repository.package:
+                tests.append(f'[ "$({manager.installed([repository.package])})" ]')
+            else:
+                path, lines = manager.repository(name, repository, key_path(name))
+                tests.append(f"printf %s {quote(text_of(*lines))} | cmp -s - {path}")
+        return " && ".join(tests)
+
     def home(self, user: str) -> str:
         if user in self.facts.accounts:
             return self.facts.accounts[user].home
@@ -57,6 +97,10 @@ class View:
 
     def share_of(self, path: str) -> str | None:
         return next((share for share in self.cluster.shares if PurePosixPath(path).is_relative_to(share)), None)
+
+
+def key_path(repository: str) -> str:
+    return f"/etc/cluster-setup/keys/{repository}.asc"
 
 
 @cache
@@ -73,7 +117,7 @@ class Stage:
     steps: tuple[Step, ...]
     """All nodes finish a step before any begins the next."""
     packages: Callable[[View], Iterable[str]] = lambda view: ()
-    """What the node needs installed, as keys of `Distro.packages`."""
+    """The system packages that the node needs for it."""
     remarks: Callable[[Survey], Iterable[Finding | str]] = lambda survey: ()
     """Findings, of which an error stops the run in preflight, and notes."""
     resurvey: bool = False

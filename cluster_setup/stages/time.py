@@ -29,10 +29,10 @@ def _chrony(view: View, lines: list[str], ready: str) -> Iterator[Resource]:
     yield Ensure(
         f"have {view.distro.chrony_conf} read {directory}",
         test=f"grep -iE '^\\s*(confdir|include)\\s.*{directory}' {view.distro.chrony_conf}",
-        fix=f"printf '\\nconfdir {directory}\\n' >>{view.distro.chrony_conf}",
+        fix=f"printf '\\ninclude {directory}/*.conf\\n' >>{view.distro.chrony_conf}",
     )
     files = [view.distro.chrony_conf, view.distro.chrony_drop_in]
-    yield from service(view.distro.chrony_unit, files, ready, membership=True)
+    yield from service(view.distro.chrony_unit, files, ready, view.distro.old_systemd, membership=True)
 
 
 def _serve(view: View) -> Iterator[Resource]:
@@ -63,4 +63,6 @@ def _remarks(survey: Survey) -> Iterator[Finding | str]:
         yield "Containers have their host's clock, so they run no chrony."
 
 
-STAGE = Stage("time", (_serve, _follow), lambda view: ["chrony"] if _runs_chrony(view) else [], _remarks)
+STAGE = Stage(
+    "time", (_serve, _follow), lambda view: view.distro.packages["chrony"] if _runs_chrony(view) else [], _remarks
+)

@@ -7,6 +7,7 @@ from ipaddress import IPv4Interface
 from typing import Literal, NamedTuple
 
 from cluster_setup import distros
+from cluster_setup.accelerators import Stack, detect
 from cluster_setup.engine import NodeError, Outcome
 from cluster_setup.inventory import Node
 from cluster_setup.inventory.values import is_address
@@ -36,11 +37,16 @@ class Facts:
     platform: str
     """Nodes that agree on this can share a conda environment."""
     architecture: str
+    glibc: tuple[int, ...]
     container: bool
     seconds: float
     """What the questions about the system took it."""
     cores: int
-    devices: tuple[str, ...]
+    kernel: str
+    boot: str
+    """An ID that changes with every boot."""
+    selinux: bool
+    stack: Stack
     max_memlock: int | None
     """In bytes. None: unlimited."""
     max_open_files: int
@@ -89,18 +95,19 @@ class Facts:
     """On the head: our lines in the files that list the nodes."""
 
 
-def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
+def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
     if not answers["system"].ok:
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
     parts = (part.partition("=") for part in answers["system"].stdout.split("\0"))
     said = {name: " ".join(text.split()) for name, _, text in parts}
     release = {name: value.strip("\"'") for name, value in fields(answers["os-release"].stdout).items()}
-    distro = _distro(release, systemd=bool(said["systemd"]))
+    distro = _distro(release, said)
     reached_at, port = said["connection"].split()[2:] or ("", "22")
-    addresses = [word for word in said["addresses"].split() if is_address(word)]
-    address = _address(node, reached_at, addresses)
     networks = [word.rpartition("=") for word in said["networks"].split()]
+    listed = said["addresses"].split() or [cidr.split("/")[0] for name, _, cidr in networks if name != "lo"]
+    addresses = list(filter(is_address, listed))
+    address = _address(node, reached_at, addresses)
     interface, network = next(((name, cidr) for name, _, cidr in networks if cidr.split("/")[0] == address), ("", ""))
     memlock, open_files = ("unlimited", said["unlimited"]) if said["unlimited"] else said["hard-limits"].split()
     hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
@@ -109,10 +116,16 @@ def parse(node: Node, answers: Mapping[str, Outcome]) -> Facts:
         release=release.get("VERSION_ID", ""),
         platform=f"{said['architecture']} {said['libc']}",
         architecture=said["architecture"],
+        glibc=tuple(map(int, re.findall(r"\d+", said["libc"]))),
         container=bool(said["container"]),
         seconds=(int(said["ended"]) - int(said["began"])) / 1e9,
         cores=int(said["cores"]),
-        devices=tuple(said["devices"].split()),
+        kernel=said["kernel"],
+        boot=said["boot"],
+        selinux=bool(said["selinux"]),
+        stack=detect.read(
+            answers.get("accelerator", Outcome(0)).stdout, node.settings, computes, bool(said["container"])
+        ),
         max_memlock=int(memlock) if memlock.isdigit() else None,
         max_open_files=int(open_files),
         hostname=said["hostname"],
@@ -164,13 +177,13 @@ def _named(kind: str, answers: Mapping[str, Outcome]) -> dict[str, str]:
     }
 
 
-def _distro(release: Mapping[str, str], systemd: bool) -> distros.Distro:
-    distro = distros.identify(release)
-    supported = ", ".join(f"{distro.id.title()} {distro.oldest}" for distro in distros.DISTROS)
+def _distro(release: Mapping[str, str], said: Mapping[str, str]) -> distros.Distro:
+    distro = distros.identify(release, said["managers"].split(), said["architecture"])
+    supported = ", ".join(f"{distro.title} {distro.oldest}" for distro in distros.DISTROS)
     if distro is None:
         cause = f"{release.get('PRETTY_NAME', 'its operating system')} is not supported"
         raise NodeError(cause, fix=f"Install one of these, or a later release: {supported}.", id="os-unsupported")
-    if not systemd:
+    if not said["systemd"]:
         raise NodeError("does not run systemd", fix="Boot the node with systemd as its init.", id="os-unsupported")
     return distro
 

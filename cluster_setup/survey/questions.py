@@ -2,12 +2,13 @@
 
 from shlex import quote
 
+from cluster_setup.accelerators import detect
 from cluster_setup.engine import Script
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.resources.block import PRINT_BLOCK, PRINT_REST
 from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.ssh_key import public_key_script
-from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, SLURM_CONF, SSH_CONFIG
+from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, RANK_TABLE, SLURM_CONF, SSH_CONFIG
 
 _SYSTEM = {
     "began": "date +%s%N",
@@ -23,7 +24,10 @@ _SYSTEM = {
     "addresses": "hostname -I",
     "networks": "ip -o -4 address show | awk '{ print $2 \"=\" $4 }'",
     "cores": "lscpu --parse=socket,core | grep -v '^#' | sort -u | wc -l",
-    "devices": "ls /dev/nvidia0 /dev/davinci_manager /dev/kfd",
+    "kernel": "read -r it </proc/sys/kernel/osrelease; echo $it",
+    "boot": "read -r it </proc/sys/kernel/random/boot_id; echo $it",
+    "managers": "for each in apt-get dnf yum; do command -v $each >/dev/null && echo $each; done",
+    "selinux": "test -e /sys/fs/selinux/enforce && echo yes",
     "hard-limits": "prlimit --pid 1 --memlock --nofile --output HARD --noheadings",
     "unlimited": "prlimit --memlock=unlimited true && cat /proc/sys/fs/nr_open",
     "firewalld": "command -v firewall-cmd >/dev/null && systemctl is-active --quiet firewalld && echo yes",
@@ -44,7 +48,7 @@ _SYSTEM = {
     "slurm-version": "slurmd -V || slurmctld -V",
     "slurm-hardware": "slurmd -C | grep ^NodeName=",
     "slurm-cgroups": "test -w /sys/fs/cgroup/freezer || { test -w /sys/fs/cgroup/cgroup.procs"
-    " && ls /usr/lib*/*/slurm*/cgroup_v2.so >/dev/null; } && echo yes",
+    " && ls /usr/lib*/*/slurm*/cgroup_v2.so /usr/lib*/slurm/cgroup_v2.so | grep -q .; } && echo yes",
     "provisioned": f"test -e {HOSTFILE} && echo yes",
     "ended": "date +%s%N",
 }
@@ -65,10 +69,12 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         **{f"key {user}": Script(public_key_script(user), timeout=8, user=user) for user in cluster.logins},
         **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},
     }
+    if node.settings.accelerator != "cpu":
+        asked["accelerator"] = detect.question(node.settings)
     if node == cluster.head:
         # What the head knows of the other nodes, for those that cannot be asked.
         asked |= {f"file {path}": Script(f"{PRINT_BLOCK} {path}") for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}
-        asked |= {f"file {path}": Script(f"cat {path}") for path in (SLURM_CONF, HOSTFILE)}
+        asked |= {f"file {path}": Script(f"cat {path}") for path in (SLURM_CONF, HOSTFILE, RANK_TABLE)}
         for user in cluster.logins:
             asked[f"file ~{user}"] = Script(f"{PRINT_BLOCK} ~{quote(user)}/.ssh/authorized_keys", timeout=8, user=user)
     return asked

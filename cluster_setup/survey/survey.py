@@ -5,10 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.survey.facts import Facts
 from cluster_setup.survey.paths import HOSTS
+
+T = TypeVar("T")
 
 _GENERIC_HOSTNAME = re.compile(r"localhost|debian\d*|ubuntu\d*(-server)?|bookworm|trixie|vagrant|linux|", re.IGNORECASE)
 
@@ -25,6 +28,8 @@ class Survey:
     targets: frozenset[str]
     """The nodes that this run provisions. What they lack now, they will have."""
     take_over: frozenset[str] = frozenset()
+    may_reboot: bool = False
+    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
     _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)
 
@@ -37,6 +42,13 @@ class Survey:
         """The nodes that answered, the head first."""
         nodes = sorted(self.cluster.nodes, key=lambda node: node != self.cluster.head)
         return [(node, self.facts[node.name]) for node in nodes if node.name in self.facts]
+
+    def once(self, derive: Callable[["Survey"], T]) -> T:
+        """What is the same for every node is worked out for the first that asks."""
+        if derive not in self._known:
+            self._known[derive] = derive(self)
+        known: T = self._known[derive]
+        return known
 
     def recall(self, file: str, pattern: str, node: Node) -> list[str]:
         """The entries for a node in one of the head's files. `pattern` has `{}` for the node's name."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cluster_setup.accelerators import CPU, Stack
 from cluster_setup.distros.debian import DEBIAN
 from cluster_setup.inventory import InventorySource, validate
 from cluster_setup.resources.conda_env import EnvState
@@ -22,7 +23,11 @@ def facts(name, number, cluster):
         container=False,
         seconds=0.2,
         cores=4,
-        devices=(),
+        glibc=(2, 36),
+        kernel="6.1.0-40-amd64",
+        boot="first",
+        selinux=False,
+        stack=Stack(CPU),
         max_memlock=None,
         max_open_files=1048576,
         hostname=name,

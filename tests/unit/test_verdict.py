@@ -15,7 +15,11 @@ def rank(number, **wrong):
 
 
 def verdict(*traces, status=0):
-    return judge(dict(zip(NODES, traces, strict=True)), Outcome(status, "", "launcher said"), head="n1")
+    return judge(
+        {node: [trace] for node, trace in zip(NODES, traces, strict=True)},
+        Outcome(status, "", "launcher said"),
+        head="n1",
+    )
 
 
 def test_ranks_that_trained_together_pass():
@@ -41,6 +45,15 @@ def test_ranks_that_trained_together_pass():
 def test_anything_less_fails(traces, nodes, reason):
     failure = verdict(*traces)
     assert failure.nodes == nodes and reason in failure.reason
+
+
+@pytest.mark.parametrize(
+    ("devices", "blamed"), [((0, 1, 0, 1), None), ((0, 1, 0, 0), ("n2",)), ((None, 1, 0, 1), ("n1",))]
+)
+def test_each_rank_must_hold_a_device_of_its_own(devices, blamed):
+    ranks = [rank(number, world_size=4, hosts=2, device=device) for number, device in enumerate(devices)]
+    found = judge({"n1": ranks[:2], "n2": ranks[2:]}, Outcome(0), "n1", on_devices=True)
+    assert getattr(found, "nodes", None) == blamed
 
 
 def test_the_first_rank_to_fail_by_itself_is_blamed():

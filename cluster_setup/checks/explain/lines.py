@@ -45,4 +45,4 @@ def find_lines(exam: Exam, node: str, files: str, pattern: str, ours: bool = Fal
 def shell_files(user: str) -> str:
     """Where a login's variables and limits may be set."""
     own = " ".join(f"~{quote(user)}/{name}" for name in (".ssh/environment", ".bashrc", ".bash_profile", ".profile"))
-    return f"/etc/environment /etc/security/pam_env.conf /etc/bash.bashrc /etc/profile /etc/profile.d/*.sh {own}"
+    return f"/etc/environment /etc/security/pam_env.conf /etc/*bashrc /etc/profile /etc/profile.d/*.sh {own}"

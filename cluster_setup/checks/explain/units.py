@@ -27,7 +27,7 @@ def complaints(exam: Exam, node: str, unit: str) -> str:
 
 def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
     """Blame the newest local override of the unit that has a line like `pattern`."""
-    script = f"""for file in $(ls -t $(systemctl show --property=DropInPaths --value {unit}) /dev/null); do
+    script = f"""for file in $(ls -t $(systemctl show --property=DropInPaths {unit} | cut -d = -f 2-) /dev/null); do
         case $file in */cluster-setup.conf | /run/systemd/generator*) ;;
         /etc/* | /run/*) grep -HnE {quote(pattern)} "$file" && exit ;; esac
     done"""

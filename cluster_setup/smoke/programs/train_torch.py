@@ -4,8 +4,11 @@ Each rank draws its own data and initial weights, so only real communication mak
 """
 
 import hashlib
+import importlib.util
 import json
+import os
 import socket
+import sys
 import time
 from datetime import timedelta
 
@@ -13,20 +16,44 @@ import torch
 import torch.distributed as dist
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
+KIND, BACKEND = sys.argv[1:]
+"""Such as `cpu gloo`, `cuda nccl` or `npu hccl`."""
+
+
+def take_device() -> "int | None":
+    """It never falls back to the CPU."""
+    if KIND == "cpu":
+        return None
+    if KIND == "npu" and importlib.util.find_spec("torch_npu"):
+        importlib.import_module("torch_npu")
+    runtime, wanted = getattr(torch, KIND, None), int(os.environ["LOCAL_RANK"])
+    seen = runtime.device_count() if runtime else 0
+    if runtime is None or wanted >= seen:
+        sys.exit(
+            f"This rank needs {KIND} device {wanted}, but torch {torch.__version__} sees {seen}. Install the build for"
+            " these devices. If this environment is meant for the CPU, set its `cpu_only`."
+        )
+    runtime.set_device(wanted)
+    return int(runtime.current_device())
+
+
+def placed(item: "torch.Tensor | torch.nn.Module") -> "torch.Tensor":
+    return getattr(item, KIND)()
 
 
 def fastest_all_reduce(count: int, rounds: int) -> float:
-    tensor, times = torch.zeros(count), []
+    tensor, times = placed(torch.zeros(count)), []
     for _ in range(rounds):
         dist.barrier()
         start = time.perf_counter()
         dist.all_reduce(tensor)
+        tensor[0].item()  # A device has not finished until it is asked for the result.
         times.append(time.perf_counter() - start)
     return min(times)
 
 
 def distinct_hosts() -> int:
-    mine = torch.tensor(list(hashlib.sha256(socket.gethostname().encode()).digest()))
+    mine = placed(torch.tensor(list(hashlib.sha256(socket.gethostname().encode()).digest()), dtype=torch.float32))
     everyone = [torch.zeros_like(mine) for _ in range(dist.get_world_size())]
     dist.all_gather(everyone, mine)
     return len({tuple(name.tolist()) for name in everyone})
@@ -34,14 +61,16 @@ def distinct_hosts() -> int:
 
 def main() -> None:
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", timeout=timedelta(seconds=120))
+    device = take_device()
+    dist.init_process_group(BACKEND, timeout=timedelta(seconds=120 if device is None else 600))
     rank, world_size = dist.get_rank(), dist.get_world_size()
 
     torch.manual_seed(rank)
     x = torch.randn(SAMPLES, FEATURES)
     y = x @ torch.linspace(0, 1, FEATURES).unsqueeze(1)
+    x, y = placed(x), placed(y)
     layers = torch.nn.Sequential(torch.nn.Linear(FEATURES, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
-    model = torch.nn.parallel.DistributedDataParallel(layers)
+    model = torch.nn.parallel.DistributedDataParallel(placed(layers))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 
     losses = []
@@ -58,6 +87,7 @@ def main() -> None:
     result = {
         "rank": rank,
         "world_size": world_size,
+        "device": device,
         "hosts": distinct_hosts(),
         "data": repr(y[0].item()),
         "weights": hashlib.sha256(weights.encode()).hexdigest(),

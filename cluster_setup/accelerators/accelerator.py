@@ -1,0 +1,208 @@
+"""What every kind of accelerator offers, and what is known of one node's."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple
+
+from cluster_setup.distros import Distro
+from cluster_setup.engine import Outcome
+from cluster_setup.inventory.settings import NodeSettings, Settings
+from cluster_setup.inventory.vendor_files import VendorFile
+from cluster_setup.resources.downloads import Download, Network
+from cluster_setup.resources.resource import Resource
+from cluster_setup.resources.toolkit import Toolkit
+from cluster_setup.results import Finding
+
+
+class Pci(NamedTuple):
+    vendor: str
+    device: str
+    kind: str
+    """Class and subclass, such as 0302."""
+
+
+@dataclass(frozen=True)
+class Device:
+    id: int
+    """The number by which the vendor's tools know it."""
+    file: str
+    name: str = ""
+    health: Literal["ok", "warning", "error"] = "ok"
+    condition: str = ""
+    """In the tool's words."""
+    address: str = ""
+    """Of its own network port, with a prefix length."""
+    pod: tuple[str, str] | None = None
+    """In a super pod: the pod's number, and the device's own in it."""
+
+
+@dataclass
+class Trouble(Exception):
+    """Why a node's devices cannot be counted on. It is never taken for there being none."""
+
+    id: str
+    cause: str
+    evidence: str
+    fix: str
+    reboot_helps: bool = False
+
+    def finding(self, node: str) -> Finding:
+        return Finding(id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=self.fix)
+
+
+def not_understood(tool: str, answer: Outcome) -> Trouble:
+    cause = f"the answer of {tool} is not understood" if answer.ok else f"{tool} fails"
+    fix = f"Run {tool} there, and see `dmesg`. To use the node without its devices, set its `accelerator` to cpu."
+    return Trouble("device-query-failed", cause, answer.complaint or f"status {answer.status}, and no output", fix)
+
+
+@dataclass(frozen=True)
+class Stack:
+    accelerator: "Accelerator"
+    has_hardware: bool = False
+    """False also for a head that only needs the toolkit."""
+    devices: tuple[Device, ...] = ()
+    trouble: Trouble | None = None
+    spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The version of each part that is installed, in every form in which it was found."""
+    holders: tuple[str, ...] = ()
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    """The device files, each with the group that a user needs for it, if any."""
+    pci: tuple[Pci, ...] = ()
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {part: found[0] for part, found in self.spellings.items() if found}
+
+    @property
+    def gres(self) -> str:
+        return f"{self.accelerator.gres}:{len(self.devices)}" if self.devices else ""
+
+
+@dataclass(frozen=True)
+class Site:
+    """One node, as far as an accelerator needs to know it."""
+
+    stack: Stack
+    settings: Settings
+    own: NodeSettings
+    distro: Distro
+    network: Network
+    architecture: str
+    sources_ready: str
+
+    @property
+    def files(self) -> dict[str, VendorFile]:
+        """The installers that are meant for it, by part."""
+        return {
+            file.kind.part: file
+            for file in self.own.accelerator_files
+            if file.kind.accelerator == self.stack.accelerator.name
+            and file.kind.architecture in ("", self.architecture)
+            and (self.stack.has_hardware or file.kind.part not in ("driver", "firmware"))
+        }
+
+    def download(self, part: str) -> Download:
+        file = self.files[part]
+        return Download(file.source, file.sha256, self.network, ".installer")
+
+    def toolkit(self, part: str, title: str, install: str) -> Iterator[Toolkit]:
+        if file := self.files.get(part):
+            yield Toolkit(title, file.kind.version, self.download(part), self.stack.accelerator.versions[part], install)
+
+    def version(self, part: str) -> str:
+        """The one that it will have."""
+        return self.files[part].kind.version if part in self.files else self.stack.versions.get(part, "")
+
+
+class Concern(NamedTuple):
+    """A warning about one node."""
+
+    id: str
+    cause: str
+    evidence: str
+    fix: str
+
+
+class Accelerator:
+    """As it stands, it describes a node with nothing but its CPU."""
+
+    name = "cpu"
+    title = "CPU"
+    gres = ""
+    torch_device = "cpu"
+    backend = "gloo"
+    visible_variable = ""
+    renumbers_when_confined = True
+    """Whether its runtime counts only the devices that a cgroup leaves it."""
+    tool = ""
+    signs: Sequence[str] = ()
+    """Patterns of paths that only its driver makes."""
+    device_files: Sequence[str] = ()
+    """Patterns of all that a job opens."""
+    groups: Sequence[str] = ()
+    library = ""
+    """One that every job loads."""
+    needs_toolkit = False
+    driver_advice = ""
+    questions: ClassVar[Mapping[str, str]] = {}
+    """Shell text for the survey, by name."""
+    versions: ClassVar[Mapping[str, str]] = {}
+    """Shell text that prints the installed version, by part."""
+
+    def is_card(self, pci: Pci) -> bool:
+        return False
+
+    def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
+        """Raises Trouble."""
+        return []
+
+    def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
+        """The processes that its tool lists."""
+        return []
+
+    def installs_driver(self, site: Site) -> bool:
+        return False
+
+    def packages(self, site: Site) -> Iterable[str]:
+        return ()
+
+    def prepare(self, site: Site) -> Iterable[Resource]:
+        """What its installers need."""
+        return ()
+
+    def install(self, site: Site) -> Iterable[Resource]:
+        """All that may change only while no process holds a device, in order."""
+        return ()
+
+    def services(self, site: Site) -> Iterable[Resource]:
+        return ()
+
+    def toolkit_lines(self) -> Sequence[str]:
+        """Bash that sets up the toolkit, if it is there."""
+        return ()
+
+    def defaults(self, site: Site) -> Mapping[str, str]:
+        """Variables for every job, which a job may set otherwise."""
+        return {}
+
+    def interface_variables(self, interface: str) -> Mapping[str, str]:
+        return {}
+
+    def concerns(self, site: Site) -> Iterable[Concern]:
+        return ()
+
+
+CPU = Accelerator()
+
+
+def paired(ids: Sequence[int], files: Iterable[str], stem: str, tool: str) -> list[str]:
+    """The file of each device. Where the tool's numbers are not those of the files, both are taken in order."""
+    numbers = sorted(int(end) for file in files if (end := file.removeprefix(stem)).isdigit())
+    if not set(ids) <= set(numbers):
+        if len(numbers) != len(ids):
+            cause = f"{tool} lists {len(ids)} devices, but there are {len(numbers)} files {stem}N"
+            fix = "A reboot makes them anew. A container must be given all of the devices that the tool lists."
+            raise Trouble("device-count", cause, " ".join(f"{stem}{number}" for number in numbers), fix)
+        ids = numbers
+    return [f"{stem}{number}" for number in ids]

@@ -1,0 +1,182 @@
+"""Huawei Ascend NPUs, with the CANN toolkit."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Interface
+from typing import ClassVar, Literal
+
+from cluster_setup.accelerators import npu_smi, torch_npu
+from cluster_setup.accelerators.accelerator import Accelerator, Concern, Device, Pci, Site, not_understood, paired
+from cluster_setup.engine import Outcome, Remote, Script
+from cluster_setup.resources.disruption import REBOOT_OWED
+from cluster_setup.resources.resource import Difference, Ensure, Resource
+from cluster_setup.resources.variables import prepend
+
+_ROOT = "/usr/local/Ascend"
+HCCN_TOOL = f"$(command -v hccn_tool || echo {_ROOT}/driver/tools/hccn_tool)"
+_USER = "HwHiAiUser"
+_HEALTH: dict[str, Literal["ok", "warning", "error"]] = {"ok": "ok", "warning": "warning"}
+
+# From 8.5 on, CANN is in cann/, and ascend-toolkit/ only leads there. After a downgrade cann/ is stale.
+_CANN = f"""cann={_ROOT}/ascend-toolkit/latest; script={_ROOT}/ascend-toolkit/set_env.sh
+    if [ -e {_ROOT}/cann/set_env.sh ] && {{ [ ! -d $cann ] || [ $cann -ef {_ROOT}/cann ] ||
+        [ "$(stat -c %Y {_ROOT}/cann)" -ge "$(stat -c %Y $cann)" ]; }}
+    then cann={_ROOT}/cann script={_ROOT}/cann/set_env.sh; fi"""
+_CANN_FLAGS = "--quiet --install --install-for-all"
+
+_TABLE = "timeout $((20 * PACE)) npu-smi info"
+# The table is asked for once. On A3, whose chips have a Phy-ID, each is then asked for its place in the super pod.
+_PODS = r"""echo "$table" | grep -q Phy-ID && echo "$table" | tr -d '|' |
+    awk '/Process id/ { exit } $1 ~ /^[0-9]+$/ { if (n++ % 2) print card, $1; card = $1 }' |
+    { while read -r card chip; do
+        echo "pod $card $chip" $(timeout $((10 * PACE)) npu-smi info -t spod-info -i $card -c $chip 2>&1) &
+    done; wait; }"""
+
+
+def each_port(text: str) -> str:
+    """Shell text that prints, for all devices at once, the ID and what `text` says of "$id", on one line."""
+    return f"""set -f; for id in $(set +f; ls -d /dev/davinci[0-9]* | tr -dc '0-9\\n'); do
+        echo $id $({{ {text}; }} 2>&1) & done; wait"""
+
+
+def hccn(arguments: str) -> str:
+    return f"timeout $((10 * PACE)) {HCCN_TOOL} -i $id {arguments}"
+
+
+def _address(said: str) -> str:
+    match = re.search(r"ipaddr:\s*([\d.]+)\s+netmask:\s*([\d.]+)", said)
+    try:
+        return str(IPv4Interface("/".join(match.groups()))) if match and match[1] != "0.0.0.0" else ""
+    except ValueError:
+        return ""
+
+
+def set_address(id: int, address: str) -> str:
+    interface = IPv4Interface(address)
+    return f"{HCCN_TOOL} -i {id} -ip -s address {interface.ip} netmask {interface.netmask}"
+
+
+@dataclass(frozen=True)
+class DeviceAddress(Resource):
+    id: int
+    address: str
+
+    def probe(self) -> Script:
+        return Script(f"id={self.id}; {hccn('-ip -g')} || true")
+
+    def compare(self, seen: str) -> Difference | None:
+        return None if _address(seen) == self.address else Difference(f"give NPU {self.id} the address {self.address}")
+
+    def apply(self, node: Remote, seen: str) -> None:
+        node.check(set_address(self.id, self.address))
+
+
+def _hardware_installer(what: str, first_time: str) -> str:
+    """Huawei's own deployer takes status 2 for success. The version that is left decides."""
+    return f"""[ -e {_ROOT}/{what}/version.info ] && flags=--upgrade || flags='--full {first_time}'
+        status=0; bash "$file" --nox11 $flags --quiet >log || status=$?; cat log
+        [ $status = 0 ] || [ $status = 2 ] || exit $status
+        if grep -qi reboot log || ! {_TABLE} >/dev/null; then
+            mkdir -p {REBOOT_OWED.rpartition("/")[0]}; echo 'the new Ascend {what} is not in use yet' >{REBOOT_OWED}
+        fi"""
+
+
+class Ascend(Accelerator):
+    name = "ascend"
+    title = "Ascend NPU"
+    gres = "npu"
+    torch_device = "npu"
+    backend = "hccl"
+    visible_variable = "ASCEND_RT_VISIBLE_DEVICES"
+    renumbers_when_confined = False
+    tool = "npu-smi"
+    signs = ("/dev/davinci_manager", "/dev/davinci[0-9]*", f"{_ROOT}/driver/version.info")
+    device_files = ("/dev/davinci[0-9]*", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+    library = "libascendcl.so"
+    needs_toolkit = True
+    driver_advice = "Add Huawei's driver and firmware to `accelerator_files`."
+    questions: ClassVar[Mapping[str, str]] = {
+        "devices": f'table=$({_TABLE} 2>&1); status=$?; echo "$table"; {_PODS}; exit $status',
+        "ports": each_port(hccn("-ip -g")),
+    }
+    versions: ClassVar[Mapping[str, str]] = {
+        "driver": f"sed -n 's/^Version=//p' {_ROOT}/driver/version.info",
+        "firmware": f"sed -n 's/^Version=//p' {_ROOT}/firmware/version.info",
+        "toolkit": f"{_CANN}; [ -e $script ] && sed -n 's/^version=//p' $cann/*-linux/ascend_toolkit_install.info",
+        "kernels": f"{_CANN}; sed -n 's/^version=//p' $cann/*-linux/ascend_ops_install.info;"
+        " sed -n 's/^version_dir=//p' $cann/opp_kernel/version.info",
+        "nnal": rf"sed -n 's/^\s*Ascend-cann-atb\s*:\s*//p' {_ROOT}/nnal/atb/latest/version.info",
+    }
+
+    def is_card(self, pci: Pci) -> bool:
+        return pci.vendor == "19e5" and pci.kind == "1200"
+
+    def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
+        answer = answers["devices"]
+        chips = npu_smi.chips(answer.stdout) if answer.ok else []
+        if not chips:
+            raise not_understood(self.tool, answer)
+        ports = dict(re.findall(r"(?m)^(\d+) (.*)", answers["ports"].stdout))
+        pods = dict(re.findall(r"(?m)^pod (\d+ \d+) ?(.*)", answer.stdout))
+        devices = []
+        for chip, file in zip(
+            chips, paired([chip.id for chip in chips], files, "/dev/davinci", self.tool), strict=True
+        ):
+            id, pod = file.removeprefix("/dev/davinci"), None
+            if (said := pods.get(f"{chip.card} {chip.number}")) is not None:
+                numbers = [re.search(rf"{name}\s*:\s*(\d+)", said) for name in ("Super Pod ID", "SDID")]
+                if not (numbers[0] and numbers[1]):
+                    raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
+                pod = numbers[0][1], numbers[1][1]
+            health, address = _HEALTH.get(chip.health.lower(), "error"), _address(ports.get(id, ""))
+            devices.append(Device(int(id), file, chip.name, health, f"its health is {chip.health}", address, pod))
+        return sorted(devices, key=lambda device: device.id)
+
+    def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
+        return npu_smi.processes(answers["devices"].stdout)
+
+    def installs_driver(self, site: Site) -> bool:
+        return "driver" in site.files
+
+    def packages(self, site: Site) -> Iterable[str]:
+        return site.distro.packages["python"] if "toolkit" in site.files else ()  # Its installer runs pip.
+
+    def prepare(self, site: Site) -> Iterator[Resource]:
+        """The account owns the device files. Its number never leaves the node, so any that it has will do."""
+        if self.installs_driver(site):
+            # A system number, since Huawei's own choice, 1000, is usually the first person's.
+            create = f"""groupadd --force --system {_USER}
+                useradd --system --gid {_USER} --create-home --shell /bin/bash {_USER}"""
+            yield Ensure(f"create the user {_USER}", test=f"getent passwd {_USER}", fix=create)
+
+    def install(self, site: Site) -> Iterator[Resource]:
+        owner = f"--install-username={_USER} --install-usergroup={_USER}"
+        driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", owner))
+        firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware", ""))
+        # Firmware is flashed through the driver, and a new driver may not load on old firmware.
+        yield from (*firmware, *driver) if "driver" in site.stack.versions else (*driver, *firmware)
+        yield from site.toolkit("toolkit", "CANN", f'bash "$file" {_CANN_FLAGS}')
+        with_cann = f"""{_CANN}; bash -c '. "$1"; exec bash "$2" {_CANN_FLAGS}' bash $script "$file\""""
+        yield from site.toolkit("kernels", "CANN's operators", with_cann)
+        yield from site.toolkit("nnal", "NNAL", with_cann)
+
+    def toolkit_lines(self) -> Sequence[str]:
+        return [
+            prepend("LD_LIBRARY_PATH", f"{_ROOT}/driver/lib64/common", f"{_ROOT}/driver/lib64/driver"),
+            _CANN,
+            f"for script in $script {_ROOT}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done",
+        ]
+
+    def defaults(self, site: Site) -> Mapping[str, str]:
+        return {"HCCL_CONNECT_TIMEOUT": str(site.settings.hccl_connect_timeout)}
+
+    def interface_variables(self, interface: str) -> Mapping[str, str]:
+        return {"HCCL_SOCKET_IFNAME": f"={interface}"}
+
+    def concerns(self, site: Site) -> Iterator[Concern]:
+        for name, env in site.settings.conda_envs.items():
+            yield from torch_npu.mismatches(name, env, site.version("toolkit"))
+
+
+ASCEND = Ascend()

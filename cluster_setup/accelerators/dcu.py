@@ -1,0 +1,103 @@
+"""Hygon DCUs, with the DTK toolkit. Their driver is only detected: its installer asks, and may flash the cards."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from cluster_setup.accelerators.accelerator import Accelerator, Concern, Device, Pci, Site, not_understood, paired
+from cluster_setup.engine import Outcome
+from cluster_setup.resources.resource import Resource
+
+_DTK = "/opt/dtk"
+# From each release of DTK on, the oldest driver that Hygon lists for it.
+_DRIVERS = {(23, 4): (5, 16, 29), (24, 4): (6, 2, 26), (26, 4): (6, 3, 30)}
+
+_UNPACK = f"""if [ -e {_DTK} ] && [ ! -L {_DTK} ]
+    then echo '{_DTK} is a directory. Rename it to dtk-VERSION.'; exit 1; fi
+    new=/opt/.cluster-setup-dtk; rm -rf $new; mkdir -p $new; trap 'rm -rf $new $TMPDIR' EXIT
+    tar --no-same-owner -xf "$file" -C $new
+    set -- $new/*; top=${{1##*/}}
+    [ $# = 1 ] && [ -f "$1/env.sh" ] || {{ echo 'The archive is not one folder with an env.sh in it.'; exit 1; }}
+    [ "$top" != dtk ] || top=dtk-$version
+    [ ! -e "/opt/$top" ] || [ -f "/opt/$top/env.sh" ] || mv -T "/opt/$top" "/opt/$top.damaged.$(date +%s)"
+    [ -e "/opt/$top" ] || mv -T "$1" "/opt/$top"
+    ln -s "/opt/$top" $new/.link; mv -T $new/.link {_DTK}"""
+
+
+def cards(text: str) -> list[dict[str, str]]:
+    """The rows of hy-smi's table by its headings, the first of which is called "DCU". None, if it is not whole."""
+    table = re.search(r"(?m)^\s*[DH]CU[ \t]+(\S.*)\n((?:[ \t]*\d.*\n)+)\s*={5}", text)
+    if not table:
+        return []
+    headings, rows = ["DCU", *table[1].split()], [line.split() for line in table[2].splitlines()]
+    return [dict(zip(headings, row, strict=False)) for row in rows] if all(row[0].isdigit() for row in rows) else []
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+class Dcu(Accelerator):
+    name = "dcu"
+    title = "Hygon DCU"
+    gres = "dcu"
+    torch_device = "cuda"
+    backend = "nccl"  # RCCL, under the name that PyTorch gives it.
+    visible_variable = "HIP_VISIBLE_DEVICES"
+    tool = "hy-smi"
+    signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
+    device_files = ("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD[0-9]*")
+    groups = ("video",)
+    library = "libgalaxyhip.so"
+    needs_toolkit = True
+    driver_advice = "Run Hygon's rock-*.run there by hand: it asks whether to flash the cards."
+    questions: ClassVar[Mapping[str, str]] = {
+        "devices": "timeout $((20 * PACE)) hy-smi",
+        "others": "grep -L 0x1d94 /sys/class/drm/renderD*/device/vendor 2>/dev/null",
+    }
+    versions: ClassVar[Mapping[str, str]] = {
+        # As in rock-5.7.1-6.2.26-V1.5, the driver's own number is the last of three parts before the V.
+        "driver": "{ cat /sys/module/hy*cu/version || timeout 20 hy-smi --showdriverversion; } | sed 's/-V.*//' |"
+        r" grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | tail -n 1",
+        "toolkit": f"[ -f {_DTK}/env.sh ] && {{ head -qn 1 {_DTK}/.dtk_version {_DTK}/.info/version; echo;"
+        rf" readlink {_DTK}; }} | grep -oE '[0-9]+(\.[0-9]+)+(-rc[0-9]+)?'",
+    }
+
+    def is_card(self, pci: Pci) -> bool:
+        """Hygon's processors have the same vendor number."""
+        return pci.vendor == "1d94" and pci.device[0] in "56" and pci.kind[:2] in ("03", "0b", "12")
+
+    def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
+        answer = answers["devices"]
+        rows = cards(answer.stdout) if answer.ok else []
+        if not rows:
+            raise not_understood(self.tool, answer)
+        others = re.findall(r"renderD\d+", answers["others"].stdout)  # Such as the server's own graphics.
+        own = (file for file in files if file.rpartition("/")[2] not in others)
+        devices = []
+        for row, file in zip(rows, paired([-1] * len(rows), own, "/dev/dri/renderD", self.tool), strict=True):
+            mode, silent = row.get("Mode", "Normal"), not row.get("Temp", "0")[:1].isdigit()
+            condition = "it reports no temperature" if silent else "" if mode == "Normal" else f"its mode is {mode}"
+            devices.append(Device(int(row["DCU"]), file, "DCU", "warning" if condition else "ok", condition))
+        return devices
+
+    def install(self, site: Site) -> Iterator[Resource]:
+        yield from site.toolkit("toolkit", "DTK", f"version={site.version('toolkit')}; {_UNPACK}")
+
+    def toolkit_lines(self) -> Sequence[str]:
+        return [f"if [ -r {_DTK}/env.sh ]; then . {_DTK}/env.sh; export ROCM_PATH={_DTK}; fi"]
+
+    def defaults(self, site: Site) -> Mapping[str, str]:
+        every = ",".join(map(str, range(len(site.stack.devices))))
+        return {"HSA_FORCE_FINE_GRAIN_PCIE": "1"} | ({self.visible_variable: every} if every else {})
+
+    def concerns(self, site: Site) -> Iterator[Concern]:
+        driver, dtk = site.version("driver"), site.version("toolkit")
+        needed = max((oldest for release, oldest in _DRIVERS.items() if release <= _numbers(dtk)), default=None)
+        if driver and needed and _numbers(driver) < needed:
+            oldest = ".".join(map(str, needed))
+            cause = f"its DCU driver, {driver}, is older than DTK {dtk} asks for"
+            yield Concern("dcu-driver-old", cause, f"that is {oldest} or later", self.driver_advice)
+
+
+DCU = Dcu()

@@ -1,0 +1,137 @@
+"""Every node has its accelerators, in good health and of the same versions, and the job user can use them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from shlex import join, quote
+
+from cluster_setup.accelerators import CPU, NVIDIA, Stack
+from cluster_setup.accelerators.nvidia import FABRIC_MANAGER, has_switch
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import PROVISION, Check, Observations, Skipped, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.units import explain_unit, state_script
+from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.resources.resource import fields
+from cluster_setup.results import Command
+from cluster_setup.survey import Survey
+
+
+def working(exam: Exam) -> dict[str, Stack]:
+    return {
+        node: exam.facts[node].stack
+        for node in exam.nodes
+        if exam.facts[node].stack.devices and not exam.facts[node].stack.trouble
+    }
+
+
+def _devices(exam: Exam) -> Observations:
+    stacks = working(exam)
+    for node in exam.nodes:
+        if trouble := exam.facts[node].stack.trouble:
+            yield replace(Symptom.of(trouble.finding(node)), root=True)
+        elif node not in stacks:
+            yield Skipped([node], "it has no accelerator")
+    for node, stack in stacks.items():
+        for device in (device for device in stack.devices if device.health != "ok"):
+            cause, advice = (
+                f"device {device.id} is unwell: {device.condition}",
+                f"See `{stack.accelerator.tool}` and `dmesg`.",
+            )
+            symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, root=True)
+            yield symptom if device.health == "error" else replace(symptom, severity="warning")
+        if stack.accelerator is NVIDIA:
+            yield from _fabric(exam, node, stack)
+    yield from _versions(stacks)
+    yield from _access(exam, stacks)
+
+
+def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
+    """Where GPUs are joined by NVSwitch, CUDA does not start until Fabric Manager has."""
+    manager, driver = stack.versions.get("fabric manager"), stack.versions.get("driver")
+    if manager and driver and manager != driver:
+        cause = f"its Fabric Manager is {manager}, but its driver is {driver}"
+        advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
+        yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
+    elif has_switch(stack.pci):
+        state = exam.on(node, state_script(FABRIC_MANAGER)).stdout
+        if "ActiveState=" in state and (symptom := explain_unit(exam, node, FABRIC_MANAGER, state)):
+            yield symptom
+
+
+def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
+    for accelerator in {stack.accelerator for stack in stacks.values()}:
+        alike = {node: stack for node, stack in stacks.items() if stack.accelerator is accelerator}
+        found: dict[str, list[str]] = {node: [] for node in alike}
+        for part in accelerator.versions.keys() - {"fabric manager"}:
+            versions = {node: stack.versions.get(part, "none") for node, stack in alike.items()}
+            # A CUDA toolkit is only for building. In a tie, a node that has the part is right.
+            if accelerator.needs_toolkit or part != "toolkit":
+                good, different = odd_ones(dict(sorted(versions.items(), key=lambda item: item[1] == "none")))
+                for node in different:
+                    found[node].append(f"{part}: {versions[node]} here, {versions[good]} on {good}")
+        for node, differences in found.items():
+            if differences:
+                cause = f"its {accelerator.title} software is not of the other nodes' version"
+                advice = "Give all nodes the same, with `accelerator_files` or `nvidia_packages`."
+                yield Symptom("version-skew", (node,), cause, "\n".join(sorted(differences)), advice)
+
+
+def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
+    def script(node: str) -> Script:
+        stack = stacks[node]
+        files = [file for file in stack.files if "/dri/" not in file or file in {each.file for each in stack.devices}]
+        # Tracing finds the library and all that it needs, as a job would, but runs none of it.
+        text = f"""for file in {join(files)}; do [ -r $file ] && [ -w $file ] || echo "shut=$file"; done
+            LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={stack.accelerator.library} /bin/true 2>&1 |
+                grep -E 'cannot be preloaded|not found|error' | sed 's/^/library=/'
+            echo "path=$LD_LIBRARY_PATH"; echo done=yes"""
+        return routes.through_login(exam, node, node, text)
+
+    answers = exam.ask(script, [node for node in routes.with_user(exam) if node in stacks])
+    found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
+    yield Skipped(stacks.keys() - found.keys(), f"{exam.user} cannot log in")
+    for node, said in found.items():
+        if "shut" in said:
+            yield _shut(exam, node, re.findall(r"(?m)^shut=(.*)", answers[node].stdout))
+        accelerator = stacks[node].accelerator
+        if "library" in said and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
+            yield _no_library(exam, node, accelerator.library, said)
+
+
+def _shut(exam: Exam, node: str, files: list[str]) -> Symptom:
+    listing = exam.on(node, f"stat -Lc '%A %G %n' {join(files)}").stdout
+    mode, group, *_ = listing.split() or ("", "")
+    cause, evidence = f"{exam.user} cannot open {files[0]}", excerpt(listing, 4)
+    if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
+        cause, command = (
+            f"{cause}, for not being in the group {group}",
+            f"usermod -aG {quote(group)} {quote(exam.user)}",
+        )
+        return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
+    advice = "Also correct the udev rule that sets this, or a reboot undoes it."
+    command = f'chgrp "$(id -g {quote(exam.user)})" {join(files)} && ' if group in ("root", "UNKNOWN") else ""
+    return Symptom(
+        "device-access", (node,), cause, evidence, advice, (f"{command}chmod g+rw {join(files)}",), root=True
+    )
+
+
+def _no_library(exam: Exam, node: str, library: str, said: dict[str, str]) -> Symptom:
+    cause = f"{library} does not load in {exam.user}'s logins, so a remote rank will not find it"
+    evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said['path']}"
+    if lines := find_lines(exam, node, shell_files(exam.user), r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
+        evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
+        return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
+    advice = f"Source the toolkit's script at the top of ~{exam.user}/.bashrc. If that is done, install it again."
+    commands: tuple[Command, ...] = (PROVISION,) if exam.managed and not said["path"] else ()
+    return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)
+
+
+def _applies(survey: Survey) -> bool:
+    return any(facts.stack.accelerator is not CPU or facts.stack.trouble for facts in survey.facts.values())
+
+
+CHECK = Check("devices", _devices, needs=("accounts",), stages=("accelerator", "mpi"), applies=_applies)

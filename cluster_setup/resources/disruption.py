@@ -1,0 +1,77 @@
+"""Changes that would end running work: those to a device's stack, and a reboot."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.resource import Difference, Requirement, Resource
+
+REBOOT_OWED = "/run/cluster-setup/reboot-required"
+"""It says why. A reboot empties /run."""
+
+# Vendors' daemons, monitors and displays keep devices open for ever, and compute nothing.
+_BYSTANDERS = "nvidia-*|nv-*|nvtop|dcgm*|nvsm*|hymgr|*-smi|*exporter|*-plugin|Xorg|Xwayland|gnome-shell|systemd*"
+HOLDERS = f"""find /proc/[0-9]*/fd -lname '/dev/davinci[0-9]*' -o -lname '/dev/nvidia[0-9]*' -o -lname /dev/kfd \
+    -o -lname /dev/devmm_svm 2>/dev/null | cut -d / -f 3 | uniq | while read -r pid; do
+        name=$(cat /proc/$pid/comm 2>/dev/null) || continue
+        case $name in {_BYSTANDERS}) ;; *) echo "$name (PID $pid)" ;; esac
+    done"""
+"""Prints the processes that have an accelerator open. Those in containers and outside Slurm show in /proc too."""
+
+
+def _busy(what: str, holders: Sequence[str]) -> NodeError:
+    fix = "Let them finish, or leave this node out with --limit. A container that holds a device must be stopped."
+    return NodeError(f"processes hold its devices, so we will not {what}", ", ".join(holders[:8]), fix, "device-busy")
+
+
+@dataclass(frozen=True)
+class WhileIdle(Resource):
+    """Refuses another resource's change while processes hold a device: in preflight, and again just before."""
+
+    inner: Resource
+    holders: tuple[str, ...]
+
+    def probe(self) -> Script:
+        return self.inner.probe()
+
+    def compare(self, seen: str) -> Difference | None:
+        difference = self.inner.compare(seen)
+        if difference and self.holders:
+            raise _busy(difference.what, self.holders)
+        return difference
+
+    def requirements(self, seen: str) -> Iterable[Requirement]:
+        return self.inner.requirements(seen)
+
+    def space(self) -> Mapping[str, int]:
+        return self.inner.space()
+
+    def apply(self, node: Remote, seen: str) -> None:
+        if holders := node.check(HOLDERS).splitlines():
+            raise _busy("go on", holders)
+        self.inner.apply(node, seen)
+
+
+@dataclass(frozen=True)
+class Rebooted(Resource):
+    """A node that has started anew since it was surveyed."""
+
+    boot: str
+    why: str
+    evidence: str
+    allowed: bool
+    derived = True
+
+    def probe(self) -> Script:
+        return Script("cat /proc/sys/kernel/random/boot_id")
+
+    def compare(self, seen: str) -> Difference | None:
+        return Difference("reboot" if self.allowed else "wait for a reboot") if seen.strip() == self.boot else None
+
+    def apply(self, node: Remote, seen: str) -> None:
+        if not self.allowed:
+            fix = "Reboot it and provision again, or provision with --reboot."
+            raise NodeError(f"it needs a reboot: {self.why}", self.evidence, fix, id="reboot-required")
+        if users := node.check(f"{HOLDERS}; pgrep -af '^slurmstepd: .[0-9]' || true").splitlines():
+            raise NodeError("work is running there", ", ".join(users[:8]), "Let it finish first.", id="device-busy")
+        node.reboot()

@@ -1,0 +1,81 @@
+"""A part of a vendor's stack. It is judged by the version that its installer left, and by no marker of ours."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.downloads import CACHE, Download
+from cluster_setup.resources.resource import Difference, Resource
+
+
+def version_key(version: str) -> tuple[int | str, ...]:
+    """Vendors vary the letter case and punctuation of a version, and leave out its build number (`.b061`)."""
+    parts = re.findall(r"\d+|[a-z]+", re.sub(r"\.b\d+$", "", version.strip().lower()))
+    return tuple(int(part) if part.isdigit() else part for part in parts)
+
+
+@dataclass(frozen=True)
+class Fetched(Resource):
+    """An installer in the node's cache. All are fetched and checked before the first of them runs."""
+
+    name: str
+    download: Download
+    address: str
+    origin: str | None
+    derived = True
+
+    def probe(self) -> Script:
+        return Script(f"ls {self.download.path} 2>/dev/null || true")
+
+    def compare(self, seen: str) -> Difference | None:
+        return None if seen else Difference(f"fetch {self.name}")
+
+    def space(self) -> Mapping[str, int]:
+        size = 2000 if self.download.is_url else Path(self.download.source).stat().st_size >> 20
+        return {"/var/cache": 3 * size, "/usr/local": 4 * size}  # An installer unpacks itself beside its file.
+
+    def apply(self, node: Remote, seen: str) -> None:
+        self.download.deliver(node, self.address, self.origin)
+
+
+@dataclass(frozen=True)
+class Toolkit(Resource):
+    title: str
+    version: str
+    download: Download
+    versions: str
+    """Shell text that prints the installed version. It may print several spellings, a line each."""
+    install: str
+    """Shell text that installs "$file", in an empty directory."""
+
+    def probe(self) -> Script:
+        return Script(f"{{ {self.versions}\n}} 2>/dev/null; true")
+
+    def compare(self, seen: str) -> Difference | None:
+        found = seen.split()
+        if version_key(self.version) in map(version_key, found):
+            return None
+        return Difference(f"install {self.title} {self.version}" + (f" in place of {found[0]}" if found else ""))
+
+    def apply(self, node: Remote, seen: str) -> None:
+        # Not in /tmp, which may be small or mounted noexec. The lock waits out an interrupted run's installer.
+        outcome = node.run(
+            f"""set -e; exec 2>&1 9>{CACHE}/install.lock; flock 9
+            file={self.download.path}; export TMPDIR={CACHE}/install.tmp
+            rm -rf $TMPDIR; mkdir $TMPDIR; cd $TMPDIR; trap 'rm -rf $TMPDIR' EXIT
+            {{ {self.install}
+            }} 9>&-""",
+            timeout=2 * 3600,
+        )
+        if not outcome.ok:
+            fix = "Remove the cause that the installer names, then run `cluster-setup provision` again."
+            raise NodeError(f"it ended with status {outcome.status}", outcome.complaint, fix, id="installer-failed")
+        if remaining := self.compare(node.check(self.probe().text)):
+            raise NodeError(
+                "the installer succeeded, but left another version or none",
+                f"{outcome.complaint}\nstill to do: {remaining.what}",
+                "If it did install, give the file's entry in `accelerator_files` the `version` that it reports.",
+                id="installer-failed",
+            )

@@ -1,0 +1,103 @@
+"""What Ascend nodes need to know of each other: device addresses, the rank table, and how a rank starts."""
+
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network
+
+from cluster_setup.accelerators import ASCEND, rank_table
+from cluster_setup.accelerators.ascend import DeviceAddress
+from cluster_setup.accelerators.rank_table import Server
+from cluster_setup.resources.disruption import WhileIdle
+from cluster_setup.resources.file import File
+from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.results import Finding
+from cluster_setup.stages.stage import View
+from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import RANK_TABLE
+
+_START = """\
+export ASCEND_DEVICE_ID=$LOCAL_RANK HCCL_IF_IP=$CLUSTER_SETUP_ADDRESS
+if [ -z "$RANK_TABLE_FILE" ] && [ "$WORLD_SIZE" = "$table_size" ]; then
+    # The table decides, in whatever order the launcher took the nodes.
+    export RANK_TABLE_FILE=$table RANK=$((first_rank + LOCAL_RANK)) MASTER_ADDR=$first_server
+fi
+if [ "$RANK_TABLE_FILE" ]; then
+    export RANK_SIZE=$WORLD_SIZE RANK_ID=$RANK
+    unset CM_CHIEF_IP CM_CHIEF_PORT CM_CHIEF_DEVICE CM_WORKER_IP CM_WORKER_SIZE
+else
+    read -r chief _ < <(getent ahostsv4 "$MASTER_ADDR")
+    export CM_CHIEF_IP=$chief CM_CHIEF_PORT=$((MASTER_PORT + 1)) CM_CHIEF_DEVICE=0
+    export CM_WORKER_IP=$CLUSTER_SETUP_ADDRESS CM_WORKER_SIZE=$WORLD_SIZE
+    unset RANK_TABLE_FILE RANK_SIZE RANK_ID
+fi"""
+
+
+def servers(survey: Survey) -> dict[str, Server]:
+    """By label, the head first. A node whose devices cannot be asked keeps what the head's table has for it."""
+    cluster = survey.cluster
+    recorded = rank_table.parse(survey.head.files.get(RANK_TABLE, "") if cluster.head.name in survey.facts else "")
+    found: dict[str, Server] = {}
+    for node in filter(cluster.computes, sorted(cluster.nodes, key=lambda node: node != cluster.head)):
+        facts = survey.facts.get(node.name)
+        if facts is None or facts.stack.trouble or not (facts.provisioned or node.name in survey.targets):
+            found |= {node.label: recorded[node.label]} if node.label in recorded else {}
+        elif facts.stack.accelerator is ASCEND:
+            found[node.label] = Server(facts.address, facts.stack.devices)
+    return found
+
+
+def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
+    network = survey.cluster.settings.ascend_network
+    return rank_table.assign(IPv4Network(network), survey.once(servers), survey.addresses.values()) if network else {}
+
+
+def _obstacles(survey: Survey) -> list[tuple[str, str]]:
+    return list(rank_table.obstacles(survey.once(servers)))
+
+
+def _text(survey: Survey) -> str | None:
+    listed = survey.once(servers)
+    return rank_table.render(listed) if listed and not survey.once(_obstacles) else None
+
+
+def addresses(view: View) -> Iterator[Resource]:
+    stack = view.facts.stack
+    for device, address in zip(stack.devices, view.survey.once(_assigned).get(view.node.label, ()), strict=False):
+        if device.address != address:
+            yield WhileIdle(DeviceAddress(device.id, address), stack.holders)
+
+
+def table(view: View) -> Iterator[Resource]:
+    survey = view.survey
+    if view.accelerator is ASCEND and view.facts.stack.trouble and view.node.label not in survey.once(servers):
+        yield Deferred(f"write {RANK_TABLE}", after="accelerator")
+    else:
+        yield File(RANK_TABLE, survey.once(_text), membership=True)
+
+
+def rank_lines(view: View) -> Iterator[str]:
+    if view.accelerator is not ASCEND:
+        return
+    listed, label = view.survey.once(servers), view.node.label
+    if view.settings.ascend_start == "table" and label in listed and view.survey.once(_text):
+        sizes = [len(server.devices) for server in listed.values()]
+        first_rank = sum(sizes[: list(listed).index(label)])
+        yield f"table={RANK_TABLE} table_size={sum(sizes)} first_rank={first_rank} first_server={next(iter(listed))}"
+    else:
+        yield "table_size="
+    yield _START
+
+
+def remarks(survey: Survey) -> Iterator[Finding]:
+    listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
+    if network := survey.cluster.settings.ascend_network:
+        if short := [
+            names[label] for label, each in survey.once(_assigned).items() if len(each) < len(listed[label].devices)
+        ]:
+            cause = f"{network} has too few addresses for all devices"
+            yield Finding(id="ascend-network-small", nodes=tuple(short), cause=cause, fix="Widen `ascend_network`.")
+        return
+    for label, problem in survey.once(_obstacles):
+        if "310" not in listed[label].devices[0].name:  # Inference cards have no network of their own.
+            fix = "Set `ascend_network` to have addresses assigned, or set them with `hccn_tool -i N -ip -s`."
+            cause = f"there is no rank table, since {problem}"
+            yield Finding(id="rank-table-wrong", severity="warning", nodes=(names[label],), cause=cause, fix=fix)
