@@ -34,7 +34,6 @@ def question(own: NodeSettings) -> Script:
     lines = [TOOLS_PATH, _part("pci", _PCI), _part("record", f"head -n 3 {DEVICE_SH}")]
     for each in (each for each in ACCELERATORS if own.accelerator in ("auto", each.name)):
         parts = {
-            "tool": f"command -v {each.tool}",
             "signs": 'echo "$signs"',
             "owed": f"cat {REBOOT_OWED}",
             **{f"version-{part}": f"exec 2>/dev/null; {text}" for part, text in each.versions.items()},
@@ -43,6 +42,7 @@ def question(own: NodeSettings) -> Script:
             "files": f"stat -Lc '%n %a %G' {' '.join(each.device_files)} 2>/dev/null",  # A tool may have made them.
         }
         lines += [
+            _part(f"{each.name}.tool", f"command -v {each.tool}"),
             f'signs=; for sign in {" ".join(each.signs)}; do [ ! -e "$sign" ] || signs=yes; done',
             f'if [ "$signs" ] || command -v {each.tool} >/dev/null || [ {own.accelerator} != auto ]; then',
             *(_part(f"{each.name}.{name}", text) for name, text in parts.items()),

@@ -12,6 +12,7 @@ from cluster_setup.inventory import load, validate
 
 ROOT = Path(__file__).parents[2]
 FILES = [path for path in sorted((ROOT / "inventories").iterdir()) if path.is_file() and path.name != "vagrant.py"]
+PAGES = ("README.md", "docs/inventory.md", "docs/accelerators.md", "docs/frameworks.md")
 # What each example expects its user to have put beside it.
 NEEDED = {
     "fairscale_dtk.py": [
@@ -74,7 +75,7 @@ def test_example_file_loads(path, tmp_path):
     assert len(read(copy / path.name).nodes) >= 2
 
 
-@pytest.mark.parametrize(("suffix", "text"), blocks("README.md") + blocks("docs/inventory.md"))
+@pytest.mark.parametrize(("suffix", "text"), [block for page in PAGES for block in blocks(page)])
 def test_example_block_loads(tmp_path, suffix, text):
     (tmp_path / ".ssh").mkdir()
     (tmp_path / ".ssh/id_ed25519").touch()

@@ -1,0 +1,73 @@
+"""An environment's steps, as the inventory reads them."""
+
+import shutil
+
+import pytest
+
+from cluster_setup.errors import UsageError
+from cluster_setup.inventory import InventorySource, validate
+from tests.support.stand_ins import wheel
+
+
+def steps(directory, *given):
+    settings = {"conda_envs": {"e": {"packages": ["python"], "steps": list(given)}}}
+    source = InventorySource("inventory.py", directory, {"all": ([("n1", {}), ("n2", {})], settings)})
+    return validate(source.build(), source.name, directory).settings.conda_envs["e"].steps
+
+
+@pytest.fixture
+def site(tmp_path):
+    directory = tmp_path / "site [a]"
+    (directory / "lib/.git").mkdir(parents=True)
+    (directory / "lib/setup.py").write_text("one")
+    (directory / "fix.patch").write_text("one")
+    wheel(directory, "torch", "2.5.1")
+    return directory
+
+
+@pytest.mark.parametrize(
+    ("edit", "rebuilds"),
+    [
+        (lambda site: wheel(site, "torch", "2.5.1", "other = 1"), True),
+        (lambda site: (site / "lib/setup.py").write_text("two"), True),
+        (lambda site: (site / "lib/new.py").touch(), True),
+        (lambda site: (site / "fix.patch").write_text("two"), True),
+        (lambda site: (site / "lib/.git/index").touch(), False),
+    ],
+)
+def test_a_step_follows_its_files_contents_and_not_their_place(site, edit, rebuilds):
+    step = {"wheels": "*.whl", "folder": "lib", "patches": "fix.patch"}
+    before = steps(site, step)[0].fingerprint
+    moved = shutil.copytree(site, site.with_name("moved"))
+    edit(moved)
+    assert (steps(moved, step)[0].fingerprint != before) == rebuilds
+
+
+@pytest.mark.parametrize(
+    ("step", "says"),
+    [
+        ({}, "empty"),
+        ({"wheel": "x"}, "steps.0.wheel: unknown setting; did you mean wheels"),
+        ({"wheels": "fastpt*.whl"}, "no file matches"),
+        ({"wheels": "fix.patch"}, "not named like a wheel"),
+        ({"pip": "torch=2.1"}, "torch==2.1"),
+        ({"flags": "--no-deps"}, "installs nothing"),
+        ({"pip": "x", "flags": "--index-url here"}, "--name=value"),
+        ({"git": "--upload-pack=x"}, "git URL"),
+        ({"git": "https://example.com/x", "folder": "lib"}, "a step each"),
+        ({"ref": "main"}, "needs `git`"),
+        ({"folder": "."}, "no setup.py"),
+        ({"editable": "/home/me/lib"}, "on a share"),
+        ({"source": "source /opt/env.sh"}, "just the script"),
+        ({"source": "'/opt/env.sh"}, "closing quotation"),
+        ({"variables": {"A-B": "1"}}, "variable's name"),
+        ({"variables": {"A": True}}, "in quotes"),
+        ({"paths": {"PATH": "/opt/bin:$PATH"}}, "one path"),
+        ({"repositories": {"x": {"url": "https://example.com/x"}}}, "`key`, or `trusted`"),
+        ({"repositories": {"x": {"url": "https://me:pw@example.com/x", "trusted": True}}}, "no password"),
+    ],
+)
+def test_a_bad_step_is_named(site, step, says):
+    with pytest.raises(UsageError) as error:
+        steps(site, step)
+    assert says in str(error.value)
