@@ -4,14 +4,15 @@ Put Hygon's files in files/ beside this inventory, and the source of its fairsca
 be installed already. fastpt 2.1.0 goes with torch 2.5.1, and 2.0.1 with 2.4.1; Python may be 3.8, 3.10 or 3.11.
 """
 
+# Only if torch misses libmkl. Name a directory that holds MKL alone: other libraries there would break ssh.
+_mkl = {"LD_LIBRARY_PATH": "/opt/intel/mkl/lib/intel64"}
 _torch = [
     {"wheels": "files/torch-2.5.1*.whl"},
     {"wheels": "files/fastpt-2.1.0*.whl", "flags": "--no-deps"},
 ]
 _common = {
-    # Hygon's torch is linked to an MKL that it does not bring.
-    "packages": ["python=3.10", "numpy<2", "mkl=2023", "setuptools", "wheel", "ninja"],
-    "paths": {"LD_LIBRARY_PATH": "lib"},
+    "packages": ["python=3.10", "numpy<2", "setuptools", "wheel", "ninja"],
+    "paths": _mkl,
     # If pip has put fastpt into the environment, write "bin/fastpt", here and below.
     "source": "/usr/local/bin/fastpt -E",
     "imports": ["torch", "fairscale"],
@@ -35,7 +36,7 @@ cluster = (
                     *_torch,
                     {
                         "source": "/usr/local/bin/fastpt -C",
-                        "paths": {"LD_LIBRARY_PATH": "lib"},
+                        "paths": _mkl,
                         "variables": {
                             "BUILD_CUDA_EXTENSIONS": "1",
                             "HIPCC_COMPILE_FLAGS_APPEND": "--gpu-max-threads-per-block=1024",

@@ -10,7 +10,7 @@ from cluster_setup.inventory.settings import NodeSettings, Settings
 from cluster_setup.inventory.vendor_files import VendorFile
 from cluster_setup.resources.downloads import Download, Network
 from cluster_setup.resources.resource import Resource
-from cluster_setup.resources.toolkit import Toolkit
+from cluster_setup.resources.toolkit import Toolkit, version_key
 from cluster_setup.results import Finding
 
 
@@ -32,6 +32,8 @@ class Device:
     """In the tool's words."""
     address: str = ""
     """Of its own network port, with a prefix length."""
+    port_error: str = ""
+    """Why that address is not known. It is never taken for there being none."""
     pod: tuple[str, str] | None = None
     """In a super pod: the pod's number, and the device's own in it."""
 
@@ -89,18 +91,24 @@ class Site:
     distro: Distro
     network: Network
     architecture: str
+    container: bool
     sources_ready: str
 
     @property
     def files(self) -> dict[str, VendorFile]:
         """The installers that are meant for it, by part."""
-        return {
-            file.kind.part: file
-            for file in self.own.accelerator_files
-            if file.kind.accelerator == self.stack.accelerator.name
-            and file.kind.architecture in ("", self.architecture)
-            and (self.stack.has_hardware or file.kind.part not in ("driver", "firmware"))
-        }
+        return {file.kind.part: file for file in self.offered if file.kind.architecture in ("", self.architecture)}
+
+    @property
+    def offered(self) -> Iterator[VendorFile]:
+        """Those, and the ones for other architectures."""
+        own = (file for file in self.own.accelerator_files if file.kind.accelerator == self.stack.accelerator.name)
+        return (file for file in own if self.stack.has_hardware or file.kind.part not in ("driver", "firmware"))
+
+    def lacks(self, part: str) -> bool:
+        """Whether there is an installer for the part, and another version is installed or none."""
+        found = map(version_key, self.stack.spellings.get(part, ()))
+        return part in self.files and version_key(self.files[part].kind.version) not in found
 
     def download(self, part: str) -> Download:
         file = self.files[part]
@@ -116,12 +124,13 @@ class Site:
 
 
 class Concern(NamedTuple):
-    """A warning about one node."""
+    """A finding of preflight about one node."""
 
     id: str
     cause: str
     evidence: str
     fix: str
+    severity: Literal["error", "warning"] = "warning"
 
 
 class Accelerator:
@@ -135,6 +144,7 @@ class Accelerator:
     visible_variable = ""
     renumbers_when_confined = True
     """Whether its runtime counts only the devices that a cgroup leaves it."""
+    home = "/usr/local"
     tool = ""
     signs: Sequence[str] = ()
     """Patterns of paths that only its driver makes."""
@@ -150,6 +160,10 @@ class Accelerator:
     versions: ClassVar[Mapping[str, str]] = {}
     """Shell text that prints the installed version, by part."""
 
+    @property
+    def find_tool(self) -> str:
+        return f"command -v {self.tool}"
+
     def is_card(self, pci: Pci) -> bool:
         return False
 
@@ -162,6 +176,10 @@ class Accelerator:
         return []
 
     def installs_driver(self, site: Site) -> bool:
+        return False
+
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        """Whether what is to be installed may end it."""
         return False
 
     def packages(self, site: Site) -> Iterable[str]:

@@ -7,7 +7,16 @@ from ipaddress import IPv4Interface
 from typing import ClassVar, Literal
 
 from cluster_setup.accelerators import npu_smi, torch_npu
-from cluster_setup.accelerators.accelerator import Accelerator, Concern, Device, Pci, Site, not_understood, paired
+from cluster_setup.accelerators.accelerator import (
+    Accelerator,
+    Concern,
+    Device,
+    Pci,
+    Site,
+    Trouble,
+    not_understood,
+    paired,
+)
 from cluster_setup.engine import Outcome, Remote, Script
 from cluster_setup.resources.disruption import REBOOT_OWED
 from cluster_setup.resources.resource import Difference, Ensure, Resource
@@ -129,8 +138,14 @@ class Ascend(Accelerator):
                 if not (numbers[0] and numbers[1]):
                     raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
                 pod = numbers[0][1], numbers[1][1]
-            health, address = _HEALTH.get(chip.health.lower(), "error"), _address(ports.get(id, ""))
-            devices.append(Device(int(id), file, chip.name, health, f"its health is {chip.health}", address, pod))
+            health, port = _HEALTH.get(chip.health.lower(), "error"), ports.get(id) or "no answer"
+            address = _address(port)
+            # Inference cards have no port.
+            unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
+            error = "" if address or unset else port[:200]
+            devices.append(
+                Device(int(id), file, chip.name, health, f"its health is {chip.health}", address, error, pod)
+            )
         return sorted(devices, key=lambda device: device.id)
 
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
@@ -138,6 +153,9 @@ class Ascend(Accelerator):
 
     def installs_driver(self, site: Site) -> bool:
         return "driver" in site.files
+
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        return site.lacks("driver")
 
     def packages(self, site: Site) -> Iterable[str]:
         return site.distro.packages["python"] if "toolkit" in site.files else ()  # Its installer runs pip.
@@ -155,7 +173,9 @@ class Ascend(Accelerator):
         driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", owner))
         firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware", ""))
         # Firmware is flashed through the driver, and a new driver may not load on old firmware.
-        yield from (*firmware, *driver) if "driver" in site.stack.versions else (*driver, *firmware)
+        yield from (
+            (*firmware, *driver) if "driver" in site.stack.versions and site.stack.devices else (*driver, *firmware)
+        )
         yield from site.toolkit("toolkit", "CANN", f'bash "$file" {_CANN_FLAGS}')
         with_cann = f"""{_CANN}; bash -c '. "$1"; exec bash "$2" {_CANN_FLAGS}' bash $script "$file\""""
         yield from site.toolkit("kernels", "CANN's operators", with_cann)
@@ -175,6 +195,12 @@ class Ascend(Accelerator):
         return {"HCCL_SOCKET_IFNAME": f"={interface}"}
 
     def concerns(self, site: Site) -> Iterator[Concern]:
+        if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
+            cause, fix = (
+                f"NPU {unwell[0].id} is unwell, so no firmware is flashed",
+                "Mend it first: see `npu-smi info`.",
+            )
+            yield Concern("device-unhealthy", cause, unwell[0].condition, fix, "error")
         for name, env in site.settings.conda_envs.items():
             yield from torch_npu.mismatches(name, env, site.version("toolkit"))
 

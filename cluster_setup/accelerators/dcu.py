@@ -4,11 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.accelerators.accelerator import Accelerator, Concern, Device, Pci, Site, not_understood, paired
+from cluster_setup.accelerators.accelerator import (
+    Accelerator,
+    Concern,
+    Device,
+    Pci,
+    Site,
+    Trouble,
+    not_understood,
+    paired,
+)
 from cluster_setup.engine import Outcome
 from cluster_setup.resources.resource import Resource
 
 _DTK = "/opt/dtk"
+_FIND_TOOL = "command -v hy-smi || command -v rocm-smi"  # Older drivers have none, and DTK brings the second.
 # From each release of DTK on, the oldest driver that Hygon lists for it.
 _DRIVERS = {(23, 4): (5, 16, 29), (24, 4): (6, 2, 26), (26, 4): (6, 3, 30)}
 
@@ -44,6 +54,7 @@ class Dcu(Accelerator):
     torch_device = "cuda"
     backend = "nccl"  # RCCL, under the name that PyTorch gives it.
     visible_variable = "HIP_VISIBLE_DEVICES"
+    home = "/opt"
     tool = "hy-smi"
     signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
     device_files = ("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD[0-9]*")
@@ -52,16 +63,23 @@ class Dcu(Accelerator):
     needs_toolkit = True
     driver_advice = "Run Hygon's rock-*.run there by hand: it asks whether to flash the cards."
     questions: ClassVar[Mapping[str, str]] = {
-        "devices": "timeout $((20 * PACE)) hy-smi",
+        "devices": f"timeout $((20 * PACE)) $({_FIND_TOOL})",
         "others": "grep -L 0x1d94 /sys/class/drm/renderD*/device/vendor 2>/dev/null",
     }
     versions: ClassVar[Mapping[str, str]] = {
         # As in rock-5.7.1-6.2.26-V1.5, the driver's own number is the last of three parts before the V.
-        "driver": "{ cat /sys/module/hy*cu/version || timeout 20 hy-smi --showdriverversion; } | sed 's/-V.*//' |"
-        r" grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | tail -n 1",
-        "toolkit": f"[ -f {_DTK}/env.sh ] && {{ head -qn 1 {_DTK}/.dtk_version {_DTK}/.info/version; echo;"
+        "driver": f"{{ cat /sys/module/hy*cu/version || timeout 20 $({_FIND_TOOL}) --showdriverversion; }} |"
+        r" sed 's/-V.*//' | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | tail -n 1",
+        "toolkit": f"[ -f {_DTK}/env.sh ] && {{ grep -shm 1 . {_DTK}/.dtk_version {_DTK}/.info/version;"
         rf" readlink {_DTK}; }} | grep -oE '[0-9]+(\.[0-9]+)+(-rc[0-9]+)?'",
     }
+
+    @property
+    def find_tool(self) -> str:
+        return _FIND_TOOL
+
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        return trouble.id == "driver-missing" and bool(site.version("driver")) and site.lacks("toolkit")
 
     def is_card(self, pci: Pci) -> bool:
         """Hygon's processors have the same vendor number."""
@@ -98,6 +116,9 @@ class Dcu(Accelerator):
             oldest = ".".join(map(str, needed))
             cause = f"its DCU driver, {driver}, is older than DTK {dtk} asks for"
             yield Concern("dcu-driver-old", cause, f"that is {oldest} or later", self.driver_advice)
+        elif driver and dtk and _numbers(dtk) < (24,) and _numbers(driver) >= (6,):
+            cause = f"Hygon does not list its DCU driver, {driver}, for DTK {dtk}"
+            yield Concern("dcu-driver-new", cause, "", "Use DTK 24.04 or later, or the driver 5.16.29.")
 
 
 DCU = Dcu()

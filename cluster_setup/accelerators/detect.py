@@ -42,7 +42,7 @@ def question(own: NodeSettings) -> Script:
             "files": f"stat -Lc '%n %a %G' {' '.join(each.device_files)} 2>/dev/null",  # A tool may have made them.
         }
         lines += [
-            _part(f"{each.name}.tool", f"command -v {each.tool}"),
+            _part(f"{each.name}.tool", each.find_tool),
             f'signs=; for sign in {" ".join(each.signs)}; do [ ! -e "$sign" ] || signs=yes; done',
             f'if [ "$signs" ] || command -v {each.tool} >/dev/null || [ {own.accelerator} != auto ]; then',
             *(_part(f"{each.name}.{name}", text) for name, text in parts.items()),

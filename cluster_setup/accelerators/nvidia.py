@@ -89,6 +89,9 @@ class Nvidia(Accelerator):
     def installs_driver(self, site: Site) -> bool:
         return site.stack.has_hardware and bool(site.own.nvidia_packages)
 
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        return self.installs_driver(site) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
+
     def packages(self, site: Site) -> Iterable[str]:
         return site.distro.packages["hold"] if self.installs_driver(site) else ()
 
@@ -105,9 +108,10 @@ class Nvidia(Accelerator):
         yield from site.toolkit("toolkit", "CUDA", 'sh "$file" --silent --toolkit --tmpdir=$TMPDIR')
 
     def services(self, site: Site) -> Iterator[Resource]:
-        if not self.installs_driver(site):
+        if self.installs_driver(site):
+            yield Held(_DRIVER, site.distro.manager, site.network)
+        elif site.container or not site.stack.has_hardware:
             return
-        yield Held(_DRIVER, site.distro.manager, site.network)
         # It works with and without nvidia-persistenced, and makes the device files before slurmd looks for them.
         unit = (
             *("[Unit]", "Description=Keep the NVIDIA driver loaded", "After=nvidia-persistenced.service"),

@@ -56,9 +56,10 @@ class Dnf:
         return f"/etc/yum.repos.d/cluster-setup-{name}.repo", lines
 
     def unheld(self, pattern: str) -> str:
-        return rf"""rpm --query --all --queryformat '%{{NAME}} %{{NAME}}-%{{EPOCHNUM}}:%{{VERSION}}-%{{RELEASE}}\n' |
-            grep -E {quote(f"^({pattern})")} | while read -r name full; do
-                grep -qsF -e "$full." -e "${{full#"$name"-}}" {self._versionlock} || echo "$name"; done"""
+        entry = "%{NAME}-%{EPOCHNUM}:" if self.program == "dnf" else "%{EPOCHNUM}:%{NAME}-"
+        return rf"""rpm --query --all --queryformat '%{{NAME}} {entry}%{{VERSION}}-%{{RELEASE}}\n' |
+            grep -E {quote(f"^({pattern})")} | while read -r name entry; do
+                grep -qsxF "$entry.*" {self._versionlock} || echo "$name"; done"""
 
     def hold(self, names: Sequence[str]) -> str:
         forget = join(f"*{name}-[0-9]*" for name in names)

@@ -99,6 +99,7 @@ class Remote:
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             self.close()
+            self.host.connector.disconnect()  # It forgets its SFTP session.
             self.host.connected, self._idle = False, []
             gevent.sleep(3)
             with suppress(NodeError):

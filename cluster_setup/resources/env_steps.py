@@ -32,7 +32,7 @@ class Recipe:
     address: str
     architecture: str
     toolkit: Sequence[str]
-    """Lines of bash that set up the node's accelerator toolkit."""
+    """Lines of bash that set up the node's MPI and accelerator toolkit."""
     user: str
     """Who tries the imports."""
 
@@ -122,10 +122,13 @@ def _packed(step: Step, archive: Path) -> Path:
 def _checkout(url: str, ref: str | None) -> Iterator[str]:
     # The URL may hold a password, so it goes through a file.
     yield "git init --quiet source; cd source; export GIT_TERMINAL_PROMPT=0"
+    if url.startswith("/"):  # It may be a user's, which root's git would refuse.
+        trust = f"[safe]\ndirectory = {url.rstrip('/')}\ndirectory = {url.rstrip('/')}/.git\n"
+        yield f'export GIT_CONFIG_GLOBAL=$PWD/../trust; printf %s {quote(trust)} >"$GIT_CONFIG_GLOBAL"'
     remote = f'[remote "origin"]\nurl = {url}\nfetch = +refs/heads/*:refs/remotes/origin/*\n'
     yield f"printf %s {quote(remote)} >>.git/config"
     if ref:
-        yield f"git fetch --quiet origin; git fetch --quiet --tags origin; git checkout --quiet {quote(ref)} --"
+        yield f"git fetch --quiet origin; git fetch --quiet --tags origin; git checkout --quiet {quote(ref)}"
     else:
         yield "git fetch --quiet --tags origin HEAD; git checkout --quiet FETCH_HEAD"
     yield "git submodule --quiet update --init --recursive; cd .."

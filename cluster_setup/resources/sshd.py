@@ -76,7 +76,7 @@ class RootLogin(Resource):
 
     @property
     def _reload(self) -> str:
-        return f"systemctl try-reload-or-restart {self.unit}"
+        return f"systemctl reload-or-try-restart {self.unit}"  # The spelling that systemd 219 knows too.
 
     @property
     def _policy(self) -> dict[str, tuple[str, ...]]:

@@ -24,6 +24,8 @@ class Fetched(Resource):
     download: Download
     address: str
     origin: str | None
+    target: str
+    """Where it installs."""
     derived = True
 
     def probe(self) -> Script:
@@ -34,7 +36,7 @@ class Fetched(Resource):
 
     def space(self) -> Mapping[str, int]:
         size = 2000 if self.download.is_url else Path(self.download.source).stat().st_size >> 20
-        return {"/var/cache": 3 * size, "/usr/local": 4 * size}  # An installer unpacks itself beside its file.
+        return {"/var/cache": 3 * size, self.target: 4 * size}  # An installer unpacks itself beside its file.
 
     def apply(self, node: Remote, seen: str) -> None:
         self.download.deliver(node, self.address, self.origin)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cluster_setup.engine import Fleet, NodeError
+from cluster_setup.accelerators import detect
+from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.launch import Job, mpirun, srun
-from cluster_setup.resources.disruption import HOLDERS
 from cluster_setup.results import Finding, JobResult, SmokeResult
 from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.bench import MPI, Bench, Program, pytorch
@@ -100,10 +100,13 @@ class Suite:
 
     def _held(self, nodes: Sequence[str]) -> dict[str, str]:
         """Asked anew, since provisioning may have taken an hour."""
-        stacks = {node: stack for node in nodes if (stack := self.survey.facts[node].stack).devices}
-        now, _ = self.fleet.each(stacks, lambda node: node.check(HOLDERS).splitlines())
-        holders = {node: now.get(node) or stack.holders for node, stack in stacks.items()}
-        return {node: f"has its devices held by {found[0]}" for node, found in holders.items() if found}
+
+        def holders(remote: Remote) -> tuple[str, ...]:
+            own, container = self.cluster.by_name[remote.name].settings, self.survey.facts[remote.name].container
+            return detect.read(remote.batch([detect.question(own)])[0].stdout, own, True, container).holders
+
+        now, _ = self.fleet.each((node for node in nodes if self.survey.facts[node].stack.devices), holders)
+        return {node: f"has its devices held by {found[0]}" for node, found in now.items() if found}
 
     def _programs(self, nodes: Sequence[str]) -> Iterator[tuple[Program, list[str]]]:
         """Each with its nodes. Those with the same kind and number of devices train together."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.accelerators import CPU, Trouble
+from cluster_setup.accelerators import CPU
 from cluster_setup.accelerators.accelerator import Concern
 from cluster_setup.accelerators.detect import DEVICE_SH
 from cluster_setup.resources.account import group_member
 from cluster_setup.resources.disruption import Rebooted, WhileIdle
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Blocked, Resource
-from cluster_setup.resources.toolkit import Fetched, version_key
+from cluster_setup.resources.toolkit import Fetched
 from cluster_setup.results import Finding
 from cluster_setup.stages import hccl
 from cluster_setup.stages.stage import Stage, View
@@ -29,10 +29,10 @@ def _install(view: View) -> Iterator[Resource]:
     site, stack = view.site, view.facts.stack
     yield from view.accelerator.prepare(site)
     for part, file in site.files.items():
-        if version_key(file.kind.version) not in map(version_key, stack.spellings.get(part, ())):
+        if site.lacks(part):
             download = site.download(part)
             origin = next((facts.address for _, facts in view.survey.present if download.name in facts.cached), None)
-            yield Fetched(file.name, download, view.facts.address, origin)
+            yield Fetched(file.name, download, view.facts.address, origin, view.accelerator.home)
     yield from (WhileIdle(resource, stack.holders) for resource in view.accelerator.install(site))
 
 
@@ -71,15 +71,13 @@ def _ranks(view: View) -> Iterator[Resource]:
     yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if count else None, membership=True)
 
 
-def _is_mendable(view: View, trouble: Trouble) -> bool:
-    """Whether this run may yet end it, or at least is needed before the reboot that will."""
-    return trouble.reboot_helps or view.accelerator.installs_driver(view.site)
-
-
 def _concerns(view: View) -> Iterator[Concern]:
     accelerator, site = view.accelerator, view.site
     yield from accelerator.concerns(site)
-    if site.stack.devices and accelerator.needs_toolkit and not site.version("toolkit"):
+    if unfit := [file.name for file in site.offered if file.kind.part not in site.files]:
+        cause, fix = f"it is {site.architecture}, but an installer is not", "Add the same part for that architecture."
+        yield Concern("installer-architecture", cause, "\n".join(unfit), fix, "error")
+    elif site.stack.devices and accelerator.needs_toolkit and not site.version("toolkit"):
         cause = f"it has {accelerator.title}s, but no toolkit for them"
         yield Concern("toolkit-missing", cause, "", f"Add one for {site.architecture} to `accelerator_files`.")
 
@@ -88,9 +86,11 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
     views = [View(survey, node) for node, _ in survey.present if node.name in survey.targets]
     for view in views:
         nodes = (view.node.name,)
-        if (trouble := view.facts.stack.trouble) and not _is_mendable(view, trouble):
+        if (trouble := view.facts.stack.trouble) and not (
+            trouble.reboot_helps or view.accelerator.mends(view.site, trouble)
+        ):
             yield trouble.finding(view.node.name)
-        yield from (Finding(**each._asdict(), nodes=nodes, severity="warning") for each in _concerns(view))
+        yield from (Finding(**each._asdict(), nodes=nodes) for each in _concerns(view))
     expecting = [view.node.name for view in views if view.node.settings.expects_devices and view.computes]
     if expecting and all(facts.stack.accelerator is CPU for facts in survey.facts.values()):
         yield Finding(

@@ -13,7 +13,7 @@ from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, Place, Reques
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.resources.env_steps import Recipe
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Requirement, Resource
+from cluster_setup.resources.resource import Deferred, Requirement, Resource
 from cluster_setup.resources.variables import RESTORE, bash_lines, imported
 from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
@@ -112,7 +112,7 @@ def _recipe(view: View, place: Place) -> Recipe:
         view.network,
         view.facts.address,
         view.facts.architecture,
-        view.accelerator.toolkit_lines(),
+        [f"PATH=$PATH:{view.distro.mpi_prefix}/bin", *view.accelerator.toolkit_lines()],
         view.cluster.job_user,
     )
 
@@ -154,6 +154,9 @@ def _activation(view: View) -> Iterator[Resource]:
     """In conda's own hooks, so that a plain `conda activate` gives them too."""
     for place, _ in _requests(view):
         lines = list(bash_lines(view.settings.conda_envs[place.name], place.path))
+        if lines and not view.facts.envs[place.name].intact:
+            yield Deferred(f"set the variables of the environment {place.name}", after="conda")
+            continue
         for hook, text in {"activate": imported(lines, restorable=True), "deactivate": RESTORE}.items():
             yield File(f"{place.path}/etc/conda/{hook}.d/zz-cluster-setup.sh", text_of(text) if lines else None)
 

@@ -1,6 +1,7 @@
 """What Ascend nodes need to know of each other: device addresses, the rank table, and how a rank starts."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 from cluster_setup.accelerators import ASCEND, rank_table
@@ -41,13 +42,23 @@ def servers(survey: Survey) -> dict[str, Server]:
         if facts is None or facts.stack.trouble or not (facts.provisioned or node.name in survey.targets):
             found |= {node.label: recorded[node.label]} if node.label in recorded else {}
         elif facts.stack.accelerator is ASCEND:
-            found[node.label] = Server(facts.address, facts.stack.devices)
+            known = {each.id: each.address for each in recorded.get(node.label, Server("", ())).devices}
+            devices = (
+                replace(each, address=known.get(each.id, "")) if each.port_error else each
+                for each in facts.stack.devices
+            )
+            found[node.label] = Server(facts.address, tuple(devices))
     return found
 
 
 def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
-    network = survey.cluster.settings.ascend_network
-    return rank_table.assign(IPv4Network(network), survey.once(servers), survey.addresses.values()) if network else {}
+    """Nodes that this run does not change have first claim to what they hold."""
+    network, listed = survey.cluster.settings.ascend_network, survey.once(servers)
+    changing = {survey.cluster.by_name[name].label for name in survey.targets}
+    unlisted = (facts.stack.devices for node, facts in survey.present if node.label not in listed)
+    taken = {*survey.addresses.values(), *(rank_table.ip(device) for devices in unlisted for device in devices)}
+    in_order = dict(sorted(listed.items(), key=lambda item: item[0] in changing))
+    return rank_table.assign(IPv4Network(network), in_order, taken) if network else {}
 
 
 def _obstacles(survey: Survey) -> list[tuple[str, str]]:
@@ -62,7 +73,7 @@ def _text(survey: Survey) -> str | None:
 def addresses(view: View) -> Iterator[Resource]:
     stack = view.facts.stack
     for device, address in zip(stack.devices, view.survey.once(_assigned).get(view.node.label, ()), strict=False):
-        if device.address != address:
+        if device.address != address and not device.port_error:
             yield WhileIdle(DeviceAddress(device.id, address), stack.holders)
 
 
@@ -89,15 +100,25 @@ def rank_lines(view: View) -> Iterator[str]:
 
 def remarks(survey: Survey) -> Iterator[Finding]:
     listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
-    if network := survey.cluster.settings.ascend_network:
-        if short := [
-            names[label] for label, each in survey.once(_assigned).items() if len(each) < len(listed[label].devices)
-        ]:
-            cause = f"{network} has too few addresses for all devices"
-            yield Finding(id="ascend-network-small", nodes=tuple(short), cause=cause, fix="Widen `ascend_network`.")
-        return
+    network = survey.cluster.settings.ascend_network
+    if short := [
+        names[label] for label, own in survey.once(_assigned).items() if len(own) < len(listed[label].devices)
+    ]:
+        cause = f"{network} has too few addresses for all devices"
+        yield Finding(id="ascend-network-small", nodes=tuple(short), cause=cause, fix="Widen `ascend_network`.")
+    silent = {label: each for label, server in listed.items() for each in server.devices if each.port_error}
+    for label, device in silent.items():
+        yield Finding(
+            id="device-address-unknown",
+            severity="error" if network and names[label] in survey.targets else "warning",
+            nodes=(names[label],),
+            cause=f"hccn_tool does not tell the address of NPU {device.id}",
+            evidence=device.port_error,
+            fix=f"Run `hccn_tool -i {device.id} -ip -g` there, and remove the cause that it names.",
+        )
     for label, problem in survey.once(_obstacles):
-        if "310" not in listed[label].devices[0].name:  # Inference cards have no network of their own.
+        will_end = network and names[label] in survey.targets and "address" in problem
+        if not will_end and label not in silent and "310" not in listed[label].devices[0].name:
             fix = "Set `ascend_network` to have addresses assigned, or set them with `hccn_tool -i N -ip -s`."
             cause = f"there is no rank table, since {problem}"
             yield Finding(id="rank-table-wrong", severity="warning", nodes=(names[label],), cause=cause, fix=fix)

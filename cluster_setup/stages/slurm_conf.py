@@ -93,6 +93,8 @@ def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
         return survey.recall(SLURM_CONF, _NODE_LINE, node) or None
     hardware = {**facts.slurm_hardware, "RealMemory": _memory(survey, node, facts.slurm_hardware["RealMemory"])}
     gres = [f"Gres={facts.stack.gres}"] if facts.stack.devices else []
+    if node.name not in survey.targets:  # Its gres.conf stays as it is, and so must this.
+        gres = re.findall(r"Gres=\S+", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
     where = f"NodeName={node.label} NodeHostname={short(survey.hostnames[node.name])} NodeAddr={facts.address}"
     return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items()), *gres])]
 

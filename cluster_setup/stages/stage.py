@@ -68,6 +68,7 @@ class View:
             self.distro,
             self.network,
             facts.architecture,
+            facts.container,
             self.sources_ready,
         )
 

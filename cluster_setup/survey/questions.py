@@ -10,6 +10,10 @@ from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.ssh_key import public_key_script
 from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, RANK_TABLE, SLURM_CONF, SSH_CONFIG
 
+# EPEL's Slurm comes with a slurm.conf, which nobody has configured.
+_AS_PACKAGED = f"""{{ [ -d /etc/yum.repos.d ] && rpm --query --quiet --file {SLURM_CONF} &&
+    ! rpm --verify --nodeps --file {SLURM_CONF} | grep -q '^..5.* {SLURM_CONF}$'; }}"""
+
 _SYSTEM = {
     "began": "date +%s%N",
     "architecture": "uname -m",
@@ -41,7 +45,7 @@ _SYSTEM = {
     " /etc/systemd/timesyncd.conf.d/*.conf /etc/ntp.conf /etc/ntpsec/ntp.conf",
     "fstab": f"{PRINT_REST} /etc/fstab | awk '$1 !~ /^#/ {{ print $2 }}'",
     "munge-key": f"sha256sum <{MUNGE_KEY} | cut -d ' ' -f 1",
-    "slurm-conf": f"if [ -s {SLURM_CONF} ]; then echo found $(head -n 1 {SLURM_CONF}); else"
+    "slurm-conf": f"if [ -s {SLURM_CONF} ] && ! {_AS_PACKAGED}; then echo found $(head -n 1 {SLURM_CONF}); else"
     " ! ls /etc/systemd/system/slurm*.d/cluster-setup.conf >/dev/null && systemctl is-active slurmd slurmctld"
     " | grep -x active; fi",
     "slurm-daemons": "command -v slurmctld; command -v slurmd",

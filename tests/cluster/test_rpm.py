@@ -28,10 +28,15 @@ def publish(cluster, repository, names, version="1", extra=None):
         for name in names
     )
     spec = f"Name: all\nVersion: {version}\nRelease: 1\nSummary: none\nLicense: none\nBuildArch: noarch\n%description\n"
+    if "slurm" in names:
+        spec += (
+            "%install\nmkdir -p %{buildroot}/etc/slurm; echo ClusterName=example >%{buildroot}/etc/slurm/slurm.conf\n"
+        )
+    spec += "".join(parts).replace("%files -n slurm\n", "%files -n slurm\n%config(noreplace) /etc/slurm/slurm.conf\n")
     directory = f"/srv/share/{repository}"
     cluster.sh(
         "n1",
-        f"""set -e; printf %s {shlex.quote(spec + "".join(parts))} >/tmp/all.spec
+        f"""set -e; printf %s {shlex.quote(spec)} >/tmp/all.spec
         rpmbuild --quiet -bb --define '_rpmdir {directory}' /tmp/all.spec
         [ {repository} != site ] || rpmsign --addsign --define '_gpg_name site' {directory}/noarch/*.rpm
         createrepo_c {directory}""",
@@ -69,6 +74,16 @@ def test_the_users_repository_supplies_it_in_one_transaction(cluster):
     cluster.converge(site(cluster), "--only", "packages")
     cluster.sh("n1", "rpm --query slurm-slurmd slurm-slurmctld pmix-devel openmpi-devel curl-minimal")
     assert len(set(cluster.sh("n1", "rpm --query --queryformat '%{INSTALLTID} ' slurm rsync openmpi").split())) == 1
+
+
+def test_the_slurm_conf_that_a_package_brings_is_nobodys_configuration(cluster):
+    def is_foreign():
+        findings = cluster.provision("--dry-run", "--only", "slurm", inventory=site(cluster), status=None).errors
+        return "slurm-foreign" in [finding["id"] for finding in findings]
+
+    assert not is_foreign()
+    with cluster.broken("n1", "echo ClusterName=mine >>/etc/slurm/slurm.conf", "rm /etc/slurm/slurm.conf"):
+        assert is_foreign()
 
 
 def test_a_removed_package_comes_back(cluster):

@@ -88,6 +88,35 @@ def test_with_a_repeated_or_missing_address_there_is_no_table(second):
     assert "rank-table-wrong" in warnings(cluster)
 
 
+def test_a_node_outside_the_limit_keeps_its_addresses_to_itself():
+    fresh = {"stack": Stack(ASCEND, True, (Device(0, "/dev/davinci0", "910B"),))}
+    unusual = {"n1": fresh, "n2": npus(0, 2) | {"provisioned": False}}
+    cluster = survey(unusual=unusual, limit=["n1"], ascend_network="10.0.0.0/24")
+    assert [each.inner.address for each in resources(cluster, "n1", "accelerator") if isinstance(each, WhileIdle)] == [
+        "10.0.0.4/24"
+    ]
+
+
+def test_a_port_that_does_not_answer_is_reported_and_keeps_its_place_in_the_table():
+    files = {TABLE: text(survey(unusual={"n1": npus(1), "n2": npus(2, 1)}), "n1", "accelerator", TABLE)}
+    silent = {"stack": Stack(ASCEND, True, (Device(0, "/dev/davinci0", "910B", port_error="no answer"),))}
+    cluster = survey(unusual={"n1": npus(1) | {"files": files}, "n2": silent})
+    assert text(cluster, "n1", "accelerator", TABLE) == files[TABLE]
+    assert "device-address-unknown" in warnings(cluster)
+
+
+def test_no_firmware_is_flashed_where_its_driver_is_for_another_architecture():
+    files = installers("Ascend-hdk-910b-npu-firmware_7.8.run", "Ascend-hdk-910b-npu-driver_25.5.0_linux-aarch64.run")
+    assert warnings(survey(["n1"], {"n1": npus(1)}, accelerator_files=files)) == ["installer-architecture"]
+
+
+@pytest.mark.parametrize(("installed", "stops"), [("25.5.0", True), ("24.1.0", False)])
+def test_a_failing_tool_stops_preflight_unless_the_driver_is_to_change(installed, stops):
+    node = npus(1, 0, spellings={"driver": [installed]}, trouble=Trouble("device-query-failed", "", "", ""))
+    files = installers("Ascend-hdk-910b-npu-driver_25.5.0_linux-x86-64.run")
+    assert warnings(survey(["n1"], {"n1": node}, accelerator_files=files)) == ["device-query-failed"] * stops
+
+
 @given(
     st.lists(st.lists(st.sampled_from(["", "10.0.0.1", "10.0.0.5", "10.0.0.9", "10.9.0.5"]), max_size=4), max_size=5)
 )

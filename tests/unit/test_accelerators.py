@@ -56,9 +56,10 @@ def test_ascend_health():
 
 
 def test_ascend_addresses_and_super_pods():
-    ports = "3 " + " ".join(sample("ascend/hccn_tool-ip.txt").split()) + "\n4 Get ipconf failed\n"
+    ports = "3 " + " ".join(sample("ascend/hccn_tool-ip.txt").split()) + "\n4 no ip was preset\n"
     devices = read("ascend", pods(sample(NPUS.format("A3_24.1.rc3.7"))), range(16), ports=ports).devices
     assert [(each.address, each.pod) for each in devices[3:5]] == [("10.20.11.24/24", ("3", "3")), ("", ("3", "4"))]
+    assert [each.port_error for each in devices[3:6]] == ["", "", "no answer"]
 
 
 def test_a_table_that_is_cut_off_is_never_read_as_a_smaller_whole():

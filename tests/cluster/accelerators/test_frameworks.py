@@ -57,7 +57,8 @@ def env(cluster, tmp_path_factory):
     origin.mkdir(exist_ok=True)
     (origin / "setup.py").write_text(_SETUP)
     history = """git init -q; echo 'BRANCH = "port"' >from_git.py; git add .; git checkout -qB port
-        git -c user.name=test -c user.email=test@example.com commit -qm port; git checkout -q --orphan empty"""
+        git -c user.name=test -c user.email=test@example.com commit -qm port; git checkout -q --orphan empty
+        chown -R 2000 ."""
     subprocess.run(history, shell=True, cwd=origin, check=True)
     cluster.sh(
         "n1",
