@@ -21,7 +21,7 @@ class CondaEnv(Variables):
     steps: tuple[Step, ...] = ()
     """What to install after all those, in order."""
     imports: Annotated[
-        tuple[Annotated[str, matching(r"(?a)[A-Za-z_][\w.]*", "a module's name")], ...], ONE_OR_MORE
+        tuple[Annotated[str, matching(r"(?a)[A-Za-z_][\w.]*", "one module's name")], ...], ONE_OR_MORE
     ] = ()
     """Modules that must import, or else the build fails. `verify` tries them too."""
     cpu_only: bool = False

@@ -28,6 +28,10 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         yield "root_password_hash: give either this or root_password_env"
     if settings.conda_envs and any(node.settings.conda_installer is None for node in nodes):
         yield "conda_envs: environments need conda, but conda_installer is None"
+    kinds = {node.settings.accelerator for node in nodes} - {"cpu"}
+    for file in (file for node in nodes if kinds and "auto" not in kinds for file in node.settings.accelerator_files):
+        if file.kind.accelerator not in kinds:
+            yield f"accelerator_files: {file.name} is for {file.kind.accelerator}, which is no node's accelerator"
     for name, env in settings.conda_envs.items():
         for folder in (step.editable for step in env.steps if step.editable):
             if len(nodes) > 1 and not any(PurePosixPath(folder).is_relative_to(share) for share in cluster.shares):

@@ -8,9 +8,11 @@ from pydantic import AfterValidator, model_validator
 from cluster_setup.inventory.values import ControllerFile, Model, Name, PackageName, matching
 
 
-def _without_password(url: str) -> str:
+def _plain_directory(url: str) -> str:
     if "@" in urlsplit(url).netloc:
         raise ValueError("every user can read the nodes' list of sources, so the URL may hold no password")
+    if url.endswith((".repo", ".list")):
+        raise ValueError("give the repository's directory, and not the file that describes it")
     return url
 
 
@@ -26,7 +28,7 @@ _Url = Annotated[str, matching(r"(?a)(https?|file)://[\w.~:/@$+=%-]+", "an http:
 class Repository(Model):
     package: PackageName | None = None
     """A package that adds the repository, such as `epel-release`. Or else give `url`."""
-    url: Annotated[_Url, AfterValidator(_without_password)] | None = None
+    url: Annotated[_Url, AfterValidator(_plain_directory)] | None = None
     """Where the nodes find it."""
     key: Annotated[ControllerFile, AfterValidator(_armoured)] | None = None
     """A controller file with the public key that signs it."""

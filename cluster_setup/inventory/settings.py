@@ -54,14 +54,16 @@ def _certificates(path: ControllerFile) -> ControllerFile:
 
 
 def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-    found = []
+    found: list[str] = []
     for entry in entries:
-        names = [str(path) for path in controller_files(entry, info)] if entry.endswith(".rpm") else [entry]
-        if not all(
-            re.fullmatch(r"(?a)\w[\w.+~-]*", Path(name).name if entry.endswith(".rpm") else name) for name in names
-        ):
-            raise ValueError("expected a package name, or a path that ends in .rpm")
-        found += names
+        paths = controller_files(entry, info) if entry.endswith(".rpm") else []
+        for name in [path.name for path in paths] or [entry]:
+            if not re.fullmatch(r"(?a)\w[\w.+~-]*(?<!\.src\.rpm)", name):
+                raise ValueError(f"{name} is neither a package's name nor that of a binary rpm file")
+        found += map(str, paths) if paths else [entry]
+    packages = [Path(each).name.rsplit("-", 2)[0] for each in found if each.endswith(".rpm")]
+    if twice := [name for name in packages if packages.count(name) > 1]:
+        raise ValueError(f"more than one file is the package {twice[0]}")
     return tuple(found)
 
 

@@ -9,12 +9,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.values import (
     ONE_OR_MORE,
-    ControllerFile,
     Line,
     Model,
     Name,
@@ -26,12 +25,19 @@ from cluster_setup.inventory.values import (
 )
 
 _SOURCES = ("git", "folder", "editable")
+_GIT = "a git URL as `git clone` takes it, or a path on the nodes; the branch goes in `ref`"
 _WHEEL_TAIL = 1 << 16
 
 
 def _self_contained(requirement: str) -> str:
     if re.match(r"-[rce]|--requirement|--constraint|--editable|\.|file:", requirement):
-        raise ValueError("this needs files that the nodes do not have; list the packages, or use `steps`")
+        raise ValueError("this needs files that the nodes do not have; list the packages themselves")
+    if re.match(r"[\w./-]+\.whl$", requirement):
+        raise ValueError("a wheel on the controller goes under a step's `wheels`")
+    if re.match(r"[\w.-]+\s+(?!@)\w", requirement):
+        raise ValueError("expected one package, without `pip install`; write several as [a, b]")
+    if re.match(r"[^-].*\s(-[if]|--(extra-)?index-url|--find-links)\b", requirement):
+        raise ValueError("pip ignores that option beside a package; give it an entry of its own")
     if match := re.fullmatch(r"([\w.-]+)\s*=\s*(\d\S*)", requirement):
         raise ValueError(f"pip needs two signs: {match[1]}=={match[2]}")
     return requirement
@@ -39,22 +45,33 @@ def _self_contained(requirement: str) -> str:
 
 def _words(line: str) -> str:
     """Raises ValueError at a quote that is not closed."""
-    if shlex.split(line)[0] in (".", "source"):
+    script = shlex.split(line)[0]
+    if script in (".", "source"):
         raise ValueError("give just the script and its arguments")
+    if script.startswith("~") or "$" in script:
+        raise ValueError("`~` and `$` are not expanded here; write the whole path")
     return line
 
 
-def _wheels(patterns: tuple[Path, ...], info: ValidationInfo) -> tuple[Path, ...]:
-    paths = tuple(dict.fromkeys(path for pattern in patterns for path in controller_files(pattern, info)))
+def _files(patterns: tuple[Path, ...], info: ValidationInfo) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(path for pattern in patterns for path in controller_files(pattern, info)))
+
+
+def _wheels(paths: tuple[Path, ...]) -> tuple[Path, ...]:
     for path in paths:
-        if not re.fullmatch(r"([^-]+-){4,5}[^-]+\.whl", path.name):
+        if not re.fullmatch(r"(?a)([\w.+!]+-){4,5}[\w.]+\.whl", path.name):
             raise ValueError(f"{path.name} is not named like a wheel: NAME-VERSION-PYTHON-ABI-PLATFORM.whl")
+    seen: dict[tuple[str, str], Path] = {}
+    for path in paths:
+        slot = path.name.partition("-")[0].lower(), "aarch64" if "aarch64" in path.name else ""
+        if seen.setdefault(slot, path) != path:
+            raise ValueError(f"{seen[slot].name} and {path.name} are the same package; name just one")
     return paths
 
 
 def _folder(value: Path, info: ValidationInfo) -> Path:
     path = controller_path(value, info)
-    if not any((path / name).is_file() for name in ("setup.py", "pyproject.toml")):
+    if not any(os.path.isfile(path / name) for name in ("setup.py", "pyproject.toml")):  # noqa: PTH113
         raise ValueError(f"there is no setup.py or pyproject.toml in {path}")
     return path
 
@@ -68,7 +85,7 @@ def _as_text(value: Any) -> Any:
 PipLine = Annotated[Line, AfterValidator(_self_contained)]
 VariableName = Annotated[str, matching(r"(?a)[A-Za-z_]\w*", "a variable's name: letters, digits and '_'")]
 Value = Annotated[str, BeforeValidator(_as_text), matching(r"[^\x00-\x1f\x7f]*", "one line of text")]
-Entry = Annotated[Line, matching(r"[^:$]+", "one path, without ':' or '$'; what the variable holds is kept after it")]
+Entry = Annotated[Line, matching(r"(?!~)[^:$]+", "one path, without ':', '$' or '~'; the variable's old value stays")]
 
 
 class Variables(Model):
@@ -79,24 +96,32 @@ class Variables(Model):
     paths: dict[VariableName, Annotated[tuple[Entry, ...], ONE_OR_MORE]] = Field(default={})
     """Entries to put in front of lists such as `LD_LIBRARY_PATH`. A relative path is inside the environment."""
 
+    @field_validator("variables")
+    @classmethod
+    def _not_extended(cls, variables: dict[str, str]) -> dict[str, str]:
+        for name, value in variables.items():
+            if re.search(rf"\$\{{?{name}\b", value):
+                raise ValueError(f"`$` is not expanded here; to add to {name}, put the new entries under `paths`")
+        return variables
+
 
 class Step(Variables):
     pip: Annotated[tuple[PipLine, ...], ONE_OR_MORE] = ()
     """Lines of a pip requirements file."""
-    wheels: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_wheels)] = ()
+    wheels: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files), AfterValidator(_wheels)] = ()
     """Controller files, which may have wildcards. A node takes those of its architecture."""
-    git: Annotated[str, matching(r"(?a)[\w/][\w.~:/@+=%-]*", "a git URL, or a path on the nodes")] | None = None
+    git: Annotated[str, matching(r"(?a)(?!git\+|.*\.git@)[\w/][\w.~:/@+=%-]*", _GIT)] | None = None
     """A repository to build from."""
     ref: Annotated[str, matching(r"(?a)\w[\w./+-]*", "a branch, tag or commit")] | None = None
     """Its branch, tag or commit. Unset: its default branch."""
     folder: Annotated[Path, AfterValidator(_folder)] | None = None
     """A controller folder to build from."""
-    patches: Annotated[tuple[ControllerFile, ...], ONE_OR_MORE] = ()
-    """Controller files to apply to `git` or `folder` first, with `patch -p1`."""
+    patches: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files)] = ()
+    """Controller files, which may have wildcards, to apply to `git` or `folder` first, with `patch -p1`."""
     editable: NodePath | None = None
     """A folder on a share, to install with `pip install -e`."""
     flags: Annotated[
-        tuple[Annotated[Line, matching(r"-\S+", "a flag: --no-deps, --name=value")], ...], ONE_OR_MORE
+        tuple[Annotated[Line, matching(r"-\S+", "one flag; write [--no-deps, --name=value]")], ...], ONE_OR_MORE
     ] = ()
     """Flags for this step's `pip install`, such as `--no-deps` and `--no-build-isolation`."""
     system_packages: Annotated[tuple[PackageName, ...], ONE_OR_MORE] = ()

@@ -3,6 +3,7 @@
 Whatever ends up in a config file is restricted here to characters that mean nothing in any of those files.
 """
 
+import os
 import posixpath
 import re
 from glob import glob
@@ -96,7 +97,7 @@ def controller_file(value: str | Path, info: ValidationInfo) -> Path:
 def controller_files(pattern: str | Path, info: ValidationInfo) -> list[Path]:
     """The inventory's own directory is no part of the pattern, whatever characters it has."""
     whole = controller_path(pattern, info)
-    if whole.is_file() or not re.search(r"[*?[]", str(pattern)):
+    if not re.search(r"[*?[]", str(pattern)) or os.path.isfile(whole):  # noqa: PTH113 (Path.is_file can raise.)
         return [controller_file(pattern, info)]
     matches = sorted(glob(str(Path(str(pattern).strip()).expanduser()), root_dir=info.context or None))  # noqa: PTH207
     if not matches:
@@ -183,7 +184,9 @@ HostName = Annotated[
 ]
 AccountName = Annotated[str, matching(r"(?a)[A-Za-z_][\w.-]{0,31}", "an account name: letters, digits, '_', '.', '-'")]
 Name = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]{0,63}", "a name of letters, digits, '_', '.' and '-'")]
-PackageName = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.+-]*", "a package name, without a version")]
+PackageName = Annotated[
+    str, matching(r"(?a)[A-Za-z0-9][\w.+-]*", "a package name, without a version; write several as [a, b]")
+]
 Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
 Lines = Annotated[tuple[Line, ...], BeforeValidator(_lines)]
 Argument = Annotated[Line, matching(r"[^-].*", "a name, not an option")]

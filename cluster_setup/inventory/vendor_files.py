@@ -22,6 +22,13 @@ _NAMES = {
     ("dcu", "toolkit"): r"dtk-(?P<version>\d+(\.\d+)+(-rc\d+)?).*?(?P<machine>x86_64|aarch64)?\.(tar\.[gx]z|tgz|tar)",
     ("nvidia", "toolkit"): r"cuda_(?P<version>[\d.]+)_[\d.]+_(?P<machine>linux|linux_sbsa)\.run",
 }
+_OTHERS = {
+    r"^rock-": "asks questions and may flash the cards, so run it by hand and leave it out here",
+    r"^nvidia-linux": "is not supported; name the driver's system packages in `nvidia_packages`",
+    r"\.zip$": "must be unpacked first",
+    r"\(\d+\)": "is not named like its vendor's file; take out the number in brackets",
+    r"": "is not named like an Ascend driver, firmware, toolkit, kernels, ops or NNAL, a DTK or a CUDA; leave it out",
+}
 _MACHINES = {"x86-64": "x86_64", "linux": "x86_64", "linux_sbsa": "aarch64"}
 
 
@@ -46,9 +53,8 @@ def _kind(name: str) -> Kind:
         if match := re.fullmatch(pattern, name, re.IGNORECASE):
             machine = (match.groupdict().get("machine") or "").lower()
             return Kind(accelerator, part, match["version"], _MACHINES.get(machine, machine))
-    if name.lower().startswith("rock-"):
-        raise ValueError(f"{name} asks questions and may flash the cards, so run it by hand and leave it out here")
-    raise ValueError(f"{name} is not named like an Ascend .run file, a DTK tarball or a CUDA .run file")
+    advice = next(advice for pattern, advice in _OTHERS.items() if re.search(pattern, name, re.IGNORECASE))
+    raise ValueError(f"{name} {advice}")
 
 
 class VendorFile(Model):
@@ -85,13 +91,16 @@ def _located(given: Any, info: ValidationInfo) -> Any:
     """An entry may be just its source, and stands for every file that matches."""
     entries = [given] if isinstance(given, str | PurePath | dict) else given
     if not isinstance(entries, list | tuple):
-        return given
+        raise ValueError("expected a list")
     found: list[Any] = []
     for entry in entries:
         entry = VendorFile.tidied(entry if isinstance(entry, dict) else {"source": entry})
         source = entry.get("source")
         if isinstance(source, str) and not _is_url(source):
-            found += [entry | {"source": str(path)} for path in controller_files(source, info)]
+            paths = controller_files(source, info)
+            for path in paths:  # Here, since a match has no place in the user's list to be named by.
+                _kind(path.name)
+            found += [entry | {"source": str(path)} for path in paths]
         else:
             found.append(entry)
     return found

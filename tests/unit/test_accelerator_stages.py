@@ -173,6 +173,11 @@ def test_bad_installers_are_refused_with_the_inventory(files, says):
         survey(accelerator_files=files)
 
 
+def test_installers_of_another_vendor_are_refused():
+    with pytest.raises(UsageError, match="is for dcu"):
+        survey(accelerator="nvidia", accelerator_files=installers("DTK-25.04-x86_64.tar.gz"))
+
+
 def test_installers_with_no_node_to_use_them_are_an_error():
     assert warnings(survey(accelerator_files=installers("DTK-25.04-x86_64.tar.gz"))) == ["accelerator-missing"]
 

@@ -51,6 +51,13 @@ def test_a_step_follows_its_files_contents_and_not_their_place(site, edit, rebui
         ({"wheels": "fastpt*.whl"}, "no file matches"),
         ({"wheels": "fix.patch"}, "not named like a wheel"),
         ({"pip": "torch=2.1"}, "torch==2.1"),
+        ({"pip": "pip install ninja"}, "one package"),
+        ({"pip": "torch==2.7.1 --index-url https://example.com"}, "an entry of its own"),
+        ({"pip": "files/a-1-py3-none-any.whl"}, "`wheels`"),
+        ({"git": "git+https://example.com/x.git@main"}, "goes in `ref`"),
+        ({"source": "~/set_env.sh"}, "not expanded"),
+        ({"variables": {"PATH": "/opt/bin:${PATH}"}}, "under `paths`"),
+        ({"repositories": {"x": {"url": "https://example.com/cuda.repo", "trusted": True}}}, "directory"),
         ({"flags": "--no-deps"}, "installs nothing"),
         ({"pip": "x", "flags": "--index-url here"}, "--name=value"),
         ({"git": "--upload-pack=x"}, "git URL"),
@@ -71,3 +78,12 @@ def test_a_bad_step_is_named(site, step, says):
     with pytest.raises(UsageError) as error:
         steps(site, step)
     assert says in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "says"), [("torch-2.4.1-py3-none-any.whl", "same package"), ("x-1-py3-none-any (1).whl", "not named like")]
+)
+def test_a_wildcard_that_matches_too_much(site, name, says):
+    (site / name).touch()
+    with pytest.raises(UsageError, match=says):
+        steps(site, {"wheels": "*.whl"})
