@@ -66,7 +66,7 @@ class Nvidia(Accelerator):
     }
     versions: ClassVar[Mapping[str, str]] = {
         "driver": f"{_LOADED}; {_ON_DISK}",
-        "fabric manager": r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'",
+        "fabric-manager": r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'",
         "toolkit": r"""sed -n '/"cuda" *:/,/}/s/.*"version" *: *"\(.*\)".*/\1/p' /usr/local/cuda/version.json""",
     }
 

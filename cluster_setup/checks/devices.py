@@ -51,7 +51,7 @@ def _devices(exam: Exam) -> Observations:
 
 def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
     """Where GPUs are joined by NVSwitch, CUDA does not start until Fabric Manager has."""
-    manager, driver = stack.versions.get("fabric manager"), stack.versions.get("driver")
+    manager, driver = stack.versions.get("fabric-manager"), stack.versions.get("driver")
     if manager and driver and manager != driver:
         cause = f"its Fabric Manager is {manager}, but its driver is {driver}"
         advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
@@ -66,7 +66,7 @@ def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
     for accelerator in {stack.accelerator for stack in stacks.values()}:
         alike = {node: stack for node, stack in stacks.items() if stack.accelerator is accelerator}
         found: dict[str, list[str]] = {node: [] for node in alike}
-        for part in accelerator.versions.keys() - {"fabric manager"}:
+        for part in accelerator.versions.keys() - {"fabric-manager"}:
             versions = {node: stack.versions.get(part, "none") for node, stack in alike.items()}
             # A CUDA toolkit is only for building. In a tie, a node that has the part is right.
             if accelerator.needs_toolkit or part != "toolkit":

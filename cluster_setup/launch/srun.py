@@ -12,12 +12,9 @@ def srun(job: Job, partition: str, nodes: list[str]) -> list[str]:
     return [
         *("timeout", "--kill-after=5", str(job.seconds + QUEUE_SECONDS), "srun"),
         *(f"--job-name={job.name}", f"--partition={partition}", f"--nodelist={','.join(nodes)}"),
-        *(
-            f"--nodes={len(job.hosts)}",
-            f"--ntasks={len(job.hosts) * job.per_host}",
-            f"--ntasks-per-node={job.per_host}",
-        ),
-        *([f"--gres={job.gres}", "--overcommit"] if job.gres else []),  # A node may have fewer cores than devices.
+        *(f"--nodes={len(job.hosts)}", f"--ntasks={len(job.hosts) * job.per_host}"),
+        # A node may have fewer cores than devices, and then refuses a number of tasks per node.
+        *([f"--gres={job.gres}", "--overcommit"] if job.gres else ["--ntasks-per-node=1"]),
         *(f"--chdir={job.directory}", "--kill-on-bad-exit"),
         *(f"--immediate={QUEUE_SECONDS}", f"--time={ceil(job.seconds / 60)}"),
         *job.command,

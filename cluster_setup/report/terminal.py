@@ -77,9 +77,9 @@ def _changes(changes: Sequence[Change]) -> Iterator[Text]:
     for change in changes:
         nodes[change.stage, change.what, change.diff].append(change.node)
     for (stage, what, diff), names in nodes.items():
-        yield Text.assemble((f"{stage:<9}", "cyan"), (f"{fold(names)}: ", "bold"), printable(what))
+        yield Text.assemble((f"{stage:<12}", "cyan"), (f"{fold(names)}: ", "bold"), printable(what))
         for line in diff.splitlines()[2:]:
-            yield Text(f"           {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))
+            yield Text(f"              {line}", {"+": "green", "-": "red"}.get(line[:1], "dim"))
 
 
 def _grid(cells: Sequence[Cell]) -> Iterator[Text]:

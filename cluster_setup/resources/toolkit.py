@@ -74,7 +74,7 @@ class Toolkit(Resource):
         if not outcome.ok:
             fix = "Remove the cause that the installer names, then run `cluster-setup provision` again."
             raise NodeError(f"it ended with status {outcome.status}", outcome.complaint, fix, id="installer-failed")
-        if remaining := self.compare(node.check(self.probe().text)):
+        if remaining := self.compare(node.batch([self.probe()])[0].stdout):
             raise NodeError(
                 "the installer succeeded, but left another version or none",
                 f"{outcome.complaint}\nstill to do: {remaining.what}",

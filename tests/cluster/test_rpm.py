@@ -38,7 +38,7 @@ def publish(cluster, repository, names, version="1", extra=None):
         "n1",
         f"""set -e; printf %s {shlex.quote(spec)} >/tmp/all.spec
         rpmbuild --quiet -bb --define '_rpmdir {directory}' /tmp/all.spec
-        [ {repository} != site ] || rpmsign --addsign --define '_gpg_name site' {directory}/noarch/*.rpm
+        [ {repository} != site ] || rpmsign --addsign -D '__gpg /usr/bin/gpg' -D '_gpg_name site' {directory}/*/*.rpm
         createrepo_c {directory}""",
     )
 
