@@ -1,5 +1,6 @@
 """What every kind of accelerator offers, and what is known of one node's."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
@@ -36,6 +37,8 @@ class Device:
     """Why that address is not known. It is never taken for there being none."""
     pod: tuple[str, str] | None = None
     """In a super pod: the pod's number, and the device's own in it."""
+    sysfs: str = ""
+    """Its directory under /sys, which tells its NUMA node."""
 
 
 @dataclass
@@ -151,6 +154,8 @@ class Accelerator:
     device_files: Sequence[str] = ()
     """Patterns of all that a job opens."""
     groups: Sequence[str] = ()
+    container_mounts: Sequence[str] = ()
+    """The parts of its driver that an image does not bring."""
     library = ""
     """One that every job loads."""
     needs_toolkit = False
@@ -212,6 +217,12 @@ class Accelerator:
 
 
 CPU = Accelerator()
+
+
+def on_bus(text: str) -> str:
+    """The directory of the PCI address in a tool's words, if there is one."""
+    match = re.search(r"(?i)[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", text)
+    return f"/sys/bus/pci/devices/{match[0].lower()}" if match else ""
 
 
 def paired(ids: Sequence[int], files: Iterable[str], stem: str, tool: str) -> list[str]:

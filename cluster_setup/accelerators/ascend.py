@@ -15,6 +15,7 @@ from cluster_setup.accelerators.accelerator import (
     Site,
     Trouble,
     not_understood,
+    on_bus,
     paired,
 )
 from cluster_setup.engine import Outcome, Remote, Script
@@ -102,6 +103,13 @@ class Ascend(Accelerator):
     tool = "npu-smi"
     signs = ("/dev/davinci_manager", "/dev/davinci[0-9]*", f"{_ROOT}/driver/version.info")
     device_files = ("/dev/davinci[0-9]*", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+    container_mounts = (
+        f"{_ROOT}/driver",
+        "/usr/local/dcmi",
+        "/usr/local/bin/npu-smi",
+        "/etc/ascend_install.info",
+        "/etc/hccn.conf",
+    )
     library = "libascendcl.so"
     needs_toolkit = True
     driver_advice = "Add Huawei's driver and firmware to `accelerator_files`."
@@ -144,7 +152,17 @@ class Ascend(Accelerator):
             unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
             error = "" if address or unset else port[:200]
             devices.append(
-                Device(int(id), file, chip.name, health, f"its health is {chip.health}", address, error, pod)
+                Device(
+                    int(id),
+                    file,
+                    chip.name,
+                    health,
+                    f"its health is {chip.health}",
+                    address,
+                    error,
+                    pod,
+                    on_bus(chip.bus),
+                )
             )
         return sorted(devices, key=lambda device: device.id)
 

@@ -59,6 +59,7 @@ class Dcu(Accelerator):
     signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
     device_files = ("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD[0-9]*")
     groups = ("video",)
+    container_mounts = ("/opt/hyhal",)
     library = "libgalaxyhip.so"
     needs_toolkit = True
     driver_advice = "Run Hygon's rock-*.run there by hand: it asks whether to flash the cards."
@@ -96,7 +97,10 @@ class Dcu(Accelerator):
         for row, file in zip(rows, paired([-1] * len(rows), own, "/dev/dri/renderD", self.tool), strict=True):
             mode, silent = row.get("Mode", "Normal"), not row.get("Temp", "0")[:1].isdigit()
             condition = "it reports no temperature" if silent else "" if mode == "Normal" else f"its mode is {mode}"
-            devices.append(Device(int(row["DCU"]), file, "DCU", "warning" if condition else "ok", condition))
+            sysfs = f"/sys/class/drm/{file.rpartition('/')[2]}/device"
+            devices.append(
+                Device(int(row["DCU"]), file, "DCU", "warning" if condition else "ok", condition, sysfs=sysfs)
+            )
         return devices
 
     def install(self, site: Site) -> Iterator[Resource]:

@@ -13,6 +13,7 @@ class Chip(NamedTuple):
     """The physical ID, as far as the table tells it."""
     name: str
     health: str
+    bus: str
 
 
 def _tables(text: str) -> tuple[list[list[str]], list[list[str]]]:
@@ -38,7 +39,8 @@ def chips(text: str) -> list[Chip]:
         if not card or len(upper) <= column or not all(map(str.isdigit, numbers)) or (has_id and len(numbers) != 2):
             return []
         id = numbers[1] if has_id else card[1]
-        found.append(Chip(int(card[1]), int(numbers[0]) if numbers else 0, int(id), card[2], upper[column]))
+        number, bus = int(numbers[0]) if numbers else 0, "".join(lower[column : column + 1])
+        found.append(Chip(int(card[1]), number, int(id), card[2], upper[column], bus))
     return found
 
 

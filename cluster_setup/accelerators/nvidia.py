@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.accelerators.accelerator import Accelerator, Device, Pci, Site, Trouble, not_understood, paired
+from cluster_setup.accelerators.accelerator import (
+    Accelerator,
+    Device,
+    Pci,
+    Site,
+    Trouble,
+    not_understood,
+    on_bus,
+    paired,
+)
 from cluster_setup.engine import Outcome
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.packages import Held, Packages
@@ -57,7 +66,7 @@ class Nvidia(Accelerator):
     library = "libcuda.so.1"
     driver_advice = "Name the driver's packages in `nvidia_packages`, or install it yourself."
     questions: ClassVar[Mapping[str, str]] = {
-        "devices": f"timeout $((20 * PACE)) nvidia-smi --query-gpu=index,name,pstate,{_ECC} --format=csv",
+        "devices": f"timeout $((20 * PACE)) nvidia-smi --query-gpu=index,name,pstate,pci.bus_id,{_ECC} --format=csv",
         "minors": "sed -n 's/^Device Minor:\\s*//p' /proc/driver/nvidia/gpus/*/information 2>/dev/null",
         "loaded": f"exec 2>/dev/null; {_LOADED}",
         "on-disk": f"exec 2>/dev/null; {_ON_DISK}",
@@ -82,7 +91,14 @@ class Nvidia(Accelerator):
         minors = [int(word) for word in answers["minors"].stdout.split() if word.isdigit()]
         ids = minors if len(minors) == len(rows) else [int(row["index"]) for row in rows]
         return [
-            Device(int(row["index"]), file, row.get("name", ""), "error" if _condition(row) else "ok", _condition(row))
+            Device(
+                int(row["index"]),
+                file,
+                row.get("name", ""),
+                "error" if _condition(row) else "ok",
+                _condition(row),
+                sysfs=on_bus(row.get("pci.bus_id", "")),
+            )
             for row, file in zip(rows, paired(ids, files, "/dev/nvidia", self.tool), strict=True)
         ]
 

@@ -27,7 +27,7 @@ def open_run(
     cluster = validate(inventory, source.name, source.directory)
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
-    run = Run(cluster, fleet, progress, _named(cluster, limit), take_over, may_reboot)
+    run = Run(cluster, fleet, progress, named_nodes(cluster, limit, "--limit"), take_over, may_reboot)
     try:
         yield run
     finally:
@@ -35,20 +35,24 @@ def open_run(
         run.report.findings[:] = merged(run.report.findings)
 
 
-def _named(cluster: Cluster, patterns: Collection[str]) -> list[str]:
+def named_nodes(cluster: Cluster, patterns: Collection[str], option: str) -> list[str]:
     known = {name.lower(): name for name in cluster.by_name}
     try:
         names = [name for pattern in patterns for name in expand(pattern)]
     except ValueError as error:
-        raise UsageError(f"--limit: {error}") from None
+        raise UsageError(f"{option}: {error}") from None
     for name in names:
         if name.lower() not in known:
-            raise UsageError(f"--limit: {name} is not one of the hosts{suggestion(name, cluster.by_name)}")
+            raise UsageError(f"{option}: {name} is not one of the hosts{suggestion(name, cluster.by_name)}")
     return [known[name.lower()] for name in names]
 
 
+def state_directory() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "cluster-setup")
+
+
 def _last_provisioned() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "cluster-setup", "last-inventory")
+    return state_directory() / "last-inventory"
 
 
 def remember(source: InventorySource) -> None:

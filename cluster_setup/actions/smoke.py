@@ -7,22 +7,27 @@ from cluster_setup.actions.run import Run
 from cluster_setup.checks import Exam, shares
 from cluster_setup.checks.examine import examine
 from cluster_setup.checks.ranking import rank
+from cluster_setup.errors import UsageError
 from cluster_setup.inventory import load
+from cluster_setup.launch import LAUNCHERS, Launcher
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Finding, Report
 from cluster_setup.smoke.suite import Suite
 
 
-def smoke(inventory: str, progress: Progress) -> Report:
+def smoke(inventory: str, progress: Progress, launcher: str | None = None) -> Report:
+    only = LAUNCHERS[launcher] if launcher else None
     with open_run(load(inventory), progress) as run:
+        if only and only.queues == "always" and not run.cluster.settings.slurm:
+            raise UsageError(f"{only.name} needs Slurm, which the inventory leaves out.")
         with progress.stage("survey", run.report):
             run.look()
         if run.has_head:
-            run_smoke(run)
+            run_smoke(run, only=only)
     return run.report
 
 
-def run_smoke(run: Run, partial: bool = False) -> None:
+def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> None:
     """With `partial`, stages were left out, so what they would have set up may rightly be missing."""
     facts, head = run.survey.facts, run.cluster.head.name
     nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
@@ -38,7 +43,7 @@ def run_smoke(run: Run, partial: bool = False) -> None:
         run.report.findings += [] if partial else _try_shares(run, nodes)
         suite = Suite(run.survey, run.fleet, run.progress.announce)
         with suite.prepared(nodes) as ready:
-            run.report.smoke = suite.run(ready, slurm)
+            run.report.smoke = suite.run(ready, slurm, only)
         run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures), *suite.warnings]
 
 

@@ -73,9 +73,7 @@ def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
     whole = replace(
         Symptom.of(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
     )
-    failed, tried = (
-        _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and attempt.launcher == "mpirun" else ({}, [])
-    )
+    failed, tried = _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
     if not failed or len(failed) == len(tried):
         yield _look_closer(exam, whole)
         return

@@ -12,10 +12,13 @@ from click.decorators import FC
 from cluster_setup.cli.running import ReportingCommand, reporting
 from cluster_setup.errors import UsageError
 
+LAUNCHER = click.Choice(
+    ["mpirun", "srun", "sbatch", "torchrun", "deepspeed", "horovodrun", "tensorflow"], case_sensitive=False
+)
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
 
 
-class _OutputFile(click.Path):
+class OutputFile(click.Path):
     """Refused at once if it cannot be written, and not after the whole run."""
 
     def __init__(self) -> None:
@@ -24,7 +27,7 @@ class _OutputFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(value)
         if path.suffix.lower() in (".py", ".yml", ".yaml"):
-            self.fail(f"it takes the name of the report to write, and {path} looks like an inventory", param, ctx)
+            self.fail(f"it takes the name of the file to write, and {path} looks like an inventory", param, ctx)
         if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             self.fail(f"{path.parent} is not a directory that you can write to", param, ctx)
         return super().convert(value, param, ctx)
@@ -38,16 +41,16 @@ def _listed(context: click.Context, option: click.Parameter, values: tuple[str, 
     return items
 
 
-def _list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
+def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
     return click.option(name, metavar=metavar, multiple=True, callback=_listed, help=help)
 
 
 @click.command(cls=ReportingCommand)
 @click.argument("inventory")
 @click.option("--dry-run", is_flag=True, help="Show what would change, with diffs, and change nothing.")
-@_list_option("--limit", "NODES", "Provision only these nodes. The others just learn of them.")
-@_list_option("--only", "STAGES", "Run only these stages.")
-@_list_option("--skip", "STAGES", "Leave out these stages.")
+@list_option("--limit", "NODES", "Provision only these nodes. The others just learn of them.")
+@list_option("--only", "STAGES", "Run only these stages.")
+@list_option("--skip", "STAGES", "Leave out these stages.")
 @click.option("--no-smoke", is_flag=True, help="Do not run the training job.")
 @click.option(
     "--deploy",
@@ -63,7 +66,7 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
     """Make the nodes of INVENTORY a cluster, and train on it.
 
     NODES and STAGES are separated by commas. The stages, in order: users, packages, hosts, firewall, time, nfs, ssh,
-    limits, accelerator, conda, munge, slurm, mpi.
+    limits, accelerator, conda, munge, slurm, mpi, containers.
     """
     with reporting(as_json) as out:
         from cluster_setup.actions.provision import Options, provision
@@ -82,8 +85,8 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
 @click.option("--no-drift", is_flag=True, help="Test behaviour alone, as on a cluster that others built.")
 @click.option("--all-pairs", is_flag=True, help="Try every pair of nodes. Otherwise, above 8 nodes, a sample.")
 @_json
-@click.option("--junit", type=_OutputFile(), help="Write JUnit XML.")
-@click.option("--html", type=_OutputFile(), help="Write one self-contained page.")
+@click.option("--junit", type=OutputFile(), help="Write JUnit XML.")
+@click.option("--html", type=OutputFile(), help="Write one self-contained page.")
 def verify(
     inventory: str | None,
     quick: bool,
@@ -115,8 +118,9 @@ def verify(
 
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", required=False)
+@click.option("--launcher", type=LAUNCHER, help="Prove this launcher, in place of mpirun and srun.")
 @_json
-def smoke(inventory: str | None, as_json: bool) -> None:
+def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
     """Train a small model across the nodes of INVENTORY.
 
     With no INVENTORY: ./inventory.py, or else the one last provisioned.
@@ -124,6 +128,6 @@ def smoke(inventory: str | None, as_json: bool) -> None:
     with reporting(as_json) as out:
         from cluster_setup.actions.smoke import smoke
 
-        report = smoke(out.inventory(inventory), out.progress)
+        report = smoke(out.inventory(inventory), out.progress, launcher)
         ran = report.smoke and any(job.status == "passed" for job in report.smoke.jobs)
         out.finish(report, "The smoke job passed." if ran else "The smoke job was skipped: no node is free.")

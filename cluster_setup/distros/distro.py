@@ -14,7 +14,7 @@ class Distro:
     """The first major version that is supported."""
     manager: PackageManager
     packages: Mapping[str, tuple[str, ...]]
-    """Packages by purpose."""
+    """Packages by purpose. For a container runtime, "PURPOSE RELEASE" goes before "PURPOSE"."""
     kernel_headers: str
     """With `{}` for the kernel's release."""
     slurm_versions: Mapping[str, str] = field(default_factory=dict)

@@ -102,6 +102,10 @@ _PACKAGES = {
     "mpi": ("openmpi", "openmpi-devel", "gcc", "glibc-devel"),
     "driver-build": ("gcc", "make", "net-tools", "pciutils"),
     "python": ("python3", "python3-pip"),
+    "pdsh": (),  # Not all of the family have it.
+    "docker": ("docker-ce",),
+    "podman": ("podman",),
+    "skopeo": ("skopeo",),
     "hold": ("python3-dnf-plugin-versionlock",),
 }
 
@@ -139,6 +143,13 @@ CENTOS_7 = replace(
 )
 
 _NO_SLURM = "Name a repository that has it in `repositories`, or your own rpm files in `slurm_packages`."
-OPENEULER = replace(RHEL, id="openeuler", title="openEuler", oldest=20, slurm_advice=_NO_SLURM)
+OPENEULER = replace(
+    RHEL,
+    id="openeuler",
+    title="openEuler",
+    oldest=20,
+    slurm_advice=_NO_SLURM,
+    packages=_PACKAGES | {"docker": ("docker-engine",)},
+)
 KYLIN = replace(OPENEULER, id="kylin", title="Kylin Server", oldest=10)
 UOS = replace(OPENEULER, id="uos", title="UOS Server", oldest=20)

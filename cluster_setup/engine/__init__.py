@@ -3,5 +3,6 @@
 from cluster_setup.engine.batch import Outcome, Script
 from cluster_setup.engine.fleet import Fleet
 from cluster_setup.engine.remote import NodeError, Remote
+from cluster_setup.engine.stream import Stream
 
-__all__ = ["Fleet", "NodeError", "Outcome", "Remote", "Script"]
+__all__ = ["Fleet", "NodeError", "Outcome", "Remote", "Script", "Stream"]

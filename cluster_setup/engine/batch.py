@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from shlex import quote
 
-_PREAMBLE = "export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; cd /"
+PREAMBLE = "export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; cd /"
 _TIMED_OUT = 124
 
 
@@ -77,7 +77,7 @@ class Batch:
         users = {script.user for script in self.scripts} - {"root"}
         lookups = [f"{_prefix_variable(user)}={becoming(user)}" for user in users]
         lines = [
-            f"{_PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2",
+            f"{PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2",
             *lookups,
             *map(self._entry, self.scripts),
             f"echo {self.end}; echo {self.end} >&2",

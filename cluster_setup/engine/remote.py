@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 import gevent
@@ -19,6 +20,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_d
 
 from cluster_setup.engine.batch import Batch, Bundle, Outcome, Script, excerpt
 from cluster_setup.engine.shell import Shell, run_by_connector
+from cluster_setup.engine.stream import Stream
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.results import Command, Finding
 
@@ -38,6 +40,12 @@ class NodeError(ClusterSetupError):
         self.id, self.cause, self.evidence = id, cause, evidence
         self.commands = (Command((), command),) if command else ()
         self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
+
+    def on(self, node: str) -> ClusterSetupError:
+        """For a command that has no report."""
+        finding = self.finding(node)
+        lines = (f"{node}: {finding.cause}", indent(finding.evidence, "  | "), f"Fix: {finding.fix}")
+        return ClusterSetupError("\n".join(filter(None, lines)))
 
     def finding(self, node: str) -> Finding:
         fix = "\n".join([self.fix, *map(str, self.commands)])
@@ -142,8 +150,7 @@ class Remote:
         return [found[script] for script in scripts]
 
     def _send(self, batch: Batch) -> tuple[str, str]:
-        password = self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
-        transport = self._client and self._client.get_transport()
+        password, transport = self._password, self._client and self._client.get_transport()
         if not transport:
             return run_by_connector(self.host, batch, password)
         self._idle = [shell for shell in self._idle if not shell.channel.exit_status_ready()]
@@ -166,6 +173,14 @@ class Remote:
             raise NodeError(f"a command ended with status {outcome.status}", outcome.complaint, fix)
         return outcome.stdout
 
+    def stream(self, text: str) -> Stream:
+        if not (transport := self._client and self._client.get_transport()):
+            raise NodeError("a job can be watched only over SSH", fix="Reach it by SSH, or use --print or --detach.")
+        try:
+            return Stream(transport, self._password, text)
+        except _CONNECTION_ERRORS as error:
+            raise self._unreachable(error) from None
+
     def upload(self, source: Path, target: str) -> None:
         """Stream a controller file to `target`, in a directory that belongs to root."""
         staging = self.check(
@@ -178,6 +193,10 @@ class Remote:
             raise NodeError(f"{source} could not be uploaded", str(error)) from None
         finally:
             self.run(f"rm -rf {quote(staging)}")
+
+    @property
+    def _password(self) -> str:
+        return self.host.data.get("_sudo_password") or self.host.state.config.SUDO_PASSWORD or ""
 
     @property
     def _client(self) -> SSHClient | None:

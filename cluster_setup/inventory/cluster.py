@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.settings import NodeSettings, Settings, Share
 from cluster_setup.inventory.values import is_address
+
+APPTAINER_ENV = "cluster-setup-apptainer"
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class Cluster:
     def logins(self) -> tuple[str, ...]:
         """The accounts that can log in from every node to every other."""
         return ("root", *self.settings.users)
+
+    @cached_property
+    def environments(self) -> dict[str, CondaEnv]:
+        """The inventory's, and ours if Apptainer may have to come from conda."""
+        settings = self.settings
+        has_conda = all(node.settings.conda_installer for node in self.nodes)
+        if settings.container_runtime == "apptainer" and has_conda and not settings.container_packages:
+            return {APPTAINER_ENV: CondaEnv(packages=("apptainer",))} | settings.conda_envs
+        return settings.conda_envs
 
     @cached_property
     def shares(self) -> dict[str, Share]:

@@ -36,6 +36,12 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         for folder in (step.editable for step in env.steps if step.editable):
             if len(nodes) > 1 and not any(PurePosixPath(folder).is_relative_to(share) for share in cluster.shares):
                 yield f"conda_envs.{name}.steps: {folder} is to be editable, so it must be on a share"
+    for setting in ("container_images", "container_packages"):
+        if getattr(settings, setting) and not settings.container_runtime:
+            yield f"{setting}: say with container_runtime what they are for"
+    for name, image in settings.container_images.items():
+        if image.is_sif and settings.container_runtime in ("docker", "podman"):
+            yield f"container_images.{name}: {settings.container_runtime} cannot load a .sif file"
     yield from _shares(cluster)
     yield from _partitions(cluster)
 

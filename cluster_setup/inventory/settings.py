@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from cluster_setup.inventory.conda_env import CondaEnv
+from cluster_setup.inventory.image import ImageEntry, ImageName
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.values import (
     ANY_CASE,
@@ -215,5 +216,16 @@ class Settings(Model):
     """Partitions, as `{name: partition}`."""
     slurm_extra: Lines = ()
     """Further lines of slurm.conf. One that sets a parameter of ours replaces it."""
+    container_runtime: Annotated[Literal["apptainer", "singularity", "docker", "podman"], ANY_CASE] | None = None
+    """The one that `run --container` uses. It is installed where it is missing."""
+    container_packages: Annotated[tuple[PackageName, ...], ONE_OR_MORE] = ()
+    """The system packages that bring it. Unset: the distribution's Docker or Podman, or conda-forge's Apptainer."""
+    container_images: dict[ImageName, ImageEntry] = Field(default={})
+    """Images for every node, as `{name: image}`; an image may be just its `source`."""
     vars: dict[str, Any] = Field(default={})
     """Your own data, for your own deploys. It may differ between nodes."""
+
+    @property
+    def default_partition(self) -> str:
+        partitions = self.slurm_partitions
+        return next((name for name, partition in partitions.items() if partition.default), next(iter(partitions)))

@@ -1,27 +1,123 @@
-"""What every launcher is given."""
+"""What every launcher is given, and what it offers."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.resources import files
+from os import fsencode
 from shlex import join, quote
+from typing import Literal
 
-from cluster_setup.survey.paths import ENV_SH
+from cluster_setup.survey.paths import ENV_SH, RANK_WRAPPER
+
+PORTS = range(20000, 29000)
+"""Above those that come from Slurm's job IDs, and below torchrun's 29500 and those that the kernel hands out."""
+UNSAFE = r"[^A-Za-z0-9_=+,./:-]"
 
 
 @dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    interface: str | None
+    slots: tuple[int, ...]
+    """For each of its ranks, the number of a device or a core."""
+
+    @property
+    def ranks(self) -> int:
+        return len(self.slots)
+
+
+@dataclass(frozen=True)
+class Queue:
+    """What Slurm is asked for. It chooses the nodes, so the job's hosts tell only their number and size."""
+
+    options: tuple[str, ...]
+    processors: int
+    """Of a node."""
+    per_rank: int
+    """How many of those a rank is to have."""
+    directory: str
+    """A shared one, for a batch job's output."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Job:
     name: str
-    hosts: tuple[str, ...]
+    user: str
+    hosts: tuple[Host, ...]
     """If the launching node is among them, it comes first."""
     command: tuple[str, ...]
-    directory: str
-    seconds: int
-    per_host: int = 1
-    gres: str = ""
-    """What Slurm is to allocate on each."""
+    env: str | None = None
+    """The path of a conda environment."""
+    options: tuple[str, ...] = ()
+    """The rank wrapper's."""
+    arguments: tuple[str, ...] = ()
+    """The launcher's."""
+    port: int | None = None
+    """The first of as many as a host has ranks, and two more. Without one, Slurm's job ID decides."""
+    queue: Queue | None = None
+    has_torchrun: bool = False
+    wrapper: str = RANK_WRAPPER
+    around: tuple[str, ...] = ()
+    """A command that each rank's wrapper runs under."""
+    mpirun: str = "mpirun"
+    hostfile: str | None = None
+
+    @property
+    def ranks(self) -> int:
+        return sum(host.ranks for host in self.hosts)
+
+    @property
+    def host_list(self) -> str:
+        return ",".join(f"{host.name}:{host.ranks}" for host in self.hosts)
+
+    def with_options(self, *options: str) -> "Job":
+        return replace(self, options=(*self.options, *options))
+
+    def rank(self, mangled: str, *options: str) -> list[str]:
+        """One rank's command. Words in which the pattern `mangled` is found would not get through the launcher."""
+        words = [*(("--env", self.env) if self.env else ()), *options, *self.options, "--", *self.command]
+        if any(re.search(mangled, word) for word in words):
+            words = ["--escaped", *(_escaped(word, mangled) for word in words)]
+        return [*self.around, self.wrapper, *words]
+
+    def from_env(self, program: str) -> list[str]:
+        """A launcher that the environment holds."""
+        return [self.wrapper, "--env", self.env or "", "--bare", "--", program]
 
 
-def rank_wrapper() -> str:
-    return files(__package__).joinpath("rank.sh").read_text()
+@dataclass(frozen=True)
+class Launcher:
+    name: str
+    script: Callable[[Job], str]
+    """Bash that starts the job from the head, as the job's user, and ends with it."""
+    queues: Literal["always", "never", "if it can"] = "never"
+    module: str = ""
+    """The Python package that brings it, or that it is for."""
+
+    def goes_through_slurm(self, has_slurm: bool) -> bool:
+        return self.queues == "always" or (self.queues == "if it can" and has_slurm)
+
+
+def _escaped(word: str, mangled: str) -> str:
+    def encoded(text: str) -> str:
+        return "".join(f"@{byte:02x}" for byte in fsencode(text))
+
+    safe = re.sub(UNSAFE, lambda match: encoded(match[0]), word)
+    return safe if safe != word or not re.search(mangled, word) else encoded(word[:1] or "\0") + word[1:]
+
+
+def lines(*groups: Sequence[str] | str) -> str:
+    """A command, with each group of words on a line. A string is shell text already."""
+    return " \\\n    ".join(group if isinstance(group, str) else join(group) for group in groups if group) + "\n"
+
+
+@cache
+def wrapper_files() -> dict[str, str]:
+    names = ("rank", "supervise.pl", "container.sh")
+    return {name: files(__package__).joinpath(f"node/{name}").read_text() for name in names}
 
 
 def as_login(user: str, argv: list[str]) -> str:

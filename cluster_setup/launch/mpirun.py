@@ -1,14 +1,26 @@
 """Open MPI's launcher, which reaches the nodes by SSH."""
 
-from cluster_setup.launch.job import Job
+from cluster_setup.launch.job import Job, Launcher, lines
+
+# A colon begins another program, and some options are taken from anywhere on the line.
+MANGLED = r"""^(:|--?(\w*mca|am|app|tune)|)$|["'\\\n]"""
 
 
-def mpirun(job: Job, program: str, hostfile: str | None, user: str) -> list[str]:
-    return [
-        *("timeout", "--kill-after=5", str(job.seconds), program),
-        *(["--allow-run-as-root"] if user == "root" else []),
-        *(["--hostfile", hostfile] if hostfile else []),
-        *("--host", ",".join(f"{host}:{job.per_host}" for host in job.hosts)),
-        *("-np", str(len(job.hosts) * job.per_host), "--map-by", "slot", "--bind-to", "none", "--wdir", job.directory),
-        *job.command,
-    ]
+def rendezvous(job: Job) -> list[str]:
+    return ["--master", job.hosts[0].address, "--port", str(job.port)]
+
+
+def script(job: Job) -> str:
+    return "exec " + lines(
+        [
+            job.mpirun,
+            *(["--allow-run-as-root"] if job.user == "root" else []),
+            *(["--hostfile", job.hostfile] if job.hostfile else []),
+            *("--host", job.host_list, "-np", str(job.ranks), "--map-by", "slot", "--bind-to", "none"),
+        ],
+        job.arguments,
+        job.rank(MANGLED, *rendezvous(job)),
+    )
+
+
+LAUNCHER = Launcher("mpirun", script)

@@ -1,21 +1,26 @@
-"""Slurm's launcher. It is given no `--mpi`, so that the job proves what a user's plain `srun` does."""
+"""Slurm's launcher. It is given no `--mpi`, since the default in our slurm.conf is PMIx."""
 
-from math import ceil
+from cluster_setup.launch.job import Job, Launcher, Queue, lines
 
-from cluster_setup.launch.job import Job
-
-QUEUE_SECONDS = 15
+MANGLED = "^:$"  # It begins another part of a heterogeneous job.
 
 
-def srun(job: Job, partition: str, nodes: list[str]) -> list[str]:
-    """`nodes` are Slurm's names for the job's hosts."""
-    return [
-        *("timeout", "--kill-after=5", str(job.seconds + QUEUE_SECONDS), "srun"),
-        *(f"--job-name={job.name}", f"--partition={partition}", f"--nodelist={','.join(nodes)}"),
-        *(f"--nodes={len(job.hosts)}", f"--ntasks={len(job.hosts) * job.per_host}"),
-        # A node may have fewer cores than devices, and then refuses a number of tasks per node.
-        *([f"--gres={job.gres}", "--overcommit"] if job.gres else ["--ntasks-per-node=1"]),
-        *(f"--chdir={job.directory}", "--kill-on-bad-exit"),
-        *(f"--immediate={QUEUE_SECONDS}", f"--time={ceil(job.seconds / 60)}"),
-        *job.command,
-    ]
+def tasks(job: Job, queue: Queue) -> list[str]:
+    """A task for each rank."""
+    each, size = job.hosts[0].ranks, [f"--nodes={len(job.hosts)}", f"--ntasks={job.ranks}"]
+    if each * queue.per_rank > queue.processors:  # Such a node refuses a number of tasks per node.
+        return [*size, "--overcommit"]
+    return [*size, f"--ntasks-per-node={each}", f"--cpus-per-task={queue.per_rank}"]
+
+
+def rank(job: Job) -> list[str]:
+    return job.rank(MANGLED, *(("--port", str(job.port)) if job.port else ()))
+
+
+def script(job: Job) -> str:
+    assert job.queue
+    own = ["srun", *tasks(job, job.queue), *job.queue.options, "--kill-on-bad-exit"]
+    return "exec " + lines(own, [*job.arguments, f"--job-name={job.name}"], rank(job))
+
+
+LAUNCHER = Launcher("srun", script, queues="always")

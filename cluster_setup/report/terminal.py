@@ -61,7 +61,7 @@ def describe(finding: Finding) -> Text:
 
 def job_line(job: JobResult) -> Text:
     program = f"{job.program} ({job.env})" if job.env else job.program
-    line = Text.assemble("  ", (f"{job.status:<8}", _COLOURS[job.status]), f"{program:<16} {job.launcher:<7}")
+    line = Text.assemble("  ", (f"{job.status:<8}", _COLOURS[job.status]), f"{program:<16} {job.launcher:<6} ")
     if job.status != "passed":
         return line.append(job.reason)
     devices = f", {count(job.world_size or 0, 'device')} over {job.backend}" if job.backend.endswith("ccl") else ""

@@ -16,6 +16,7 @@ from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Difference, Requirement, Resource, fields
 
 _UNFINISHED = "unfinished"
+_FRAMEWORKS = ("torch", "tensorflow", "deepspeed", "horovod")
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,15 @@ class EnvState:
     """Empty: not ours."""
     contents: str = ""
     intact: bool = False
-    has_torch: bool = False
+    frameworks: frozenset[str] = frozenset()
 
     @classmethod
     def parse(cls, seen: str) -> "EnvState":
         found = fields(seen)
         request, _, recorded = found.get("record", "").partition(" ")
         contents = found.get("contents", "")
-        return cls(bool(contents), request, contents, bool(contents) and contents == recorded, "torch" in found)
+        frameworks = frozenset(_FRAMEWORKS).intersection(found)
+        return cls(bool(contents), request, contents, bool(contents) and contents == recorded, frameworks)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ class Place:
             f"""{self.preamble}
             [ ! -e "$record" ] || echo "record=$(cat "$record")"
             [ -z "$(ls -A "$env" 2>/dev/null)" ] || echo "contents=$(fingerprint)"
-            for each in "$env"/lib/python*/site-packages/torch; do [ ! -d "$each" ] || echo torch=yes; done"""
+            for name in {" ".join(_FRAMEWORKS)}; do
+                # An editable package has only its metadata here.
+                for each in "$env"/lib/python*/site-packages/$name "$env"/lib/python*/site-packages/$name-*-info; do
+                    [ ! -d "$each" ] || echo $name=yes
+                done
+            done"""
         )
 
 

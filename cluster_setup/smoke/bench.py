@@ -1,64 +1,51 @@
 """A directory on every node that holds the smoke job's programs, and runs them."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
+from math import ceil
 from shlex import quote
 
-from cluster_setup.accelerators import CPU, Accelerator
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
-from cluster_setup.launch import Job, as_login, rank_wrapper
+from cluster_setup.launch import PORTS, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
+from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
 from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import HOSTFILE, STATE
 
-# Not under /tmp, which may be mounted noexec.
-_HOME = "/var/lib/cluster-setup"
+_PROGRAMS = ("record.sh", "train_mpi.c", "train_torch.py", "train_tensorflow.py", "with_horovod.py")
+_QUEUE_SECONDS = 15
 
 
 @dataclass(frozen=True)
-class Program:
-    name: str
-    env: str | None
-    command: tuple[str, ...]
-    start_seconds: int = 0
-    """What loading its framework may take."""
-    accelerator: Accelerator = CPU
-    devices: int = 0
-    """On each node. It has a rank for each, or else one on the CPU."""
+class Route:
+    """How a job is started."""
 
-    def title(self, launcher: str) -> str:
-        on = f" on {self.accelerator.title}s" if self.devices else ""
-        return f"{self.name}{f' in {self.env}' if self.env else ''}{on} through {launcher}"
-
-
-MPI = Program("mpi", None, ("./train_mpi",))
-
-
-def pytorch(env: str, accelerator: Accelerator = CPU, devices: int = 0) -> Program:
-    command = ("python", "train_torch.py", accelerator.torch_device, accelerator.backend)
-    return Program("pytorch", env, command, 135 + 10 * devices, accelerator, devices)
+    launcher: Launcher
+    partition: str = ""
+    """Empty: not through Slurm."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """Slurm's, for the nodes."""
 
 
 class Bench:
     def __init__(self, survey: Survey, fleet: Fleet, managed: bool) -> None:
         self.survey, self.fleet, self.managed = survey, fleet, managed
-        self.directory = f"{_HOME}/smoke.{secrets.token_hex(4)}"
+        self.directory = f"{STATE}/smoke.{secrets.token_hex(4)}"
         self.user = survey.cluster.job_user
 
     def set_up(self, node: Remote) -> None:
         programs = files(__package__).joinpath("programs")
-        texts = {name: programs.joinpath(name).read_text() for name in ("record.sh", "train_mpi.c", "train_torch.py")}
-        write = "\n".join(
-            f"printf %s {quote(text)} >{name}" for name, text in (texts | {"rank.sh": rank_wrapper()}).items()
-        )
+        texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
+        write = "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
         mpicc = self.survey.facts[node.name].distro.mpicc if self.managed else "mpicc"
         build = ["sh", "-c", f"cd {self.directory} && TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c"]
         scripts = [
             # What a killed run left goes too.
-            Script(f"mkdir -p {_HOME}; find {_HOME} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
+            Script(f"mkdir -p {STATE}; find {STATE} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
             Script(f"install -d -m 700 -o {quote(self.user)} {self.directory}"),
-            Script(f"set -e; cd {self.directory}\n{write}", user=self.user),
+            Script(f"set -e; cd {self.directory}\n{write}\nchmod +x rank", user=self.user),
             Script(as_login(self.user, build), timeout=120),
         ]
         for outcome in node.batch(scripts):
@@ -69,28 +56,19 @@ class Bench:
                 raise NodeError("the smoke job cannot be prepared", outcome.complaint, fix, id="smoke-failed")
 
     def clear(self, node: Remote) -> None:
-        node.run(f"rm -rf {self.directory}; rmdir {_HOME}")
+        node.run(f"rm -rf {self.directory}; rmdir {STATE}")
 
-    def run(
-        self, program: Program, nodes: Sequence[str], launcher: Callable[[Job], list[str]], seconds: int
-    ) -> Result | Failure:
+    def run(self, program: Program, nodes: Sequence[str], route: Route, seconds: int) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
-        env = ("--env", f"{cluster.settings.conda_prefix}/envs/{program.env}") if program.env else ()
         seconds *= self.fleet.pace
-        port = 20000 + secrets.randbelow(9000)  # Below the ports that the kernel hands out, and torchrun's 29500.
-        master = ("--master", self.survey.addresses[nodes[0]], "--port", str(port))
-        rank = ("bash", "rank.sh", *env, *master, *(() if program.devices else ("--cpu",)), *program.command)
-        job = Job(
-            name="cluster-setup-smoke",
-            hosts=tuple(cluster.by_name[node].label for node in nodes),
-            command=("/bin/sh", "record.sh", name, str(seconds), *rank),
-            directory=self.directory,
-            seconds=seconds + 10,
-            per_host=program.devices or 1,
-            gres=f"{program.accelerator.gres}:{program.devices}" if program.devices else "",
-        )
-        outcome = self.fleet[cluster.head.name].run(as_login(self.user, launcher(job)), timeout=job.seconds + 60)
-        stems = [f"{self.directory}/{name}.{local}" for local in range(job.per_host)]
+        job = self._job(program, nodes, route, name, seconds)
+        if program.name == "tensorflow" and route.launcher != tensorflow.LAUNCHER:
+            job = tensorflow.configured(job)
+        limit = seconds + 10 + (_QUEUE_SECONDS if route.partition else 0)
+        script = f"cd {self.directory} || exit\n{route.launcher.script(job)}"
+        start = as_login(self.user, ["timeout", "--kill-after=5", str(limit), "bash", "-c", script])
+        outcome = self.fleet[cluster.head.name].run(start, timeout=limit + 45)
+        stems = [f"{self.directory}/{name}.{local}" for local in range(program.devices or 1)]
         reads = [Script(f"tail -c 20000 {stem}.{kind}", user=self.user) for stem in stems for kind in ("end", "log")]
 
         def collect(node: Remote) -> list[Trace]:
@@ -101,3 +79,34 @@ class Bench:
         for node, error in errors.items():
             return Failure((node,), f"during the job, the node {error.cause}", error.evidence)
         return judge(traces, outcome, cluster.head.name, on_devices=bool(program.devices))
+
+    def _job(self, program: Program, nodes: Sequence[str], route: Route, name: str, seconds: int) -> Job:
+        survey, slots = self.survey, tuple(range(program.devices or 1))
+        return Job(
+            name=f"cluster-setup-smoke-{name}",
+            user=self.user,
+            hosts=tuple(
+                Host(survey.cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
+                for node in nodes
+            ),
+            command=program.command,
+            env=program.env and f"{survey.cluster.settings.conda_prefix}/envs/{program.env}",
+            options=("--dir", self.directory, *(() if program.devices else ("--cpu",))),
+            port=secrets.choice(PORTS),
+            queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,
+            has_torchrun=program.name == "pytorch",
+            wrapper=f"{self.directory}/rank",
+            around=("/bin/sh", f"{self.directory}/record.sh", name, str(seconds)),
+            mpirun=survey.head.distro.mpirun if self.managed else "mpirun",
+            hostfile=HOSTFILE if self.managed else None,
+        )
+
+    def _queue(self, program: Program, nodes: Sequence[str], route: Route, minutes: int) -> Queue:
+        batch = route.launcher.name == "sbatch"
+        options = (
+            *(f"--partition={route.partition}", f"--nodelist={','.join(route.names[node] for node in nodes)}"),
+            *([f"--gres={program.accelerator.gres}:{program.devices}"] if program.devices else []),
+            f"--time={minutes}",
+            f"--deadline=now+{minutes + 1}minutes" if batch else f"--immediate={_QUEUE_SECONDS}",
+        )
+        return Queue(options, min(self.survey.facts[node].processors for node in nodes), 1, self.directory)

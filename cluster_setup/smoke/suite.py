@@ -1,23 +1,19 @@
 """Every program through every launcher."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from cluster_setup.accelerators import detect
 from cluster_setup.engine import Fleet, NodeError, Remote
-from cluster_setup.launch import Job, mpirun, srun
+from cluster_setup.launch import LAUNCHERS, Launcher
 from cluster_setup.results import Finding, JobResult, SmokeResult
 from cluster_setup.smoke import slurm_nodes
-from cluster_setup.smoke.bench import MPI, Bench, Program, pytorch
+from cluster_setup.smoke.bench import Bench, Route
+from cluster_setup.smoke.program import Program, programs
 from cluster_setup.smoke.verdict import Failure
 from cluster_setup.survey import Survey
-from cluster_setup.survey.paths import HOSTFILE
-
-Launcher = Callable[[Job], list[str]]
 
 
 @dataclass(frozen=True)
@@ -25,14 +21,13 @@ class Attempt:
     """A job that failed."""
 
     program: Program
-    launcher: str
-    start: Launcher
+    route: Route
     nodes: tuple[str, ...]
     failure: Failure
 
     @property
     def title(self) -> str:
-        return self.program.title(self.launcher)
+        return self.program.title(self.route.launcher.name)
 
     @property
     def finding(self) -> Finding:
@@ -48,7 +43,7 @@ class Attempt:
 class Suite:
     def __init__(self, survey: Survey, fleet: Fleet, announce: Callable[[str], None], managed: bool = True) -> None:
         """On a cluster that is not `managed` by us, it uses the job user's own MPI, and no hostfile."""
-        self.survey, self.fleet, self.announce, self.managed = survey, fleet, announce, managed
+        self.survey, self.fleet, self.announce = survey, fleet, announce
         self.cluster, self.bench = survey.cluster, Bench(survey, fleet, managed)
         self.failures: list[Attempt] = []
         self.obstacles: list[Finding] = []
@@ -67,36 +62,42 @@ class Suite:
         finally:
             self.fleet.each(nodes, self.bench.clear)
 
-    def run(self, nodes: list[str], slurm: bool) -> SmokeResult:
+    def run(self, nodes: list[str], slurm: bool, only: Launcher | None = None) -> SmokeResult:
+        """Through mpirun and srun, unless `only` is given."""
         try:
-            self._train(nodes, slurm)
+            self._train(nodes, slurm, only)
         except NodeError as error:
             self.obstacles.append(error.finding(self.cluster.head.name))
         return SmokeResult(not self.failures and not self.obstacles, self.bench.user, tuple(self._jobs))
 
     def repeat(self, attempt: Attempt, nodes: Sequence[str], seconds: int) -> Failure | None:
-        verdict = self.bench.run(attempt.program, nodes, attempt.start, seconds + attempt.program.start_seconds // 3)
+        verdict = self.bench.run(attempt.program, nodes, attempt.route, seconds + attempt.program.start_seconds // 3)
         return verdict if isinstance(verdict, Failure) else None
 
-    def _train(self, nodes: list[str], slurm: bool) -> None:
+    def _train(self, nodes: list[str], slurm: bool, only: Launcher | None) -> None:
         states = self._slurm_states(nodes) if slurm and nodes else {}
         taken = {node: f"is {state.state}" for node, state in states.items() if state.is_busy or state.is_set_aside}
         taken = self._held(nodes) | taken
-        program, hostfile = (self.survey.head.distro.mpirun, HOSTFILE) if self.managed else ("mpirun", None)
-        by_ssh = partial(mpirun, program=program, hostfile=hostfile, user=self.bench.user)
-        programs = list(self._programs(nodes))
-        for each, group in programs:
-            if direct := [node for node in group if node not in taken]:
-                self._job(each, "mpirun", direct, by_ssh)
-            free = {node: states[node] for node in direct if node in states and states[node].is_free}
-            for partition, members in slurm_nodes.allocations(free):
-                names = [free[node].name for node in members]
-                self._job(each, "srun", members, partial(srun, partition=partition, nodes=names))
+        launchers = [only] if only else [LAUNCHERS["mpirun"], *([LAUNCHERS["srun"]] if states else [])]
+        chosen = list(programs(self.survey, nodes, only))
+        for each, group in chosen:
+            usable = [node for node in group if node not in taken]
+            for launcher in launchers if usable else ():
+                if launcher.goes_through_slurm(slurm):
+                    free = {node: states[node] for node in usable if node in states and states[node].is_free}
+                    for partition, members in slurm_nodes.allocations(free):
+                        self._job(each, members, Route(launcher, partition, {node: free[node].name for node in free}))
+                else:
+                    self._job(each, usable, Route(launcher))
             skipped = [node for node in group if node in taken]
             reason = ", ".join(f"{node} {taken[node]}" for node in skipped)
-            for launcher in ("mpirun", *(["srun"] if states else [])) if skipped else ():
-                self._record(each, launcher, skipped, status="skipped", reason=reason)
-        self._note_unproven(nodes, {node for each, group in programs if each.devices for node in group})
+            for launcher in launchers if skipped else ():
+                self._record(each, launcher.name, skipped, status="skipped", reason=reason)
+        if only and nodes and not chosen:
+            cause = f"no environment has what it takes to prove {only.name}"
+            fix = f"Add one with {only.module} to `conda_envs`, and provision. The job trains with torch or tensorflow."
+            self.obstacles.append(Finding(id="launcher-missing", nodes=(), cause=cause, fix=fix))
+        self._note_unproven(nodes, {node for each, group in chosen if each.devices for node in group})
 
     def _held(self, nodes: Sequence[str]) -> dict[str, str]:
         """Asked anew, since provisioning may have taken an hour."""
@@ -107,20 +108,6 @@ class Suite:
 
         now, _ = self.fleet.each((node for node in nodes if self.survey.facts[node].stack.devices), holders)
         return {node: f"has its devices held by {found[0]}" for node, found in now.items() if found}
-
-    def _programs(self, nodes: Sequence[str]) -> Iterator[tuple[Program, list[str]]]:
-        """Each with its nodes. Those with the same kind and number of devices train together."""
-        yield MPI, list(nodes)
-        for name, env in self.cluster.settings.conda_envs.items():
-            if any(self.survey.facts[node].envs[name].has_torch for node in nodes):
-                groups = defaultdict(list)
-                for node in nodes:
-                    stack = self.survey.facts[node].stack
-                    if env.cpu_only or not (stack.devices or stack.trouble):
-                        groups[pytorch(name)].append(node)
-                    elif not stack.trouble:
-                        groups[pytorch(name, stack.accelerator, len(stack.devices))].append(node)
-                yield from groups.items()
 
     def _note_unproven(self, nodes: Sequence[str], tried: Collection[str]) -> None:
         for node in nodes:
@@ -154,23 +141,24 @@ class Suite:
         ]
         return states
 
-    def _job(self, program: Program, launcher: str, nodes: Sequence[str], start: Launcher) -> None:
+    def _job(self, program: Program, nodes: Sequence[str], route: Route) -> None:
+        launcher = route.launcher.name
         if any(attempt.failure.hung for attempt in self.failures):
             self._record(program, launcher, nodes, status="skipped", reason="an earlier job hung")
             return
         self.announce(program.title(launcher))
-        verdict = self.bench.run(program, nodes, start, 45 + program.start_seconds + len(nodes) // 2)
+        verdict = self.bench.run(program, nodes, route, 45 + program.start_seconds + len(nodes) // 2)
         if not isinstance(verdict, Failure):
             figures = verdict.model_dump(include={"world_size", "losses", "latency_us", "bandwidth_mb_s"})
             self._record(program, launcher, nodes, status="passed", **figures)
-        elif launcher == "srun" and slurm_nodes.NO_ROOM.search(verdict.evidence):
+        elif route.partition and slurm_nodes.NO_ROOM.search(verdict.evidence):
             self._record(program, launcher, nodes, status="skipped", reason="another job took the nodes first")
         else:
             self._record(program, launcher, nodes, status="failed", reason=verdict.reason)
-            self.failures.append(Attempt(program, launcher, start, tuple(nodes), verdict))
+            self.failures.append(Attempt(program, route, tuple(nodes), verdict))
 
     def _record(self, program: Program, launcher: str, nodes: Sequence[str], **outcome: Any) -> None:
-        backend = program.accelerator.backend if program.env else "mpi"
+        backend = program.backend
         self._jobs.append(
             JobResult(
                 program=program.name, env=program.env, launcher=launcher, nodes=tuple(nodes), backend=backend, **outcome

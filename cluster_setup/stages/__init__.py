@@ -4,7 +4,21 @@ from collections.abc import Collection
 
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory.problems import suggestion
-from cluster_setup.stages import accelerator, conda, firewall, hosts, limits, mpi, munge, nfs, slurm, ssh, time, users
+from cluster_setup.stages import (
+    accelerator,
+    conda,
+    containers,
+    firewall,
+    hosts,
+    limits,
+    mpi,
+    munge,
+    nfs,
+    slurm,
+    ssh,
+    time,
+    users,
+)
 from cluster_setup.stages.packages import packages_for
 from cluster_setup.stages.stage import Stage, View
 
@@ -20,6 +34,7 @@ _FEATURES = (
     munge.STAGE,
     slurm.STAGE,
     mpi.STAGE,
+    containers.STAGE,
 )
 
 # Users come first, or packages would create their accounts with whatever numbers are free.

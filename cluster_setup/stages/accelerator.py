@@ -1,6 +1,7 @@
 """Drivers, toolkits, and the job users' access to the devices."""
 
 from collections.abc import Iterator
+from shlex import join
 
 from cluster_setup.accelerators import CPU
 from cluster_setup.accelerators.accelerator import Concern
@@ -59,16 +60,19 @@ def _ranks(view: View) -> Iterator[Resource]:
     yield from hccl.table(view)
     if stack.trouble:
         return
-    name, count, visible = stack.accelerator.name, len(stack.devices), stack.accelerator.visible_variable
+    kind, devices = stack.accelerator, stack.devices
+    arrays = {
+        "files": [device.file for device in devices],
+        "sysfs": [device.sysfs for device in devices],
+        "all_files": stack.files,
+        "driver": kind.container_mounts,
+    }
     lines = (
-        f"accelerator={name} devices={count}",
-        f'if [ "${{{visible}+set}}" ]; then IFS=, read -ra listed <<<"${{{visible}#-1}}"; devices=${{#listed[@]}}; fi',
-        'if [ "$LOCAL_RANK" -ge "$devices" ]; then',
-        '    echo "rank $RANK has no device: it is number $LOCAL_RANK on $HOSTNAME, where the job has $devices" >&2',
-        "    exit 1",
-        "fi",
+        f"accelerator={kind.name} devices={len(devices)}",
+        f"visible={kind.visible_variable} renumbers={'yes' if kind.renumbers_when_confined else ''}",
+        *(f"{name}=({join(words)})" for name, words in arrays.items()),
     )
-    yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if count else None, membership=True)
+    yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if devices else None, membership=True)
 
 
 def _concerns(view: View) -> Iterator[Concern]:

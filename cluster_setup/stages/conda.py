@@ -73,9 +73,11 @@ def _install(view: View) -> Iterator[Resource]:
         yield replace(conda, reachable=_reachable(view, [installer.source] if first == view.node else [], fix))
 
 
-def _requests(view: View) -> Iterator[tuple[Place, Request]]:
+def _requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[Place, Request]]:
+    """By default, of the inventory's environments."""
     settings = view.settings
-    for name, env in settings.conda_envs.items() if _has_own_conda(view) else ():
+    for name in (settings.conda_envs if names is None else names) if _has_own_conda(view) else ():
+        env = view.cluster.environments[name]
         yield (
             Place(settings.conda_prefix, name),
             Request(
@@ -106,7 +108,7 @@ def _origin(view: View, name: str, request: Request) -> tuple[Node, str | None]:
 
 def _recipe(view: View, place: Place) -> Recipe:
     return Recipe(
-        view.settings.conda_envs[place.name],
+        view.cluster.environments[place.name],
         place.prefix,
         place.path,
         view.network,
@@ -117,7 +119,7 @@ def _recipe(view: View, place: Place) -> Recipe:
     )
 
 
-def _build(view: View) -> Iterator[Resource]:
+def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
     settings = view.settings
     variables = {
         "CI": "false",  # Where it takes itself to be in CI, conda accepts terms by itself.
@@ -129,7 +131,7 @@ def _build(view: View) -> Iterator[Resource]:
         variables["CONDA_CHANNEL_ALIAS"] = settings.conda_mirror
     if settings.pip_index:
         variables["PIP_INDEX_URL"] = settings.pip_index
-    for place, request in _requests(view):
+    for place, request in _requests(view, names):
         if _origin(view, place.name, request)[0] == view.node:
             mirror = (settings.conda_mirror or "").rstrip("/")
             channels = [
@@ -141,8 +143,8 @@ def _build(view: View) -> Iterator[Resource]:
             )
 
 
-def _copy(view: View) -> Iterator[Resource]:
-    for place, request in _requests(view):
+def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
+    for place, request in _requests(view, names):
         origin, contents = _origin(view, place.name, request)
         if origin != view.node:
             yield CopiedEnv(
@@ -180,4 +182,4 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("conda", (_install, _build, _copy, _activation), _packages, _no_miniconda, resurvey=True)
+STAGE = Stage("conda", (_install, build, copy, _activation), _packages, _no_miniconda, resurvey=True)

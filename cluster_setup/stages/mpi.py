@@ -1,12 +1,13 @@
 """The launch environment: Open MPI's hostfile, and env.sh, which pins every library to the cluster network."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from ipaddress import IPv4Address, IPv4Network
+from pathlib import PurePosixPath
 from shlex import quote
 
 from cluster_setup.accelerators import Accelerator
 from cluster_setup.inventory import Node
+from cluster_setup.launch import wrapper_files
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
@@ -46,6 +47,12 @@ def _subnets(survey: Survey) -> str:
     return ",".join(map(str, sorted(subnets)))
 
 
+def wrapper() -> Iterator[File]:
+    for name, text in wrapper_files().items():
+        path = str(PurePosixPath(RANK_WRAPPER).with_name(name))
+        yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
+
+
 def _environment(view: View) -> Iterator[Resource]:
     if view.facts.interface is None:
         yield Deferred(f"create {ENV_SH}", after="packages")
@@ -70,7 +77,7 @@ def _environment(view: View) -> Iterator[Resource]:
         yield Deferred(f"write {ENV_SH}", after="accelerator")
     else:
         yield File(ENV_SH, text_of(*lines), membership=True)
-    yield File(RANK_WRAPPER, files("cluster_setup").joinpath("launch/rank.sh").read_text(), mode=0o755)
+    yield from wrapper()
     parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
     yield Block(view.distro.mpi_parameters, parameters, membership=True)
 
@@ -98,4 +105,10 @@ def _hostfile(view: View) -> Iterator[Resource]:
     yield File(HOSTFILE, "".join(f"{line}\n" for line in lines), membership=True)
 
 
-STAGE = Stage("mpi", (_environment, _shells, _hostfile), lambda view: view.distro.packages["mpi"], resurvey=True)
+def _packages(view: View) -> Iterator[str]:
+    yield from view.distro.packages["mpi"]
+    if view.is_head and any("deepspeed" in env.model_dump_json().lower() for env in view.settings.conda_envs.values()):
+        yield from view.distro.packages["pdsh"]
+
+
+STAGE = Stage("mpi", (_environment, _shells, _hostfile), _packages, resurvey=True)

@@ -110,9 +110,8 @@ def _memory(survey: Survey, node: Node, megabytes: int) -> int:
 
 def _partitions(survey: Survey, listed: set[str]) -> Iterator[str]:
     cluster = survey.cluster
-    partitions = cluster.settings.slurm_partitions
-    default = next((name for name, partition in partitions.items() if partition.default), next(iter(partitions)))
-    for name, partition in partitions.items():
+    default = cluster.settings.default_partition
+    for name, partition in cluster.settings.slurm_partitions.items():
         labels = [cluster.by_name[node].label for node in partition.nodes]
         nodes = (",".join(label for label in labels if label in listed) or '""') if labels else "ALL"
         line = f"PartitionName={name} Nodes={nodes} Default={'YES' if name == default else 'NO'}"

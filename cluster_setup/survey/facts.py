@@ -60,6 +60,8 @@ class Facts:
     interfaces: Mapping[str, str]
     """By address."""
     subnet: str | None
+    overlays: frozenset[str]
+    """The interfaces that belong to Docker Swarm."""
     firewall: Literal["firewalld", "ufw"] | None
     cloud_init: bool
     own_mounts: frozenset[str]
@@ -90,9 +92,18 @@ class Facts:
     slurm_version: str
     slurm_hardware: Mapping[str, int]
     slurm_cgroups: bool
+    runtimes: Mapping[str, str]
+    """The container runtimes, each with its path or "ours"."""
+    images: Mapping[str, str]
+    """The size and time of each image file, by its name."""
     provisioned: bool
     files: Mapping[str, str]
     """On the head: our lines in the files that list the nodes."""
+
+    @property
+    def processors(self) -> int:
+        """As Slurm counts them."""
+        return self.slurm_hardware.get("CPUs", self.cores)
 
 
 def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
@@ -135,6 +146,7 @@ def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
         interface=interface or None,
         interfaces={cidr.split("/")[0]: name for name, _, cidr in networks},
         subnet=str(IPv4Interface(network).network) if network else None,
+        overlays=frozenset(said["overlays"].split()),
         firewall="firewalld" if said["firewalld"] else "ufw" if said["ufw"] else None,
         cloud_init=bool(said["cloud-init"]),
         own_mounts=frozenset(path.rstrip("/") for path in said["fstab"].split()),
@@ -166,6 +178,8 @@ def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
         slurm_version=said["slurm-version"].rpartition(" ")[2],
         slurm_hardware={name: int(hardware[name]) for name in _HARDWARE if name in hardware},
         slurm_cgroups=bool(said["slurm-cgroups"]) and not said["container"],
+        runtimes=fields(said["runtimes"].replace(" ", "\n")),
+        images=fields(said["images"].replace(" ", "\n")),
         provisioned=bool(said["provisioned"]),
         files=_named("file", answers),
     )

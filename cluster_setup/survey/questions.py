@@ -7,6 +7,8 @@ from cluster_setup.engine import Script
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.resources.block import PRINT_BLOCK, PRINT_REST
 from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.file import HEADER
+from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script
 from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, RANK_TABLE, SLURM_CONF, SSH_CONFIG
 
@@ -53,6 +55,12 @@ _SYSTEM = {
     "slurm-hardware": "slurmd -C | grep ^NodeName=",
     "slurm-cgroups": "test -w /sys/fs/cgroup/freezer || { test -w /sys/fs/cgroup/cgroup.procs"
     " && ls /usr/lib*/*/slurm*/cgroup_v2.so /usr/lib*/slurm/cgroup_v2.so | grep -q .; } && echo yes",
+    "runtimes": "for each in apptainer singularity docker podman; do path=$(command -v $each) &&"
+    f" {{ head -c 200 $path | grep -qF '{HEADER}' && echo $each=ours || echo $each=$path; }}; done",
+    "images": f"[ ! -d {IMAGES} ] || {LIST_IMAGES}",
+    # In a container, Swarm's tunnel shows only in what it takes off the MTU, without and with encryption.
+    "overlays": "echo docker_gwbridge;"
+    " test -e /.dockerenv && grep -lxE '1450|1424' /sys/class/net/*/mtu | cut -d / -f 5",
     "provisioned": f"test -e {HOSTFILE} && echo yes",
     "ended": "date +%s%N",
 }
@@ -71,7 +79,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
             'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | { xargs cat || true; }'
         ),
         **{f"key {user}": Script(public_key_script(user), timeout=8, user=user) for user in cluster.logins},
-        **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in settings.conda_envs},
+        **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in cluster.environments},
     }
     if node.settings.accelerator != "cpu":
         asked["accelerator"] = detect.question(node.settings)

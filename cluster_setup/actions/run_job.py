@@ -1,0 +1,128 @@
+"""`run`: a user's program, as many ranks."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
+
+from cluster_setup.actions.opening import named_nodes, open_run
+from cluster_setup.actions.run import Run
+from cluster_setup.engine import NodeError
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.inventory import load
+from cluster_setup.job import guards
+from cluster_setup.job.assembly import Assembly
+from cluster_setup.job.ending import Ending
+from cluster_setup.job.guards import Guards, Taken
+from cluster_setup.job.placement import Placement, Use, place
+from cluster_setup.job.request import Request, check
+from cluster_setup.job.send import send
+from cluster_setup.job.watch import Watch
+from cluster_setup.launch import as_login, sbatch
+from cluster_setup.names import fold
+from cluster_setup.report.job import JobOutput
+from cluster_setup.report.progress import Progress
+from cluster_setup.report.terminal import count
+from cluster_setup.smoke import slurm_nodes
+from cluster_setup.stages import mpi
+from cluster_setup.survey.paths import ENV_SH
+
+_OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."
+
+
+def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
+    with open_run(load(inventory), Progress()) as run:
+        request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
+        check(request, run.cluster)
+        if any(each.startswith("--net") for each in request.container_args):
+            output.say(_OWN_NETWORK)
+        run.look()
+        if error := run.lost.get(run.cluster.head.name):
+            raise error.on(run.cluster.head.name)
+        assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
+        try:
+            if request.print_only or request.detach:
+                return _hand_over(run, assembly, output)
+            return _attend(run, assembly, output)
+        except NodeError as error:
+            raise error.on(run.cluster.head.name) from None
+        except Taken:
+            raise ClusterSetupError("Other jobs keep taking the ports or devices first. Try again.") from None
+
+
+def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
+    request, head = assembly.request, run.fleet[run.cluster.head.name]
+    uses, errors = run.fleet.each(run.nodes, guards.look)
+    # A job that is only printed may run at any time, whatever is going on now.
+    uses = {node: Use() if request.print_only else use for node, use in uses.items()}
+    with suppress(*(() if request.queues(run.cluster) else (NodeError,))):
+        if run.cluster.settings.slurm:
+            states = slurm_nodes.ask(head, run.survey, list(uses), patience=0)
+            uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
+    obstacles = {node: why for node, facts in run.survey.facts.items() if (why := assembly.obstacle(facts))}
+    obstacles |= {node: error.cause for node, error in (run.lost | errors).items()}
+    placement = place(request, run.survey, uses, obstacles, assembly.on_cpu)
+    for note in placement.notes:
+        output.say(note)
+    return placement
+
+
+def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    """Such a job uses the wrapper that `provision` has installed."""
+    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
+    job = assembly.job(placement)
+    stale, _ = run.fleet.each(
+        placement.slots, lambda node: any(run.inspectors[node.name].compare(file) for file in mpi.wrapper())
+    )
+    if outdated := [node for node in stale if stale[node]]:
+        raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
+    if request.print_only and assembly.launcher.name == "sbatch":
+        output.result(sbatch.batch_script(job))
+    elif request.print_only:
+        where = f"# Run this on {run.cluster.head.label}, as {job.user}."
+        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.script(job)}")
+    else:
+        if request.send:
+            send(head, request.send, assembly.directory, job.user)
+        submit = as_login(job.user, ["bash", "-c", sbatch.submission(job)])
+        said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
+        id = said.split()[-1].partition(";")[0]
+        output.say(f"Submitted. Its output goes to {sbatch.output(job, id)}; `scancel {id}` on a node ends it.")
+        output.result(f"{id}\n")
+    return Ending(0)
+
+
+@contextmanager
+def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Guards]:
+    ports = [f"port {port}" for port in placement.ports]
+    own_devices = placement.on_devices and not placement.partition
+    claims = {run.cluster.head.name: ports} | {
+        node: [*ports, *(f"device {id}" for id in slots if own_devices)] for node, slots in placement.slots.items()
+    }
+    posted = Guards(run.fleet, assembly.name, assembly.user)
+    try:
+        posted.post(claims)
+        yield posted
+    finally:
+        posted.dismiss()
+
+
+@retry(retry=retry_if_exception_type(Taken), stop=stop_after_attempt(5), wait=wait_random(0, 1), reraise=True)
+def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
+    with _guarded(run, assembly, placement) as posted, output.logging(request.log, assembly.name) as log:
+        if request.send:
+            send(head, request.send, assembly.directory, assembly.user)
+        job = assembly.job(placement).with_options("--record", posted.records)
+        job = replace(job, wrapper=f"{posted.directory}/rank")
+        chosen = placement.count == len(placement.slots)
+        nodes = fold(placement.slots) if chosen else count(placement.count, "node")
+        output.say(
+            f"{count(job.ranks, 'rank')} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}"
+        )
+        watch = Watch(posted, head, placement.slots if chosen else ())
+        ending = watch.run(assembly.launcher.script(job), bool(job.queue), output.stdout, output.stderr)
+        output.explain(ending.summary, ending.evidence, ending.advice)
+        return ending

@@ -1,0 +1,50 @@
+"""A root script that runs for as long as it likes, and is heard while it does."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from paramiko import SSHException, Transport
+
+from cluster_setup.engine.batch import PREAMBLE
+from cluster_setup.engine.shell import Shell, opening
+
+
+class Stream:
+    def __init__(self, transport: Transport, password: str, text: str) -> None:
+        """Say nothing to it before it has spoken, or the shell may read that along with the script."""
+        self._channel = Shell(transport, password).channel
+        self._channel.sendall(f"{opening(password)}{{ {PREAMBLE}\n{text}\nexit; }}\n".encode(errors="surrogateescape"))
+        self._lines = self._channel.makefile("rb")
+
+    def say(self, line: str) -> None:
+        with suppress(OSError, EOFError, SSHException):  # The loss shows in what is read.
+            self._channel.sendall(f"{line}\n".encode())
+
+    def hear(self) -> str:
+        """The next line, or nothing once the script or the connection has ended."""
+        return bytes(self._lines.readline()).decode(errors="replace").strip()
+
+    def complaint(self) -> str:
+        return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""
+
+    def copy(self, write: Callable[[bytes], None], errors: bool, is_over: Callable[[], bool]) -> None:
+        """Pass on its output or its errors, to their end. Once `is_over`, a second of silence is the end too."""
+        self._channel.settimeout(1)
+        receive = self._channel.recv_stderr if errors else self._channel.recv
+        while True:
+            try:
+                if not (chunk := receive(1 << 16)):
+                    return
+            except TimeoutError:
+                if is_over():
+                    return
+            else:
+                write(chunk)
+
+    def wait(self) -> None:
+        """For the script itself. What it started may live on."""
+        self._channel.recv_exit_status()
+
+    def close(self) -> None:
+        with suppress(OSError, EOFError, SSHException):
+            self._channel.close()

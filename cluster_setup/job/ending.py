@@ -1,0 +1,64 @@
+"""How a job ended, from what its ranks left on their nodes. Of many failed ranks, one is the cause."""
+
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import excerpt
+
+# What gloo, NCCL, HCCL, MPI, Horovod and TensorFlow say when the fault is a peer's.
+_BEREAVED = re.compile(
+    r"(closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|EI000[26]"
+    r"|Horovod has been shut down|UNAVAILABLE: |UnavailableError|failed to recv, got 0 bytes"
+)
+_HINTS = {
+    127: "The program was not found. If it is in a conda environment, give --env.",
+    137: "If nobody killed it, it probably ran out of memory: see `dmesg` there.",
+}
+
+
+@dataclass(frozen=True)
+class Rank:
+    number: int
+    node: str
+    status: int
+    stopped: bool
+    """Whether it was told to end."""
+    ended_at: float
+    output: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    summary: str = ""
+    evidence: str = ""
+    advice: str = ""
+
+
+def reading(records: str, user: str) -> Script:
+    text = f"""cd {records} && for end in *.end; do
+        [ -e $end ] && read -r status stopped <$end; [ "${{status:-0}}" != 0 ] || continue
+        printf '\\0%s\\n' "${{end%.end}} $status $stopped $(date -r $end +%s.%N)"
+        tail -c 8000 ${{end%.end}}.log | tr -d '\\0'
+    done"""
+    return Script(text, user=user)
+
+
+def failed_ranks(node: str, said: str) -> Iterator[Rank]:
+    for number, status, stopped, time, output in re.findall(r"\x00(\d+) (\d+) ([01]) ([\d.]+)\n([^\x00]*)", said):
+        yield Rank(int(number), node, int(status), stopped == "1", float(time), output)
+
+
+def first_failure(ranks: Sequence[Rank]) -> Ending | None:
+    """A rank can outlive the peers that die of its failure, so what it said counts before when it ended."""
+    own = [rank for rank in ranks if not rank.stopped]
+    if not own:
+        return None
+    first = min(own, key=lambda rank: (bool(_BEREAVED.search(excerpt(rank.output, 12))), rank.ended_at))
+    signals = {128 + each: each.name for each in signal.Signals}
+    how = f"was killed by {signals[first.status]}" if first.status in signals else f"ended with status {first.status}"
+    summary = f"Rank {first.number} on {first.node} failed{' first' if len(ranks) > 1 else ''}: it {how}."
+    return Ending(first.status, summary, excerpt(first.output.replace("\r", "\n")), _HINTS.get(first.status, ""))

@@ -1,0 +1,112 @@
+"""A guard on each of a job's nodes. It ends the ranks there when we say so, and also when we fall silent."""
+
+import re
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from shlex import join, quote
+
+import gevent
+from gevent.event import Event
+
+from cluster_setup.engine import Fleet, NodeError, Remote, Stream
+from cluster_setup.job.placement import Use
+from cluster_setup.launch import wrapper_files
+from cluster_setup.survey.paths import STATE
+
+PATIENCE = 60
+"""The seconds of silence after which a guard ends the job."""
+_LOOK = """ss -Hltn | awk '{ sub(/.*:/, "", $4); print "port", $4 }'
+    for job in /run/cluster-setup/claims/*; do
+        [ ! -e "$job" ] || flock --nonblock --shared "$job" true || { echo job 0; cat "$job"; }
+    done"""
+
+
+class Taken(Exception):
+    """Another job has claimed a port or a device since we looked."""
+
+
+def look(node: Remote) -> Use:
+    said = node.run(_LOOK).stdout
+
+    def numbers(kind: str) -> list[int]:
+        return list(map(int, re.findall(rf"(?m)^{kind} (\d+)$", said)))
+
+    return Use(frozenset(numbers("port")), frozenset(numbers("device")), len(numbers("job")))
+
+
+class Guards:
+    def __init__(self, fleet: Fleet, job: str, user: str) -> None:
+        self.fleet, self.job, self.user = fleet, job, user
+        self.directory = f"{STATE}/{job}"
+        self.records = f"{self.directory}/ranks"
+        self.states: dict[str, str] = {}
+        """What each last said: ready, idle, running, failed, or stopped with the processes that would not end."""
+        self.lost: list[str] = []
+        self.changed = Event()
+        self._streams: dict[str, Stream] = {}
+        self._tasks: list[gevent.Greenlet] = []
+        self._stopping = False
+
+    def post(self, claims: Mapping[str, Sequence[str]]) -> None:
+        texts = wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()}
+        write = "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
+
+        def start(node: Remote) -> str:
+            stream = self._streams[node.name] = node.stream(
+                f"""set -e; mkdir -p {self.directory}; cd {self.directory}
+                {write}
+                chmod +x rank; install -d -m 700 -o {quote(self.user)} ranks; cd /
+                exec bash {self.directory}/guard.sh {self.job} {self.directory} {PATIENCE} {join(claims[node.name])}"""
+            )
+            with gevent.Timeout(PATIENCE, NodeError("it does not answer", id="unreachable")):
+                answer = stream.hear()
+            if not answer:
+                raise NodeError("the job cannot be prepared", stream.complaint(), "Run `cluster-setup verify`.")
+            return answer
+
+        self._tasks.append(gevent.spawn(self._ask))
+        answers, errors = self.fleet.each(claims, lambda node: self._note(node.name, start(node)))
+        for node, error in errors.items():
+            raise error.on(node)
+        if set(answers.values()) != {"ready"}:
+            raise Taken
+
+    def stop(self) -> None:
+        """Return when no process of the job is left on the nodes that we still reach."""
+        self._stopping = True
+        for node in self.states:
+            self._streams[node].say("stop")
+        with gevent.Timeout(PATIENCE, False):
+            while any(not state.startswith("stopped") and node not in self.lost for node, state in self.states.items()):
+                self.changed.clear()
+                self.changed.wait()
+
+    def dismiss(self) -> None:
+        """Each then removes the job's files and gives up its claims."""
+        for stream in self._streams.values():
+            stream.say("stop\n")
+        gevent.joinall([gevent.spawn(stream.wait) for stream in self._streams.values()], timeout=15)
+        gevent.killall(self._tasks)
+        for stream in self._streams.values():
+            stream.close()
+
+    def _note(self, node: str, answer: str) -> str:
+        if answer == "ready":
+            self.states[node] = answer
+            self._tasks.append(gevent.spawn(self._listen, node))
+        return answer
+
+    def _ask(self) -> None:
+        while not self._stopping:
+            for node in list(self.states):
+                self._streams[node].say("")
+            gevent.sleep(0.5)
+
+    def _listen(self, node: str) -> None:
+        while state := self._streams[node].hear():
+            if state != self.states[node]:
+                self.states[node] = state
+                self.changed.set()
+        if not self.states[node].startswith("stopped"):
+            self.lost.append(node)
+            self.changed.set()

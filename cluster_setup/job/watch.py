@@ -1,0 +1,108 @@
+"""Starting a job, passing on its output, and seeing that none of it outlives us."""
+
+import signal
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from shlex import quote
+
+import gevent
+
+from cluster_setup.engine import Remote, Stream
+from cluster_setup.job import ending
+from cluster_setup.job.ending import Ending
+from cluster_setup.job.guards import PATIENCE, Guards
+from cluster_setup.launch import as_login
+from cluster_setup.names import fold
+
+Write = Callable[[bytes], None]
+
+# Just longer than a failed rank's supervisor waits for its peers to say their last.
+_GRACE = 2.5
+
+
+class Watch:
+    def __init__(self, guards: Guards, head: Remote, nodes: Collection[str]) -> None:
+        """`nodes` are certain to be part of the job. Others count once a rank has started there."""
+        self.guards, self.head, self.nodes = guards, head, {head.name, *nodes}
+        self._interruption: Ending | None = None
+        self._over = False
+
+    def run(self, script: str, queued: bool, output: Write, errors: Write) -> Ending:
+        guards = self.guards
+        with self._signals():
+            launch = self._launch(script, queued)
+            pumps = [gevent.spawn(self._pump, launch, *each) for each in ((output, False), (errors, True))]
+            ended = gevent.spawn(launch.wait)
+            ended.link(lambda _: guards.changed.set())
+            while not (ended.ready() or self._interruption or self._lost or "failed" in guards.states.values()):
+                guards.changed.clear()
+                guards.changed.wait()
+            if not self._interruption:
+                ended.join(_GRACE)
+                gevent.sleep(0)  # If the connection is what ended, the head's guard has yet to notice.
+            guards.stop()
+        result = self._ending()
+        self._over = True
+        gevent.joinall(pumps)
+        return result
+
+    @property
+    def _lost(self) -> list[str]:
+        return [node for node in self.guards.lost if node in self.nodes or self.guards.states[node] == "running"]
+
+    def _launch(self, script: str, queued: bool) -> Stream:
+        directory, user = self.guards.directory, self.guards.user
+        start = as_login(user, ["env", f"CLUSTER_SETUP_JOB={self.guards.job}", "bash", f"{directory}/launch"])
+        return self.head.stream(
+            f"""printf %s {quote(script)} | install -m 600 -o {quote(user)} /dev/stdin {directory}/launch
+            {f"touch {directory}/queued" if queued else ""}
+            {start} </dev/null; echo $? >{directory}/status"""
+        )
+
+    def _pump(self, launch: Stream, write: Write, errors: bool) -> None:
+        try:
+            launch.copy(write, errors, lambda: self._over)
+        except BrokenPipeError:
+            self._interrupt(Ending(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped."))
+
+    def _interrupt(self, reason: Ending) -> None:
+        self._interruption = self._interruption or reason
+        self.guards.changed.set()
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        """Under nohup, a hang-up stays ignored."""
+        handlers = [
+            gevent.signal_handler(each, self._interrupt, Ending(128 + each, f"Stopped by {each.name}."))
+            for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+            if signal.getsignal(each) != signal.SIG_IGN
+        ]
+        try:
+            yield
+        finally:
+            for handler in handlers:
+                handler.cancel()
+
+    def _ending(self) -> Ending:
+        guards = self.guards
+        stuck = [f"{node}: PID {state[8:]}" for node, state in guards.states.items() if state.startswith("stopped ")]
+        if stuck:
+            advice = "They are waiting for a device or a mount. See `dmesg` there."
+            return Ending(1, "Some of the job's processes cannot be killed.", "\n".join(stuck), advice)
+        if self._interruption:
+            return self._interruption
+        if self._lost:
+            advice = (
+                f"Ranks there end by themselves within {PATIENCE + 15} s. A job given --detach needs no connection."
+            )
+            return Ending(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
+        script = ending.reading(guards.records, guards.user)
+        reached = (node for node in guards.states if node not in guards.lost)
+        said, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
+        if failure := ending.first_failure([rank for node in said for rank in ending.failed_ranks(node, said[node])]):
+            return failure
+        status = self.head.run(f"cat {guards.directory}/status").stdout.strip()
+        if status == "0":
+            return Ending(0)
+        advice = "Its reason is above. If that points at the cluster, run `cluster-setup verify`."
+        return Ending(int(status or 1), "The launcher failed or was stopped, and no rank failed before it.", "", advice)

@@ -1,0 +1,19 @@
+"""Horovod's launcher, over the MPI that the environment's Horovod was built for."""
+
+from cluster_setup.launch import mpirun
+from cluster_setup.launch.job import Job, Launcher, lines
+
+
+def script(job: Job) -> str:
+    # Where their names differ, it tries the interfaces itself.
+    interfaces = {host.interface or "" for host in job.hosts}
+    return "exec " + lines(
+        job.from_env("horovodrun"),
+        ["--mpi", "-np", str(job.ranks), "--hosts", job.host_list],
+        ["--network-interface", *interfaces] if len(interfaces) == 1 else [],
+        job.arguments,
+        job.rank(mpirun.MANGLED, *mpirun.rendezvous(job)),
+    )
+
+
+LAUNCHER = Launcher("horovodrun", script, module="horovod")

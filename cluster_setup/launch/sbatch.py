@@ -1,0 +1,63 @@
+"""A batch script. It runs a torchrun on each node, which meet by c10d; or with no torchrun at hand, a task per rank."""
+
+from shlex import quote
+
+from cluster_setup.launch import srun, torchrun
+from cluster_setup.launch.job import Job, Launcher, lines
+from cluster_setup.survey.paths import ENV_SH
+
+# The file is opened anew each time, since NFS shows only then what another node has written.
+_FOLLOW = r"""echo "Submitted batch job $id, with its output in $output" >&2
+shown=0
+show() {
+    size=$(stat -c %s - 2>/dev/null <"$output") || return 0
+    tail -c +$((shown + 1)) "$output" | head -c $((size - shown))
+    shown=$size
+}
+until jobs=$(squeue --noheader --name="$name") && [ -z "$jobs" ]; do show 2>/dev/null; sleep 1; done
+show
+[[ $(scontrol --oneliner show job "$id") =~ \ JobState=([A-Z_]+).*\ ExitCode=([0-9]+):([0-9]+) ]] || exit
+set -- "${BASH_REMATCH[@]:1}"
+[ "$1" != COMPLETED ] || exit 0
+echo "Slurm's job $id ended as $1" >&2
+exit $(($2 ? $2 : $3 ? 128 + $3 : 1))
+"""
+
+
+def output(job: Job, id: str) -> str:
+    assert job.queue
+    return f"{job.queue.directory}/slurm-{id}.out"
+
+
+def batch_script(job: Job) -> str:
+    assert job.queue
+    if job.has_torchrun:
+        each = job.hosts[0].ranks
+        processors = f"--cpus-per-task={min(each * job.queue.per_rank, job.queue.processors)}"
+        size = [f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", processors]
+        # The script runs on the job's first node.
+        endpoint = f"$CLUSTER_SETUP_ADDRESS:{job.port or '$((10000 + SLURM_JOB_ID * 67 % 9700))'}"
+        step = lines(
+            ["srun", "--kill-on-bad-exit", "--mpi=none", processors, *job.from_env("torchrun")],
+            f"--nnodes=$SLURM_JOB_NUM_NODES --nproc_per_node={each}",
+            f"--rdzv_backend=c10d --rdzv_id=$SLURM_JOB_ID --rdzv_endpoint={endpoint}",
+            torchrun.program(job),
+        )
+    else:
+        size = srun.tasks(job, job.queue)
+        step = lines(["srun", "--kill-on-bad-exit", *size], srun.rank(job))
+    options = (f"--job-name={job.name}", *size, *job.queue.options, f"--output={output(job, '%j')}", *job.arguments)
+    return "".join(["#!/bin/bash\n", *(f"#SBATCH {quote(each)}\n" for each in options), f". {ENV_SH}\nexec {step}"])
+
+
+def submission(job: Job, *options: str) -> str:
+    """Prints the job's ID."""
+    return f"printf %s {quote(batch_script(job))} | sbatch --parsable {' '.join(map(quote, options))}"
+
+
+def script(job: Job) -> str:
+    own = (f"--job-name={job.name}", f"--output={output(job, '%j')}", "--no-requeue")
+    return f"name={job.name}; id=$({submission(job, *own)}) || exit\noutput={output(job, '$id')}\n{_FOLLOW}"
+
+
+LAUNCHER = Launcher("sbatch", script, queues="always", module="torch")

@@ -1,0 +1,17 @@
+"""TensorFlow has no launcher. Its workers are started by srun or mpirun, and find each other through TF_CONFIG."""
+
+from cluster_setup.launch import mpirun, srun
+from cluster_setup.launch.job import Job, Launcher
+
+
+def configured(job: Job) -> Job:
+    """A worker takes every device that it sees, so it is shown only its own."""
+    workers = () if job.queue else ("--workers", ",".join(f"{host.address}:{host.ranks}" for host in job.hosts))
+    return job.with_options("--tensorflow", "--own-device", *workers)
+
+
+def script(job: Job) -> str:
+    return (srun.script if job.queue else mpirun.script)(configured(job))
+
+
+LAUNCHER = Launcher("tensorflow", script, queues="if it can", module="tensorflow")

@@ -1,0 +1,72 @@
+"""The smoke job's programs, and which of them a cluster can run where."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cluster_setup.accelerators import ASCEND, CPU, Accelerator
+from cluster_setup.launch import Launcher
+from cluster_setup.survey import Survey
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    env: str | None
+    command: tuple[str, ...]
+    backend: str
+    """What carries its all-reduces."""
+    start_seconds: int = 0
+    """What loading its framework may take."""
+    accelerator: Accelerator = CPU
+    devices: int = 0
+    """On each node. It has a rank for each, or else one on the CPU."""
+
+    def title(self, launcher: str) -> str:
+        on = f" on {self.accelerator.title}s" if self.devices else ""
+        return f"{self.name}{f' in {self.env}' if self.env else ''}{on} through {launcher}"
+
+
+MPI = Program("mpi", None, ("./train_mpi",), "mpi")
+
+
+def _pytorch(env: str, accelerator: Accelerator, devices: int) -> Program | None:
+    command = ("python", "train_torch.py", accelerator.torch_device, accelerator.backend)
+    return Program("pytorch", env, command, accelerator.backend, 135 + 10 * devices, accelerator, devices)
+
+
+def _tensorflow(env: str, accelerator: Accelerator, devices: int) -> Program | None:
+    if accelerator is ASCEND:  # There it trains through Huawei's own interface, and no strategy.
+        return None
+    command = ("python", "train_tensorflow.py", accelerator.visible_variable or "cpu")
+    backend = accelerator.backend if devices else "grpc"
+    return Program("tensorflow", env, command, backend, 135 + 10 * devices, accelerator, devices)
+
+
+_FRAMEWORKS = {"torch": _pytorch, "tensorflow": _tensorflow}
+# The rest can start any program.
+_ONLY = {"torchrun": "torch", "deepspeed": "torch", "tensorflow": "tensorflow"}
+
+
+def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
+    """Those that suit the launcher, each with its nodes. Nodes that are alike in their devices train together."""
+    name = launcher.name if launcher else ""
+    needed = {launcher.module} if launcher and launcher.module and name != "sbatch" else set()
+    if not needed:
+        yield MPI, list(nodes)
+    for env, settings in survey.cluster.settings.conda_envs.items():
+        modules = {module for node in nodes for module in survey.facts[node].envs[env].frameworks}
+        for framework, program in _FRAMEWORKS.items():
+            if needed | {framework} <= modules and _ONLY.get(name, framework) == framework:
+                groups = defaultdict(list)
+                for node in nodes:
+                    stack = survey.facts[node].stack
+                    if settings.cpu_only or not (stack.devices or stack.trouble):
+                        groups[program(env, CPU, 0)].append(node)
+                    elif not stack.trouble:
+                        groups[program(env, stack.accelerator, len(stack.devices))].append(node)
+                for each, group in groups.items():
+                    if each and name == "horovodrun":
+                        each = replace(each, command=("python", "with_horovod.py", framework, *each.command[1:]))
+                    if each:
+                        yield each, group
