@@ -1,6 +1,6 @@
 """Probes of one node, batched, and remembered until the node changes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from cluster_setup.engine import NodeError, Outcome, Remote, Script
 from cluster_setup.resources.resource import Difference, Resource
@@ -11,9 +11,13 @@ class Inspector:
         self.node = node
         self._seen: dict[Script, Outcome] = {}
 
-    def probe(self, resources: Iterable[Resource]) -> None:
-        """Run, in one round trip, the probes whose answers are not known."""
+    def probe(self, resources: Iterable[Resource], hung: Collection[str] = ()) -> None:
+        """Run, in one round trip, the probes whose answers are not known. Those of `hung` users would only time out."""
         scripts = [script for script in dict.fromkeys(each.probe() for each in resources) if script not in self._seen]
+        self._seen |= {
+            each: Outcome(1, "", f"{each.user}'s home does not answer") for each in scripts if each.user in hung
+        }
+        scripts = [script for script in scripts if script.user not in hung]
         self._seen.update(zip(scripts, self.node.read(scripts), strict=True))
 
     def seen(self, resource: Resource) -> str:
@@ -23,7 +27,7 @@ class Inspector:
             raise NodeError(
                 f"{resource.writes() or 'its state'} could not be examined",
                 outcome.complaint,
-                "Remove the cause that is shown. If time ran out, look for a hung mount; `--only nfs` can mend ours.",
+                "Remove the cause that is shown. If it does not answer, look for a hung mount; `--only nfs` can mend ours.",
                 id="probe-failed",
             )
         return outcome.stdout

@@ -135,13 +135,13 @@ class Run:
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
         with self.progress.task(name, "probe"):
-            self.inspectors[name].probe(resource for _, resource in declared)
+            self.inspectors[name].probe((resource for _, resource in declared), self.survey.facts[name].hung_homes)
         plan, written = Plan(), set[str]()
         for stage, resource in declared:
             try:
                 own = self.difference(name, resource)
             except NodeError as error:
-                plan.refusals.append(error.finding(name))
+                plan.refusals[error.finding(name)] = resource
                 continue
             if difference := own or resource.follows(written):
                 follows = not own or resource.derived

@@ -18,7 +18,8 @@ from cluster_setup.engine import NodeError
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Report
-from cluster_setup.stages import STAGES
+from cluster_setup.stages import STAGES, View
+from cluster_setup.stages.plan import Plan
 
 # Checks find these too, and explain them better.
 _FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window", *TROUBLES)
@@ -41,9 +42,9 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
         )
         phases = [[check for check in phase if check.applies(run.survey)] for phase in checks.PHASES]
         with exam.cleanup, progress.stage("checks", report) if run.nodes else nullcontext():
-            drifting = gevent.spawn(_drift, run, options.drift and run.has_head)
+            planning = gevent.spawn(_plans, run) if options.drift and run.has_head else None
             cells = examine(exam, phases[0])
-            drifts = drifting.get()
+            drifts = _drift(run, planning.get(), exam) if planning is not None else []
             cells += [cell for phase in phases[1:] for cell in examine(exam, phase)]
 
         exam.lost |= run.lost
@@ -60,12 +61,19 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
     return report
 
 
-def _drift(run: Run, wanted: bool) -> list[Drift]:
-    if not wanted:
-        return []
-    remarks = [drift.refusal(finding) for finding in run.remarks(STAGES) if finding.id not in _FOUND_BY_CHECKS]
+def _plans(run: Run) -> dict[str, Plan]:
     plans = run.plans(STAGES)
     run.add_diffs(plans)
+    return plans
+
+
+def _drift(run: Run, plans: dict[str, Plan], exam: Exam) -> list[Drift]:
+    """Where a share does not work, the files in the homes on it cannot be judged."""
+    faults = (each for each in exam.symptoms if each.check == "shares" and each.severity == "error")
+    for node in {node for each in faults for node in (*each.nodes, *each.involves)} & plans.keys():
+        view = View(run.survey, run.cluster.by_name[node])
+        plans[node] = plans[node].without([user for user in view.settings.users if view.share_of(view.home(user))])
+    remarks = [drift.refusal(finding) for finding in run.remarks(STAGES) if finding.id not in _FOUND_BY_CHECKS]
     return [*remarks, *drift.drifts(run.survey, plans)]
 
 

@@ -111,4 +111,4 @@ def _containers(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("nfs", (_export, _mount, _shared_homes), _packages, _containers)
+STAGE = Stage("nfs", (_export, _mount, _shared_homes), _packages, _containers, resurvey=True)

@@ -1,5 +1,6 @@
 """What a node needs in order to match the inventory."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from cluster_setup.resources.resource import Resource
@@ -19,5 +20,12 @@ class Pending:
 @dataclass
 class Plan:
     pending: list[Pending] = field(default_factory=list)
-    refusals: list[Finding] = field(default_factory=list)
-    """What stands in the way."""
+    refusals: dict[Finding, Resource] = field(default_factory=dict)
+    """What stands in the way, and of what."""
+
+    def without(self, users: Collection[str]) -> "Plan":
+        """Less the files of these users."""
+        return Plan(
+            [each for each in self.pending if each.resource.probe().user not in users],
+            {finding: each for finding, each in self.refusals.items() if each.probe().user not in users},
+        )

@@ -80,6 +80,8 @@ class Facts:
     host_keys: tuple[str, ...]
     accounts: Mapping[str, Passwd]
     user_keys: Mapping[str, UserKey]
+    hung_homes: frozenset[str]
+    """The users whose home did not answer in time."""
 
     has_conda: bool
     cached: frozenset[str]
@@ -169,6 +171,7 @@ def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
             for user, text in _named("key", answers).items()
             if (match := re.match(rf"(\w+) ({_PUBLIC_KEY})", text))
         },
+        hung_homes=frozenset(user for user in _named("key", answers) if answers[f"key {user}"].timed_out),
         has_conda=answers["conda"].ok,
         cached=frozenset(said["cached"].split()),
         envs={name: EnvState.parse(text) for name, text in _named("env", answers).items()},

@@ -19,6 +19,7 @@ _TOOLS = ["createrepo-c", "dnf", "dnf-plugins-core", "gnupg", "rpm"]
 _DISGUISE = """ln -sf bash /bin/sh; mkdir -p /etc/dnf/vars /etc/yum.repos.d; echo 9 >/etc/dnf/vars/releasever
     printf '[baseos]\\nname=base\\nbaseurl=file:///srv/share/baseos\\ngpgcheck=0\\n' >/etc/yum.repos.d/os.repo
     printf '[crb]\\nname=crb\\nbaseurl=file:///srv/share/crb\\ngpgcheck=0\\nenabled=0\\n' >>/etc/yum.repos.d/os.repo
+    printf '[main]\\nenabled=false\\n' >/etc/dnf/plugins/local.conf # Only Debian has this plugin switched on.
     gpg --batch --passphrase '' --quick-generate-key site rsa2048; gpg --armor --export >/srv/share/site.asc"""
 
 

@@ -59,6 +59,7 @@ def facts(name, number, cluster):
         slurm_version="22.05.8",
         slurm_hardware=HARDWARE,
         slurm_cgroups=True,
+        hung_homes=frozenset(),
         runtimes={},
         images={},
         overlays=frozenset(),
