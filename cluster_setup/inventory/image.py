@@ -53,7 +53,9 @@ class Image(Model):
         if source.lower().startswith(_REGISTRY):
             name = source[len(_REGISTRY) :]
             if not re.fullmatch(r"(?a)\w[\w./:-]*(@sha256:[0-9a-f]{64})?", name):
-                raise ValueError("expected docker://HOST/NAME:TAG; a login goes in `username` and `password_env`")
+                raise ValueError(
+                    "expected HOST/NAME:TAG after the prefix; a login goes in `username` and `password_env`"
+                )
             return _REGISTRY + name
         if not re.search(_FILE, _path(source)):
             raise ValueError(f"expected a .sif or .tar file, or a registry's image with {_REGISTRY} before it")

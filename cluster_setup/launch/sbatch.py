@@ -32,20 +32,18 @@ def output(job: Job, id: str) -> str:
 def batch_script(job: Job) -> str:
     assert job.queue
     if job.has_torchrun:
-        each = job.hosts[0].ranks
-        processors = f"--cpus-per-task={min(each * job.queue.per_rank, job.queue.processors)}"
-        size = [f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", processors]
+        size = srun.per_node(job, job.queue)
         # The script runs on the job's first node.
         endpoint = f"$CLUSTER_SETUP_ADDRESS:{job.port or '$((10000 + SLURM_JOB_ID * 67 % 9700))'}"
         step = lines(
-            ["srun", "--kill-on-bad-exit", "--mpi=none", processors, *job.from_env("torchrun")],
-            f"--nnodes=$SLURM_JOB_NUM_NODES --nproc_per_node={each}",
+            ["srun", "--kill-on-bad-exit", "--mpi=none", *size, *job.from_env("torchrun")],
+            f"--nnodes=$SLURM_JOB_NUM_NODES --nproc_per_node={job.hosts[0].ranks}",
             f"--rdzv_backend=c10d --rdzv_id=$SLURM_JOB_ID --rdzv_endpoint={endpoint}",
             torchrun.program(job),
         )
     else:
-        size = srun.tasks(job, job.queue)
-        step = lines(["srun", "--kill-on-bad-exit", *size], srun.rank(job))
+        size = (srun.per_node if srun.is_overbooked(job, job.queue) else srun.per_rank)(job, job.queue)
+        step = lines(["srun", "--kill-on-bad-exit", *srun.per_rank(job, job.queue)], srun.rank(job))
     options = (f"--job-name={job.name}", *size, *job.queue.options, f"--output={output(job, '%j')}", *job.arguments)
     return "".join(["#!/bin/bash\n", *(f"#SBATCH {quote(each)}\n" for each in options), f". {ENV_SH}\nexec {step}"])
 

@@ -5,12 +5,20 @@ from cluster_setup.launch.job import Job, Launcher, Queue, lines
 MANGLED = "^:$"  # It begins another part of a heterogeneous job.
 
 
-def tasks(job: Job, queue: Queue) -> list[str]:
-    """A task for each rank."""
-    each, size = job.hosts[0].ranks, [f"--nodes={len(job.hosts)}", f"--ntasks={job.ranks}"]
-    if each * queue.per_rank > queue.processors:  # Such a node refuses a number of tasks per node.
-        return [*size, "--overcommit"]
-    return [*size, f"--ntasks-per-node={each}", f"--cpus-per-task={queue.per_rank}"]
+def is_overbooked(job: Job, queue: Queue) -> bool:
+    return job.hosts[0].ranks * queue.per_rank > queue.processors
+
+
+def per_node(job: Job, queue: Queue) -> list[str]:
+    """A task on each node, with the processors of all the ranks there."""
+    processors = min(job.hosts[0].ranks * queue.per_rank, queue.processors)
+    return [f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", f"--cpus-per-task={processors}"]
+
+
+def per_rank(job: Job, queue: Queue) -> list[str]:
+    """If the nodes are overbooked, this holds only for a step, in an allocation made `per_node`."""
+    size = [f"--nodes={len(job.hosts)}", f"--ntasks={job.ranks}", f"--ntasks-per-node={job.hosts[0].ranks}"]
+    return [*size, f"--cpus-per-task={queue.per_rank}", *(["--overcommit"] if is_overbooked(job, queue) else [])]
 
 
 def rank(job: Job) -> list[str]:
@@ -19,8 +27,12 @@ def rank(job: Job) -> list[str]:
 
 def script(job: Job) -> str:
     assert job.queue
-    own = ["srun", *tasks(job, job.queue), *job.queue.options, "--kill-on-bad-exit"]
-    return "exec " + lines(own, [*job.arguments, f"--job-name={job.name}"], rank(job))
+    step, name = ["srun", "--kill-on-bad-exit", *per_rank(job, job.queue)], f"--job-name={job.name}"
+    if is_overbooked(job, job.queue):
+        return "exec " + lines(
+            ["salloc", *per_node(job, job.queue), *job.queue.options, name], step, job.arguments, rank(job)
+        )
+    return "exec " + lines([*step, *job.queue.options], [*job.arguments, name], rank(job))
 
 
 LAUNCHER = Launcher("srun", script, queues="always")
