@@ -27,7 +27,7 @@ class Inspector:
             raise NodeError(
                 f"{resource.writes() or 'its state'} could not be examined",
                 outcome.complaint,
-                "Remove the cause that is shown. If nothing answers, look for a hung mount; `--only nfs` can mend ours.",
+                "Remove the cause that is shown. If nothing answers, look for a hung mount; `--only nfs` mends ours.",
                 id="probe-failed",
             )
         return outcome.stdout

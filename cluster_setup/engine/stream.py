@@ -8,6 +8,8 @@ from paramiko import SSHException, Transport
 from cluster_setup.engine.batch import PREAMBLE
 from cluster_setup.engine.shell import Shell, opening
 
+_LOST = (OSError, EOFError, SSHException)
+
 
 class Stream:
     def __init__(self, transport: Transport, password: str, text: str) -> None:
@@ -16,9 +18,20 @@ class Stream:
         self._channel.sendall(f"{opening(password)}{{ {PREAMBLE}\n{text}\nexit; }}\n".encode(errors="surrogateescape"))
         self._lines = self._channel.makefile("rb")
 
+    def write(self, data: bytes) -> None:
+        try:
+            self._channel.sendall(data)
+        except _LOST as error:
+            raise ConnectionError(error) from None
+
     def say(self, line: str) -> None:
-        with suppress(OSError, EOFError, SSHException):  # The loss shows in what is read.
-            self._channel.sendall(f"{line}\n".encode())
+        with suppress(ConnectionError):  # The loss shows in what is read.
+            self.write(f"{line}\n".encode())
+
+    def finish(self) -> None:
+        """End its input."""
+        with suppress(*_LOST):
+            self._channel.shutdown_write()
 
     def hear(self) -> str:
         """The next line, or nothing once the script or the connection has ended."""
@@ -46,5 +59,5 @@ class Stream:
         self._channel.recv_exit_status()
 
     def close(self) -> None:
-        with suppress(OSError, EOFError, SSHException):
+        with suppress(*_LOST):
             self._channel.close()

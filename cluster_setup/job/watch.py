@@ -75,7 +75,7 @@ class Watch:
         handlers = [
             gevent.signal_handler(each, self._interrupt, Ending(128 + each, f"Stopped by {each.name}."))
             for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if signal.getsignal(each) != signal.SIG_IGN
+            if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN
         ]
         try:
             yield
