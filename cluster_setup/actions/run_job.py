@@ -116,7 +116,7 @@ def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         if request.send:
             send(head, request.send, assembly.directory, assembly.user)
         job = assembly.job(placement).with_options("--record", posted.records)
-        job = replace(job, wrapper=f"{posted.directory}/rank")
+        job = replace(job, wrapper=f"{posted.directory}/rank", mark=posted.mark)
         chosen = placement.count == len(placement.slots)
         nodes = fold(placement.slots) if chosen else count(placement.count, "node")
         output.say(

@@ -39,6 +39,7 @@ class Guards:
         self.fleet, self.job, self.user = fleet, job, user
         self.directory = f"{STATE}/{job}"
         self.records = f"{self.directory}/ranks"
+        self.mark = ("env", f"CLUSTER_SETUP_JOB={job}")
         self.states: dict[str, str] = {}
         """What each last said: ready, idle, running, failed, or stopped with the processes that would not end."""
         self.lost: list[str] = []

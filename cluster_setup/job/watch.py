@@ -52,7 +52,7 @@ class Watch:
 
     def _launch(self, script: str, queued: bool) -> Stream:
         directory, user = self.guards.directory, self.guards.user
-        start = as_login(user, ["env", f"CLUSTER_SETUP_JOB={self.guards.job}", "bash", f"{directory}/launch"])
+        start = as_login(user, [*self.guards.mark, "bash", f"{directory}/launch"])
         return self.head.stream(
             f"""printf %s {quote(script)} | install -m 600 -o {quote(user)} /dev/stdin {directory}/launch
             {f"touch {directory}/queued" if queued else ""}

@@ -60,6 +60,8 @@ class Job:
     queue: Queue | None = None
     has_torchrun: bool = False
     wrapper: str = RANK_WRAPPER
+    mark: tuple[str, ...] = ()
+    """A command before the wrapper, by which the job's processes are known. SSH would not pass on a variable."""
     around: tuple[str, ...] = ()
     """A command that each rank's wrapper runs under."""
     mpirun: str = "mpirun"
@@ -81,11 +83,11 @@ class Job:
         words = [*(("--env", self.env) if self.env else ()), *options, *self.options, "--", *self.command]
         if any(re.search(mangled, word) for word in words):
             words = ["--escaped", *(_escaped(word, mangled) for word in words)]
-        return [*self.around, self.wrapper, *words]
+        return [*self.mark, *self.around, self.wrapper, *words]
 
     def from_env(self, program: str) -> list[str]:
         """A launcher that the environment holds."""
-        return [self.wrapper, "--env", self.env or "", "--bare", "--", program]
+        return [*self.mark, self.wrapper, "--env", self.env or "", "--bare", "--", program]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from tests.support.devices import assert_trained_on_devices, in_strict_dash, replay, vendors_torch
+from tests.support.jobs import run
 from tests.support.rig import TORCH
 from tests.support.samples import sample
 from tests.support.stand_ins import STATE, ascend_installer, ascend_table
@@ -107,16 +108,16 @@ def test_the_vendors_environment_is_silent_and_safe(cluster):
 
 
 def test_slurm_hands_out_the_devices(cluster):
-    run = partial(cluster.sh, "n1", user="trainer")
+    sh = partial(cluster.sh, "n1", user="trainer")
     show = "sh -c 'test -w /dev/davinci0 && echo $ASCEND_RT_VISIBLE_DEVICES'"
-    first = run("sbatch --parsable -w n2 --gres=npu:3 -o /dev/null --wrap 'sleep 60'; sleep 3")
+    first = sh("sbatch --parsable -w n2 --gres=npu:3 -o /dev/null --wrap 'sleep 60'; sleep 3")
     try:
-        assert run(f"srun -w n2 --gres=npu:2 {show}") == "3,4"
-        assert "busy" in run("srun -w n2 --immediate=2 --gres=npu:14 true 2>&1", status=1)
-        assert run(f"srun -w n1 {show}") == "-1"
-        assert "has no device" in run(f"srun -w n1 -n 2 --gres=npu:1 {RANK} true 2>&1", status=1)
+        assert sh(f"srun -w n2 --gres=npu:2 {show}") == "3,4"
+        assert "busy" in sh("srun -w n2 --immediate=2 --gres=npu:14 true 2>&1", status=1)
+        assert sh(f"srun -w n1 {show}") == "-1"
+        assert "has no device" in sh(f"srun -w n1 -n 2 --gres=npu:1 {RANK} true 2>&1", status=1)
     finally:
-        run(f"scancel {first}; while squeue -h | grep -q .; do sleep 1; done")
+        sh(f"scancel {first}; while squeue -h | grep -q .; do sleep 1; done")
 
 
 @pytest.mark.parametrize("launcher", [f"{MPIRUN} -np 32", "srun -N 2 -n 32 --overcommit --gres=npu:16"])
@@ -124,6 +125,11 @@ def test_a_job_on_all_devices_starts_by_the_table(cluster, launcher):
     show = "sh -c 'echo $RANK_ID $(uname -n) $ASCEND_DEVICE_ID $RANK_SIZE $RANK_TABLE_FILE $CM_CHIEF_IP'"
     said = cluster.sh("n1", f"{launcher} {RANK} {show} | sort -n", "trainer").splitlines()
     assert said == [f"{n} n{n // 16 + 1} {n % 16} 32 /etc/cluster-setup/rank_table.json" for n in range(32)]
+
+
+def test_run_starts_it_so_too(cluster, inventories):
+    said = run(cluster, "", "sh", "-c", "echo $RANK_ID $ASCEND_DEVICE_ID $RANK_SIZE", inventory=inventories(OLD)).stdout
+    assert sorted(said.splitlines()) == sorted(f"{n} {n % 16} 32" for n in range(32))
 
 
 def test_any_other_job_starts_without_one(cluster, inventories):

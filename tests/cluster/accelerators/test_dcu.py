@@ -3,11 +3,13 @@
 import pytest
 
 from tests.support.devices import assert_trained_on_devices, in_strict_dash, replay, vendors_torch
+from tests.support.jobs import SLEEPERS, assert_soon_gone, run, running
 from tests.support.samples import sample
 from tests.support.stand_ins import STATE, dtk
 
 pytestmark = pytest.mark.slow
 
+_SHOW = ["sh", "-c", "echo $LOCAL_RANK $HIP_VISIBLE_DEVICES"]
 _DRIVER = f"""mkdir -p /opt/hyhal/bin /dev/dri; groupadd -f -r render
     printf '#!/bin/sh\\n[ $# = 0 ] && cat {STATE}/table || echo Driver Version: 6.2.26-V1.5\\n' >/opt/hyhal/bin/hy-smi
     chmod +x /opt/hyhal/bin/hy-smi
@@ -53,6 +55,41 @@ def test_a_step_that_can_open_only_some_devices_is_told_of_those(cluster):
 def test_the_smoke_job_trains_on_each(cluster, inventory):
     envs = vendors_torch("cuda", "nccl", "HIP_VISIBLE_DEVICES", "dri/renderD*")
     assert_trained_on_devices(cluster.provision(inventory=inventory("25.04.1", envs)).json, "nccl", 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", [f"{rank} 0,1,2,3" for rank in range(4)]),
+        ("--gres dcu:2", ["0 0,1", "1 0,1"]),
+        ("--launcher sbatch --per-node 3 --own-device", ["0 0", "1 1", "2 2"]),
+        ("--devices 3,1 --own-device", ["0 3", "1 1"]),
+        ("--launcher tensorflow --per-node 2", ["0 0", "1 1"]),
+    ],
+)
+def test_run_gives_each_rank_a_device(cluster, inventory, options, expected):
+    assert sorted(run(cluster, options, *_SHOW, inventory=inventory("25.04.1")).stdout.splitlines()) == expected
+
+
+def test_two_jobs_outside_slurm_get_different_devices(cluster, inventory):
+    given = {"inventory": inventory("25.04.1")}
+    with running(cluster, "--launcher mpirun --per-node 2", *SLEEPERS["plain"], **given):
+        assert sorted(run(cluster, "--launcher mpirun --per-node 2", *_SHOW, **given).stdout.splitlines()) == [
+            "0 2,3",
+            "1 2,3",
+        ]
+        assert "other jobs have 2 of its 4" in run(cluster, "--launcher mpirun", "true", status=1, **given).stderr
+    assert_soon_gone(cluster)
+
+
+def test_a_rank_is_bound_to_the_processors_beside_its_device(cluster, inventory):
+    """The stand-in devices have no place in /sys, so they are given one."""
+    place = """cd /run; mkdir -p near0 near1; echo 0 >near0/local_cpulist; echo 1 >near1/local_cpulist
+        sed -i.real 's#^sysfs=.*#sysfs=(/run/near0 /run/near0 /run/near1 /run/near1)#' /etc/cluster-setup/device.sh"""
+    show = ["sh", "-c", "echo $RANK $(grep Cpus_allowed_list /proc/self/status)"]
+    with cluster.broken("n2", place, "mv /etc/cluster-setup/device.sh{.real,}"):
+        said = run(cluster, "--devices 2,1 --numa", *show, inventory=inventory("25.04.1")).stdout
+    assert sorted(said.splitlines()) == ["0 Cpus_allowed_list: 1", "1 Cpus_allowed_list: 0"]
 
 
 def test_a_lost_link_is_drift(cluster, inventory):
