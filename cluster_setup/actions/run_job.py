@@ -72,13 +72,14 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
 def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     """Such a job uses the wrapper that `provision` has installed."""
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
-    job = assembly.job(placement)
+    job, as_batch = assembly.job(placement), request.detach or assembly.launcher.name == "sbatch"
+    job = assembly.launcher.for_batch(job) if as_batch else job
     stale, _ = run.fleet.each(
         placement.slots, lambda node: any(run.inspectors[node.name].compare(file) for file in mpi.wrapper())
     )
     if outdated := [node for node in stale if stale[node]]:
         raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
-    if request.print_only and assembly.launcher.name == "sbatch":
+    if request.print_only and as_batch:
         output.result(sbatch.batch_script(job))
     elif request.print_only:
         where = f"# Run this on {run.cluster.head.label}, as {job.user}."

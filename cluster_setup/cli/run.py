@@ -38,7 +38,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 @list_option("--hosts", "NODES", "Which nodes, such as n[1-4],n7.")
 @click.option("--per-node", type=_COUNT, metavar="N", help="Ranks on each. Default: one per device, or per core.")
 @click.option("--devices", metavar="[NODE:]0,1", multiple=True, help="Which devices, outside Slurm. May be repeated.")
-@click.option("--cpu", is_flag=True, help="Use no devices.")
+@click.option("--cpu", is_flag=True, help="Hide the devices, and start a rank per core.")
 @click.option("--own-device", is_flag=True, help="Let each rank see only its own device.")
 @click.option("--numa", is_flag=True, help="Keep each rank on its device's NUMA node.")
 @click.option("--dir", "directory", metavar="PATH", help="The working directory. Default: the share.")
@@ -64,7 +64,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 @click.option("--time", metavar="TIME", help="Slurm's time limit, such as 90 (minutes) or 12:00:00.")
 @click.option("--gres", metavar="NAME:N", help="What Slurm allocates on each node. Default: a device for each rank.")
 @click.option("--cpus-per-rank", type=_COUNT, metavar="N", help="Under Slurm. Default: a device's share, or a core.")
-@click.option("--detach", is_flag=True, help="Submit with sbatch, print the job's ID and leave it running.")
+@click.option("--detach", is_flag=True, help="Submit it as a batch job, print its ID and leave it running.")
 @click.option("--print", "print_only", is_flag=True, help="Print the command or batch script, and start nothing.")
 @click.option("--container", metavar="IMAGE", help="A name from container_images, or an image that the nodes have.")
 @click.option(

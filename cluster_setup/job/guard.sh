@@ -32,13 +32,16 @@ find_processes() {
     [ "$processes" ]
 }
 
+withdraw() {
+    [ ! -e "$directory/queued" ] || timeout 10 scancel --name="$job"
+}
+
 end_processes() {
-    rm -f "$directory/rank" # So that no rank which is still on its way can start.
-    [ ! -e "$directory/queued" ] || timeout 20 scancel --name="$job"
     find_processes || return
     kill -TERM $processes
     for ((end = SECONDS + 10; SECONDS < end; )); do sleep 0.1 && find_processes || return; done
-    for _ in 1 2 3 4 5; do kill -KILL $processes; sleep 0.2 && find_processes || return; done
+    # Freeing a device's memory can take many seconds.
+    for ((end = SECONDS + 20; SECONDS < end; )); do kill -KILL $processes; sleep 0.2 && find_processes || return; done
 }
 
 claim "$@"
@@ -47,6 +50,7 @@ while read -r -t "$patience" word && [ "$word" != stop ]; do
     set -- "$directory"/ranks/*.log
     if [ -e "$directory/ranks/failed" ]; then echo failed; elif [ -e "$1" ]; then echo running; else echo idle; fi
 done
-end_processes 2>/dev/null
+rm -f "$directory/rank" # So that no rank which is still on its way can start.
+{ withdraw; end_processes; withdraw; } 2>/dev/null # The job may have been submitted in between.
 echo stopped $processes
 read -r -t "$patience" _

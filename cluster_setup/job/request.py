@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cluster_setup.accelerators import ACCELERATORS
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import Cluster
 from cluster_setup.inventory.problems import suggestion
@@ -65,7 +66,12 @@ class Request:
 
 
 def check(request: Request, cluster: Cluster) -> None:
-    problems = [*_names(request, cluster), *_forms(request), *_conflicts(request, cluster)]
+    problems = [
+        *_names(request, cluster),
+        *_forms(request),
+        *_conflicts(request, cluster),
+        *_container_conflicts(request, cluster),
+    ]
     if problems:
         raise UsageError("\n".join(problems))
 
@@ -109,6 +115,9 @@ def _forms(request: Request) -> Iterator[str]:
     for option, values, pattern, expected in forms:
         for value in (value for value in values if value is not None and not re.fullmatch(pattern, value)):
             yield f"{option}: expected {expected}, not {value!r}"
+    for name in (each.partition("=")[0] for each in request.variables):
+        if name in (accelerator.visible_variable for accelerator in ACCELERATORS):
+            yield f"--set: choose devices with --devices, --per-node or --cpu, and {name} follows"
     for each in request.devices:
         if len(ids := re.findall(r"\d+", each.rpartition(":")[2])) != len(set(map(int, ids))):
             yield f"--devices: {each} has a device twice"
@@ -131,14 +140,19 @@ def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
         yield "--devices: Slurm chooses them; say how many with --per-node"
     elif runtime == "docker":
         yield "Docker's containers would escape Slurm. Use --launcher mpirun, or Apptainer or Podman"
-    if request.detach and launcher.name != "sbatch":
-        yield "--detach needs --launcher sbatch"
+    if request.detach and not request.queues(cluster):
+        yield "--detach needs Slurm, and the launcher sbatch, srun or tensorflow"
     if request.print_only and request.send:
         yield "--print sends nothing, so leave out --send"
     if request.directory and request.send:
         yield "--dir and --send each choose the working directory, so give one"
     if request.log and (request.detach or request.print_only):
         yield "--log is for a job that is watched; a detached one has Slurm's file"
+
+
+def _container_conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
+    launcher, runtime, settings = request.launcher_for(cluster), request.runtime_for(cluster), cluster.settings
+    is_ours = request.container in settings.container_images
     if not runtime:
         own = _given(
             runtime=request.runtime,
@@ -147,7 +161,11 @@ def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
             container_args=request.container_args,
         )
         yield from (f"{option} needs --container" for option in own)
-    elif request.container in cluster.settings.container_images and runtime != cluster.settings.container_runtime:
-        yield f"--runtime: the image {request.container} is kept for {cluster.settings.container_runtime}"
+    elif is_ours and runtime != settings.container_runtime:
+        yield f"--runtime: the image {request.container} is kept for {settings.container_runtime}"
+    elif launcher.name == "horovodrun" and runtime in ("docker", "podman"):
+        yield f"MPI does not reach into {runtime}'s containers, so horovodrun needs Apptainer"
+    elif is_ours and runtime == "podman" and request.user == "root" and settings.users:
+        yield "--user: Podman has the inventory's images for the listed users, and not for root"
     elif request.shm_size and runtime not in ("docker", "podman"):
         yield f"--shm-size: {runtime} has all of the node's shared memory"

@@ -28,17 +28,17 @@ def send(head: Remote, paths: Sequence[Path], directory: str, user: str) -> None
 
 
 def _pack(paths: Sequence[Path], stream: Stream) -> None:
-    """Links are followed, since what they lead to is not on the nodes."""
+    """Links inside a folder stay links."""
 
     def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return None if Path(entry.name).name in _LEFT_OUT else entry
 
-    with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 18, dereference=True) as archive:  # type: ignore[call-overload]
+    with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 18) as archive:  # type: ignore[call-overload]
         for path in paths:
             alone = len(paths) == 1 and path.is_dir()
             name = (path.resolve() if path.name in ("", "..") else path).name
             try:
-                archive.add(path, "." if alone else name, filter=wanted)
+                archive.add(path.resolve(), "." if alone else name, filter=wanted)
             except ConnectionError:
                 raise
             except OSError as error:

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from shlex import quote
 
 import gevent
@@ -42,6 +43,11 @@ class Watch:
                 gevent.sleep(0)  # If the connection is what ended, the head's guard has yet to notice.
             guards.stop()
         result = self._ending()
+        if stuck := [f"{node} (PID {said[8:]})" for node, said in guards.states.items() if said.startswith("stopped ")]:
+            advice = (
+                f"Processes of the job are still waiting for a device or a mount. See `dmesg` on {', '.join(stuck)}."
+            )
+            result = replace(result, advice=f"{result.advice}\n{advice}".strip())
         self._over = True
         gevent.joinall(pumps)
         return result
@@ -64,6 +70,8 @@ class Watch:
             launch.copy(write, errors, lambda: self._over)
         except BrokenPipeError:
             self._interrupt(Ending(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped."))
+        except OSError as error:
+            self._interrupt(Ending(1, f"The job was stopped, since its output cannot be written: {error.strerror}."))
 
     def _interrupt(self, reason: Ending) -> None:
         self._interruption = self._interruption or reason
@@ -85,10 +93,6 @@ class Watch:
 
     def _ending(self) -> Ending:
         guards = self.guards
-        stuck = [f"{node}: PID {state[8:]}" for node, state in guards.states.items() if state.startswith("stopped ")]
-        if stuck:
-            advice = "They are waiting for a device or a mount. See `dmesg` there."
-            return Ending(1, "Some of the job's processes cannot be killed.", "\n".join(stuck), advice)
         if self._interruption:
             return self._interruption
         if self._lost:

@@ -98,6 +98,8 @@ class Launcher:
     queues: Literal["always", "never", "if it can"] = "never"
     module: str = ""
     """The Python package that brings it, or that it is for."""
+    for_batch: Callable[[Job], Job] = lambda job: job
+    """The job for which sbatch's script does what this launcher would."""
 
     def goes_through_slurm(self, has_slurm: bool) -> bool:
         return self.queues == "always" or (self.queues == "if it can" and has_slurm)

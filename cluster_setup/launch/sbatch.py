@@ -8,6 +8,8 @@ from cluster_setup.survey.paths import ENV_SH
 
 # The file is opened anew each time, since NFS shows only then what another node has written.
 _FOLLOW = r"""echo "Submitted batch job $id, with its output in $output" >&2
+: >>"$output" # Or NFS may remember that it is not there.
+trap '' TERM # Whoever stops this also cancels the job, whose last output is still to be shown.
 shown=0
 show() {
     size=$(stat -c %s - 2>/dev/null <"$output") || return 0

@@ -1,5 +1,7 @@
 """Slurm's launcher. It is given no `--mpi`, since the default in our slurm.conf is PMIx."""
 
+from dataclasses import replace
+
 from cluster_setup.launch.job import Job, Launcher, Queue, lines
 
 MANGLED = "^:$"  # It begins another part of a heterogeneous job.
@@ -35,4 +37,8 @@ def script(job: Job) -> str:
     return "exec " + lines([*step, *job.queue.options], [*job.arguments, name], rank(job))
 
 
-LAUNCHER = Launcher("srun", script, queues="always")
+def for_batch(job: Job) -> Job:
+    return replace(job, has_torchrun=False)
+
+
+LAUNCHER = Launcher("srun", script, queues="always", for_batch=for_batch)

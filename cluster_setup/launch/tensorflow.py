@@ -14,4 +14,6 @@ def script(job: Job) -> str:
     return (srun.script if job.queue else mpirun.script)(configured(job))
 
 
-LAUNCHER = Launcher("tensorflow", script, queues="if it can", module="tensorflow")
+LAUNCHER = Launcher(
+    "tensorflow", script, queues="if it can", module="tensorflow", for_batch=lambda job: srun.for_batch(configured(job))
+)

@@ -45,7 +45,7 @@ class JobOutput:
             self.stderr(os.fsencode(f"{text}\n"))
 
     def explain(self, summary: str, evidence: str, advice: str) -> None:
-        if summary:
+        if summary or advice:
             self.say("\n".join(["", *filter(None, [summary, indent(evidence, "  | "), advice])]))
 
     def _write(self, number: int, data: bytes) -> None:

@@ -17,7 +17,8 @@ from cluster_setup.survey.paths import RANK_TABLE
 
 _START = """\
 export ASCEND_DEVICE_ID=$LOCAL_RANK HCCL_IF_IP=$CLUSTER_SETUP_ADDRESS
-if [ -z "$RANK_TABLE_FILE" ] && [ "$WORLD_SIZE" = "$table_size" ]; then
+# PyTorch's launchers have settled the ranks and their master, and torch_npu needs no table.
+if [ -z "$RANK_TABLE_FILE$TORCHELASTIC_RUN_ID$CROSS_RANK" ] && [ "$WORLD_SIZE" = "$table_size" ]; then
     # The table decides, in whatever order the launcher took the nodes.
     export RANK_TABLE_FILE=$table RANK=$((first_rank + LOCAL_RANK)) MASTER_ADDR=$first_server
 fi

@@ -28,9 +28,11 @@ in_docker_or_podman() {
     else
         run+=(--group-add=keep-groups --security-opt=label=disable)
         [ "$(id -u)" = 0 ] || run+=(--userns=keep-id)
+        [ -z "$SLURM_JOB_ID" ] || run+=(--cgroups=disabled) # Or it would leave the job's, and its limits.
         [ "$accelerator" != nvidia ] || run+=(--device=nvidia.com/gpu=all)
     fi
     [ "${accelerator:-nvidia}" = nvidia ] || for each in "${all_files[@]}"; do run+=(--device "$each"); done
+    [[ "${binds[*]/%/:}" == *":$HOME:"* ]] || binds+=("$HOME:$HOME") # For the frameworks' caches.
     for each in "${binds[@]}"; do run+=(--volume "$each"); done
     for each in $(compgen -e | grep -E "$_PASSED"); do run+=(--env "$each=${!each}"); done
     for each in "${variables[@]}"; do run+=(--env "$each"); done

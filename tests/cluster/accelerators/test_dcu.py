@@ -64,6 +64,7 @@ def test_the_smoke_job_trains_on_each(cluster, inventory):
         ("--gres dcu:2", ["0 0,1", "1 0,1"]),
         ("--launcher sbatch --per-node 3 --own-device", ["0 0", "1 1", "2 2"]),
         ("--devices 3,1 --own-device", ["0 3", "1 1"]),
+        ("--launcher mpirun --cpu --hosts n2 --per-node 1", ["0 -1"]),
         ("--launcher tensorflow --per-node 2", ["0 0", "1 1"]),
     ],
 )

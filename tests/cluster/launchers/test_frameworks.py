@@ -61,6 +61,12 @@ def test_smoke_proves_it(cluster, inventory, launcher):
     assert (job["launcher"], job["status"], job["world_size"]) == (launcher, "passed", 2)
 
 
+def test_a_detached_tensorflow_job_has_its_config(cluster, inventory):
+    id = int(run(cluster, f"{TWO} --launcher tensorflow --detach", "printenv", "TF_CONFIG", inventory=inventory).stdout)
+    said = cluster.sh("n1", f"while squeue -h | grep -q .; do sleep 1; done; cat /srv/share/slurm-{id}.out")
+    assert sorted(json.loads(line)["task"]["index"] for line in said.splitlines()) == [0, 1]
+
+
 def test_the_smoke_job_trains_with_tensorflow_through_mpirun_and_srun(cluster, inventory):
     envs = {"tf": read_yaml(ROOT / "inventories/launchers.yml")["conda_envs"]["tf"]}
     done = cluster.verify(inventory=cluster.variant(conda_envs=envs)).json["smoke"]["jobs"]
