@@ -1,6 +1,7 @@
 # guard.sh JOB DIRECTORY SECONDS CLAIM...: looks after one job on one node, as root, while the controller keeps asking.
 # It holds the job's claims, and answers each line with the state of the ranks. At `stop`, at the end of its input or
-# after SECONDS of silence, it ends the job's processes. After one more line it removes the job's directory.
+# after SECONDS of silence, it ends the job's processes. Then it removes the job's directory; if it was told to
+# stop, only after one more line.
 job=$1 directory=$2 patience=$3 claims=/run/cluster-setup/claims
 shift 3
 trap '' HUP PIPE
@@ -52,5 +53,6 @@ while read -r -t "$patience" word && [ "$word" != stop ]; do
 done
 rm -f "$directory/rank" # So that no rank which is still on its way can start.
 { withdraw; end_processes; withdraw; } 2>/dev/null # The job may have been submitted in between.
+[ "$word" = stop ] || exit
 echo stopped $processes
 read -r -t "$patience" _

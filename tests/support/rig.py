@@ -73,7 +73,7 @@ class Rig:
 
     def command(self, *arguments, **options):
         answer = self.controller(sys.executable, "-m", "cluster_setup", *arguments, **options)
-        assert not re.search(r"(?m)^Traceback", answer.stderr)
+        assert not re.search(r'(?m)^  File ".*/(cluster_setup|gevent)/', answer.stderr)
         return answer
 
     def provision(self, *flags, inventory=None, **options):

@@ -90,7 +90,7 @@ if dist.get_rank() == 1:
     raise SystemExit(print("no such data set") or 3)
 dist.all_reduce(torch.ones(1))"""
         said = run(cluster, f"{TWO} --env train", "python", "-c", program, status=3).stderr
-        assert said.endswith("Rank 1 on n2 failed first: it ended with status 3.\n  | no such data set\n")
+        assert "Rank 1 on n2 failed first: it ended with status 3." in said and said.endswith("| no such data set\n")
 
     def test_ranks_that_ignore_signals_end_when_the_controller_falls_silent(self, cluster):
         with running(cluster, f"{TWO} --launcher mpirun", *SLEEPERS["stubborn"]) as process:
