@@ -9,6 +9,8 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
@@ -41,9 +43,10 @@ def main() -> None:
     y = x @ tf.linspace(0.0, 1.0, FEATURES)[:, None]
     with strategy.scope():
         shapes = (FEATURES, 32), (32, 1)
-        layers = [
-            tf.Variable(tf.random.normal(shape, stddev=0.2), aggregation="ONLY_FIRST_REPLICA") for shape in shapes
-        ]
+        layers = [tf.Variable(tf.random.normal(shape, stddev=0.2)) for shape in shapes]
+
+    def on_all(work: "Callable[[], Any]") -> "Any":
+        return tf.function(lambda: strategy.run(work), autograph=False)
 
     def mean(tensor: "tf.Tensor") -> "tf.Tensor":
         return tf.distribute.get_replica_context().all_reduce("MEAN", tensor)
@@ -54,14 +57,14 @@ def main() -> None:
         return [mean(each) for each in (loss, *tape.gradient(loss, layers))]
 
     def fastest_all_reduce(count: int, rounds: int) -> float:
-        reduce, times = tf.function(lambda: strategy.run(lambda: mean(tf.zeros(count)))), []
+        reduce, times = on_all(lambda: mean(tf.zeros(count))), []
         for _ in range(rounds + 1):
             start = time.perf_counter()
             reduce().numpy()
             times.append(time.perf_counter() - start)
         return min(times)
 
-    step, losses = tf.function(lambda: strategy.run(gradients)), []
+    step, losses = on_all(gradients), []
     for _ in range(STEPS):
         loss, *slopes = step()
         for layer, slope in zip(layers, slopes):  # noqa: B905 (An old Python has no `strict`.)
@@ -69,7 +72,7 @@ def main() -> None:
         losses.append(round(float(loss), 6))
 
     mine = tf.constant([list(hashlib.sha256(socket.gethostname().encode()).digest())], tf.float32)
-    hosts = tf.function(lambda: strategy.run(lambda: tf.distribute.get_replica_context().all_gather(mine, axis=0)))()
+    hosts = on_all(lambda: tf.distribute.get_replica_context().all_gather(mine, axis=0))()
     result = {
         "rank": rank,
         "world_size": world_size,
