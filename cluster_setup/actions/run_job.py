@@ -14,7 +14,7 @@ from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory import load
 from cluster_setup.job import guards
 from cluster_setup.job.assembly import Assembly
-from cluster_setup.job.ending import Ending
+from cluster_setup.job.ending import Ending, hint
 from cluster_setup.job.guards import Guards, Taken
 from cluster_setup.job.placement import Placement, Use, place
 from cluster_setup.job.request import Request, check
@@ -90,7 +90,10 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         submit = as_login(job.user, ["bash", "-c", sbatch.submission(job)])
         said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
         id = said.split()[-1].partition(";")[0]
-        output.say(f"Submitted. Its output goes to {sbatch.output(job, id)}; `scancel {id}` on a node ends it.")
+        output.say(
+            f"Submitted, to work in {assembly.directory}. Its output goes to {sbatch.output(job, id)}; on a node,"
+        )
+        output.say(f"`squeue --job {id}` shows it, and `scancel {id}` ends it.")
         output.result(f"{id}\n")
     return Ending(0)
 
@@ -120,10 +123,9 @@ def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         job = replace(job, wrapper=f"{posted.directory}/rank", mark=posted.mark)
         chosen = placement.count == len(placement.slots)
         nodes = fold(placement.slots) if chosen else count(placement.count, "node")
-        output.say(
-            f"{count(job.ranks, 'rank')} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}"
-        )
+        size = count(job.ranks, "rank") + (f" of {count(job.queue.per_rank, 'processor')}" if job.queue else "")
+        output.say(f"{size} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}")
         watch = Watch(posted, head, placement.slots if chosen else ())
         ending = watch.run(assembly.launcher.script(job), bool(job.queue), output.stdout, output.stderr)
-        output.explain(ending.summary, ending.evidence, ending.advice)
+        output.explain(ending.summary, ending.evidence, ending.advice or hint(ending, request))
         return ending

@@ -95,13 +95,13 @@ class Assembly:
         facts = [self.survey.facts[node] for node in placement.slots]
         ranks = len(next(iter(placement.slots.values())))
         gres = request.gres or (f"{facts[0].stack.accelerator.gres}:{ranks}" if placement.on_devices else "")
-        every = placement.count == len(placement.slots)
+        named = bool(request.hosts) and placement.count == len(placement.slots)
         listed = [
-            node.label for node in cluster.nodes if cluster.computes(node) and (node.name in placement.slots) == every
+            node.label for node in cluster.nodes if cluster.computes(node) and (node.name in placement.slots) == named
         ]
         values = {
             "partition": placement.partition,
-            "nodelist" if every else "exclude": ",".join(listed),
+            "nodelist" if named else "exclude": ",".join(listed),
             "gres": gres,
             "time": request.time,
         }

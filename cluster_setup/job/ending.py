@@ -4,19 +4,17 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import isfile
 
 from cluster_setup.engine import Script
 from cluster_setup.engine.batch import excerpt
+from cluster_setup.job.request import Request
 
 # What gloo, NCCL, HCCL, MPI, Horovod and TensorFlow say when the fault is a peer's.
 _BEREAVED = re.compile(
     r"(closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|EI000[26]"
     r"|Horovod has been shut down|UNAVAILABLE: |UnavailableError|failed to recv, got 0 bytes"
 )
-_HINTS = {
-    127: "The program was not found. If it is in a conda environment, give --env.",
-    137: "If nobody killed it, it probably ran out of memory: see `dmesg` there.",
-}
 
 
 @dataclass(frozen=True)
@@ -61,4 +59,19 @@ def first_failure(ranks: Sequence[Rank]) -> Ending | None:
     signals = {128 + each: each.name for each in signal.Signals}
     how = f"was killed by {signals[first.status]}" if first.status in signals else f"ended with status {first.status}"
     summary = f"Rank {first.number} on {first.node} failed{' first' if len(ranks) > 1 else ''}: it {how}."
-    return Ending(first.status, summary, excerpt(first.output.replace("\r", "\n")), _HINTS.get(first.status, ""))
+    return Ending(first.status, summary, excerpt(first.output.replace("\r", "\n")))
+
+
+def hint(ending: Ending, request: Request) -> str:
+    """For the usual mistakes."""
+    program = request.command[0]
+    local = next((word for word in request.command if word in ending.evidence and isfile(word)), None)  # noqa: PTH113
+    if ending.status == 127 and " " in program:
+        return "The whole command was taken for a program's name. Leave out the quotes, or put `sh -c` before them."
+    if ending.status in (126, 127) and program.endswith(".py"):
+        return f"Put `python` before {program}."
+    if local and "No such file" in ending.evidence:
+        return f"{local} is on this machine. Give --send for it, and name it as it is in the job's directory."
+    if ending.status == 127 and not (request.env or request.container):
+        return "The program was not found. If it is in a conda environment, give --env."
+    return "If nobody killed it, it probably ran out of memory: see `dmesg` there." if ending.status == 137 else ""

@@ -17,11 +17,9 @@ claim() {
     exec 8<&-
 }
 
-# Those that have the job's mark in their environment, those found before, and the descendants of both.
-find_processes() {
-    local marked
-    marked=$(timeout 10 grep -lszxF "CLUSTER_SETUP_JOB=$job" /proc/[0-9]*/environ | cut -d / -f 3)
-    processes=$(cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /' | awk -v known="$(echo $processes $marked)" '
+# descendants PID...: prints those of the processes that are alive, and all below them.
+descendants() {
+    cat /proc/[0-9]*/stat 2>/dev/null | sed 's/ (.*) / /' | awk -v known="$*" '
         $2 != "Z" { parent[$1] = $3 }
         END {
             for (count = split(known, list); count; count--) ours[list[count]]
@@ -29,20 +27,39 @@ find_processes() {
                 for (each = process; each > 1 && !(each in ours) && each in parent; ) each = parent[each]
                 if (each in ours) print process
             }
-        }')
+        }'
+}
+
+# having NAME=VALUE PID...: prints those with that in their environment.
+having() {
+    printf '/proc/%s/environ\n' "${@:2}" | timeout 10 xargs grep -lszxF "$1" | cut -d / -f 3
+}
+
+# Those that have the job's mark, those found before, and the descendants of both.
+find_processes() {
+    processes=$(descendants $processes $(cd /proc && having "CLUSTER_SETUP_JOB=$job" [0-9]*))
     [ "$processes" ]
+}
+
+# outlive SECONDS: whether any are left after that long.
+outlive() {
+    for ((end = SECONDS + $1; SECONDS < end; )); do sleep 0.1 && find_processes || return; done
 }
 
 withdraw() {
     [ ! -e "$directory/queued" ] || timeout 10 scancel --name="$job"
 }
 
+# The ranks go first, so that their launcher can end by itself. Open MPI's crashes if it is signalled meanwhile.
 end_processes() {
     find_processes || return
-    kill -TERM $processes
-    for ((end = SECONDS + 10; SECONDS < end; )); do sleep 0.1 && find_processes || return; done
+    ranks=$(descendants $(having CLUSTER_SETUP_SUPERVISED=yes $processes))
+    kill -TERM $ranks
+    outlive 5 || return
+    kill -TERM $(grep -vxF -e "$ranks" <<<"$processes")
+    outlive 5 || return
     # Freeing a device's memory can take many seconds.
-    for ((end = SECONDS + 20; SECONDS < end; )); do kill -KILL $processes; sleep 0.2 && find_processes || return; done
+    for _ in {1..20}; do kill -KILL $processes; outlive 1 || return; done
 }
 
 claim "$@"

@@ -1,5 +1,6 @@
 """Starting a job, passing on its output, and seeing that none of it outlives us."""
 
+import re
 import signal
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ class Watch:
         self.guards, self.head, self.nodes = guards, head, {head.name, *nodes}
         self._interruption: Ending | None = None
         self._over = False
+        self._slurms_reason = ""
 
     def run(self, script: str, queued: bool, output: Write, errors: Write) -> Ending:
         guards = self.guards
@@ -50,6 +52,8 @@ class Watch:
             result = replace(result, advice=f"{result.advice}\n{advice}".strip())
         self._over = True
         gevent.joinall(pumps)
+        if self._slurms_reason and not self._interruption:
+            return Ending(result.status or 1, f"Slurm ended the job: {self._slurms_reason}.")
         return result
 
     @property
@@ -66,8 +70,13 @@ class Watch:
         )
 
     def _pump(self, launch: Stream, write: Write, errors: bool) -> None:
+        def pass_on(data: bytes) -> None:
+            if reason := re.search(rb"slurmstepd.* CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])", data):
+                self._slurms_reason = reason[1].decode().lower()
+            write(data)
+
         try:
-            launch.copy(write, errors, lambda: self._over)
+            launch.copy(pass_on, errors, lambda: self._over)
         except BrokenPipeError:
             self._interrupt(Ending(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped."))
         except OSError as error:

@@ -1,5 +1,6 @@
 """PyTorch's launcher without Slurm: one on each node, started by SSH."""
 
+from dataclasses import replace
 from shlex import join, quote
 
 from cluster_setup.launch.job import Job, Launcher
@@ -20,7 +21,8 @@ wait
 
 def program(job: Job) -> list[str]:
     """The end of torchrun's arguments. Without the dashes it would find fault with those of the rank."""
-    return ["--no_python", "--", *job.rank(_MANGLED)]
+    # The ranks inherit the mark, and torchrun would name `env` as what has failed.
+    return ["--no_python", "--", *replace(job, mark=()).rank(_MANGLED)]
 
 
 def script(job: Job) -> str:

@@ -73,7 +73,7 @@ def assert_a_failure_ends_the_job(cluster, options, **more):
     dying = f'[ "$RANK" = 0 ] || {{ sleep 1; echo the real error >&2; exit 7; }}; {_SLEEPER}'
     said = run(cluster, f"--hosts n1,n2 --per-node 1 {options}", "sh", "-c", dying, status=7, **more).stderr
     assert re.search(r"Rank 1 on n2 failed( first)?: it ended with status 7.\n  \| the real error\n$", said)
-    assert leftovers(cluster) == []
+    assert "Segmentation fault" not in said and leftovers(cluster) == []
 
 
 def leftovers(cluster):

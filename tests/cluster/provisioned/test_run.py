@@ -150,6 +150,7 @@ dist.all_reduce(torch.ones(1))"""
         ("options", "command", "status", "says"),
         [
             ("", "no-such-program", 127, "give --env"),
+            ("", "echo one", 127, "Leave out the quotes"),
             ("--dir /nowhere", "true", 1, "cannot enter /nowhere on n"),
             ("--launcher-args=--no-such-option", "true", 255, "The launcher failed"),
             ("--launcher deepspeed", "true", 1, "needs an environment with deepspeed"),
@@ -159,6 +160,14 @@ dist.all_reduce(torch.ones(1))"""
     def test_a_mistake_is_named(self, cluster, options, command, status, says):
         assert says in run(cluster, f"{TWO} {options}", command, status=status).stderr
         assert jobs.leftovers(cluster) == []
+
+    def test_a_script_that_was_not_sent_is_pointed_out(self, cluster):
+        assert "Give --send" in run(cluster, TWO, "sh", __file__, status=2).stderr
+
+    def test_a_job_whose_time_is_up_is_told_so(self, cluster):
+        shorten = "scontrol update job $SLURM_JOB_ID EndTime=now+1; sleep 300"
+        said = run(cluster, "--nodes 1 --per-node 1 --user root --time 1", "sh", "-c", shorten, status=143).stderr
+        assert said.endswith("Slurm ended the job: time limit.\n")
 
     @pytest.mark.parametrize("launcher", ["sbatch", "torchrun"])
     def test_smoke_proves_a_launcher(self, cluster, launcher):
