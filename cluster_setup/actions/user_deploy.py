@@ -5,7 +5,6 @@ It gets a pyinfra `State` of its own, and so connections of its own.
 
 import logging
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
@@ -28,6 +27,7 @@ from cluster_setup.engine.batch import excerpt
 from cluster_setup.engine.fleet import new_state
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import InventorySource, validate
+from cluster_setup.inventory.python_file import describe
 from cluster_setup.results import Change
 
 
@@ -56,9 +56,9 @@ def run(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
         try:
             _execute(state, file, dry_run)
         except UnexpectedExternalError as error:
-            broken = _explain(error.exception, file)
+            broken = describe(error.exception, str(file), file.read_bytes())
         except PyinfraError as error:
-            broken = "" if state.failed_hosts else _explain(error, file)
+            broken = "" if state.failed_hosts else describe(error, str(file), file.read_bytes())
 
     run.report.changes += [
         Change(name, "deploy", ", ".join(state.get_op_meta(operation).names))
@@ -106,8 +106,3 @@ def _as_the_command(state: State) -> Iterator[StringIO]:
             yield log
         finally:
             pyinfra.logger.removeHandler(handler)
-
-
-def _explain(error: Exception, file: Path) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-    return f"{f'line {lines[-1]}: ' if lines else ''}{type(error).__name__}: {error}"

@@ -31,7 +31,7 @@ def read_python(path: Path) -> PythonFile:
         with redirect_stdout(sys.stderr):
             exec(compile(tree, filename, "exec"), variables)
     except (Exception, SystemExit) as error:
-        raise ValueError(_describe(error, filename, content)) from None
+        raise ValueError(describe(error, filename, content)) from None
     finally:
         sys.path[:] = search_path
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
@@ -42,7 +42,7 @@ def read_python(path: Path) -> PythonFile:
     )
 
 
-def _describe(error: BaseException, filename: str, content: bytes) -> str:
+def describe(error: BaseException, filename: str, content: bytes) -> str:
     if isinstance(error, SyntaxError) and error.filename == filename:
         return f"line {error.lineno or 1}: {error.msg}"
     kind = type(error).__name__

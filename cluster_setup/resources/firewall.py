@@ -1,6 +1,7 @@
 """Addresses that an active firewall trusts. MPI and srun listen on random ports, so no list of ports would do."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,14 @@ from cluster_setup.engine import Remote, Script
 from cluster_setup.resources.resource import Difference, Resource
 
 _TRUSTED = "firewall-cmd --zone=trusted"
+
+
+def trusting(firewall: str, addresses: Sequence[str]) -> tuple[str, ...]:
+    if firewall == "ufw":
+        return tuple(f"ufw prepend allow from {address} comment cluster-setup" for address in addresses)
+    # Twice, instead of a reload, which would drop the rules that Docker has added.
+    sources = " ".join(f"--add-source={address}" for address in addresses)
+    return f"{_TRUSTED} {sources}", f"{_TRUSTED} --permanent {sources}"
 
 
 @dataclass(frozen=True)
@@ -29,13 +38,7 @@ class Trust(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         missing = self._missing(seen)
-        if self.firewall == "firewalld":
-            # Twice, instead of a reload, which would drop the rules that Docker has added.
-            sources = " ".join(f"--add-source={address}" for address in missing)
-            script = f"{_TRUSTED} {sources}; {_TRUSTED} --permanent {sources}"
-        else:
-            script = "\n".join(f"ufw prepend allow from {address} comment cluster-setup" for address in missing)
-        node.check(script, timeout=60 + 10 * len(missing))
+        node.check("\n".join(trusting(self.firewall, missing)), timeout=60 + 10 * len(missing))
 
     def _missing(self, seen: str) -> list[str]:
         places = [set(re.sub(r"/32\b", "", line).split()) for line in seen.splitlines()]

@@ -20,7 +20,7 @@ def test_a_policy_of_dropping_is_one():
 
 def test_ufw_is_told_only_of_those_it_lacks():
     status = "Status: active\nAnywhere      ALLOW IN    192.0.2.1\nAnywhere      ALLOW IN    192.0.2.22\n"
-    assert front_end(status, "", CLUSTER).commands == ("ufw prepend allow from 192.0.2.2",)
+    assert front_end(status, "", CLUSTER).commands == ("ufw prepend allow from 192.0.2.2 comment cluster-setup",)
 
 
 @pytest.mark.parametrize(

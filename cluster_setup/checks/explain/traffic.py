@@ -7,6 +7,7 @@ from shlex import quote
 
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
+from cluster_setup.resources.firewall import trusting
 
 _FRONT_END_RULES = re.compile(r"^(-A ufw|-P ).*|^table \w+ firewalld \{(?s:.*?)^\}", re.MULTILINE)
 _LOOKS = (
@@ -77,12 +78,10 @@ def front_end(ufw: str, firewalld: str, cluster: Sequence[str]) -> Obstacle | No
     if "Status: active" in ufw and (
         missing := [each for each in cluster if not re.search(rf"Anywhere +ALLOW IN +{each}\b", ufw)]
     ):
-        commands = tuple(f"ufw prepend allow from {address}" for address in missing)
+        commands = trusting("ufw", missing)
         return Obstacle("ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands)
     if firewalld.startswith("running") and not set(cluster) <= set(firewalld.replace("/32", "").split()):
-        sources = " ".join(f"--add-source={address}" for address in cluster)
-        commands = tuple(f"firewall-cmd{when} --zone=trusted {sources}" for when in ("", " --permanent"))
-        return Obstacle("firewalld does not trust the cluster", "", commands)
+        return Obstacle("firewalld does not trust the cluster", "", trusting("firewalld", cluster))
     return None
 
 
