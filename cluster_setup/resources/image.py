@@ -101,8 +101,8 @@ class FetchedImage(Resource):
         if runs_sif(self.stored.runtime):
             login = f"export {prefix}_DOCKER_USERNAME={quote(image.username or '')}"
             login += f" {prefix}_DOCKER_PASSWORD={quote(password)}\n"
-            plain = "--nohttps" if image.plain_http else ""
-            return f"{login if password else ''}{self._build} {plain} $new {image.source}"
+            plain = f"{prefix}_NOHTTPS=1 " if image.plain_http else ""  # The option's name varies.
+            return f"{login if password else ''}{plain}{self._build} $new {image.source}"
         host, slash, _ = image.source.removeprefix("docker://").partition("/")
         is_host = slash and ("." in host or ":" in host or host == "localhost")
         token = b64encode(os.fsencode(f"{image.username}:{password}")).decode()
