@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
@@ -57,10 +57,12 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
     uses, errors = run.fleet.each(run.nodes, guards.look)
     # A job that is only printed may run at any time, whatever is going on now.
     uses = {node: Use() if request.print_only else use for node, use in uses.items()}
-    with suppress(*(() if request.queues(run.cluster) else (NodeError,))):
-        if run.cluster.settings.slurm:
-            states = slurm_nodes.ask(head, run.survey, list(uses), patience=0)
-            uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
+    try:
+        states = slurm_nodes.ask(head, run.survey, list(uses), patience=0) if run.cluster.settings.slurm else {}
+        uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
+    except NodeError:
+        if request.queues(run.cluster):  # The other launchers work while Slurm does not.
+            raise
     obstacles = {node: why for node, facts in run.survey.facts.items() if (why := assembly.obstacle(facts))}
     obstacles |= {node: error.cause for node, error in (run.lost | errors).items()}
     placement = place(request, run.survey, uses, obstacles, assembly.on_cpu)
@@ -90,10 +92,8 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         submit = as_login(job.user, ["bash", "-c", sbatch.submission(job)])
         said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
         id = said.split()[-1].partition(";")[0]
-        output.say(
-            f"Submitted, to work in {assembly.directory}. Its output goes to {sbatch.output(job, id)}; on a node,"
-        )
-        output.say(f"`squeue --job {id}` shows it, and `scancel {id}` ends it.")
+        output.say(f"Submitted. Its output goes to {sbatch.output(job, id)}; it works in {assembly.directory}.")
+        output.say(f"On a node, `squeue --job {id}` shows it, and `scancel {id}` ends it.")
         output.result(f"{id}\n")
     return Ending(0)
 

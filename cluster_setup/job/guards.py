@@ -99,7 +99,8 @@ class Guards:
 
     def _ask(self) -> None:
         while not self._stopping:
-            for node in list(self.states):
+            # One line more after `stop` would send a guard away before its records are read.
+            for node in (node for node in list(self.states) if not self._stopping):
                 self._streams[node].say("")
             gevent.sleep(0.5)
 

@@ -45,15 +45,13 @@ class Watch:
                 gevent.sleep(0)  # If the connection is what ended, the head's guard has yet to notice.
             guards.stop()
         result = self._ending()
-        if stuck := [f"{node} (PID {said[8:]})" for node, said in guards.states.items() if said.startswith("stopped ")]:
-            advice = (
-                f"Processes of the job are still waiting for a device or a mount. See `dmesg` on {', '.join(stuck)}."
-            )
-            result = replace(result, advice=f"{result.advice}\n{advice}".strip())
         self._over = True
         gevent.joinall(pumps)
         if self._slurms_reason and not self._interruption:
-            return Ending(result.status or 1, f"Slurm ended the job: {self._slurms_reason}.")
+            result = Ending(result.status or 1, f"Slurm ended the job: {self._slurms_reason}.")
+        if stuck := [f"{node} (PID {said[8:]})" for node, said in guards.states.items() if said.startswith("stopped ")]:
+            advice = f"Some processes still wait for a device or a mount. See `dmesg` on {', '.join(stuck)}."
+            result = replace(result, advice=f"{result.advice}\n{advice}".strip())
         return result
 
     @property
@@ -105,9 +103,7 @@ class Watch:
         if self._interruption:
             return self._interruption
         if self._lost:
-            advice = (
-                f"Ranks there end by themselves within {PATIENCE + 15} s. A job given --detach needs no connection."
-            )
+            advice = f"Ranks there end by themselves within {PATIENCE + 15} s. With --detach, a job needs none."
             return Ending(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
         script = ending.reading(guards.records, guards.user)
         reached = (node for node in guards.states if node not in guards.lost)
