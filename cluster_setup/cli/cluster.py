@@ -15,6 +15,8 @@ from cluster_setup.errors import UsageError
 LAUNCHER = click.Choice(
     ["mpirun", "srun", "sbatch", "torchrun", "deepspeed", "horovodrun", "tensorflow"], case_sensitive=False
 )
+INVENTORY = click.Path(readable=False)
+"""It only makes shells complete it as a file. What is wrong with it is said when it is read."""
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
 
 
@@ -46,7 +48,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 
 
 @click.command(cls=ReportingCommand)
-@click.argument("inventory")
+@click.argument("inventory", type=INVENTORY)
 @click.option("--dry-run", is_flag=True, help="Show what would change, with diffs, and change nothing.")
 @list_option("--limit", "NODES", "Provision only these nodes. The others just learn of them.")
 @list_option("--only", "STAGES", "Run only these stages.")
@@ -80,7 +82,7 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
 
 
 @click.command(cls=ReportingCommand)
-@click.argument("inventory", required=False)
+@click.argument("inventory", type=INVENTORY, required=False)
 @click.option("--quick", is_flag=True, help="Do not run the training job.")
 @click.option("--no-drift", is_flag=True, help="Test behaviour alone, as on a cluster that others built.")
 @click.option("--all-pairs", is_flag=True, help="Try every pair of nodes. Otherwise, above 8 nodes, a sample.")
@@ -117,7 +119,7 @@ def verify(
 
 
 @click.command(cls=ReportingCommand)
-@click.argument("inventory", required=False)
+@click.argument("inventory", type=INVENTORY, required=False)
 @click.option("--launcher", type=LAUNCHER, help="Prove this launcher, in place of mpirun and srun.")
 @_json
 def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:

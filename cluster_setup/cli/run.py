@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from cluster_setup.cli.cluster import LAUNCHER, OutputFile, list_option
+from cluster_setup.cli.cluster import INVENTORY, LAUNCHER, OutputFile, list_option
 from cluster_setup.cli.running import reporting
 
 _COUNT = click.IntRange(1, 10_000)
@@ -29,7 +29,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
-@click.option("-i", "--inventory", help="Default: ./inventory.py, or else the one last provisioned.")
+@click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
 @click.option("--launcher", type=LAUNCHER, help="Default: srun, or mpirun where there is no Slurm.")
 @click.option("--launcher-args", metavar="'ARGS'", multiple=True, callback=_words, help="More arguments for it.")
 @click.option("--env", metavar="NAME", help="The conda environment: a name from the inventory, or a path.")

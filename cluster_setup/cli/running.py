@@ -4,7 +4,7 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -16,6 +16,7 @@ from cluster_setup.report.json import as_json
 from cluster_setup.results import Finding, Report
 
 if TYPE_CHECKING:
+    from cluster_setup.engine import Outcome
     from cluster_setup.report.progress import Progress
 
 
@@ -63,6 +64,13 @@ class Output:
         except OSError as error:
             cause = f"{path} could not be written: {error.strerror}"
             report.findings.append(Finding(id="report-unwritten", nodes=(), cause=cause, fix="Choose another path."))
+
+    def answers(self, answers: Mapping["Outcome", Sequence[str]], findings: Sequence[Finding]) -> None:
+        from cluster_setup.report.terminal import describe, show_answers
+
+        show_answers(self._results, answers)
+        for finding in findings:
+            self._messages.print(describe(finding))
 
     def finish(self, report: Report, success: str, list_changes: bool = False) -> NoReturn:
         from cluster_setup.report.terminal import show

@@ -212,7 +212,7 @@ class Remote:
             fix = "If you know why, as after a reinstall, forget the old key and provision again."
             return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", forget)
         if "private key" in said.lower():
-            fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password, or load it into an SSH agent."
+            fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
             return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")
         if "No existing session" in said:
             said = "the port is open, but no SSH server answered in time"
@@ -229,9 +229,9 @@ def _sudo_error(said: str) -> NodeError:
     elif "not found" in said:
         cause, fix = "sudo is not installed", "Install sudo on the node, or log in as root (ssh_user)."
     elif "incorrect password" in said:
-        cause, fix = "sudo refused the password", "Correct _sudo_password in the inventory."
+        cause, fix = "sudo refused the password", "Correct the password of sudo_password_env or _sudo_password."
     elif "is required" in said:
-        cause, fix = "sudo wants a password", f"{rule}; or set _sudo_password in the inventory."
+        cause, fix = "sudo wants a password", f"{rule}; or set sudo_password_env in the inventory."
     else:
         cause, fix = "the login user may not use sudo", f"{rule}."
     return NodeError(cause, excerpt(said), fix, id="sudo-unusable")

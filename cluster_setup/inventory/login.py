@@ -1,11 +1,16 @@
 """pyinfra's settings for reaching a node, checked here because pyinfra finds fault only as it connects."""
 
+import os
+import sys
+from functools import cache
+from getpass import getpass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationInfo, create_model
 from pyinfra.connectors.ssh import ConnectorData
 
+from cluster_setup.errors import UsageError
 from cluster_setup.inventory.values import ANY_CASE, NOT_BOOLEAN, Model, controller_file, controller_path, matching
 
 
@@ -51,11 +56,29 @@ _NARROWED: dict[str, Any] = {
     "ssh_connect_retries": Annotated[int, Field(ge=0)],
     "ssh_file_transfer_protocol": Annotated[Literal["sftp", "scp"], ANY_CASE],
 }
+PASSWORD_SOURCES = {
+    "ssh_password_env": ("ssh_password", "SSH password"),
+    "ssh_key_password_env": ("ssh_key_password", "Passphrase of the SSH key"),
+    "sudo_password_env": ("_sudo_password", "Password for sudo"),
+}
+"""The settings that name a variable, each with the setting that it fills and what to ask for."""
+_Variable = Annotated[str, matching(r"[A-Z_][A-Z0-9_]*", "the name of an environment variable, in capitals")]
 _FIELDS: dict[str, Any] = {
     **{name: (kind, None) for name, kind in (get_type_hints(ConnectorData) | _NARROWED).items()},
+    **dict.fromkeys(PASSWORD_SOURCES, (_Variable | None, None)),
     # A pydantic field's name cannot start with an underscore.
     "sudo": (bool | None, Field(None, alias="_sudo")),
     "sudo_password": (_Password | None, Field(None, alias="_sudo_password")),
 }
 
 Login = create_model("Login", __base__=Model, **_FIELDS)
+
+
+@cache
+def password(variable: str, what: str) -> str:
+    """From the environment, or else asked for, once."""
+    if given := os.environ.get(variable):
+        return given
+    if not sys.stdin.isatty():
+        raise UsageError(f"{what}: set {variable}, or run this in a terminal to be asked.")
+    return getpass(f"{what} ({variable}): ")

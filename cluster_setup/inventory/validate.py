@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from pyinfra.api.inventory import Inventory
 from cluster_setup.inventory.cluster import Cluster, Node
 from cluster_setup.inventory.consistency import contradictions, shared_logins
 from cluster_setup.inventory.group_data import origin
-from cluster_setup.inventory.login import Login
+from cluster_setup.inventory.login import PASSWORD_SOURCES, Login, password
 from cluster_setup.inventory.problems import explain, refusal, unknown
 from cluster_setup.inventory.settings import NodeSettings, Settings
 from cluster_setup.inventory.values import HostName, Model
@@ -43,6 +44,9 @@ def validate(inventory: Inventory, name: str, directory: Path) -> Cluster:
     cluster = Cluster(nodes, _respell_nodes(settings, nodes))
     if conflicts := [*contradictions(cluster), *shared_logins(hosts)]:
         raise refusal((name, conflict) for conflict in conflicts)
+    for host, (source, (setting, what)) in product(hosts, PASSWORD_SOURCES.items()):
+        if variable := host.data.get(source):
+            setattr(host.data, setting, password(variable, what))
     return cluster
 
 
