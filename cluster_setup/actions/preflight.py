@@ -14,8 +14,7 @@ from cluster_setup.stages.plan import Plan
 
 
 def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
-    """Report the obstacles. Return what each node needs, and whether changes may begin."""
-    run.look()
+    """Report the obstacles of a surveyed run. Return what each node needs, and whether changes may begin."""
     if not run.has_head:
         return {}, False
     findings = list(run.remarks(stages))

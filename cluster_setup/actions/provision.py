@@ -1,15 +1,16 @@
 """`provision`: preflight, the stages, the user's deploys, and the smoke job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster_setup import stages
 from cluster_setup.actions import user_deploy
-from cluster_setup.actions.opening import open_run, remember
+from cluster_setup.actions.opening import named_nodes, open_run, remember
 from cluster_setup.actions.preflight import preflight
 from cluster_setup.actions.run import Run
 from cluster_setup.actions.smoke import run_smoke
+from cluster_setup.errors import UsageError
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Change, Report
@@ -26,14 +27,24 @@ class Options:
     deploys: Sequence[Path] = ()
     take_over: Sequence[str] = ()
     reboot: bool = False
+    accept_host_key: Sequence[str] = ()
+    rotate_munge_key: bool = False
 
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
     source, chosen = load(inventory), stages.select(options.only, options.skip)
+    if options.rotate_munge_key and (options.limit or all(stage.name != "munge" for stage in chosen)):
+        raise UsageError("--rotate-munge-key needs all nodes, and the stage munge.")
+    if options.accept_host_key and options.dry_run:
+        raise UsageError("--accept-host-key changes this machine's known hosts, which a dry run must not.")
     for file in options.deploys:
         user_deploy.check(file)
     with open_run(source, progress, options.limit, options.take_over, options.reboot) as run:
+        accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
         with progress.stage("preflight", run.report):
+            run.look(exclusive=not options.dry_run, accept_keys=accepted)
+            if options.rotate_munge_key and run.has_head:
+                run.survey = replace(run.survey, spent_munge_key=run.survey.head.munge_key)
             plans, may_begin = preflight(run, chosen)
         if options.dry_run:
             _list_changes(run, plans)

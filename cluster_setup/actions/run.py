@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import median_high
 
+from cluster_setup.actions import lock
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.inventory import Cluster
@@ -50,12 +51,14 @@ class Run:
     def has_head(self) -> bool:
         return self.cluster.head.name not in self.lost
 
-    def look(self) -> None:
-        """Connect to every node and survey it: the first round trip."""
+    def look(self, exclusive: bool = False, accept_keys: Collection[str] = ()) -> None:
+        """Connect to every node and survey it: the first round trip. An `exclusive` run takes the cluster's lock."""
 
         def connect_and_ask(node: Remote) -> Facts:
             with self.progress.task(node.name, "connect"):
-                node.connect()
+                node.connect(accept_new_key=node.name in accept_keys)
+                if exclusive and node.name == self.cluster.head.name:
+                    lock.hold(node)
                 return self._ask(node)
 
         facts, errors = self.fleet.each(self.cluster.by_name, connect_and_ask)
@@ -92,10 +95,11 @@ class Run:
 
         self.lose(self.fleet.each(plans, fetch)[1])
 
-    def apply(self, stage: Stage) -> None:
+    def apply(self, stage: Stage, only: Collection[str] = ()) -> None:
         for step in stage.steps:
             if self.has_head:
-                changed, errors = self.fleet.each(self.nodes, partial(self.apply_step, stage, step))
+                nodes = [name for name in self.nodes if not only or name in only]
+                changed, errors = self.fleet.each(nodes, partial(self.apply_step, stage, step))
                 self.learn({name: facts for name, facts in changed.items() if facts})
                 self.lose(errors)
 

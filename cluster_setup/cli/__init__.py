@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cluster_setup.cli.cluster import provision, smoke, verify
+from cluster_setup.cli.cluster import provision, remove, smoke, verify
 from cluster_setup.cli.lab import demo, lab
 from cluster_setup.cli.run import run
 from cluster_setup.cli.start import completion, execute, init
@@ -21,7 +21,7 @@ class _Commands(click.Group):
             sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=[init, provision, verify, smoke, run, execute, demo, lab, completion])
+@click.group(cls=_Commands, commands=[init, provision, verify, smoke, run, execute, remove, demo, lab, completion])
 @click.version_option(package_name="cluster-setup")
 def main() -> None:
     """Turn machines that have only SSH into a training cluster."""

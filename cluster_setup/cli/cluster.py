@@ -63,6 +63,8 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 )
 @click.option("--take-over", multiple=True, type=click.Choice(["slurm"]), help="Replace someone else's configuration.")
 @click.option("--reboot", is_flag=True, help="Reboot the nodes whose new driver needs it, and go on.")
+@list_option("--accept-host-key", "NODES", "Accept these nodes' new SSH host keys, as after a reinstall.")
+@click.option("--rotate-munge-key", is_flag=True, help="Make a new MUNGE key, and give it to all nodes.")
 @_json
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
@@ -133,3 +135,20 @@ def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
         report = smoke(out.inventory(inventory), out.progress, launcher)
         ran = report.smoke and any(job.status == "passed" for job in report.smoke.jobs)
         out.finish(report, "The smoke job passed." if ran else "The smoke job was skipped: no node is free.")
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("node")
+@click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
+@click.option("--undo", is_flag=True, help="Also take our files off the node. People's files are never deleted.")
+@click.option("--wait", type=click.IntRange(0), default=0, metavar="SECONDS", help="How long to wait for its jobs.")
+@_json
+def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: bool) -> None:
+    """Drain NODE, and revoke its keys and its access to the shares.
+
+    It must still be in the inventory. It may be a range, such as n[5-8].
+    """
+    with reporting(as_json) as out:
+        from cluster_setup.actions.remove import remove
+
+        out.finish(remove(out.inventory(inventory), node, undo, wait, out.progress), f"Removed {node}.")

@@ -18,6 +18,7 @@ from pyinfra.api.host import Host
 from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
+from cluster_setup.engine import host_keys
 from cluster_setup.engine.batch import Batch, Bundle, Outcome, Script, excerpt
 from cluster_setup.engine.shell import Shell, run_by_connector
 from cluster_setup.engine.stream import Stream
@@ -70,11 +71,16 @@ class Remote:
         self._idle: list[Shell] = []
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
-    def connect(self) -> None:
+    def connect(self, accept_new_key: bool = False) -> None:
+        if not self.host.data.get("ssh_known_hosts_file"):
+            host_keys.make_room()
         try:
             _retry_when_dropped(self.host.connect)(show_errors=False, raise_exceptions=True)
         except _CONNECTION_ERRORS as error:
-            raise self._unreachable(error) from None
+            if not (accept_new_key and (changed := host_keys.changed(error, self._client))):
+                raise self._unreachable(error) from None
+            changed.accept()
+            self.connect()
         if transport := self._client and self._client.get_transport():
             transport.set_keepalive(15)
             if isinstance(transport.sock, socket.socket):
@@ -173,6 +179,10 @@ class Remote:
             raise NodeError(f"a command ended with status {outcome.status}", outcome.complaint, fix)
         return outcome.stdout
 
+    @property
+    def has_streams(self) -> bool:
+        return self._client is not None
+
     def stream(self, text: str) -> Stream:
         if not (transport := self._client and self._client.get_transport()):
             raise NodeError("a job can be watched only over SSH", fix="Reach it by SSH, or use --print or --detach.")
@@ -204,13 +214,12 @@ class Remote:
 
     def _unreachable(self, error: object) -> NodeError:
         said = excerpt(str(error))
+        if changed := host_keys.changed(error, self._client):
+            fix = f"If you know why, as after a reinstall, provision with --accept-host-key {self.name}. Or forget it:"
+            return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", changed.forget)
         if "host key" in said.lower():
-            known_hosts = self.host.data.get("ssh_known_hosts_file") or "~/.ssh/known_hosts"
-            target, port = self.host.data.get("ssh_hostname") or self.name, self.host.data.get("ssh_port") or 22
-            entry = target if port == 22 else f"[{target}]:{port}"
-            forget = f"ssh-keygen -f {quote(str(Path(known_hosts).expanduser()))} -R {quote(entry)}"
-            fix = "If you know why, as after a reinstall, forget the old key and provision again."
-            return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", forget)
+            fix = "Add its key to your known hosts, or set ssh_strict_host_key_checking to accept-new."
+            return NodeError("its SSH host key is not on record", said, fix, "host-key-changed")
         if "private key" in said.lower():
             fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
             return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")

@@ -18,6 +18,9 @@ def _make_key(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
         fill = 'head -c 128 /dev/urandom >"$new"; chown munge: "$new"'
         yield Ensure("make the MUNGE key", test=f"[ -s {MUNGE_KEY} ]", fix=write_script(MUNGE_KEY, "", fill))
+        if spent := view.survey.spent_munge_key:
+            is_new = f"! sha256sum <{MUNGE_KEY} | grep -q ^{spent}"
+            yield Ensure("replace the MUNGE key", test=is_new, fix=write_script(MUNGE_KEY, "", fill))
 
 
 def _run(view: View) -> Iterator[Resource]:

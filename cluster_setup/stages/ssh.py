@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cluster_setup.inventory import Node
 from cluster_setup.resources.account import root_password, root_password_hash
 from cluster_setup.resources.block import Block
+from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.ssh_key import SPARE_KEY, ssh_key, ssh_permissions
 from cluster_setup.resources.sshd import RootLogin
@@ -13,7 +14,7 @@ from cluster_setup.results import Finding
 from cluster_setup.stages import selinux
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
-from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG
+from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG, USERS
 
 
 def _root_login(view: View) -> Iterator[Resource]:
@@ -77,6 +78,10 @@ def _mesh(view: View) -> Iterator[Resource]:
     yield from _known_hosts(view)
     for user in view.cluster.logins:
         yield from _authorized_keys(view, user)
+    # The survey also asks for the accounts in the list that the last run left.
+    for user in sorted(view.facts.accounts.keys() - {*view.cluster.logins, "slurm", "munge"}):
+        yield Block(f"{view.home(user)}/.ssh/authorized_keys", (), user=user)
+    yield File(USERS, text_of(*view.settings.users))
 
 
 def _broken_sshd(survey: Survey) -> Iterator[Finding]:

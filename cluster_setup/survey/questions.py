@@ -10,7 +10,16 @@ from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script
-from cluster_setup.survey.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, RANK_TABLE, SLURM_CONF, SSH_CONFIG
+from cluster_setup.survey.paths import (
+    HOSTFILE,
+    HOSTS,
+    KNOWN_HOSTS,
+    MUNGE_KEY,
+    RANK_TABLE,
+    SLURM_CONF,
+    SSH_CONFIG,
+    USERS,
+)
 
 # EPEL's Slurm comes with a slurm.conf, which nobody has configured.
 _AS_PACKAGED = f"""{{ [ -d /etc/yum.repos.d ] && rpm --query --quiet --file {SLURM_CONF} &&
@@ -74,7 +83,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         "system": Script("\n".join(lines), timeout=60),
         "conda": Script(f"test -x {quote(settings.conda_prefix)}/bin/conda"),
         "os-release": Script("cat /etc/os-release"),
-        "accounts": Script(f"getent passwd {accounts}"),
+        "accounts": Script(f"getent passwd {accounts} $(grep -sv '^#' {USERS})"),
         "sshd": Script(
             'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | { xargs cat || true; }'
         ),

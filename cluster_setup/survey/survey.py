@@ -29,6 +29,8 @@ class Survey:
     """The nodes that this run provisions. What they lack now, they will have."""
     take_over: frozenset[str] = frozenset()
     may_reboot: bool = False
+    spent_munge_key: str = field(default="", repr=False)
+    """The SHA-256 of a key that is to be replaced."""
     _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
     _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)

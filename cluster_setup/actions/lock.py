@@ -1,0 +1,47 @@
+"""One changing run at a time. The lock is held by a process on the head, which ends when its run does."""
+
+import getpass
+import os
+import socket
+from contextlib import suppress
+from shlex import quote
+
+import gevent
+
+from cluster_setup.engine import NodeError, Remote, Stream
+
+_PATIENCE = 120
+# The wait is for a run that has only just ended.
+_HOLD = """mkdir -p /run/cluster-setup; lock=/run/cluster-setup/lock; exec 9>>$lock
+    flock --wait 3 9 || {{ echo "held $(cat $lock)"; exit; }}
+    echo {who}", since $(date '+%F %T %Z')" >$lock; echo ours
+    exec bash -c 'while read -r -t {patience} _; do :; done'"""
+
+
+def hold(head: Remote) -> None:
+    """Until the connection is closed or falls silent. Raises NodeError if another run holds the cluster."""
+    if head.has_streams and (stream := _take(head)):
+        gevent.spawn(_keep, head, stream)
+
+
+def _take(head: Remote) -> Stream | None:
+    """None if there is no root shell to be had, which the survey explains."""
+    who = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
+    stream = head.stream(_HOLD.format(who=quote(who), patience=_PATIENCE))
+    with gevent.Timeout(60, NodeError("it does not answer", id="unreachable")):
+        while (answer := stream.hear()) and answer != "ours":  # A login may print other lines first.
+            if answer.startswith("held "):
+                fix = f"Let it finish. If it has died, the lock frees itself within {_PATIENCE} s."
+                raise NodeError("another run holds the cluster", answer[5:], fix, id="cluster-locked")
+    return stream if answer else None
+
+
+def _keep(head: Remote, stream: Stream) -> None:
+    """A reboot of the head ends the lock, so it is taken again."""
+    while True:
+        gevent.sleep(5)
+        try:
+            stream.write(b"\n")
+        except ConnectionError:
+            with suppress(NodeError):
+                stream = _take(head) or stream

@@ -1,0 +1,92 @@
+"""`remove`: drain a node, have it leave, and take it off every list on the others."""
+
+import time
+from shlex import quote
+
+import gevent
+
+from cluster_setup.actions.opening import named_nodes, open_run
+from cluster_setup.actions.run import Run
+from cluster_setup.engine import NodeError
+from cluster_setup.errors import UsageError
+from cluster_setup.inventory import Cluster, load
+from cluster_setup.report.progress import Progress
+from cluster_setup.results import Change, Report
+from cluster_setup.smoke import slurm_nodes
+from cluster_setup.stages import STAGES
+from cluster_setup.stages.departure import LEAVE, UNDO
+from cluster_setup.survey import Survey
+
+
+def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
+    with open_run(load(inventory), progress) as run:
+        leaving, report = named_nodes(run.cluster, [pattern], "NODE"), run.report
+        rest = _without(run.cluster, leaving)
+        with progress.stage("survey", report):
+            run.look(exclusive=True)
+        if not run.has_head:
+            return report
+        with progress.stage("drain", report):
+            _drain(run, leaving, wait)
+        if any(finding.id in ("node-busy", "slurm-controller-down") for finding in report.findings):
+            return report
+        # A dead node is the usual one to remove.
+        absent = [name for name in leaving if name in run.lost and run.lost[name].id == "unreachable"]
+        report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
+        report.notes += [f"{name} was not reached, and keeps the MUNGE key: see --rotate-munge-key." for name in absent]
+        for stage in (LEAVE, UNDO) if undo else (LEAVE,):
+            with progress.stage(stage.name, report):
+                run.apply(stage, leaving)
+        with progress.stage("revoke", report):
+            _forget(run, rest)
+        report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")
+    return report
+
+
+def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
+    nodes = tuple(node for node in cluster.nodes if node.name not in leaving)
+    if cluster.head.name in leaving:
+        raise UsageError(f"{cluster.head.name} is the head. Provision with another `head` first.")
+    if not any(map(cluster.computes, nodes)):
+        raise UsageError("No compute node would be left.")
+    for path, share in cluster.shares.items():
+        if share.server in leaving:
+            raise UsageError(f"{share.server} serves {path}. Provision with another server for it first.")
+    partitions = {}
+    for name, partition in cluster.settings.slurm_partitions.items():
+        members = tuple(node for node in partition.nodes if node not in leaving)
+        if partition.nodes and not members:
+            raise UsageError(f"The partition {name} would be empty. Take it out of the inventory first.")
+        partitions[name] = partition.model_copy(update={"nodes": members})
+    return Cluster(nodes, cluster.settings.model_copy(update={"slurm_partitions": partitions}))
+
+
+def _drain(run: Run, leaving: list[str], wait: int) -> None:
+    if run.survey.head.slurm_conf != "ours":
+        return
+    head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
+    try:
+        known = slurm_nodes.parse(head.check(slurm_nodes.SINFO)).keys() & labels.keys()
+        for label in known:
+            head.check(f"scontrol update NodeName={quote(label)} State=DRAIN Reason='cluster-setup remove'")
+            run.report.changes.append(Change(labels[label], "drain", "drain it"))
+        deadline = time.monotonic() + wait
+        for label in (label for label in known if labels[label] not in run.lost):
+            ask = f"squeue --noheader --nodelist={quote(label)} --format='job %i of %u, with %L left'"
+            while (jobs := head.check(ask)) and time.monotonic() < deadline:
+                gevent.sleep(2)
+            if jobs:
+                fix = "It takes no new jobs. Remove it again when these have ended, or give --wait SECONDS."
+                run.lose({labels[label]: NodeError("jobs are still running there", jobs.strip(), fix, "node-busy")})
+    except NodeError as error:
+        fix = "Run `cluster-setup verify`, which looks for the cause."
+        run.lose({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
+
+
+def _forget(run: Run, rest: Cluster) -> None:
+    """As for nodes outside --limit, only the lists of nodes are brought up to date."""
+    facts = {name: each for name, each in run.survey.facts.items() if name in rest.by_name}
+    run.cluster, run.wanted = rest, frozenset()
+    run.survey = Survey(rest, facts, frozenset())
+    for stage in STAGES:
+        run.apply(stage)
