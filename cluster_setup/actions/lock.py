@@ -3,16 +3,16 @@
 import getpass
 import os
 import socket
-from contextlib import suppress
 from shlex import quote
 
 import gevent
 
 from cluster_setup.engine import NodeError, Remote, Stream
+from cluster_setup.errors import ClusterSetupError
 
 _PATIENCE = 120
 # The wait is for a run that has only just ended.
-_HOLD = """mkdir -p /run/cluster-setup; lock=/run/cluster-setup/lock; exec 9>>$lock
+_HOLD = """mkdir -p /run/cluster-setup; lock=/run/cluster-setup/lock; umask 077; exec 9>>$lock; echo
     flock --wait 3 9 || {{ echo "held $(cat $lock)"; exit; }}
     echo {who}", since $(date '+%F %T %Z')" >$lock; echo ours
     exec bash -c 'while read -r -t {patience} _; do :; done'"""
@@ -43,5 +43,10 @@ def _keep(head: Remote, stream: Stream) -> None:
         try:
             stream.write(b"\n")
         except ConnectionError:
-            with suppress(NodeError):
+            try:
                 stream = _take(head) or stream
+            except NodeError as error:
+                if error.id == "cluster-locked":
+                    lost = ClusterSetupError(f"The lock was lost, and another run has taken it: {error.evidence}")
+                    gevent.kill(gevent.get_hub().parent, lost)
+                    return

@@ -40,6 +40,8 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
     for file in options.deploys:
         user_deploy.check(file)
     with open_run(source, progress, options.limit, options.take_over, options.reboot) as run:
+        if options.rotate_munge_key and not run.cluster.settings.slurm:
+            raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
         accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
         with progress.stage("preflight", run.report):
             run.look(exclusive=not options.dry_run, accept_keys=accepted)

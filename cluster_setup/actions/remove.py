@@ -1,20 +1,22 @@
 """`remove`: drain a node, have it leave, and take it off every list on the others."""
 
 import time
+from collections.abc import Iterator
 from shlex import quote
 
 import gevent
 
 from cluster_setup.actions.opening import named_nodes, open_run
 from cluster_setup.actions.run import Run
-from cluster_setup.engine import NodeError
+from cluster_setup.engine import NodeError, Remote
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import Cluster, load
+from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
-from cluster_setup.results import Change, Report
+from cluster_setup.results import Change, Finding, Report
 from cluster_setup.smoke import slurm_nodes
-from cluster_setup.stages import STAGES
-from cluster_setup.stages.departure import LEAVE, UNDO
+from cluster_setup.stages import STAGES, View
+from cluster_setup.stages.departure import LEAVE, UNDO, users_with_the_heads_key
 from cluster_setup.survey import Survey
 
 
@@ -24,7 +26,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         rest = _without(run.cluster, leaving)
         with progress.stage("survey", report):
             run.look(exclusive=True)
-        if not run.has_head:
+        if not run.has_head or _would_lock_us_out(run, leaving):
             return report
         with progress.stage("drain", report):
             _drain(run, leaving, wait)
@@ -33,12 +35,14 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         # A dead node is the usual one to remove.
         absent = [name for name in leaving if name in run.lost and run.lost[name].id == "unreachable"]
         report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
-        report.notes += [f"{name} was not reached, and keeps the MUNGE key: see --rotate-munge-key." for name in absent]
+        report.findings += _copied_keys(run, leaving)
         for stage in (LEAVE, UNDO) if undo else (LEAVE,):
             with progress.stage(stage.name, report):
                 run.apply(stage, leaving)
         with progress.stage("revoke", report):
             _forget(run, rest)
+        if run.cluster.settings.slurm and (left := [name for name in leaving if name in run.lost]):
+            report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
         report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")
     return report
 
@@ -61,17 +65,44 @@ def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
     return Cluster(nodes, cluster.settings.model_copy(update={"slurm_partitions": partitions}))
 
 
+def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
+    def look(node: Remote) -> None:
+        view = View(run.survey, run.cluster.by_name[node.name])
+        home = node.check(f"getent passwd {quote(view.facts.login)} | cut -d : -f 6").strip()
+        if share := view.share_of(home):
+            fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
+            raise NodeError(f"the login's home is on {share}, which the node would lose", home, fix, "login-on-share")
+
+    _, errors = run.fleet.each((name for name in leaving if name not in run.lost), look)
+    run.lose(errors)
+    return bool(errors)
+
+
+def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
+    for name in (name for name in leaving if name not in run.lost):
+        if users := users_with_the_heads_key(View(run.survey, run.cluster.by_name[name])):
+            yield Finding(
+                id="key-still-valid",
+                severity="warning",
+                nodes=(name,),
+                cause=f"it has had the same private key as the head for {', '.join(users)}, which still lets it in",
+                fix="If you do not trust it, move that ~/.ssh/id_ed25519 aside on the other nodes, and provision.",
+            )
+
+
 def _drain(run: Run, leaving: list[str], wait: int) -> None:
     if run.survey.head.slurm_conf != "ours":
         return
     head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
     try:
-        known = slurm_nodes.parse(head.check(slurm_nodes.SINFO)).keys() & labels.keys()
+        states = slurm_nodes.parse(head.check(slurm_nodes.SINFO))
+        known = [label for label in labels if label in states]
         for label in known:
             head.check(f"scontrol update NodeName={quote(label)} State=DRAIN Reason='cluster-setup remove'")
             run.report.changes.append(Change(labels[label], "drain", "drain it"))
         deadline = time.monotonic() + wait
-        for label in (label for label in known if labels[label] not in run.lost):
+        # A node that we cannot reach may be working still. Only Slurm's own mark says that it is not.
+        for label in (label for label in known if not states[label].state.endswith("*")):
             ask = f"squeue --noheader --nodelist={quote(label)} --format='job %i of %u, with %L left'"
             while (jobs := head.check(ask)) and time.monotonic() < deadline:
                 gevent.sleep(2)

@@ -46,9 +46,9 @@ def make_room() -> None:
 
 
 def changed(error: object, client: SSHClient | None) -> ChangedKey | None:
-    """Only pyinfra's client knows which port and file ~/.ssh/config has led to."""
+    """Only pyinfra's client knows which port and file ~/.ssh/config has led to. It does not for a jump host."""
     cause = getattr(error, "__context__", None)
-    if not (isinstance(cause, BadHostKeyException) and client):
+    if not (isinstance(cause, BadHostKeyException) and client and "_ssh_config" in vars(client)):
         return None
     port, file = vars(client)["_ssh_config"].get("port", 22), vars(client)["_host_keys_filename"]
     return ChangedKey(Path(file), cause.hostname if port == 22 else f"[{cause.hostname}]:{port}", cause.key)

@@ -218,8 +218,8 @@ class Remote:
             fix = f"If you know why, as after a reinstall, provision with --accept-host-key {self.name}. Or forget it:"
             return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", changed.forget)
         if "host key" in said.lower():
-            fix = "Add its key to your known hosts, or set ssh_strict_host_key_checking to accept-new."
-            return NodeError("its SSH host key is not on record", said, fix, "host-key-changed")
+            fix = "Log in to it once with ssh, which says what to do about the key."
+            return NodeError("its SSH host key, or its jump host's, is not on record", said, fix, "host-key-changed")
         if "private key" in said.lower():
             fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
             return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")

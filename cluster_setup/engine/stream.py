@@ -34,8 +34,9 @@ class Stream:
             self._channel.shutdown_write()
 
     def hear(self) -> str:
-        """The next line, or nothing once the script or the connection has ended."""
-        return bytes(self._lines.readline()).decode(errors="replace").strip()
+        """The next line that is not blank, or nothing once the script or the connection has ended."""
+        lines = (bytes(line).decode(errors="replace").strip() for line in iter(self._lines.readline, b""))
+        return next(filter(None, lines), "")
 
     def complaint(self) -> str:
         return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""

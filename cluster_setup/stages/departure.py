@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePosixPath
 from shlex import quote
 
 from cluster_setup.resources.block import Block
-from cluster_setup.resources.file import File
+from cluster_setup.resources.file import HEADER, File
 from cluster_setup.resources.nfs import Mount
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import stopped
@@ -13,16 +14,29 @@ from cluster_setup.stages import STAGES
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey.paths import HOSTS, MUNGE_KEY
 
+_KEYS = "/authorized_keys"
+
+
+def users_with_the_heads_key(view: View) -> list[str]:
+    """Their home is shared, or was copied. Either way the node has a key that the others must go on accepting."""
+    return [user for user, key in view.facts.user_keys.items() if key == view.survey.head.user_keys.get(user)]
+
 
 def _declared(view: View) -> Iterator[Resource]:
-    """Less the files of homes on a share, which the other nodes go on using."""
-    resources = (each for stage in STAGES for step in stage.steps for each in step(view))
-    return (each for each in resources if not view.share_of(each.writes() or "/"))
+    """Less the files that the other nodes may be using."""
+    shared = [view.home(user) for user in users_with_the_heads_key(view)]
+    for each in (each for stage in STAGES for step in stage.steps for each in step(view)):
+        path = PurePosixPath(each.writes() or "/")
+        if not view.share_of(str(path)) and not any(map(path.is_relative_to, shared)):
+            yield each
 
 
 def _leave(view: View) -> Iterator[Resource]:
-    if view.facts.slurm_conf == "ours":
-        yield from map(stopped, ("slurmd", "munge"))
+    facts = view.facts
+    if facts.slurm_conf == "ours":
+        yield stopped("slurmd")
+    if view.survey.head.slurm_conf == "ours" and facts.munge_key == view.survey.head.munge_key:
+        yield stopped("munge")
         yield File(MUNGE_KEY, None)
     for each in _declared(view):
         if isinstance(each, Mount) and each.ours:
@@ -32,17 +46,24 @@ def _leave(view: View) -> Iterator[Resource]:
                 test=f"! awk '{{ print $2 }}' /proc/mounts | grep -qxF {quote(each.path)}",
                 fix=f"systemctl stop {unit}.automount {unit}.mount",
             )
-        elif isinstance(each, Block) and each.path.endswith(("/authorized_keys", "/etc/fstab")):
+        elif isinstance(each, Block) and each.path == "/etc/fstab":
             yield replace(each, lines=())
+        elif isinstance(each, Block) and each.path.endswith(_KEYS):
+            # Someone may log in by one of these.
+            outside = view.settings.users[each.user].ssh_keys if each.user in view.settings.users else ()
+            yield replace(each, lines=outside)
 
 
 def _undo(view: View) -> Iterator[Resource]:
-    """Its own name must still resolve, and a login must not be lost, so /etc/hosts and sshd stay as they are."""
+    """Its own name must still resolve, and no login may be lost, so /etc/hosts and sshd stay as they are."""
     for each in _declared(view):
-        if isinstance(each, Block) and each.path != HOSTS:
+        if isinstance(each, Block) and each.path != HOSTS and not each.path.endswith(_KEYS):
             yield Block(each.path, (), user=each.user)
+        elif isinstance(each, File) and each.path.startswith("/etc/cluster-setup/"):
+            yield File(each.path, None)
         elif isinstance(each, File) and not each.path.startswith(view.settings.conda_prefix):
-            yield replace(each, content=None)
+            path = quote(each.path)  # The node may have a file of someone else's there.
+            yield Ensure(f"remove {each.path}", test=f"! grep -qsxF {quote(HEADER)} {path}", fix=f"rm {path}")
 
 
 LEAVE = Stage("leave", (_leave,))

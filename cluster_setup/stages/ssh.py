@@ -63,12 +63,12 @@ def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
 
     directory = f"{view.home(user)}/.ssh"
     mesh = view.survey.roster(f"~{user}", r"^\S+ \S+ \S+@{}$", key)
-    if mesh is None or user not in view.facts.user_keys:
+    if mesh is None or user not in view.facts.accounts:
         yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh")
         return
     outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
     yield Block(f"{directory}/authorized_keys", (*mesh, *outside), user=user, mode=0o600, membership=True)
-    if view.facts.user_keys[user].file == SPARE_KEY:
+    if user in view.facts.user_keys and view.facts.user_keys[user].file == SPARE_KEY:
         names = " ".join(name for line in view.survey.hosts_lines for name in line.split())
         lines = (f"Host {names} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *")
         yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
@@ -78,8 +78,8 @@ def _mesh(view: View) -> Iterator[Resource]:
     yield from _known_hosts(view)
     for user in view.cluster.logins:
         yield from _authorized_keys(view, user)
-    # The survey also asks for the accounts in the list that the last run left.
-    for user in sorted(view.facts.accounts.keys() - {*view.cluster.logins, "slurm", "munge"}):
+    # The survey also asks for the accounts in the list that the last run left. Our own login may need its block.
+    for user in sorted(view.facts.accounts.keys() - {*view.cluster.logins, "slurm", "munge", view.facts.login}):
         yield Block(f"{view.home(user)}/.ssh/authorized_keys", (), user=user)
     yield File(USERS, text_of(*view.settings.users))
 

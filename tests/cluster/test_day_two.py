@@ -118,5 +118,5 @@ def test_it_can_join_again_and_be_removed_when_dead(cluster):
     cluster.converge()
     assert cluster.verify("--quick").errors == []
     with cluster.broken("n3", "ip link set eth0 down", "ip link set eth0 up"):
-        assert "keeps the MUNGE key" in remove(cluster, "n3").json["notes"][0]
+        assert "n3 may still have the MUNGE key" in remove(cluster, "n3").json["notes"][0]
     assert cluster.verify("--quick", inventory=cluster.two).errors == []

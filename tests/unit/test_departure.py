@@ -1,0 +1,37 @@
+"""What a node that leaves must not take with it."""
+
+from cluster_setup.resources.block import Block
+from cluster_setup.resources.file import File
+from cluster_setup.stages import View
+from cluster_setup.stages.departure import LEAVE, UNDO
+from cluster_setup.survey.facts import Passwd, UserKey
+from tests.support.surveys import survey
+
+OUTSIDE = "ssh-ed25519 AAAAlaptop"
+
+
+def leaving(ada_key, **facts):
+    def node(number):
+        keys = {"root": f"AAAAroot{number}", "ada": ada_key(number)}
+        accounts = {"root": Passwd(0, 0, "/root"), "ada": Passwd(1500, 1500, "/home/ada")}
+        return {"accounts": accounts, "user_keys": {user: UserKey("id_ed25519", key) for user, key in keys.items()}}
+
+    unusual = {"n1": node(1), "n2": node(2) | facts}
+    cluster = survey(["n1", "n2"], unusual, users={"ada": {"uid": 1500, "ssh_keys": [OUTSIDE]}})
+    return [each for stage in (LEAVE, UNDO) for each in stage.steps[0](View(cluster, cluster.cluster.by_name["n2"]))]
+
+
+def test_keys_from_outside_stay():
+    blocks = [(each.path, each.lines) for each in leaving(str) if isinstance(each, Block) and "authorized" in each.path]
+    assert blocks == [("/root/.ssh/authorized_keys", ()), ("/home/ada/.ssh/authorized_keys", (OUTSIDE,))]
+
+
+def test_a_home_that_the_head_has_too_is_not_touched():
+    paths = [each.writes() or "" for each in leaving(lambda number: "the same")]
+    assert "/root/.bashrc" in paths and not any(path.startswith("/home/ada") for path in paths)
+
+
+def test_nothing_of_someone_elses_slurm_is_deleted_unseen():
+    resources = leaving(str, slurm_conf="foreign", munge_key="1" * 64)
+    assert {each.path.rpartition("/")[0] for each in resources if isinstance(each, File)} == {"/etc/cluster-setup"}
+    assert not any("stop and disable" in getattr(each, "what", "") for each in resources)
