@@ -24,11 +24,14 @@ def test_the_second_run_changes_and_restarts_nothing(cluster):
 
 
 def test_a_run_with_nothing_to_change_takes_two_round_trips(cluster):
-    # An answer is encoded twice: once for each of its streams.
-    spy = "cd /usr/local/bin; echo 'echo >>/run/calls; exec /usr/bin/base64 $*' >base64; chmod +x base64"
-    with cluster.broken("n1", spy, undo="rm /usr/local/bin/base64 /run/calls"):
-        cluster.provision("--no-smoke")
-        assert cluster.sh("n1", "wc -l </run/calls") == "4"
+    counting = """from gevent import monkey; monkey.patch_all()
+import sys
+from cluster_setup import cli, engine
+send = engine.Remote._send
+engine.Remote._send = lambda node, batch: print("trip to", node.name, file=sys.stderr) or send(node, batch)
+cli.main()"""
+    said = cluster.controller(sys.executable, "-c", counting, "provision", cluster.inventory, "--no-smoke").stderr
+    assert [said.count(f"trip to {node}") for node in cluster.nodes] == [2, 2, 2]
 
 
 def test_verify_passes_and_finds_its_inventory(cluster):
