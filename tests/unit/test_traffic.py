@@ -15,7 +15,10 @@ def test_dockers_rules_are_no_obstacle():
 
 def test_a_policy_of_dropping_is_one():
     obstacle = filter_rules("", NFT.format("input priority filter"), CLUSTER)
-    assert obstacle.commands == ("nft 'insert rule inet site in ip saddr { 192.0.2.1, 192.0.2.2 } accept'",)
+    assert obstacle.commands == (
+        "nft 'insert rule inet site in ip saddr { 192.0.2.1, 192.0.2.2 } accept'",
+        "nft insert rule inet site in ip6 saddr ::1 accept",
+    )
 
 
 def test_ufw_is_told_only_of_those_it_lacks():

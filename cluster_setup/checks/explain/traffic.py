@@ -102,6 +102,8 @@ def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | 
                 match = "daddr" if hook in ("output", "postrouting") else "saddr"
                 rule = f"insert rule {family} {table} {chain} ip {match} {{ {', '.join(cluster)} }} accept"
                 commands.append(f"nft {quote(rule)}")
+                if family == "inet":  # As a step starts, hwloc looks for displays on localhost, over IPv6 first.
+                    commands.append(f"nft insert rule inet {quote(table)} {quote(chain)} ip6 {match} ::1 accept")
     return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands)) if rules else None
 
 

@@ -14,7 +14,7 @@ DRIFTS = {
 }
 
 
-EVERY_RUN = ("hosts", "ssh-override", "conda", "munge")
+EVERY_RUN = ("hosts", "ssh-override", "conda")
 
 
 @pytest.mark.parametrize(

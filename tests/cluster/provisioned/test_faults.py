@@ -119,7 +119,13 @@ OTHERS = {
     "passwd-unreadable": Fault("chmod 600 /etc/passwd", "/etc/passwd"),
     "null-unwritable": Fault("chmod 600 /dev/null", "/dev/null"),
     "loopback-down": Fault("ip link set lo down", "loopback interface is down"),
-    "few-ports": Fault("echo 40000 40099 >/proc/sys/net/ipv4/ip_local_port_range", "only 100 local ports"),
+    "few-ports": Fault(
+        # A container's /proc/sys is read-only, but the part for its network is its own.
+        "mount -t proc proc /mnt; mount --bind /mnt/sys/net /proc/sys/net;"
+        " echo 40000 40099 >/proc/sys/net/ipv4/ip_local_port_range",
+        "only 100 local ports",
+        tidy="umount /proc/sys/net /mnt",
+    ),
     "wrong-arp-entry": Fault("ip neighbour replace 198.18.0.13 lladdr 02:00:00:00:00:99 dev eth0", "fixed ARP entry"),
     "bad-tmpdir": Fault("echo TMPDIR=/nowhere >>/etc/environment", "/nowhere.*/etc/environment"),
     "partition-closed": Fault("scontrol update PartitionName=main AllowGroups=root", "AllowGroups=root", on="n1"),
@@ -141,7 +147,6 @@ EVERY_RUN = (
     "sshd-override",
     "blocked-slurmd",
     "munge-key-differs",
-    "slurm-resources-mismatch",
     "memlock-low",
     "slow-node",
 )

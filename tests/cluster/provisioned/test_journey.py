@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from tests.support import journey
 from tests.support.rig import ROOT
 
@@ -87,6 +89,7 @@ def test_the_cluster_survives_a_reboot(cluster):
     journey.assert_trained(cluster.verify().json, 3, programs=["mpi"])
 
 
+@pytest.mark.slow
 def test_every_deploy_runs_under_stock_pyinfra(cluster):
     deploys = sorted((ROOT / "deploys").glob("*.py"))
     assert len(deploys) > 10

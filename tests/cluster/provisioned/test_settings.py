@@ -21,6 +21,7 @@ def restore(cluster):
     cluster.converge()
 
 
+@pytest.mark.slow
 def test_root_logs_in_by_password_only_while_asked(cluster):
     env = {"PW": PASSWORD}
     answer = cluster.converge(cluster.variant(root_login="password", root_password_env="PW"), env=env)
@@ -89,6 +90,7 @@ def test_an_environment_follows_its_file_and_survives_a_failed_update(cluster):
     assert cluster.everywhere(has) == ["idna==3.7"] * 3
 
 
+@pytest.mark.slow
 def test_a_held_package_lock_is_waited_for_and_then_named(cluster):
     hold = "import os, time; os.lockf(os.open('/var/lib/dpkg/lock-frontend', os.O_RDWR), os.F_LOCK, 0); time.sleep(99)"
     start = f'systemd-run --unit holder /opt/miniconda3/bin/python -c "{hold}"'

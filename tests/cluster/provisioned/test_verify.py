@@ -30,7 +30,7 @@ def test_two_unrelated_faults_are_both_reported(cluster):
     assert "munge" in [each["check"] for each in answer.errors[1]["consequences"]]
 
 
-@pytest.mark.parametrize("dead", ["n1", "n3"])
+@pytest.mark.parametrize("dead", [pytest.param("n1", marks=pytest.mark.slow), "n3"])
 def test_a_dead_node_hides_no_other_fault(cluster, dead):
     with (
         cluster.broken(dead, "ip link set eth0 down", undo="ip link set eth0 up"),
@@ -55,6 +55,7 @@ def test_a_running_job_is_left_alone_and_what_that_costs_is_shown(cluster):
     assert answer.json["findings"] == answer.json["links"] == []
 
 
+@pytest.mark.slow
 def test_a_cluster_that_others_built_is_judged_by_behaviour(cluster):
     """Without our files it still works, until every node gets a bridge of the same address."""
     disown = "rm /etc/cluster-setup/{env.sh,hostfile}; sed -i '/_if_include = /d' /etc/openmpi/*params.conf"
