@@ -10,6 +10,7 @@ from pyinfra.api.config import Config
 from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
+from cluster_setup.engine import host_keys
 from cluster_setup.engine.remote import NodeError, Remote
 from cluster_setup.inventory import Cluster
 
@@ -25,6 +26,7 @@ def new_state(inventory: Inventory, check_for_changes: bool = False) -> State:
 class Fleet:
     def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
         self._remotes = {node.name: Remote(node.name, inventory.get_host(node.host), self) for node in cluster.nodes}
+        host_keys.prepare([remote.host for remote in self._remotes.values()])
         self.pace = 1
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self._holders: dict[Hashable, Queue[str | None]] = {}

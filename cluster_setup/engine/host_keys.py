@@ -1,6 +1,7 @@
 """The controller's known hosts."""
 
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from shlex import join
 
 from paramiko import BadHostKeyException, PKey, SSHClient
 from paramiko.hostkeys import HostKeyEntry
-from pyinfra.connectors.sshuserclient.client import HOST_KEYS_LOCK, get_host_keys
+from pyinfra.api.host import Host
+from pyinfra.connectors.sshuserclient import client as pyinfra_client
+from pyinfra.connectors.sshuserclient.client import HOST_KEYS_LOCK, get_host_keys, get_missing_host_key_policy
 
 from cluster_setup.errors import ClusterSetupError
 
@@ -39,10 +42,16 @@ class ChangedKey:
         return ["ssh-keygen", "-f", str(self.file), "-R", self.entry]
 
 
-def make_room() -> None:
-    """pyinfra notes a new host's key in ~/.ssh, and takes a missing directory for a node that cannot be reached."""
-    with suppress(OSError):
-        (Path.home() / ".ssh").mkdir(0o700, exist_ok=True)
+def prepare(hosts: Sequence[Host]) -> None:
+    """Make up for two ways in which pyinfra fails at a first contact."""
+    # It takes a missing ~/.ssh for a node that cannot be reached.
+    if not all(host.data.get("ssh_known_hosts_file") for host in hosts):
+        with suppress(OSError):
+            (Path.home() / ".ssh").mkdir(0o700, exist_ok=True)
+    # Unless ~/.ssh/config has a policy for a jump host, it asks about that host's key, once for every node behind it.
+    policies = {host.data.get("ssh_strict_host_key_checking") or "accept-new" for host in hosts}
+    default = policies.pop() if len(policies) == 1 else "yes"
+    pyinfra_client.get_missing_host_key_policy = lambda policy: get_missing_host_key_policy(policy or default)
 
 
 def changed(error: object, client: SSHClient | None) -> ChangedKey | None:

@@ -72,8 +72,6 @@ class Remote:
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
     def connect(self, accept_new_key: bool = False) -> None:
-        if not self.host.data.get("ssh_known_hosts_file"):
-            host_keys.make_room()
         try:
             _retry_when_dropped(self.host.connect)(show_errors=False, raise_exceptions=True)
         except _CONNECTION_ERRORS as error:
