@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def file(first_run, tmp_path_factory):
     cluster, directory = first_run[0], tmp_path_factory.mktemp("images")
+    # Making one takes five minutes under emulation, and the VMs boot from the image's.
+    cluster.everywhere("echo update_initramfs=no >/etc/initramfs-tools/update-initramfs.conf")
     cluster.provision("--no-smoke", "--only", "packages", inventory=cluster.variant(packages=images.REGISTRY_PACKAGES))
     images.publish(cluster, Path(images.archive(cluster, directory / "pushed.tar", "pushed")))
     return images.archive(cluster, directory / "saved.tar", "saved")
