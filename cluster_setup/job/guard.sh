@@ -62,6 +62,13 @@ end_processes() {
     for _ in {1..20}; do kill -KILL $processes; outlive 1 || return; done
 }
 
+# Slurm ends Podman's monitor with the job, and the dead container then stays on the list as running.
+forget_containers() {
+    [ -e "$directory/ranks/podman" ] || return
+    local remove="podman ps --all --quiet --filter label=$job | xargs -r podman rm --force --time 0"
+    timeout 20 runuser --login "$(stat -c %U "$directory/ranks")" --shell /bin/sh -c "$remove" </dev/null >&2 9>&-
+}
+
 claim "$@"
 echo ready
 while read -r -t "$patience" word && [ "$word" != stop ]; do
@@ -69,7 +76,8 @@ while read -r -t "$patience" word && [ "$word" != stop ]; do
     if [ -e "$directory/ranks/failed" ]; then echo failed; elif [ -e "$1" ]; then echo running; else echo idle; fi
 done
 rm -f "$directory/rank" # So that no rank which is still on its way can start.
-{ withdraw; end_processes; withdraw; } 2>/dev/null # The job may have been submitted in between.
+# Twice, since the job may have been submitted in between.
+{ withdraw; end_processes; withdraw; forget_containers; } 2>/dev/null
 [ "$word" = stop ] || exit
 echo stopped $processes
 read -r -t "$patience" _

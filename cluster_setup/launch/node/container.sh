@@ -29,6 +29,8 @@ in_docker_or_podman() {
     else
         run+=(--group-add=keep-groups --security-opt=label=disable)
         [ "$(id -u)" = 0 ] || run+=(--userns=keep-id)
+        [ -z "${option[record]}" ] || run+=("--label=$CLUSTER_SETUP_JOB")
+        [ -z "${option[record]}" ] || : >"${option[record]}/podman" # Tells the guard to look for that label.
         [ -z "$SLURM_JOB_ID" ] || run+=(--cgroups=disabled) # Or it would leave the job's, and its limits.
         [ "$accelerator" != nvidia ] || run+=(--device=nvidia.com/gpu=all)
     fi
