@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.image import Image
 from cluster_setup.inventory.repository import Repository
+from cluster_setup.inventory.scow import Scow
 from cluster_setup.inventory.settings import NodeSettings, Partition, Settings, Share, User
 from cluster_setup.inventory.steps import Step
 from cluster_setup.inventory.vendor_files import VendorFile
@@ -41,6 +42,7 @@ _SECTIONS: list[tuple[type[BaseModel], str, str]] = [
     (VendorFile, "Installer", "An entry of `accelerator_files`."),
     (Repository, "Repository", "An entry of `repositories`."),
     (Partition, "Partition", "An entry of `slurm_partitions`."),
+    (Scow, "Portal", "The value of `scow`."),
     (Image, "Image", "An entry of `container_images`."),
 ]
 _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "path", NoneType: "`None`", Any: "any"}

@@ -132,9 +132,7 @@ class Run:
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
         asked = questions(self.cluster, model)
-        return parse(
-            model, dict(zip(asked, node.batch(list(asked.values())), strict=True)), self.cluster.computes(model)
-        )
+        return parse(self.cluster, model, dict(zip(asked, node.batch(list(asked.values())), strict=True)))
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]

@@ -1,94 +1,9 @@
 """Debian and Ubuntu."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from shlex import join, quote
+from dataclasses import replace
 
+from cluster_setup.distros.apt import CERTIFICATES, Apt
 from cluster_setup.distros.distro import Distro
-from cluster_setup.inventory.repository import Repository
-
-_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-_NETWORK = '-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}'
-# chrony conflicts with these.
-_TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
-
-
-def _install(names: Sequence[str], replacing: str) -> str:
-    freely = "--ignore-hold --allow-change-held-packages" if replacing else ""
-    return f"install --yes --no-install-recommends {freely} {join(names)}"
-
-
-@dataclass(frozen=True)
-class Apt:
-    program = "apt-get"
-
-    def installed(self, names: Sequence[str]) -> str:
-        return (
-            f"dpkg-query --show --showformat '${{db:Status-Status}} ${{Package}}\\n' {join(names)} 2>/dev/null"
-            " | sed -n 's/^installed //p'"
-        )
-
-    def lock_holders(self) -> str:
-        return (
-            "lslocks --raw --noheadings --output PATH,COMMAND,PID"
-            r""" | awk '$1 ~ /^\/var\/(lib\/(dpkg|apt)|cache\/apt)\// { print $2 " (PID " $3 ") holds " $1 }'"""
-        )
-
-    def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
-        # Lists of its own, so that it needs no lock. One dead source does not matter if the others have the packages.
-        apt = (
-            f'apt-get -qq {_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none -o "Dir::State::Lists=$scratch"'
-            ' -o "Dir::Cache=$scratch"'
-        )
-        return f"""mkdir "$scratch/partial"
-            {apt} update
-            plan=$({apt} --simulate {_install(names, replacing)}) || {{ echo "$plan" >&2; exit 1; }}
-            ! echo "$plan" | grep -vE {quote(f"^Remv (({_TIME_DAEMONS}) |{replacing or '$'})")} |
-                sed -n 's/^Remv/It would remove/p' | grep . >&2"""
-
-    def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
-        keep = ("--force-confdef", "--force-confold")
-        apt = f"apt-get -q {_NETWORK} -o Acquire::Retries=3 -o DPkg::Lock::Timeout={lock_timeout}"
-        return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
-            exec 2>&1
-            dpkg {join(keep)} --configure --pending || true
-            {apt} update || true
-            {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_install(names, replacing)}"""
-
-    def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
-        trust = f"signed-by={key}" if repository.key else "trusted=yes"
-        line = " ".join([f"deb [{trust}] {repository.url} {repository.suite}", *repository.components])
-        return f"/etc/apt/sources.list.d/cluster-setup-{name}.list", [line]
-
-    def unheld(self, pattern: str) -> str:
-        return (
-            "dpkg-query --show --showformat '${Status} ${binary:Package}\\n' | sed -n 's/^install ok installed //p'"
-            f" | grep -E {quote(f'^({pattern})')} || true"
-        )
-
-    def hold(self, names: Sequence[str]) -> str:
-        return f"apt-mark hold {join(names)}"
-
-    def damaged(self, pattern: str) -> str:
-        return rf"""installed=$(dpkg-query --show --showformat '${{db:Status-Status}} ${{binary:Package}}\n')
-            for package in $(echo "$installed" | sed -n 's/^installed //p' | grep -E {quote(pattern)}); do
-                {{ dpkg --verify $package | grep -oE ' /(usr/)?(s?bin|lib)/\S+'
-                    find $(dpkg --listfiles $package | grep -E '/s?bin/.') /dev/null -maxdepth 0 -type f ! -perm -555 \
-                        -printf ' %p\n' 2>/dev/null; }} | sed "s/^/$package/"
-            done"""
-
-    def reinstall(self, names: Sequence[str]) -> str:
-        return f"apt-get install --yes --reinstall {join(names)}"
-
-    def reach(self, url: str) -> str:
-        # The size limit ends the download once it has begun. What arrives is thrown away, so a node that has yet to
-        # get any certificates may go without.
-        return f"""mkdir -m 777 "$scratch/in"
-            [ -e "${{SSL_CERT_FILE:-{_CERTIFICATES}}}" ] || unverified='-o Acquire::https::Verify-Peer=false'
-            (ulimit -c 0; ulimit -f 64; /usr/lib/apt/apt-helper {_NETWORK} -o Acquire::Retries=0 $unverified \
-                download-file {quote(url)} "$scratch/in/file") >/dev/null
-            find "$scratch/in" -type f -size +0 | grep -q ."""
-
 
 DEBIAN = Distro(
     id="debian",
@@ -106,6 +21,7 @@ DEBIAN = Distro(
         "slurm-controller": ("slurmctld",),
         "slurm-node": ("slurmd",),
         "mpi": ("openmpi-bin", "libopenmpi-dev", "gcc", "libc6-dev"),
+        "rdma": ("rdma-core", "ibverbs-providers", "ibverbs-utils"),
         "driver-build": ("dkms", "gcc", "make", "net-tools", "pciutils"),
         "hold": (),
         "pdsh": ("pdsh",),
@@ -117,7 +33,7 @@ DEBIAN = Distro(
     },
     kernel_headers="linux-headers-{}",
     slurm_versions={"12": "22.05", "13": "24.11"},
-    certificates=_CERTIFICATES,
+    certificates=CERTIFICATES,
     sshd_unit="ssh",
     chrony_unit="chrony",
     chrony_conf="/etc/chrony/chrony.conf",

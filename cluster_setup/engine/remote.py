@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 from textwrap import indent
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import gevent
 from gevent.lock import BoundedSemaphore
@@ -189,16 +189,18 @@ class Remote:
         except _CONNECTION_ERRORS as error:
             raise self._unreachable(error) from None
 
-    def upload(self, source: Path, target: str) -> None:
+    def upload(self, source: Path | IO[bytes], target: str) -> None:
         """Stream a controller file to `target`, in a directory that belongs to root."""
         staging = self.check(
             f'dir=$(mktemp -d {quote(target)}.XXXXXX); chown "${{SUDO_USER:-root}}" "$dir"; echo "$dir"'
         ).strip()
         try:
-            self.host.put_file(str(source), f"{staging}/file")
+            self.host.put_file(str(source) if isinstance(source, Path) else source, f"{staging}/file")
             self.check(f"install -m 644 {quote(staging)}/file {quote(target)}", timeout=600)
         except _CONNECTION_ERRORS as error:
-            raise NodeError(f"{source} could not be uploaded", str(error)) from None
+            raise NodeError(
+                f"{source if isinstance(source, Path) else source.name} could not be uploaded", str(error)
+            ) from None
         finally:
             self.run(f"rm -rf {quote(staging)}")
 

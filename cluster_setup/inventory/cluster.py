@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from cluster_setup.archive import Archive
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.settings import NodeSettings, Settings, Share
 from cluster_setup.inventory.values import is_address
@@ -47,6 +48,10 @@ class Cluster:
     def logins(self) -> tuple[str, ...]:
         """The accounts that can log in from every node to every other."""
         return ("root", *self.settings.users)
+
+    @cached_property
+    def bundle(self) -> Archive | None:
+        return Archive(self.settings.bundle) if self.settings.bundle else None
 
     @cached_property
     def environments(self) -> dict[str, CondaEnv]:

@@ -26,6 +26,15 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         yield "head_computes: the head is the only node, so it must compute"
     if settings.root_password_hash and settings.root_password_env:
         yield "root_password_hash: give either this or root_password_env"
+    for setting in ("accounting", "health_check", "scow", "slurm_source"):
+        if getattr(settings, setting) and not settings.slurm:
+            yield f"{setting}: this needs Slurm, but slurm is False"
+    if "://" in (settings.slurm_source or "") and not settings.slurm_source_sha256:
+        yield "slurm_source: root will build this download, so give its slurm_source_sha256"
+    if settings.slurm_source and any(node.settings.slurm_packages for node in nodes):
+        yield "slurm_source: give either this or slurm_packages"
+    if not settings.rdma and any(node.settings.rdma_ports for node in nodes):
+        yield "rdma_ports: these would not be used, since rdma is False"
     if settings.conda_envs and any(node.settings.conda_installer is None for node in nodes):
         yield "conda_envs: environments need conda, but conda_installer is None"
     kinds = {node.settings.accelerator for node in nodes} - {"cpu"}

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.image import ImageEntry, ImageName
 from cluster_setup.inventory.repository import Repository
+from cluster_setup.inventory.scow import Scow
 from cluster_setup.inventory.values import (
     ANY_CASE,
     NOT_BOOLEAN,
@@ -19,6 +20,7 @@ from cluster_setup.inventory.values import (
     Address,
     Argument,
     ControllerFile,
+    ControllerPath,
     HostName,
     Line,
     Lines,
@@ -68,6 +70,11 @@ def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[
     return tuple(found)
 
 
+def _file_or_url(source: str, info: ValidationInfo) -> str:
+    return web_url(source) if "://" in source else str(controller_file(source, info))
+
+
+RdmaPort = Annotated[str, matching(r"(?a)[A-Za-z][\w.-]*(:\d+)?", "a device, with its port if need be: mlx5_0:1")]
 MountOptions = Annotated[str, matching(r"(?a)[\w.:=,-]*", "comma-separated mount options, such as vers=4.2,nconnect=4")]
 PasswordHash = Annotated[str, matching(r"(?a)\$\w+\$[\w./$=,+-]+", "a hash from `openssl passwd -6`")]
 PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", "a public key: ssh-ed25519 AAAA...")]
@@ -134,6 +141,8 @@ class NodeSettings(Model):
     """Further sources of system packages, as `{name: repository}`."""
     slurm_packages: Annotated[tuple[Line, ...], ONE_OR_MORE, AfterValidator(_packages_or_files)] = ()
     """In place of the usual ones, on every node: package names, or rpm files on the controller (wildcards work)."""
+    rdma_ports: Annotated[tuple[RdmaPort, ...], ONE_OR_MORE] = ()
+    """The InfiniBand or RoCE ports that jobs use, such as `mlx5_0:1`. Unset: chosen among the active ones."""
 
     @property
     def slurm_files(self) -> tuple[Path, ...]:
@@ -148,9 +157,7 @@ class NodeSettings(Model):
     def _locate(cls, source: str | None, info: ValidationInfo) -> str | None:
         if source is None:
             return None
-        if source.lower() == PINNED_MINICONDA:
-            return PINNED_MINICONDA
-        return web_url(source) if "://" in source else str(controller_file(source, info))
+        return PINNED_MINICONDA if source.lower() == PINNED_MINICONDA else _file_or_url(source, info)
 
 
 class Settings(Model):
@@ -196,6 +203,8 @@ class Settings(Model):
     """The URL under which named channels are found."""
     conda_accept_terms: bool = False
     """Accept the terms of service of channels that have them."""
+    lock_file: ControllerPath | None = None
+    """A controller file that pins the environments' packages. `provision` writes it, and then builds from it."""
     pip_index: Url | None = None
     """The index from which pip installs."""
     proxy: Url | None = None
@@ -204,6 +213,12 @@ class Settings(Model):
     """Hosts and domains that nodes reach without the proxy."""
     ca_bundle: Annotated[ControllerFile, AfterValidator(_certificates)] | None = None
     """A controller file of certificates that nodes trust for our downloads, beside their own."""
+    bundle: ControllerPath | None = None
+    """A file made by `bundle`. With it, no node downloads anything."""
+    mpi_prefix: NodePath | None = None
+    """Where the nodes have an Open MPI of yours. It is used, and no other is installed."""
+    rdma: bool = True
+    """`False` keeps jobs on sockets, even where the nodes have InfiniBand or RoCE."""
     ascend_network: Network | None = None
     """A network from which Ascend devices get their addresses. Unset: they keep those that they have."""
     ascend_start: Annotated[Literal["table", "chief"], ANY_CASE] = "table"
@@ -216,6 +231,16 @@ class Settings(Model):
     """Partitions, as `{name: partition}`."""
     slurm_extra: Lines = ()
     """Further lines of slurm.conf. One that sets a parameter of ours replaces it."""
+    slurm_source: Annotated[Line, AfterValidator(_file_or_url)] | None = None
+    """A controller path or a URL of Slurm's source tarball. It is built once, in place of the packages."""
+    slurm_source_sha256: Sha256 | None = None
+    """The checksum that it must have. A URL needs one."""
+    accounting: bool = False
+    """Record jobs for `sacct`, with slurmdbd and the distribution's MariaDB on the head."""
+    health_check: bool = False
+    """Have Slurm drain a node that fails the checks which it can make by itself."""
+    scow: Scow | None = None
+    """Make the cluster ready for the SCOW portal. It implies `accounting`."""
     container_runtime: Annotated[Literal["apptainer", "singularity", "docker", "podman"], ANY_CASE] | None = None
     """The one that `run --container` uses. It is installed where it is missing."""
     container_packages: Annotated[tuple[PackageName, ...], ONE_OR_MORE] = ()

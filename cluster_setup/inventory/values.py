@@ -202,3 +202,4 @@ NodePath = Annotated[
 NodeNames = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_expanded)]
 Network = Annotated[str, AfterValidator(_network)]
 ControllerFile = Annotated[Path, AfterValidator(controller_file)]
+ControllerPath = Annotated[Path, AfterValidator(controller_path)]

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from hashlib import sha256
 from pathlib import Path
 from shlex import quote
 
+from cluster_setup.archive import Archive, checksum
 from cluster_setup.engine import NodeError, Remote
+from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.file import digest
+from cluster_setup.resources.resource import Bundled
 
 CACHE = "/var/cache/cluster-setup"
+IN_BUNDLE = "bundle:"
 # The fastest first. Before 8.1, OpenSSH cannot be told just to prefer one.
 _CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
 _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
@@ -26,6 +29,8 @@ class Network:
     no_proxy: tuple[str, ...]
     certificates: str = field(repr=False)
     system_certificates: str
+    bundle: Archive | None = None
+    """With one, all that would be downloaded is taken from it."""
 
     @property
     def preamble(self) -> str:
@@ -44,7 +49,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Download:
-    """A URL or a controller file. One node fetches it, and the nodes pass it on."""
+    """A URL, a controller file, or `bundle:MEMBER`. One node fetches it, and the nodes pass it on."""
 
     source: str
     checksum: str | None
@@ -56,7 +61,19 @@ class Download:
         return self.source.startswith(("http://", "https://"))
 
     @property
+    def _member(self) -> str | None:
+        if self.source.startswith(IN_BUNDLE):
+            return self.source.removeprefix(IN_BUNDLE)
+        return member_for(self.source) if self.is_url and self.network.bundle else None
+
+    @property
+    def bundled(self) -> list[Bundled]:
+        return [Bundled(self._member, excerpt(self.source))] if self._member else []
+
+    @property
     def _expected(self) -> str | None:
+        if (bundle := self.network.bundle) and self._member:
+            return self.checksum or (bundle.manifest.members[self._member].sha256 if self._member in bundle else None)
         return self.checksum or (None if self.is_url else _file_checksum(self.source))
 
     @property
@@ -70,13 +87,16 @@ class Download:
 
     def deliver(self, node: Remote, address: str, origin: str | None) -> str:
         """Put the file in the node's cache, and return its path there. `origin` is a node that has it already."""
-        checksum, path = self._expected, self.path
-        verify = f"echo {checksum} {path}.part | sha256sum --check --quiet" if checksum else "true"
+        expected, path = self._expected, self.path
+        verify = f"echo {expected} {path}.part | sha256sum --check --quiet" if expected else "true"
         with node.fleet.relay(path, address, origin) as holder:
             if node.run(f"mkdir -p {CACHE}; test -f {path}").ok:
                 return path
             if holder:
                 node.check(f"{RSYNC} {holder}:{path} {path}.part", timeout=3600, fix=RELAY_FIX)
+            elif self.network.bundle and self._member:
+                with self.network.bundle.open(self._member) as file:
+                    node.upload(file, f"{path}.part")
             elif self.is_url:
                 self._fetch(node, f"{path}.part")
             else:
@@ -85,7 +105,7 @@ class Download:
                 found = node.check(f"sha256sum <{path}.part; rm {path}.part", timeout=600).split()[0]
                 raise NodeError(
                     "the file is not the one expected",
-                    f"its SHA-256 is {found}, not {checksum}",
+                    f"its SHA-256 is {found}, not {expected}",
                     "Check the file's source, and the checksum in the inventory.",
                     id="checksum-mismatch",
                 )
@@ -99,10 +119,12 @@ class Download:
         node.check(script, timeout=3600, fix=NETWORK_FIX)
 
 
+def member_for(url: str) -> str:
+    """Named without its login, so that the site may leave that out."""
+    return f"downloads/{digest(excerpt(url).replace('://***@', '://'))}"
+
+
 @cache
 def _file_checksum(path: str) -> str:
-    checksum = sha256()
     with Path(path).open("rb") as file:
-        while chunk := file.read(1 << 20):
-            checksum.update(chunk)
-    return checksum.hexdigest()
+        return checksum(file)

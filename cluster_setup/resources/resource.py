@@ -26,6 +26,15 @@ class Requirement:
     fix: str
 
 
+@dataclass(frozen=True)
+class Bundled:
+    """A member of the bundle that a change needs. Preflight sees that it is there, and whole."""
+
+    member: str
+    what: str
+    """For people, such as "the environment train, as it is now listed"."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Resource(ABC):
     membership: bool = False
@@ -49,6 +58,10 @@ class Resource(ABC):
     def apply(self, node: Remote, seen: str) -> None: ...
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
+        return ()
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        """Asked only if the inventory has a bundle."""
         return ()
 
     def space(self) -> Mapping[str, int]:
@@ -124,6 +137,11 @@ class Ensure(Resource):
     test: str
     fix: str
     user: str = "root"
+    path: str | None = None
+    """The file that `fix` replaces, which is then backed up."""
+
+    def writes(self) -> str | None:
+        return self.path
 
     def probe(self) -> Script:
         return Script(f"if {{ {self.test}\n}} >/dev/null; then echo yes; fi", user=self.user)

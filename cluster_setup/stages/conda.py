@@ -114,7 +114,7 @@ def _recipe(view: View, place: Place) -> Recipe:
         view.network,
         view.facts.address,
         view.facts.architecture,
-        [f"PATH=$PATH:{view.distro.mpi_prefix}/bin", *view.accelerator.toolkit_lines()],
+        [f"PATH=$PATH:{view.facts.mpi.prefix}/bin", *view.accelerator.toolkit_lines()],
         view.cluster.job_user,
     )
 

@@ -52,7 +52,8 @@ class View:
     @property
     def network(self) -> Network:
         settings = self.settings
-        return Network(settings.proxy, settings.no_proxy, _certificates(settings.ca_bundle), self.distro.certificates)
+        certificates = _certificates(settings.ca_bundle)
+        return Network(settings.proxy, settings.no_proxy, certificates, self.distro.certificates, self.cluster.bundle)
 
     @property
     def accelerator(self) -> Accelerator:

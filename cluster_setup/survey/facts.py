@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple
 from cluster_setup import distros
 from cluster_setup.accelerators import Stack, detect
 from cluster_setup.engine import NodeError, Outcome
-from cluster_setup.inventory import Node
+from cluster_setup.inventory import Cluster, Node
 from cluster_setup.inventory.values import is_address
 from cluster_setup.resources.conda_env import EnvState
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.resource import fields
+from cluster_setup.survey import fabric, mpi
 
 _PUBLIC_KEY = r"(?:ssh|ecdsa)-[\w-]+ AAAA[A-Za-z0-9+/=]+"
 _HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
@@ -47,6 +48,8 @@ class Facts:
     """An ID that changes with every boot."""
     selinux: bool
     stack: Stack
+    fabric: fabric.Fabric
+    mpi: mpi.Mpi
     max_memlock: int | None
     """In bytes. None: unlimited."""
     max_open_files: int
@@ -103,12 +106,16 @@ class Facts:
     """On the head: our lines in the files that list the nodes."""
 
     @property
+    def system(self) -> str:
+        return f"{self.distro.id} {self.release} {self.architecture}"
+
+    @property
     def processors(self) -> int:
         """As Slurm counts them."""
         return self.slurm_hardware.get("CPUs", self.cores)
 
 
-def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
+def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts:
     if not answers["system"].ok:
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
@@ -137,8 +144,13 @@ def parse(node: Node, answers: Mapping[str, Outcome], computes: bool) -> Facts:
         boot=said["boot"],
         selinux=bool(said["selinux"]),
         stack=detect.read(
-            answers.get("accelerator", Outcome(0)).stdout, node.settings, computes, bool(said["container"])
+            answers.get("accelerator", Outcome(0)).stdout,
+            node.settings,
+            cluster.computes(node),
+            bool(said["container"]),
         ),
+        fabric=fabric.read(said["fabric"]),
+        mpi=mpi.read(answers.get("mpi", Outcome(0)).stdout, cluster.settings, distro),
         max_memlock=int(memlock) if memlock.isdigit() else None,
         max_open_files=int(open_files),
         hostname=said["hostname"],

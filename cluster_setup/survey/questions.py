@@ -10,6 +10,7 @@ from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script
+from cluster_setup.survey import fabric, mpi
 from cluster_setup.survey.paths import (
     HOSTFILE,
     HOSTS,
@@ -70,6 +71,7 @@ _SYSTEM = {
     # In a container, Swarm's tunnel shows only in what it takes off the MTU, without and with encryption.
     "overlays": "echo docker_gwbridge;"
     " test -e /.dockerenv && grep -lxE '1450|1424' /sys/class/net/*/mtu | cut -d / -f 5",
+    "fabric": fabric.QUESTION,
     "provisioned": f"test -e {HOSTFILE} && echo yes",
     "ended": "date +%s%N",
 }
@@ -92,6 +94,8 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     }
     if node.settings.accelerator != "cpu":
         asked["accelerator"] = detect.question(node.settings)
+    if about_mpi := mpi.question(settings):
+        asked["mpi"] = about_mpi
     if node == cluster.head:
         # What the head knows of the other nodes, for those that cannot be asked.
         asked |= {f"file {path}": Script(f"{PRINT_BLOCK} {path}") for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}

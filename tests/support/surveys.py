@@ -8,7 +8,7 @@ from cluster_setup.distros.debian import DEBIAN
 from cluster_setup.inventory import InventorySource, validate
 from cluster_setup.resources.conda_env import EnvState
 from cluster_setup.stages import STAGES, View
-from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey import Facts, Survey, fabric, mpi
 from cluster_setup.survey.facts import Passwd, UserKey
 
 HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "ThreadsPerCore": 2, "RealMemory": 1000}
@@ -28,6 +28,8 @@ def facts(name, number, cluster):
         boot="first",
         selinux=False,
         stack=Stack(CPU),
+        fabric=fabric.read(""),
+        mpi=mpi.read("", cluster.settings, DEBIAN),
         max_memlock=None,
         max_open_files=1048576,
         hostname=name,

@@ -1,0 +1,1 @@
+"""Collecting, on a connected machine, all that provisioning would download."""
