@@ -33,7 +33,8 @@ echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
 
 def root_image(plan: Plan) -> Path:
     """The image for `plan`, built on first use. Nodes never write to it."""
-    packages = ",".join(sorted({*_PACKAGES, *plan.preinstall, *([_KERNEL] if plan.vm else [])}))
+    needs_kernel = plan.vm and not any(package.startswith("linux-image-") for package in plan.preinstall)
+    packages = ",".join(sorted({*_PACKAGES, *plan.preinstall, *([_KERNEL] if needs_kernel else [])}))
     script = _FINISH + (_FINISH_VM if plan.vm else "")
 
     def build(directory: Path) -> None:
