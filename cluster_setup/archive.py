@@ -11,7 +11,7 @@ from shutil import copyfileobj
 from tempfile import TemporaryFile
 from typing import IO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from cluster_setup.errors import UsageError
 
@@ -21,7 +21,7 @@ _CHUNK = 1 << 20
 
 
 class Member(BaseModel):
-    sha256: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
     size: int
 
 
@@ -76,9 +76,12 @@ class Archive:
 
     def read(self, name: str) -> bytes:
         """For a small member, which may be needed before the whole has been checked."""
+        self.require_intact(name)
+        return self._zip.read(name)
+
+    def require_intact(self, name: str) -> None:
         if not self.is_intact(name):
             raise UsageError(f"bundle: {self.path} is damaged, at {name}. Copy it again.")
-        return self._zip.read(name)
 
     def is_intact(self, name: str) -> bool:
         try:

@@ -67,6 +67,7 @@ def _run(chosen: Sequence[Stage]) -> Run:
         runs, key = _runs.setdefault(ctx_state.get(), {}), tuple(stage.name for stage in chosen)
         if key not in runs:
             run = _new_run()
+            run.offer_downloads()
             run.look()
             _, may_begin = preflight(run, chosen)
             _log(run.report.findings)

@@ -11,6 +11,7 @@ from cluster_setup.errors import UsageError
 from cluster_setup.inventory import Cluster, InventorySource, validate
 from cluster_setup.inventory.problems import suggestion
 from cluster_setup.inventory.ranges import expand
+from cluster_setup.report.log import LoggedProgress
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import merged
 
@@ -22,17 +23,23 @@ def open_run(
     limit: Collection[str] = (),
     take_over: Collection[str] = (),
     may_reboot: bool = False,
+    logged_as: str | None = None,
 ) -> Iterator[Run]:
+    """`logged_as` is the name of a command that may change the cluster."""
     inventory = source.build()
     cluster = validate(inventory, source.name, source.directory)
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
     run = Run(cluster, fleet, progress, named_nodes(cluster, limit, "--limit"), take_over, may_reboot)
+    log = logged_as and LoggedProgress(progress, state_directory() / "runs" / f"{run.backups.id}-{logged_as}.log")
+    run.progress = log or progress
     try:
         yield run
     finally:
         fleet.close()
         run.report.findings[:] = merged(run.report.findings)
+    if log:
+        log.conclude(run.report)
 
 
 def named_nodes(cluster: Cluster, patterns: Collection[str], option: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
+from cluster_setup.actions.bundle_check import bundle_obstacles
 from cluster_setup.actions.run import Run
 from cluster_setup.engine import Remote, Script
 from cluster_setup.engine.batch import excerpt
@@ -23,6 +24,8 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
     found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen)))
     run.lose(errors)
     findings += [finding for each in found.values() for finding in each]
+    if run.cluster.bundle and any(plan.pending for plan in plans.values()):
+        findings = bundle_obstacles(run, run.cluster.bundle, plans, findings)
     run.report.findings += findings
     unfit = any(error.id != "unreachable" and name in run.wanted for name, error in run.lost.items())
     return plans, run.has_head and not unfit and not has_error(findings)
@@ -48,6 +51,11 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str]) -> Iterator
     # A third round trip, but only where there is something to download or install.
     inspector = run.inspectors[node.name]
     requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(inspector.seen(each))))
+    if requirements and run.fleet.tunnel and not node.has_tunnel:
+        cause = "its sshd refuses to forward a port, so it cannot download through the controller"
+        fix = "Allow that (AllowTcpForwarding remote, and no `restrict` on the key), or use a `bundle`."
+        yield Finding(id="no-package-source", nodes=(node.name,), cause=cause, fix=fix)
+        return
     space = [entry for resource in resources for entry in resource.space().items()]
     with run.progress.task(node.name, "try package sources"):
         outcomes = node.batch([*(need.script for need in requirements), *(_free_space(path) for path, _ in space)])

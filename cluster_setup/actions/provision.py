@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster_setup import stages
-from cluster_setup.actions import user_deploy
+from cluster_setup.actions import pinning, user_deploy
 from cluster_setup.actions.opening import named_nodes, open_run, remember
 from cluster_setup.actions.preflight import preflight
 from cluster_setup.actions.run import Run
@@ -39,11 +39,16 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
         raise UsageError("--accept-host-key changes this machine's known hosts, which a dry run must not.")
     for file in options.deploys:
         user_deploy.check(file)
-    with open_run(source, progress, options.limit, options.take_over, options.reboot) as run:
+    logged_as = None if options.dry_run else "provision"
+    with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
+        progress = run.progress
+        if run.cluster.bundle:
+            _ = run.cluster.bundle.manifest
         if options.rotate_munge_key and not run.cluster.settings.slurm:
             raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
         accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
         with progress.stage("preflight", run.report):
+            run.offer_downloads()
             run.look(exclusive=not options.dry_run, accept_keys=accepted)
             if options.rotate_munge_key and run.has_head:
                 run.survey = replace(run.survey, spent_munge_key=run.survey.head.munge_key)
@@ -59,6 +64,8 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
                 if run.has_head:
                     with progress.stage(stage.name, run.report):
                         run.apply(stage)
+            run.seal_backups()
+            pinning.update_lock_file(run)
         for file in options.deploys:
             if run.has_head:
                 with progress.stage("deploy", run.report):

@@ -21,9 +21,9 @@ from cluster_setup.survey import Survey
 
 
 def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
-    with open_run(load(inventory), progress) as run:
-        leaving, report = named_nodes(run.cluster, [pattern], "NODE"), run.report
-        rest = _without(run.cluster, leaving)
+    with open_run(load(inventory), progress, logged_as="remove") as run:
+        leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
+        _without(run.cluster, leaving)
         with progress.stage("survey", report):
             run.look(exclusive=True)
         if not run.has_head or _would_lock_us_out(run, leaving):
@@ -40,7 +40,8 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
             with progress.stage(stage.name, report):
                 run.apply(stage, leaving)
         with progress.stage("revoke", report):
-            _forget(run, rest)
+            _forget(run, _without(run.cluster, leaving))
+        run.seal_backups()
         if run.cluster.settings.slurm and (left := [name for name in leaving if name in run.lost]):
             report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
         report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")

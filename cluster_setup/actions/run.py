@@ -6,16 +6,19 @@ from functools import partial
 from statistics import median_high
 
 from cluster_setup.actions import lock
+from cluster_setup.actions.backups import Backups
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
+from cluster_setup.engine.tunnel import Tunnel
 from cluster_setup.inventory import Cluster
+from cluster_setup.inventory.settings import VIA_CONTROLLER
 from cluster_setup.report.progress import Progress
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.resource import Blocked, Deferred, Difference, Resource
 from cluster_setup.results import Change, Finding, Report
 from cluster_setup.stages import Stage, View
 from cluster_setup.stages.plan import Pending, Plan
 from cluster_setup.stages.stage import Step
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, directory
 from cluster_setup.survey.facts import Facts, parse
 from cluster_setup.survey.questions import questions
 
@@ -35,7 +38,7 @@ class Run:
         may_reboot: bool = False,
     ) -> None:
         self.cluster, self.fleet, self.progress = cluster, fleet, progress
-        self.report = Report()
+        self.report, self.backups = Report(), Backups()
         self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over), may_reboot)
         self.wanted = self.survey.targets
         self.lost: dict[str, NodeError] = {}
@@ -51,22 +54,42 @@ class Run:
     def has_head(self) -> bool:
         return self.cluster.head.name not in self.lost
 
+    def offer_downloads(self) -> None:
+        """Before connecting, for a run that may have nodes download through the controller."""
+        if self.cluster.settings.proxy == VIA_CONTROLLER and not self.cluster.bundle:
+            self.fleet.tunnel = Tunnel()
+            self.survey = replace(self.survey, tunnel=self.fleet.tunnel.url)
+
     def look(self, exclusive: bool = False, accept_keys: Collection[str] = ()) -> None:
         """Connect to every node and survey it: the first round trip. An `exclusive` run takes the cluster's lock."""
 
+        def connect(node: Remote) -> None:
+            self._connect(node, exclusive, node.name in accept_keys)
+
         def connect_and_ask(node: Remote) -> Facts:
             with self.progress.task(node.name, "connect"):
-                node.connect(accept_new_key=node.name in accept_keys)
-                if exclusive and node.name == self.cluster.head.name:
-                    lock.hold(node)
+                if node.name not in early:
+                    connect(node)
                 return self._ask(node)
 
-        facts, errors = self.fleet.each(self.cluster.by_name, connect_and_ask)
+        # The questions name the users, so whole groups cost a round trip before them.
+        early = [self.cluster.head.name] if self.cluster.settings.user_groups else []
+        self.lose(self.fleet.each(early, connect)[1])
+        self.lose(self.fleet.each(set(early) - self.lost.keys(), self._add_members)[1])
+        facts, errors = self.fleet.each(
+            [each for each in self.cluster.by_name if each not in self.lost], connect_and_ask
+        )
         self.survey = replace(self.survey, facts=facts)
         # By the median, or one stuck node would lengthen every wait.
         seconds = median_high([each.seconds for each in facts.values()] or [0])
         self.fleet.pace = max(1, min(8, round(seconds / _USUAL_SECONDS)))
         self.lose(errors)
+
+    def connect(self, exclusive: bool) -> list[str]:
+        """Without the survey, which a bad run may have broken. Return the nodes that were reached."""
+        reached, errors = self.fleet.each(self.cluster.by_name, lambda node: self._connect(node, exclusive))
+        self.lose(errors)
+        return list(reached)
 
     def lose(self, errors: dict[str, NodeError]) -> None:
         if errors:
@@ -111,10 +134,14 @@ class Run:
             inspector.probe(resources[index : index + 1 if changed else None])
             if difference := self.difference(name, resource):
                 with self.progress.task(name, difference.what, changes=True):
-                    self._change(inspector, resource, difference, resources[index : index + _LOOK_AHEAD])
+                    self._change(inspector, stage, difference, resources[index : index + _LOOK_AHEAD])
                 self.report.changes.append(Change(name, stage.name, difference.what))
                 changed = True
         return self._ask(node) if changed and stage.resurvey else None
+
+    def seal_backups(self) -> None:
+        silent = [name for name, error in self.lost.items() if error.id == "unreachable"]
+        self.fleet.each(self.backups.saved.keys() - silent, self.backups.seal)
 
     def learn(self, facts: dict[str, Facts]) -> None:
         if facts:
@@ -128,6 +155,15 @@ class Run:
         """Outside the limit, only what is there already is kept up to date."""
         difference = self.inspectors[name].compare(resource)
         return difference if difference and (name in self.wanted or difference.update) else None
+
+    def _connect(self, node: Remote, exclusive: bool, accept_new_key: bool = False) -> None:
+        node.connect(accept_new_key)
+        if exclusive and node.name == self.cluster.head.name:
+            lock.hold(node)
+
+    def _add_members(self, head: Remote) -> None:
+        self.cluster = self.cluster.with_users(directory.members(head, self.cluster.settings.user_groups))
+        self.survey = replace(self.survey, cluster=self.cluster)
 
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
@@ -151,9 +187,12 @@ class Run:
                 written.add(resource.writes() or "")
         return plan
 
-    @staticmethod
-    def _change(inspector: Inspector, resource: Resource, difference: Difference, ahead: list[Resource]) -> None:
+    def _change(self, inspector: Inspector, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
+        """Apply the first of those `ahead`."""
+        resource = ahead[0]
         try:
+            if not isinstance(resource, Deferred | Blocked):
+                self.backups.save(inspector.node, stage.name, resource, difference.what)
             inspector.apply(resource)
             inspector.probe(ahead)
             if remaining := inspector.compare(resource):

@@ -22,7 +22,7 @@ from cluster_setup.stages import STAGES, View
 from cluster_setup.stages.plan import Plan
 
 # Checks find these too, and explain them better.
-_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window", *TROUBLES)
+_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window", "directory-unreachable", "account-missing", *TROUBLES)
 
 
 @dataclass(frozen=True)

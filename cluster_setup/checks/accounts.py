@@ -6,6 +6,7 @@ from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Script
+from cluster_setup.stages.users import directory_faults
 
 # What hardly any program can do without, with the mode that it should have.
 _ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/dev/zero": "666", "/dev/urandom": "644"}
@@ -22,11 +23,14 @@ def _accounts(exam: Exam) -> Observations:
 
 def _numbers(exam: Exam) -> Observations:
     settings = exam.cluster.settings
-    for name in (*settings.users, *(["slurm"] if settings.slurm else [])):
+    faults = list(directory_faults(exam.survey))
+    yield from (Symptom(each.id, each.nodes, each.cause, each.evidence, each.fix, root=True) for each in faults)
+    for name in (*settings.users, *(["slurm"] if settings.slurm else [])) if not faults else ():
         ids = {node: account[:2] for node in exam.nodes if (account := exam.facts[node].accounts.get(name))}
         uid, gid = ids[odd_ones(ids)[0]] if ids else (None, None)
-        if user := settings.users.get(name):
-            uid, gid = user.uid, user.gid or gid or user.uid
+        listed = any(exam.facts[node].in_directory(name) for node in ids)
+        if (user := settings.users.get(name)) and not listed:
+            uid, gid = user.uid or uid, user.gid or gid or user.uid
         evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
         for node in exam.nodes:
             if node not in ids and uid:
@@ -36,6 +40,8 @@ def _numbers(exam: Exam) -> Observations:
                 cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
                 advice = f"End {name}'s processes there first."
                 commands = _renumber(name, ids[node], (uid, gid))
+                if exam.facts[node].in_directory(name):
+                    advice, commands = "It has the account from a directory. Give all nodes the same one.", ()
                 yield Symptom(
                     "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True
                 )

@@ -5,11 +5,14 @@ from typing import Any
 
 import click
 
-from cluster_setup.cli.cluster import provision, remove, smoke, verify
+from cluster_setup.cli.cluster import provision, remove, rollback, smoke, verify
 from cluster_setup.cli.lab import demo, lab
+from cluster_setup.cli.offline import bundle, survey
 from cluster_setup.cli.run import run
 from cluster_setup.cli.start import completion, execute, init
 from cluster_setup.errors import ClusterSetupError
+
+_ALL = [init, provision, verify, smoke, run, execute, remove, rollback, survey, bundle, demo, lab, completion]
 
 
 class _Commands(click.Group):
@@ -21,7 +24,7 @@ class _Commands(click.Group):
             sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=[init, provision, verify, smoke, run, execute, remove, demo, lab, completion])
+@click.group(cls=_Commands, commands=_ALL)
 @click.version_option(package_name="cluster-setup")
 def main() -> None:
     """Turn machines that have only SSH into a training cluster."""

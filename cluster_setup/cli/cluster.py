@@ -1,4 +1,4 @@
-"""The commands that work on a cluster: `provision`, `verify` and `smoke`."""
+"""The commands that work on a cluster: `provision`, `verify`, `smoke`, `remove` and `rollback`."""
 
 import os
 import re
@@ -17,7 +17,9 @@ LAUNCHER = click.Choice(
 )
 INVENTORY = click.Path(readable=False)
 """It only makes shells complete it as a file. What is wrong with it is said when it is read."""
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
+)
 
 
 class OutputFile(click.Path):
@@ -65,7 +67,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 @click.option("--reboot", is_flag=True, help="Reboot the nodes whose new driver needs it, and go on.")
 @list_option("--accept-host-key", "NODES", "Accept these nodes' new SSH host keys, as after a reinstall.")
 @click.option("--rotate-munge-key", is_flag=True, help="Make a new MUNGE key, and give it to all nodes.")
-@_json
+@json_option
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
 
@@ -88,7 +90,7 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
 @click.option("--quick", is_flag=True, help="Do not run the training job.")
 @click.option("--no-drift", is_flag=True, help="Test behaviour alone, as on a cluster that others built.")
 @click.option("--all-pairs", is_flag=True, help="Try every pair of nodes. Otherwise, above 8 nodes, a sample.")
-@_json
+@json_option
 @click.option("--junit", type=OutputFile(), help="Write JUnit XML.")
 @click.option("--html", type=OutputFile(), help="Write one self-contained page.")
 def verify(
@@ -123,7 +125,7 @@ def verify(
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", type=INVENTORY, required=False)
 @click.option("--launcher", type=LAUNCHER, help="Prove this launcher, in place of mpirun and srun.")
-@_json
+@json_option
 def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
     """Train a small model across the nodes of INVENTORY.
 
@@ -142,7 +144,7 @@ def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
 @click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
 @click.option("--undo", is_flag=True, help="Also take our files off the node. People's files are never deleted.")
 @click.option("--wait", type=click.IntRange(0), default=0, metavar="SECONDS", help="How long to wait for its jobs.")
-@_json
+@json_option
 def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: bool) -> None:
     """Drain NODE, and revoke its keys and its access to the shares.
 
@@ -152,3 +154,22 @@ def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: boo
         from cluster_setup.actions.remove import remove
 
         out.finish(remove(out.inventory(inventory), node, undo, wait, out.progress), f"Removed {node}.")
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory", type=INVENTORY, required=False)
+@click.option("--dry-run", is_flag=True, help="Show what would be put back, and change nothing.")
+@json_option
+def rollback(inventory: str | None, dry_run: bool, as_json: bool) -> None:
+    """Put back the files that the last run replaced, and list what cannot be undone.
+
+    Each use goes back one more run. With no INVENTORY: ./inventory.py, or else the one last provisioned.
+    """
+    with reporting(as_json) as out:
+        from cluster_setup.actions.rollback import rollback
+        from cluster_setup.report.terminal import count
+
+        report = rollback(out.inventory(inventory), dry_run, out.progress)
+        files = count(len(report.changes), "file")
+        done = f"{files} would be put back; this was a dry run." if dry_run else f"Done: {files} put back."
+        out.finish(report, done if report.notes else "There is no run to roll back.", list_changes=dry_run)

@@ -12,6 +12,7 @@ from pyinfra.api.state import State
 
 from cluster_setup.engine import host_keys
 from cluster_setup.engine.remote import NodeError, Remote
+from cluster_setup.engine.tunnel import Tunnel
 from cluster_setup.inventory import Cluster
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Fleet:
     def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
         self._remotes = {node.name: Remote(node.name, inventory.get_host(node.host), self) for node in cluster.nodes}
         host_keys.prepare([remote.host for remote in self._remotes.values()])
+        self.tunnel: Tunnel | None = None
+        """To be opened on each connection."""
         self.pace = 1
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self._holders: dict[Hashable, Queue[str | None]] = {}

@@ -68,6 +68,7 @@ class Remote:
     def __init__(self, name: str, host: Host, fleet: "Fleet") -> None:
         self.name, self.host, self.fleet = name, host, fleet
         self.stray_text = ""
+        self.has_tunnel = False
         self._idle: list[Shell] = []
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
@@ -79,12 +80,15 @@ class Remote:
                 raise self._unreachable(error) from None
             changed.accept()
             self.connect()
+            return
         if transport := self._client and self._client.get_transport():
             transport.set_keepalive(15)
             if isinstance(transport.sock, socket.socket):
                 transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if hasattr(socket, "TCP_USER_TIMEOUT"):
                     transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_LIMIT_MS)
+            if self.fleet.tunnel:
+                self.has_tunnel = self.fleet.tunnel.open(transport)
 
     def close(self) -> None:
         if self._client:
@@ -191,9 +195,8 @@ class Remote:
 
     def upload(self, source: Path | IO[bytes], target: str) -> None:
         """Stream a controller file to `target`, in a directory that belongs to root."""
-        staging = self.check(
-            f'dir=$(mktemp -d {quote(target)}.XXXXXX); chown "${{SUDO_USER:-root}}" "$dir"; echo "$dir"'
-        ).strip()
+        staging = f"{target}.upload"
+        self.check(f'rm -rf {quote(staging)}; install -d -m 700 -o "${{SUDO_USER:-root}}" {quote(staging)}')
         try:
             self.host.put_file(str(source) if isinstance(source, Path) else source, f"{staging}/file")
             self.check(f"install -m 644 {quote(staging)}/file {quote(target)}", timeout=600)

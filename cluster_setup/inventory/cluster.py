@@ -1,11 +1,13 @@
 """A validated inventory."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from cluster_setup.archive import Archive
 from cluster_setup.inventory.conda_env import CondaEnv
-from cluster_setup.inventory.settings import NodeSettings, Settings, Share
+from cluster_setup.inventory.settings import NodeSettings, Settings, Share, User
 from cluster_setup.inventory.values import is_address
 
 APPTAINER_ENV = "cluster-setup-apptainer"
@@ -28,6 +30,8 @@ class Node:
 class Cluster:
     nodes: tuple[Node, ...]
     settings: Settings
+    files: Mapping[str, Path] = field(default_factory=dict, compare=False)
+    """The controller's files and folders that the settings name, by their paths as written."""
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
@@ -39,6 +43,10 @@ class Cluster:
 
     def computes(self, node: Node) -> bool:
         return self.settings.head_computes or node != self.head
+
+    def with_users(self, names: Iterable[str]) -> "Cluster":
+        users = self.settings.users | {name: User() for name in names if name not in self.settings.users}
+        return replace(self, settings=self.settings.model_copy(update={"users": users}))
 
     @property
     def job_user(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from types import UnionType
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -53,6 +54,7 @@ def _model_at(kind: Any, location: list[str]) -> Any:
     """The model that a path of fields, keys and indexes leads to."""
     for part in location:
         kind = get_args(kind)[get_origin(kind) is dict] if get_origin(kind) else kind.model_fields[part].annotation
+        kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
     return kind
 
 

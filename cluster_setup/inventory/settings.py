@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.image import ImageEntry, ImageName
@@ -40,6 +40,7 @@ from cluster_setup.inventory.values import (
 from cluster_setup.inventory.vendor_files import VendorFiles
 
 PINNED_MINICONDA = "miniconda"
+VIA_CONTROLLER = "controller"
 
 
 def _password_variable(name: str) -> str:
@@ -70,6 +71,16 @@ def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[
     return tuple(found)
 
 
+def _bare_names(users: Any) -> Any:
+    if isinstance(users, list | tuple) and all(isinstance(name, str) for name in users):
+        users = dict.fromkeys(users)
+    return {name: {} if user is None else user for name, user in users.items()} if isinstance(users, dict) else users
+
+
+def _proxy(value: str) -> str:
+    return VIA_CONTROLLER if value.lower() == VIA_CONTROLLER else web_url(value)
+
+
 def _file_or_url(source: str, info: ValidationInfo) -> str:
     return web_url(source) if "://" in source else str(controller_file(source, info))
 
@@ -81,8 +92,8 @@ PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", 
 
 
 class User(Model):
-    uid: AccountId
-    """The user's number on every node."""
+    uid: AccountId | None = None
+    """The user's number on every node. Unset: that of an existing account, else the first free one from 2000."""
     gid: AccountId | None = None
     """The number of the primary group. Unset: that of an existing account, else the same as `uid`."""
     groups: tuple[AccountName, ...] = ()
@@ -165,8 +176,10 @@ class Settings(Model):
     """The node that controls Slurm, serves time and starts jobs. Unset: the first host."""
     head_computes: bool = True
     """Whether the head also runs jobs."""
-    users: dict[AccountName, User] = Field(default={})
-    """Job users, as `{name: user}`. Jobs run as the first, else as root."""
+    users: Annotated[dict[AccountName, User], BeforeValidator(_bare_names)] = Field(default={})
+    """Job users, as `{name: user}` or a list of names. Jobs run as the first, else as root."""
+    user_groups: Annotated[tuple[AccountName, ...], ONE_OR_MORE] = ()
+    """Groups, as the head knows them, whose members are job users too."""
     packages: tuple[PackageName, ...] = ()
     """Further system packages."""
     package_lock_timeout: Annotated[int, Field(ge=0, le=86400)] = 300
@@ -207,8 +220,8 @@ class Settings(Model):
     """A controller file that pins the environments' packages. `provision` writes it, and then builds from it."""
     pip_index: Url | None = None
     """The index from which pip installs."""
-    proxy: Url | None = None
-    """The proxy through which nodes download."""
+    proxy: Annotated[str, AfterValidator(_proxy)] | None = None
+    """The URL of the proxy through which nodes download. `controller`: through this machine, over SSH."""
     no_proxy: tuple[Annotated[str, matching(r"(?a)[\w.:-]+", "a host or domain name")], ...] = ()
     """Hosts and domains that nodes reach without the proxy."""
     ca_bundle: Annotated[ControllerFile, AfterValidator(_certificates)] | None = None

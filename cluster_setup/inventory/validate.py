@@ -13,6 +13,7 @@ from pyinfra.api.inventory import Inventory
 
 from cluster_setup.inventory.cluster import Cluster, Node
 from cluster_setup.inventory.consistency import contradictions, shared_logins
+from cluster_setup.inventory.files import Files
 from cluster_setup.inventory.group_data import origin
 from cluster_setup.inventory.login import PASSWORD_SOURCES, Login, password
 from cluster_setup.inventory.problems import explain, refusal, unknown
@@ -30,21 +31,21 @@ _CLUSTER_WIDE = [key for key in Settings.model_fields if key != "vars"]
 _HOST_NAME: TypeAdapter[str] = TypeAdapter(HostName)
 
 
-def validate(inventory: Inventory, name: str, directory: Path) -> Cluster:
-    """Check the inventory, and normalise the SSH settings of its hosts in place."""
+def validate(inventory: Inventory, name: str, directory: Path, logins: bool = True) -> Cluster:
+    """Check the inventory, and normalise the SSH settings of its hosts in place, if their `logins` are needed."""
     hosts = list(inventory)
     if not hosts:
         example = 'in Python, cluster = (["n1", "n2"], {"ssh_user": "admin"}); in YAML, hosts: [n1, n2]'
         raise refusal([(name, f"no hosts; for example, {example}")])
-    reader = _Reader(name, directory, hosts)
+    reader = _Reader(name, directory, hosts, logins)
     nodes = tuple(map(reader.node, hosts))
     settings = reader.settings()
     if problems := list(reader.problems()):
         raise refusal(problems)
-    cluster = Cluster(nodes, _respell_nodes(settings, nodes))
-    if conflicts := [*contradictions(cluster), *shared_logins(hosts)]:
+    cluster = Cluster(nodes, _respell_nodes(settings, nodes), reader.files.used)
+    if conflicts := [*contradictions(cluster), *shared_logins(hosts if logins else ())]:
         raise refusal((name, conflict) for conflict in conflicts)
-    for host, (source, (setting, what)) in product(hosts, PASSWORD_SOURCES.items()):
+    for host, (source, (setting, what)) in product(hosts if logins else (), PASSWORD_SOURCES.items()):
         if variable := host.data.get(source):
             setattr(host.data, setting, password(variable, what))
     return cluster
@@ -53,9 +54,9 @@ def validate(inventory: Inventory, name: str, directory: Path) -> Cluster:
 class _Reader:
     """Reads on past a problem, with defaults in place of what was wrong."""
 
-    def __init__(self, name: str, directory: Path, hosts: list[Host]) -> None:
-        self._name = name
-        self._directory = directory
+    def __init__(self, name: str, directory: Path, hosts: list[Host], logins: bool) -> None:
+        self._name, self._logins = name, logins
+        self.files = Files(directory, hosts[0].data.get("bundle"))
         self._hosts = hosts
         self._found: dict[tuple[str, str], list[str]] = defaultdict(list)
 
@@ -80,7 +81,7 @@ class _Reader:
             data.setdefault("ssh_known_hosts_file", os.devnull)
             if isinstance(data.get("ssh_key"), str):
                 data["ssh_key"] = data["ssh_key"].strip('"')
-        if login := self._parse(Login, data, [host]):
+        if self._logins and (login := self._parse(Login, data, [host])):
             for field, value in login:
                 if field in login.model_fields_set:
                     setattr(host.data, Login.model_fields[field].alias or field, value)
@@ -107,10 +108,9 @@ class _Reader:
         return first
 
     def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host]) -> M | None:
+        files = Files(self.files.directory) if model is Login else self.files  # No private key goes into a bundle.
         try:
-            return model.model_validate(
-                {key: data[key] for key in _KEYS[model] if key in data}, context=self._directory
-            )
+            return model.model_validate({key: data[key] for key in _KEYS[model] if key in data}, context=files)
         except ValidationError as error:
             for setting, problem in explain(model, error):
                 self._blame(hosts, setting, problem)

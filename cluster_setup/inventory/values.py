@@ -6,7 +6,6 @@ Whatever ends up in a config file is restricted here to characters that mean not
 import os
 import posixpath
 import re
-from glob import glob
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path, PurePath
 from typing import Annotated, Any
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from cluster_setup.inventory.files import Files
 from cluster_setup.inventory.ranges import MAX_NODES, expand
 
 _SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
@@ -71,16 +71,29 @@ def is_address(text: str) -> bool:
     return True
 
 
-def controller_path(value: str | Path, info: ValidationInfo) -> Path:
-    """Resolve a path against the inventory's directory, which validation is given as its context."""
+def _written(value: str | Path) -> str:
     text = str(value).strip()
     # Such a value is a key's content or a URL, and must not be repeated in a message.
     if not text or re.search(r"[\x00-\x1f\ud800-\udfff]|-----BEGIN|^\w+:/", text):
         raise ValueError("expected the path of a file on the controller")
     try:
-        return Path(info.context or "") / Path(text).expanduser()
+        Path(text).expanduser()
     except RuntimeError:
         raise ValueError(f"there is no home directory for {text}") from None
+    return text
+
+
+def _files(info: ValidationInfo) -> Files:
+    return info.context or Files(Path())
+
+
+def controller_path(value: str | Path, info: ValidationInfo) -> Path:
+    """Of something that nodes are given, and that a bundle therefore carries."""
+    return _files(info).find(_written(value))
+
+
+def _own_path(value: str | Path, info: ValidationInfo) -> Path:
+    return _files(info).directory / Path(_written(value)).expanduser()
 
 
 def controller_file(value: str | Path, info: ValidationInfo) -> Path:
@@ -95,11 +108,10 @@ def controller_file(value: str | Path, info: ValidationInfo) -> Path:
 
 
 def controller_files(pattern: str | Path, info: ValidationInfo) -> list[Path]:
-    """The inventory's own directory is no part of the pattern, whatever characters it has."""
-    whole = controller_path(pattern, info)
+    whole = _own_path(pattern, info)
     if not re.search(r"[*?[]", str(pattern)) or os.path.isfile(whole):  # noqa: PTH113 (Path.is_file can raise.)
         return [controller_file(pattern, info)]
-    matches = sorted(glob(str(Path(str(pattern).strip()).expanduser()), root_dir=info.context or None))  # noqa: PTH207
+    matches = _files(info).matching(_written(pattern))
     if not matches:
         raise ValueError(f"no file matches {whole}")
     return [controller_file(match, info) for match in matches]
@@ -202,4 +214,4 @@ NodePath = Annotated[
 NodeNames = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_expanded)]
 Network = Annotated[str, AfterValidator(_network)]
 ControllerFile = Annotated[Path, AfterValidator(controller_file)]
-ControllerPath = Annotated[Path, AfterValidator(controller_path)]
+ControllerPath = Annotated[Path, AfterValidator(_own_path)]

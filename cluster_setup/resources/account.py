@@ -100,7 +100,8 @@ def group_member(user: str, group: str) -> Resource:
         f"add {user} to the group {group}",
         test=f"id -Gn {quote(user)} | tr ' ' '\\n' | grep -qxF {quote(group)}",
         # A system group's number cannot collide with that of a user who is listed later.
-        fix=f"groupadd --force --system {quote(group)}; usermod --append --groups {quote(group)} {quote(user)}",
+        # gpasswd changes only /etc/group, so it also serves for an account from a directory.
+        fix=f"groupadd --force --system {quote(group)}; gpasswd --add {quote(user)} {quote(group)}",
     )
 
 

@@ -17,7 +17,7 @@ IN_BUNDLE = "bundle:"
 _CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
 _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
 RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
-NETWORK_FIX = "Give the node a route to it, or set `proxy`, `ca_bundle` or a mirror in the inventory."
+NETWORK_FIX = "Give the node a route to it, or set `proxy` (which may be `controller`), `ca_bundle` or a mirror."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
 
 

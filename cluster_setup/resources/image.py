@@ -3,13 +3,14 @@
 import json
 import os
 from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass
 from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.inventory.image import Image
-from cluster_setup.resources.downloads import NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
+from cluster_setup.resources.resource import Bundled, Difference, Resource
 
 IMAGES = "/var/lib/cluster-setup/images"
 LIST_IMAGES = f"find {IMAGES} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'"
@@ -18,6 +19,18 @@ _HOURS = 4 * 3600
 
 def runs_sif(runtime: str) -> bool:
     return runtime in ("apptainer", "singularity")
+
+
+def pulled_member(image: Image, architecture: str) -> str:
+    return f"images/{image.fingerprint}-{architecture}.tar"
+
+
+def auth_file(image: Image, password: str) -> str:
+    """For skopeo, which would otherwise need the password in its command line."""
+    host, slash, _ = image.source.removeprefix("docker://").partition("/")
+    is_host = slash and ("." in host or ":" in host or host == "localhost")
+    token = b64encode(os.fsencode(f"{image.username}:{password}")).decode()
+    return json.dumps({"auths": {host if is_host else "docker.io": {"auth": token}} if password else {}})
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class FetchedImage(Resource):
     stored: Stored
     network: Network
     address: str
+    architecture: str
 
     def probe(self) -> Script:
         return self.stored.probe()
@@ -73,18 +87,27 @@ class FetchedImage(Resource):
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"fetch the image {self.stored.name}")
 
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        return [Bundled(each.member, f"the image {self.stored.name}") for each in self._file.bundled]
+
     def apply(self, node: Remote, seen: str) -> None:
         stored, image = self.stored, self.stored.image
-        if image.in_registry:
+        if image.in_registry and not self.network.bundle:
             command = self._pull()
         else:
-            file = Download(image.source, image.sha256, self.network, ".image").deliver(node, self.address, None)
+            file = self._file.deliver(node, self.address, None)
             command = f"mv {file} $new"
             if runs_sif(stored.runtime) and not image.is_sif:
                 command = f"""tar -tf {file} | grep -qx manifest.json && kind=docker || kind=oci
                     {self._build} $new $kind-archive:{file} && rm {file}"""
         fix = f"Check container_images.{stored.name}: its `source`, `plain_http` and login. If a site was not reached:"
         node.check(self.network.preamble + stored.made_by(command), _HOURS, fix=f"{fix} {NETWORK_FIX}")
+
+    @property
+    def _file(self) -> Download:
+        image = self.stored.image
+        source = IN_BUNDLE + pulled_member(image, self.architecture) if image.in_registry else image.source
+        return Download(source, image.sha256, self.network, ".image")
 
     @property
     def _build(self) -> str:
@@ -103,12 +126,8 @@ class FetchedImage(Resource):
             login += f" {prefix}_DOCKER_PASSWORD={quote(password)}\n"
             plain = f"{prefix}_NOHTTPS=1 " if image.plain_http else ""  # The option's name varies.
             return f"{login if password else ''}{plain}{self._build} $new {image.source}"
-        host, slash, _ = image.source.removeprefix("docker://").partition("/")
-        is_host = slash and ("." in host or ":" in host or host == "localhost")
-        token = b64encode(os.fsencode(f"{image.username}:{password}")).decode()
-        logins = {"auths": {host if is_host else "docker.io": {"auth": token}} if password else {}}
         verify = "false" if image.plain_http else "true"
-        return f"""printf %s {quote(json.dumps(logins))} >$TMPDIR/auth.json
+        return f"""printf %s {quote(auth_file(image, password))} >$TMPDIR/auth.json
             skopeo --tmpdir $TMPDIR copy --authfile $TMPDIR/auth.json --src-tls-verify={verify} \
                 {image.source} docker-archive:$new:{self.stored.reference}"""
 

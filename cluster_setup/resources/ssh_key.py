@@ -41,13 +41,15 @@ def ssh_permissions(user: str, home: str) -> Resource:
     shared, private = f"{quote(home)}/. {ssh} {ssh}/authorized_keys", f"{ssh}/{USUAL_KEY} {ssh}/{SPARE_KEY}"
     only = "-maxdepth 0 ! -type l"
     as_user = becoming(user)
+    wrong = f"""find {shared} {private} {only} ! -user {owner}
+        find {shared} {only} -perm /022; find {private} {only} -perm /077"""
     return Ensure(
         f"correct the owner and mode of {user}'s home and SSH files",
-        test=f"""[ -z "$(find {shared} {private} {only} ! -user {owner} 2>/dev/null
-            find {shared} {only} -perm /022 2>/dev/null; find {private} {only} -perm /077 2>/dev/null)" ]""",
+        # Root sees what the user is locked out of, and the user what is on a share that squashes root.
+        test=f"""[ -z "$(exec 2>/dev/null; {wrong}; [ -x {quote(home)}/.ssh ] || {as_user} sh -c {quote(wrong)})" ]""",
         # The user controls these names. So root follows no link among them, and leaves the modes to the user.
-        fix=f"""cd {quote(home)}; [ "$(stat -c %U .)" = {owner} ] || chown {owner} .
-            if [ -d .ssh ] && [ ! -L .ssh ]; then
+        fix=f"""[ "$(stat -Lc %U {quote(home)})" = {owner} ] || chown {owner} {quote(home)}
+            if cd {quote(home)} 2>/dev/null && [ -d .ssh ] && [ ! -L .ssh ]; then
                 find .ssh -maxdepth 1 ! -user {owner} \\( -name .ssh -o -links 1 \\( -name authorized_keys \
                     -o -name {USUAL_KEY} -o -name {SPARE_KEY} \\) \\) -execdir chown -h {owner} {{}} + || true
             fi

@@ -45,6 +45,9 @@ class RootLogin(Resource):
     def diff(self, node: Remote) -> str:
         return self._block(node.check(self.probe().text)).diff(node)
 
+    def writes(self) -> str:
+        return self.path
+
     def apply(self, node: Remote, seen: str) -> None:
         old = read(node, self.path)
         block = self._block(seen)
@@ -62,7 +65,7 @@ class RootLogin(Resource):
             fix = "Read the node's log of that login: journalctl -u " + self.unit
         else:
             return
-        node.check(block.swap_script(read(node, self.path), old) + self._reload)
+        node.check(block.swap_script(read(node, self.path), old) + self.reload)
         raise NodeError(f"{cause}, so they were undone", evidence, fix, id="sshd-override")
 
     def _load(self, node: Remote, block: Block, old: str) -> bool:
@@ -70,12 +73,12 @@ class RootLogin(Resource):
         new = block.edit(old)
         node.check(
             f"trap '' HUP PIPE\n{block.swap_script(old, new)}\n"
-            f"sshd -t || {{ {block.swap_script(new, old)}\nexit 1; }}\n{self._reload}"
+            f"sshd -t || {{ {block.swap_script(new, old)}\nexit 1; }}\n{self.reload}"
         )
         return not set(old.splitlines()) <= set(new.splitlines())
 
     @property
-    def _reload(self) -> str:
+    def reload(self) -> str:
         return f"systemctl reload-or-try-restart {self.unit}"  # The spelling that systemd 219 knows too.
 
     @property

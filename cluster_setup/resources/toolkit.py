@@ -1,13 +1,13 @@
 """A part of a vendor's stack. It is judged by the version that its installer left, and by no marker of ours."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import CACHE, Download
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.resource import Bundled, Difference, Resource
 
 
 def version_key(version: str) -> tuple[int | str, ...]:
@@ -33,6 +33,9 @@ class Fetched(Resource):
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"fetch {self.name}")
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        return self.download.bundled
 
     def space(self) -> Mapping[str, int]:
         size = 2000 if self.download.is_url else Path(self.download.source).stat().st_size >> 20

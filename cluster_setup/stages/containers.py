@@ -72,7 +72,7 @@ def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
 def _fetch(view: View) -> Iterator[Resource]:
     for stored, origin, _ in _images(view):
         if origin == view.node:
-            yield FetchedImage(stored, view.network, view.facts.address)
+            yield FetchedImage(stored, view.network, view.facts.address, view.facts.architecture)
 
 
 def _spread(view: View) -> Iterator[Resource]:

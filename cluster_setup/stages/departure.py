@@ -12,7 +12,7 @@ from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import stopped
 from cluster_setup.stages import STAGES
 from cluster_setup.stages.stage import Stage, View
-from cluster_setup.survey.paths import HOSTS, MUNGE_KEY
+from cluster_setup.survey.paths import BACKUPS, HOSTS, MUNGE_KEY
 
 _KEYS = "/authorized_keys"
 
@@ -38,6 +38,8 @@ def _leave(view: View) -> Iterator[Resource]:
     if view.survey.head.slurm_conf == "ours" and facts.munge_key == view.survey.head.munge_key:
         yield stopped("munge")
         yield File(MUNGE_KEY, None)
+        copies = f"{BACKUPS}/*/files{MUNGE_KEY} {BACKUPS}/*/undone{MUNGE_KEY}"
+        yield Ensure("remove the backups of the MUNGE key", f"! ls {copies} 2>&- | grep .", f"rm -f {copies}")
     for each in _declared(view):
         if isinstance(each, Mount) and each.ours:
             unit = f'"$(systemd-escape --path {quote(each.path)})"'
@@ -63,7 +65,7 @@ def _undo(view: View) -> Iterator[Resource]:
             yield File(each.path, None)
         elif isinstance(each, File) and not each.path.startswith(view.settings.conda_prefix):
             path = quote(each.path)  # The node may have a file of someone else's there.
-            yield Ensure(f"remove {each.path}", test=f"! grep -qsxF {quote(HEADER)} {path}", fix=f"rm {path}")
+            yield Ensure(f"remove {each.path}", f"! grep -qsxF {quote(HEADER)} {path}", f"rm {path}", path=each.path)
 
 
 LEAVE = Stage("leave", (_leave,))

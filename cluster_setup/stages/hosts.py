@@ -24,6 +24,7 @@ def _names(view: View) -> Iterator[Resource]:
         f"set the host name to {hostname}",
         test=f'[ "$(uname -n)" = {quote(hostname)} ]',
         fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"hostname {quote(hostname)}",
+        path="/etc/hostname",
     )
 
 
@@ -36,6 +37,7 @@ def _restrain_cloud_init(template: str, lines: tuple[str, ...]) -> Iterator[Reso
         f"take the host name off loopback in {template}",
         test=f"[ -z \"$(sed -nE '{_OWN_NAME}p' {template})\" ]",
         fix=off_loopback(template),
+        path=template,
     )
 
 

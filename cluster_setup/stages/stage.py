@@ -10,7 +10,7 @@ from cluster_setup.accelerators import Accelerator, Site
 from cluster_setup.distros import Distro
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.inventory.repository import Repository
-from cluster_setup.inventory.settings import Settings
+from cluster_setup.inventory.settings import VIA_CONTROLLER, Settings
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import text_of
 from cluster_setup.resources.resource import Resource
@@ -53,7 +53,8 @@ class View:
     def network(self) -> Network:
         settings = self.settings
         certificates = _certificates(settings.ca_bundle)
-        return Network(settings.proxy, settings.no_proxy, certificates, self.distro.certificates, self.cluster.bundle)
+        proxy = self.survey.tunnel if settings.proxy == VIA_CONTROLLER else settings.proxy
+        return Network(proxy, settings.no_proxy, certificates, self.distro.certificates, self.cluster.bundle)
 
     @property
     def accelerator(self) -> Accelerator:

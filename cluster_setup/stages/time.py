@@ -30,6 +30,7 @@ def _chrony(view: View, lines: list[str], ready: str) -> Iterator[Resource]:
         f"have {view.distro.chrony_conf} read {directory}",
         test=f"grep -iE '^\\s*(confdir|include)\\s.*{directory}' {view.distro.chrony_conf}",
         fix=f"printf '\\ninclude {directory}/*.conf\\n' >>{view.distro.chrony_conf}",
+        path=view.distro.chrony_conf,
     )
     files = [view.distro.chrony_conf, view.distro.chrony_drop_in]
     yield from service(view.distro.chrony_unit, files, ready, view.distro.old_systemd, membership=True)

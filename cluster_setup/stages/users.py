@@ -5,8 +5,10 @@ from statistics import mode
 
 from cluster_setup.resources.account import Account, Group, group_member, home
 from cluster_setup.resources.resource import Resource
+from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
+from cluster_setup.survey.directory import FREE_IDS
 from cluster_setup.survey.facts import Passwd
 
 # Above useradd's range, so that the numbers it gives to later users do not jump. Debian reserves 64030 for Slurm.
@@ -22,17 +24,38 @@ def _existing(survey: Survey, name: str) -> Passwd | None:
     return mode(found) if found else None
 
 
+def _from_directory(survey: Survey, name: str) -> bool:
+    return any(facts.in_directory(name) for facts in survey.facts.values())
+
+
+def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
+    """The UID and GID of each job user whom we may create."""
+    users, everyone = survey.cluster.settings.users, survey.facts.values()
+    taken = {number for user in users.values() for number in (user.uid, user.gid)}
+    taken = taken.union(*(facts.directory.taken for facts in everyone))
+    # Beside a directory, a name without a number is more likely misspelt than new.
+    has_directory = any(facts.directory.services for facts in everyone)
+    free = iter(() if has_directory else (number for number in FREE_IDS if number not in taken))
+    found = {}
+    for name, user in users.items():
+        existing = _existing(survey, name)
+        uid = user.uid or (existing.uid if existing else next(free, None))
+        if uid and not _from_directory(survey, name):
+            found[name] = uid, user.gid or (existing.gid if existing else uid)
+    return found
+
+
 def _job_users(view: View) -> Iterator[Resource]:
     groups = set()
     for name, user in view.settings.users.items():
-        existing = _existing(view.survey, name)
-        gid = user.gid or (existing.gid if existing else user.uid)
-        if gid not in groups:
-            # Unless someone chose that number, a group that has it is a stranger's, and grants who knows what.
-            yield Group(name, gid, any_name=bool(user.gid) or gid != user.uid or name in view.facts.accounts)
-        groups.add(gid)
-        yield Account(name, user.uid, gid, view.home(name), user.shell)
-        if not view.share_of(view.home(name)):
+        if numbers := view.survey.once(_numbers).get(name):
+            uid, gid = numbers
+            if gid not in groups:
+                # Unless someone chose that number, a group that has it is a stranger's, and grants who knows what.
+                yield Group(name, gid, any_name=bool(user.gid) or gid != uid or name in view.facts.accounts)
+            groups.add(gid)
+            yield Account(name, uid, gid, view.home(name), user.shell)
+        if (numbers or name in view.facts.accounts) and not view.share_of(view.home(name)):
             yield home(name, view.home(name))
 
 
@@ -40,8 +63,9 @@ def _service_accounts(view: View) -> Iterator[Resource]:
     if not view.settings.slurm:
         return
     uid, gid, _ = _existing(view.survey, "slurm") or (SLURM_ID, SLURM_ID, "")
-    yield Group("slurm", gid, any_name="slurm" in view.facts.accounts)
-    yield Account("slurm", uid, gid)
+    if not view.facts.in_directory("slurm"):
+        yield Group("slurm", gid, any_name="slurm" in view.facts.accounts)
+        yield Account("slurm", uid, gid)
     if "munge" not in view.facts.accounts:  # Its number never leaves the node, so any that it has will do.
         yield Group("munge", MUNGE_ID)
         yield Account("munge", MUNGE_ID, MUNGE_ID)
@@ -62,4 +86,32 @@ def _accounts(view: View) -> Iterator[Resource]:
     yield from _memberships(view)
 
 
-STAGE = Stage("users", (_accounts,), resurvey=True)
+def directory_faults(survey: Survey) -> Iterator[Finding]:
+    settings = survey.cluster.settings
+    needed = {*settings.users, *(("slurm", "munge") if settings.slurm else ())}
+    silent = {node.name for node, facts in survey.present if facts.directory.down and needed - facts.directory.local}
+    for node, facts in survey.present:
+        if node.name in silent:
+            yield facts.directory.error.finding(node.name)
+    for name in settings.users.keys() - survey.once(_numbers).keys() if not silent else ():
+        if lacking := tuple(node.name for node, facts in survey.present if name not in facts.accounts):
+            cause, fix = (
+                f"it does not know {name}, whom other nodes have from a directory",
+                "Join it to that directory.",
+            )
+            if not _from_directory(survey, name):
+                cause, fix = f"there is no user {name}", "Check the spelling. For a new local account, give a `uid`."
+            yield Finding(id="account-missing", nodes=lacking, cause=cause, fix=fix)
+
+
+def _obstacles(survey: Survey) -> Iterator[Finding]:
+    yield from directory_faults(survey)
+    for name, user in survey.cluster.settings.users.items():
+        found = _existing(survey, name) if _from_directory(survey, name) else None
+        if found and (user.uid or found.uid, user.gid or found.gid) != found[:2]:
+            cause = f"{name} has UID:GID {found.uid}:{found.gid} in the directory, which we never change"
+            fix = f"Leave out `uid` and `gid` for {name} in the inventory."
+            yield Finding(id="uid-gid-mismatch", nodes=(survey.cluster.head.name,), cause=cause, fix=fix)
+
+
+STAGE = Stage("users", (_accounts,), remarks=_obstacles, resurvey=True)

@@ -14,7 +14,7 @@ from cluster_setup.inventory.values import is_address
 from cluster_setup.resources.conda_env import EnvState
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.resource import fields
-from cluster_setup.survey import fabric, mpi
+from cluster_setup.survey import directory, fabric, mpi
 
 _PUBLIC_KEY = r"(?:ssh|ecdsa)-[\w-]+ AAAA[A-Za-z0-9+/=]+"
 _HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
@@ -82,6 +82,7 @@ class Facts:
     sshd_complaint: str | None
     host_keys: tuple[str, ...]
     accounts: Mapping[str, Passwd]
+    directory: directory.Directory
     user_keys: Mapping[str, UserKey]
     hung_homes: frozenset[str]
     """The users whose home did not answer in time."""
@@ -104,6 +105,9 @@ class Facts:
     provisioned: bool
     files: Mapping[str, str]
     """On the head: our lines in the files that list the nodes."""
+
+    def in_directory(self, user: str) -> bool:
+        return bool(self.directory.services) and user in self.accounts and user not in self.directory.local
 
     @property
     def system(self) -> str:
@@ -178,6 +182,7 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
                 r"(?m)^([^:]+):[^:]*:(\d+):(\d+):[^:]*:([^:]*):", answers["accounts"].stdout
             )
         },
+        directory=directory.read(answers["directory"]),
         user_keys={
             user: UserKey(*match.groups())
             for user, text in _named("key", answers).items()

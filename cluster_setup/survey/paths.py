@@ -1,5 +1,6 @@
 """Files on the nodes that stages write and that other parts read."""
 
+BACKUPS = "/var/lib/cluster-setup/backups"
 ENV_SH = "/etc/cluster-setup/env.sh"
 HOSTFILE = "/etc/cluster-setup/hostfile"
 HOSTS = "/etc/hosts"

@@ -10,7 +10,7 @@ from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script
-from cluster_setup.survey import fabric, mpi
+from cluster_setup.survey import directory, fabric, mpi
 from cluster_setup.survey.paths import (
     HOSTFILE,
     HOSTS,
@@ -86,6 +86,7 @@ def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
         "conda": Script(f"test -x {quote(settings.conda_prefix)}/bin/conda"),
         "os-release": Script("cat /etc/os-release"),
         "accounts": Script(f"getent passwd {accounts} $(grep -sv '^#' {USERS})"),
+        "directory": directory.QUESTION,
         "sshd": Script(
             'said=$(sshd -T) && echo "$said" | sed -n "s/^hostkey //p" | sed "s/$/.pub/" | { xargs cat || true; }'
         ),

@@ -31,6 +31,8 @@ class Survey:
     may_reboot: bool = False
     spent_munge_key: str = field(default="", repr=False)
     """The SHA-256 of a key that is to be replaced."""
+    tunnel: str | None = field(default=None, repr=False)
+    """The URL at which nodes find the controller's proxy."""
     _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
     _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)

@@ -27,7 +27,10 @@ def test_names_and_trust_survive_a_reboot():
         assert cluster.everywhere(_BOOTED) == ["running\nubuntu"] * 2
         assert {"cloud-init-hosts", "blocked-port"} <= network_faults(cluster)
 
+        docker = "firewall-cmd --zone=trusted --{}-interface=docker0"  # As Docker's own rules, it is lost in a reload.
+        cluster.everywhere(docker.format("add"))
         cluster.converge(None, "--only", "hosts,firewall")
+        assert cluster.everywhere(docker.format("query")) == ["yes"] * 2
         cluster.everywhere("echo '198.18.0.99 gone-after-a-rewrite' >>/etc/hosts")
         cluster.lab.reboot()
         assert cluster.everywhere(f"{_BOOTED}; grep -c gone /etc/hosts; true") == ["running\nn1\n0", "running\nn2\n0"]

@@ -14,6 +14,7 @@ import pytest
 
 from cluster_setup.inventory.ranges import expand
 from cluster_setup.lab import Lab
+from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.installer import conda_installer
 
 ROOT = Path(__file__).parents[2]
@@ -67,8 +68,11 @@ class Rig:
         path.write_text(f"cluster = {(entries, self.settings | settings)!r}\n")
         return path
 
+    def environment(self):
+        return os.environ | {"XDG_STATE_HOME": str(self.lab.directory)}
+
     def controller(self, *argv, env=None, status=0):
-        environment = os.environ | {"XDG_STATE_HOME": str(self.lab.directory)} | (env or {})
+        environment = self.environment() | (env or {})
         return _run(self.lab.controller(argv), status, cwd=self.lab.directory, env=environment)
 
     def command(self, *arguments, **options):
@@ -106,6 +110,14 @@ class Rig:
 
     def everywhere(self, command, **options):
         return [self.sh(node, command, **options) for node in self.nodes]
+
+    def shut_door(self):
+        """For good: from now on nothing in the lab reaches anything outside it."""
+        Daemon(self.lab.site, "door-inside").stop()
+
+    def outside(self, *arguments, status=0):
+        """The command on a connected machine, which has no route to the nodes."""
+        return _run([sys.executable, "-m", "cluster_setup", *map(str, arguments)], status, cwd=self.lab.directory)
 
     @contextmanager
     def broken(self, node, fault, undo):

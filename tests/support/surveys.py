@@ -9,6 +9,7 @@ from cluster_setup.inventory import InventorySource, validate
 from cluster_setup.resources.conda_env import EnvState
 from cluster_setup.stages import STAGES, View
 from cluster_setup.survey import Facts, Survey, fabric, mpi
+from cluster_setup.survey.directory import Directory
 from cluster_setup.survey.facts import Passwd, UserKey
 
 HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "ThreadsPerCore": 2, "RealMemory": 1000}
@@ -53,6 +54,7 @@ def facts(name, number, cluster):
         sshd_complaint=None,
         host_keys=(f"ssh-ed25519 AAAAhost{number}",),
         accounts={"root": Passwd(0, 0, "/root")},
+        directory=Directory(),
         user_keys={"root": UserKey("id_ed25519", f"ssh-ed25519 AAAAroot{number}")},
         envs=dict.fromkeys(cluster.environments, EnvState()),
         munge_key="0" * 64,

@@ -93,9 +93,10 @@ def test_bad_file(name, content, message):
         ("zzz: 1", "zzz: unknown setting; your own data goes under `vars`"),
         ("users: {a: {uid: 1, grups: []}}", "users.a.grups: unknown setting; did you mean groups?"),
         ("shares: {/a: {zzz: 1}}", "shares./a.zzz: unknown setting; known: server, export"),
-        ("users: [a]", "users: expected a mapping"),
-        ("users: {a: }", "users.a: has no value"),
-        ("users: {a: {}}", "users.a.uid: must be given"),
+        ("users: a", "users: expected a mapping"),
+        ("users: {a: 2000}", "users.a: expected a mapping"),
+        ("proxy: controler", "proxy: expected a URL"),
+        ("slurm: false\naccounting: true", "accounting: this needs Slurm"),
         ("users: {a: {uid: 0}}", "users.a.uid: must be greater than or equal to 1"),
         ("users: {a: {uid: true}}", "users.a.uid: expected a whole number"),
         ("users: {'a;b': {uid: 1}}", "users.a;b: expected an account name"),
@@ -178,11 +179,11 @@ def test_group_data_is_blamed_for_its_own_mistakes(tmp_path, content, message):
 
 
 def test_problems_are_listed_together_once_and_with_their_hosts():
-    text = "hosts: [n1, {name: n2, ssh_port: x}]\nshared_dri: /a\nusers: {trainer: {}}"
+    text = "hosts: [n1, {name: n2, ssh_port: x}]\nshared_dri: /a\nusers: {trainer: {uid: x}}"
     assert refused("i.yml", text).splitlines() == [
         "i.yml: shared_dri: unknown setting; did you mean shared_dir?",
         "i.yml: ssh_port: expected a whole number (on n2)",
-        "i.yml: users.trainer.uid: must be given",
+        "i.yml: users.trainer.uid: expected a whole number",
     ]
 
 

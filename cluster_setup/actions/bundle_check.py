@@ -1,0 +1,32 @@
+"""Preflight's look at the bundle: it is whole, it is for these nodes, and it has what they are about to need."""
+
+from collections.abc import Iterator, Mapping
+
+from cluster_setup.actions.run import Run
+from cluster_setup.archive import Archive
+from cluster_setup.results import Finding
+from cluster_setup.stages.plan import Plan
+
+_REMAKE = "Make the bundle again, from this inventory and a new survey."
+
+
+def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan], others: list[Finding]) -> list[Finding]:
+    """Add to the `others`, less those that only follow from a wrong bundle."""
+    run.progress.announce(f"check {bundle.path.name}")
+    if damaged := next((name for name in bundle.manifest.members if not bundle.is_intact(name)), None):
+        cause, evidence = f"the bundle {bundle.path} is damaged", f"{damaged} does not have its checksum"
+        found = [Finding(id="bundle-damaged", nodes=(), cause=cause, evidence=evidence, fix="Copy it again.")]
+    else:
+        found = [each for name in run.nodes for each in _lacks(run, bundle, name, plans[name])]
+    return [*found, *(each for each in others if not found or each.id != "no-package-source")]
+
+
+def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding]:
+    resources, inspector = [pending.resource for pending in plan.pending], run.inspectors[name]
+    needs = (need for resource in resources for need in resource.bundled(inspector.seen(resource)))
+    if missing := dict.fromkeys(need.what for need in needs if need.member not in bundle):
+        system, systems = run.survey.facts[name].system, sorted(set(bundle.manifest.systems.values()))
+        cause = f"the bundle lacks {'; '.join(missing)}"
+        if system not in systems:
+            cause = f"it runs {system}, but the bundle was made for {', '.join(systems)}"
+        yield Finding(id="bundle-wrong", nodes=(name,), cause=cause, fix=_REMAKE)

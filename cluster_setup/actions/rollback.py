@@ -1,0 +1,143 @@
+"""`rollback`: put back the files that the last run replaced, and say what else it did."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from shlex import quote
+
+from pydantic import ValidationError
+
+from cluster_setup.actions.backups import Entry, as_user, state_of
+from cluster_setup.actions.opening import open_run
+from cluster_setup.actions.run import Run
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.inventory import load
+from cluster_setup.names import fold
+from cluster_setup.report.progress import Progress
+from cluster_setup.resources.file import digest, read, text_diff, write_script
+from cluster_setup.results import Change, Finding, Report
+from cluster_setup.survey.paths import BACKUPS
+
+_LAST = f"cd {BACKUPS} 2>/dev/null || exit 0; ls -d */journal 2>/dev/null | tail -n 1"
+
+
+@dataclass(frozen=True)
+class _Version:
+    state: str
+    """As `state_of` prints it."""
+    content: str = ""
+
+    def put(self, node: Remote, entry: Entry) -> None:
+        path = entry.path or ""
+        if not self.state:
+            node.check(f'rm -f "$(readlink -m {quote(path)})"', user=entry.user)
+            return
+        mode, owner, *_ = self.state.split()
+        attributes = f"""[ ! -e "$path" ] || cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
+            chown {owner} "$new" || [ "$(id -u)" != 0 ]; chmod {mode} "$new" """
+        node.check(write_script(path, self.content, attributes), user=entry.user)
+
+
+def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
+    with open_run(load(inventory), progress, logged_as=None if dry_run else "rollback") as run:
+        with run.progress.stage("survey", run.report):
+            journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
+            run.lose(errors)
+        last = max(journals.values(), default="").partition("/")[0]
+        if any(error.id == "cluster-locked" for error in run.lost.values()) or not last:
+            return run.report
+        undoing = _Undoing(run, last, dry_run)
+        with run.progress.stage("rollback", run.report):
+            changed = [name for name, journal in journals.items() if journal.startswith(last)]
+            # The head first, as in provisioning: the other nodes' daemons need its.
+            head = run.cluster.head.name
+            for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
+                run.lose(run.fleet.each(names, undoing.undo)[1])
+        when = re.sub(r"(....)(..)(..)-(..)(..)(..).*", r"\1-\2-\3 \4:\5:\6 UTC", last)
+        run.report.notes.append(f"This concerns the run of {when}. The next provision will make its changes again.")
+        run.report.notes += [f"Cannot be undone on {fold(nodes)}: {what}." for what, nodes in undoing.lasting.items()]
+    return run.report
+
+
+class _Undoing:
+    def __init__(self, run: Run, id: str, dry_run: bool) -> None:
+        self._run, self._directory, self._dry_run = run, f"{BACKUPS}/{id}", dry_run
+        self.lasting: dict[str, list[str]] = defaultdict(list)
+        """The changes that were not to files, each with its nodes."""
+
+    def undo(self, node: Remote) -> None:
+        entries = _entries(read(node, f"{self._directory}/journal"))
+        for entry in entries:
+            if not entry.path and not (entry.reload and entry.what.startswith("restart")):
+                self.lasting[entry.what].append(node.name)
+        files = {entry.path: entry for entry in reversed(entries) if entry.path}
+        replaced = {path: was for path, entry in files.items() if (was := self._restore(node, path, entry))}
+        if self._dry_run:
+            return
+        reloads = {entry.reload: entry for entry in entries if entry.reload}
+        complaints = self._reload(node, list(reloads))
+        sshd_complains = any(text.startswith("sshd") for text in complaints)
+        if replaced and (sshd_complains or not node.accepts_new_login()):
+            for path, version in replaced.items():
+                version.put(node, files[path])
+            self._reload(node, list(reloads))
+            fix = f"See that the inventory's login works without that run. The old files are in {self._directory}/files"
+            cause = "the old files would lock us out, so the newer ones were put back"
+            raise NodeError(cause, "\n".join(complaints.values()), fix, "sshd-lockout")
+        node.check(f"mv {self._directory}/journal {self._directory}/journal.undone")
+        if complaints:
+            fix = "Provision again, or run `cluster-setup verify`, which looks for the cause."
+            raise NodeError("a service fails on its old files", "\n".join(complaints.values()), fix, "service-failed")
+
+    def _restore(self, node: Remote, path: str, entry: Entry) -> _Version | None:
+        """Return the version that it has replaced, if any."""
+        kept = {kind: quote(f"{self._directory}/{kind}{path}") for kind in ("before", "after", "files", "undone")}
+        scripts = [*(f"cat {kept[kind]}" for kind in ("before", "after", "files")), state_of(path, entry.user)]
+        content = as_user(entry.user, f"cat {quote(path)}")
+        before, after, backup, now, present = node.batch([Script(text) for text in (*scripts, content)])
+        if not before.ok or (now.ok and now.stdout == before.stdout):
+            return None
+        doubts = {
+            "cannot be read": not now.ok,
+            "has been changed since that run": after.ok and now.stdout != after.stdout,
+            "has no whole backup": before.stdout and digest(backup.stdout) not in before.stdout,
+        }
+        if why := next((why for why, holds in doubts.items() if holds), None):
+            self._skip(node, path, why)
+            return None
+        what = f"{'restore' if before.stdout else 'remove'} {path}"
+        if self._dry_run:
+            # Of a file that others may not read, even our own lines may be secret.
+            is_public = all(int(each.stdout.split()[0], 8) & 0o4 for each in (before, now) if each.stdout)
+            diff = text_diff(path, present.stdout, backup.stdout, context=0) if is_public else ""
+            self._run.report.changes.append(Change(node.name, entry.stage, what, diff))
+            return None
+        with self._run.progress.task(node.name, what, changes=True):
+            if now.stdout:  # After a run that was cut short, it may hold edits that we cannot know of.
+                node.check(f'umask 077; mkdir -p "$(dirname {kept["undone"]})"; {content} >{kept["undone"]}')
+            _Version(before.stdout, backup.stdout).put(node, entry)
+        self._run.report.changes.append(Change(node.name, entry.stage, what))
+        return _Version(now.stdout, present.stdout)
+
+    def _skip(self, node: Remote, path: str, why: str) -> None:
+        cause = f"{path} {why}, so it is left as it is"
+        fix = f"If there was such a file before that run, see {self._directory}/files{path}"
+        self._run.report.findings.append(
+            Finding(id="not-restored", severity="warning", nodes=(node.name,), cause=cause, fix=fix)
+        )
+
+    @staticmethod
+    def _reload(node: Remote, scripts: list[str]) -> dict[str, str]:
+        """Return what those that fail have said."""
+        scripts = ["systemctl daemon-reload", *scripts]
+        outcomes = node.batch([Script(f"set -e\n{text}", timeout=240) for text in scripts])
+        return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
+
+
+def _entries(journal: str) -> list[Entry]:
+    try:
+        # A line without its end was being written when the node stopped, and its change was never begun.
+        return [Entry.model_validate_json(line) for line in journal.split("\n")[:-1]]
+    except ValidationError:
+        fix = f"Copy the old files back by hand, from the last directory in {BACKUPS}."
+        raise NodeError("the last run's journal is damaged", fix=fix) from None

@@ -1,0 +1,46 @@
+"""The commands for sites without internet: `survey` and `bundle`."""
+
+from pathlib import Path
+
+import click
+
+from cluster_setup.cli.cluster import INVENTORY, OutputFile, json_option
+from cluster_setup.cli.running import ReportingCommand, reporting
+from cluster_setup.errors import UsageError
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory", type=INVENTORY)
+@click.option("-o", "--output", type=OutputFile(), required=True, help="The file to write.")
+@json_option
+def survey(inventory: str, output: Path, as_json: bool) -> None:
+    """Write down what the nodes of INVENTORY run, for `bundle --survey` on a machine that cannot reach them."""
+    with reporting(as_json) as out:
+        from cluster_setup.actions.survey import survey
+        from cluster_setup.bundle.survey_file import render
+        from cluster_setup.inventory import load
+
+        machines, report = survey(load(inventory), out.progress)
+        if machines:
+            out.write(output, render(machines), report)
+        out.finish(report, "Take it and the inventory to a connected machine, for `cluster-setup bundle --survey`.")
+
+
+@click.command(cls=ReportingCommand)
+@click.argument("inventory", type=INVENTORY)
+@click.option("-o", "--output", type=OutputFile(), required=True, help="The bundle to write.")
+@click.option(
+    "--survey",
+    "surveyed",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read this file from `survey`, and contact no node.",
+)
+@json_option
+def bundle(inventory: str, output: Path, surveyed: Path | None, as_json: bool) -> None:
+    """Collect all that provisioning INVENTORY would download: packages, conda, environments, images, vendors' files."""
+    with reporting(as_json) as out:
+        from cluster_setup.actions.bundle import bundle
+
+        if surveyed and output.resolve() == surveyed.resolve():
+            raise UsageError("--output would overwrite the survey.")
+        out.finish(bundle(inventory, output, surveyed, out.progress), f"Wrote {output}.")
