@@ -7,6 +7,9 @@ from typing import Literal
 
 from cluster_setup.names import fold
 
+Transport = Literal["rdma", "sockets", "other", ""]
+"""Other: neither was seen, as on Ascend's own network. Empty: the job had one node, or no result."""
+
 
 @dataclass(frozen=True)
 class Change:
@@ -73,6 +76,8 @@ class JobResult:
     reason: str = ""
     backend: str = ""
     """What carried its all-reduces."""
+    transport: Transport = ""
+    """What they were seen to travel by, between the nodes."""
     world_size: int | None = None
     losses: tuple[float, ...] = ()
     latency_us: float | None = None

@@ -13,10 +13,9 @@ from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.network import blame
 from cluster_setup.checks.pairs import Pair
 from cluster_setup.engine.batch import excerpt
-from cluster_setup.smoke.suite import Attempt, Suite
+from cluster_setup.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
 
 _PAIR_SECONDS = 20
-_MCA_FILES = "/etc/openmpi*/openmpi-mca-params.conf ~{}/.openmpi/mca-params.conf"
 # A fault found by one of these would only make the job fail or hang for a known reason.
 _BLOCKING = (
     "accounts",
@@ -29,6 +28,7 @@ _BLOCKING = (
     "mpi",
     "devices",
     "device-links",
+    "fabric",
 )
 
 
@@ -73,6 +73,9 @@ def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
     whole = replace(
         Symptom.of(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
     )
+    if attempt.failure.fell_back:
+        yield _look_closer(exam, replace(whole, advice=FALLBACK_ADVICE))
+        return
     failed, tried = _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
     if not failed or len(failed) == len(tried):
         yield _look_closer(exam, whole)
@@ -113,7 +116,8 @@ def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
 
     def settings(node: str) -> list[Line]:
         variables = find_lines(exam, node, shell_files(exam.user), r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
-        return variables + find_lines(exam, node, _MCA_FILES.format(exam.user), ".")
+        files = f"{exam.facts[node].mpi.parameters} ~{exam.user}/.openmpi/mca-params.conf"
+        return variables + find_lines(exam, node, files, ".")
 
     found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *exam.nodes[:3]])}
     common = set.intersection(*({line.text for line in lines} for lines in found.values()))
@@ -134,6 +138,9 @@ def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
 CHECK = Check(
     "collective",
     _collective,
-    needs=("shares", "logins", "slurm", "limits", "interfaces", "mpi", "devices", "device-links", "envs", "speed"),
+    needs=(
+        *("shares", "logins", "slurm", "limits", "interfaces", "mpi", "devices", "device-links", "fabric"),
+        *("envs", "speed"),
+    ),
     stages=("mpi", "slurm"),
 )

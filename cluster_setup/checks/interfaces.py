@@ -56,14 +56,14 @@ def _pins(exam: Exam) -> Observations:
         ):
             cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
             lines = "".join(f"{part}_tcp_if_include = {facts.subnet}\\n" for part in ("btl", "oob"))
-            command = f"printf '{lines}' >>{facts.distro.mpi_parameters}"
+            command = f"printf '{lines}' >>{facts.mpi.parameters}"
             yield Symptom("duplicate-bridge-address", (node,), cause, commands=(command,))
 
 
 def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
     facts = exam.facts[node]
     cause = f"{variable} is {value}, but the cluster address {facts.address} is on {facts.interface}"
-    files = f"{shell_files(exam.user)} {facts.distro.mpi_parameters} ~{exam.user}/.openmpi/mca-params.conf"
+    files = f"{shell_files(exam.user)} {facts.mpi.parameters} ~{exam.user}/.openmpi/mca-params.conf"
     if lines := [line for line in find_lines(exam, node, files, rf"{variable}\s*=") if value in line.text]:
         commands = tuple(line.comment_out for line in lines)
         return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)

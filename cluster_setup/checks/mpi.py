@@ -23,7 +23,10 @@ def _launcher(exam: Exam) -> Observations:
     good, different = odd_ones(versions) if versions else ("", [])
     for node, said in logins.items():
         evidence = f"{said['mpirun'] or 'mpirun'}: {said['mpirun-version']}"
-        if node not in versions:
+        mpi = exam.facts[node].mpi
+        if mpi.theirs and (mpi.trouble or said["mpirun"] != mpi.target):
+            yield _not_theirs(exam, node, said["mpirun"], evidence)
+        elif node not in versions:
             yield _explain(
                 exam,
                 node,
@@ -40,7 +43,28 @@ def _launcher(exam: Exam) -> Observations:
             )
 
 
+def _not_theirs(exam: Exam, node: str, program: str, evidence: str) -> Symptom:
+    mpi = exam.facts[node].mpi
+    if mpi.trouble:
+        cause = f"{mpi.prefix} (`mpi_prefix`) holds no working Open MPI"
+        return Symptom("mpi-missing", (node,), cause, mpi.trouble, "Install it there as on the other nodes.", root=True)
+    cause, advice = f"{exam.user}'s mpirun is not {mpi.mpirun}", f"Put {mpi.prefix}/bin first on the PATH."
+    symptom = Symptom("pmi-mismatch", (node,), cause, evidence, advice)
+    if not program or program.startswith("/usr/bin/"):  # No line that puts this on the PATH can be spared.
+        return symptom
+    return _from_path(exam, node, symptom, program.rpartition("/")[0]) or symptom
+
+
+def _from_path(exam: Exam, node: str, symptom: Symptom, directory: str) -> Symptom | None:
+    if lines := find_lines(exam, node, shell_files(exam.user), rf"\bPATH=.*{re.escape(directory)}"):
+        evidence = "\n".join([symptom.evidence, *map(str, lines)])
+        return replace(symptom, evidence=evidence, commands=tuple(line.comment_out for line in lines), root=True)
+    return None
+
+
 def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
+    if (mpi := exam.facts[node].mpi).theirs:
+        return replace(symptom, advice=f"Install the same Open MPI in {mpi.prefix} on every node.", root=True)
     packaged, directory = exam.facts[node].distro.mpirun, program.rpartition("/")[0]
     if directory in ("", packaged.rpartition("/")[0]):
         if (
@@ -51,9 +75,8 @@ def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
         return damaged_package(exam, node, symptom) or replace(
             symptom, advice="Install the same Open MPI on every node."
         )
-    if lines := find_lines(exam, node, shell_files(exam.user), rf"\bPATH=.*{re.escape(directory)}"):
-        evidence = "\n".join([symptom.evidence, *map(str, lines)])
-        return replace(symptom, evidence=evidence, commands=tuple(line.comment_out for line in lines), root=True)
+    if explained := _from_path(exam, node, symptom, directory):
+        return explained
     if not exam.managed:
         return replace(symptom, advice="Put the same Open MPI first on every node's PATH.", severity="warning")
     command = f"mv {quote(program)} {quote(program)}.off"

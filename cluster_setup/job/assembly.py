@@ -7,9 +7,9 @@ from functools import cached_property
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.placement import Placement
 from cluster_setup.job.request import Request
-from cluster_setup.launch import Host, Job, Launcher, Queue
+from cluster_setup.launch import SOCKETS_ONLY, Host, Job, Launcher, Queue
 from cluster_setup.resources.image import Stored
-from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey import Facts, Survey, rdma
 
 _IN_ENV = ("torchrun", "deepspeed", "horovodrun")
 
@@ -55,6 +55,8 @@ class Assembly:
         env, runtime, image = facts.envs.get(self.env or ""), self._runtime, self._image
         if not facts.provisioned or self.user not in facts.user_keys:
             return f"it has not been provisioned for {self.user}"
+        if facts.mpi.trouble and self.launcher.name in ("mpirun", "srun"):
+            return f"it has no working Open MPI in {facts.mpi.prefix}: {facts.mpi.trouble}"
         if env and not env.exists:
             return f"it lacks the environment {self.env}; provision first"
         if env and self.launcher.name in _IN_ENV and self.launcher.module not in env.frameworks:
@@ -87,7 +89,7 @@ class Assembly:
             port=None if queue and (request.print_only or request.detach) else placement.port,
             queue=queue,
             has_torchrun=bool(state and "torch" in state.frameworks),
-            mpirun=survey.head.distro.mpirun,
+            mpirun=survey.head.mpi.mpirun,
         )
 
     def _queue(self, placement: Placement) -> Queue:
@@ -114,6 +116,7 @@ class Assembly:
             min(each.processors for each in facts),
             request.cpus_per_rank or max(1, share),
             self.directory if request.send else cluster.settings.shared_dir,
+            through_mpirun=not all(each.mpi.speaks_pmix for each in facts),
         )
 
     def _options(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
@@ -132,6 +135,8 @@ class Assembly:
             alike = len(set(lists.values())) == 1
             for each in set(lists.values()) if alike else map("=".join, lists.items()):
                 yield from ("--devices", each)
+        if rdma.is_mixed(self.survey, placement.slots):
+            yield from SOCKETS_ONLY
         for variable in (*self._threads(placement, queue), *request.variables):
             yield from ("--set", variable)
 

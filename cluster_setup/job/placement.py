@@ -10,7 +10,7 @@ from cluster_setup.job.request import Request
 from cluster_setup.launch import PORTS
 from cluster_setup.names import fold
 from cluster_setup.smoke.slurm_nodes import SlurmNode
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, rdma
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ def place(
             node: slots[node]
             for node in sorted(idlest, key=lambda node: (node != cluster.head.name, nodes.index(node)))
         }
+    if on_devices and rdma.is_mixed(survey, slots):
+        notes.append("NCCL will use sockets, since no RDMA network joins all these nodes. Choose others with --hosts.")
     port = _port({port for node in slots for port in uses[node].ports}, 2 + max(map(len, slots.values())))
     return Placement(slots, count, on_devices, port, partition, notes)
 

@@ -13,6 +13,8 @@ from cluster_setup.survey.paths import ENV_SH, RANK_WRAPPER
 
 PORTS = range(20000, 29000)
 """Above those that come from Slurm's job IDs, and below torchrun's 29500 and those that the kernel hands out."""
+SOCKETS_ONLY = ("--set", "NCCL_IB_DISABLE=1")
+"""The wrapper's options where only some nodes have RDMA. Each of NCCL's ranks chooses alone, and all must agree."""
 UNSAFE = r"[^A-Za-z0-9_=+,./:-]"
 
 
@@ -40,6 +42,8 @@ class Queue:
     """How many of those a rank is to have."""
     directory: str
     """A shared one, for a batch job's output."""
+    through_mpirun: bool = False
+    """Whether mpirun starts the ranks, inside the allocation."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +78,11 @@ class Job:
     @property
     def host_list(self) -> str:
         return ",".join(f"{host.name}:{host.ranks}" for host in self.hosts)
+
+    @property
+    def port_or_slurms(self) -> str:
+        """Shell text, for inside an allocation."""
+        return str(self.port or "$((10000 + SLURM_JOB_ID * 67 % 9700))")
 
     def with_options(self, *options: str) -> "Job":
         return replace(self, options=(*self.options, *options))

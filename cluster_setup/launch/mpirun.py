@@ -10,14 +10,14 @@ def rendezvous(job: Job) -> list[str]:
     return ["--master", job.hosts[0].address, "--port", str(job.port)]
 
 
+def command(job: Job) -> list[str]:
+    as_root = ["--allow-run-as-root"] if job.user == "root" else []
+    return [job.mpirun, *as_root, "-np", str(job.ranks), "--map-by", "slot", "--bind-to", "none"]
+
+
 def script(job: Job) -> str:
     return "exec " + lines(
-        [
-            job.mpirun,
-            *(["--allow-run-as-root"] if job.user == "root" else []),
-            *(["--hostfile", job.hostfile] if job.hostfile else []),
-            *("--host", job.host_list, "-np", str(job.ranks), "--map-by", "slot", "--bind-to", "none"),
-        ],
+        [*command(job), *(["--hostfile", job.hostfile] if job.hostfile else []), "--host", job.host_list],
         job.arguments,
         job.rank(MANGLED, *rendezvous(job)),
     )

@@ -2,7 +2,7 @@
 
 from shlex import quote
 
-from cluster_setup.launch import srun, torchrun
+from cluster_setup.launch import allocation, srun, torchrun
 from cluster_setup.launch.job import Job, Launcher, lines
 from cluster_setup.survey.paths import ENV_SH
 
@@ -36,18 +36,20 @@ def batch_script(job: Job) -> str:
     if job.has_torchrun:
         size = srun.per_node(job, job.queue)
         # The script runs on the job's first node.
-        endpoint = f"$CLUSTER_SETUP_ADDRESS:{job.port or '$((10000 + SLURM_JOB_ID * 67 % 9700))'}"
-        step = lines(
+        endpoint = f"$CLUSTER_SETUP_ADDRESS:{job.port_or_slurms}"
+        step = "exec " + lines(
             ["srun", "--kill-on-bad-exit", "--mpi=none", *size, *job.from_env("torchrun")],
             f"--nnodes=$SLURM_JOB_NUM_NODES --nproc_per_node={job.hosts[0].ranks}",
             f"--rdzv_backend=c10d --rdzv_id=$SLURM_JOB_ID --rdzv_endpoint={endpoint}",
             torchrun.program(job),
         )
+    elif job.queue.through_mpirun:
+        size, step = srun.per_node(job, job.queue), allocation.script(job)
     else:
         size = (srun.per_node if srun.is_overbooked(job, job.queue) else srun.per_rank)(job, job.queue)
-        step = lines(["srun", "--kill-on-bad-exit", *srun.per_rank(job, job.queue)], srun.rank(job))
+        step = "exec " + lines(["srun", "--kill-on-bad-exit", *srun.per_rank(job, job.queue)], srun.rank(job))
     options = (f"--job-name={job.name}", *size, *job.queue.options, f"--output={output(job, '%j')}", *job.arguments)
-    return "".join(["#!/bin/bash\n", *(f"#SBATCH {quote(each)}\n" for each in options), f". {ENV_SH}\nexec {step}"])
+    return "".join(["#!/bin/bash\n", *(f"#SBATCH {quote(each)}\n" for each in options), f". {ENV_SH}\n{step}"])
 
 
 def submission(job: Job, *options: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cluster_setup.launch import allocation
 from cluster_setup.launch.job import Job, Launcher, Queue, lines
 
 MANGLED = "^:$"  # It begins another part of a heterogeneous job.
@@ -30,6 +31,15 @@ def rank(job: Job) -> list[str]:
 def script(job: Job) -> str:
     assert job.queue
     step, name = ["srun", "--kill-on-bad-exit", *per_rank(job, job.queue)], f"--job-name={job.name}"
+    if job.queue.through_mpirun:
+        # mpirun starts its own node's ranks by itself. So it runs in a step, or they would be outside the job's limits.
+        *_, processors = size = per_node(job, job.queue)
+        first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--cpu-bind=none")
+        return "exec " + lines(
+            ["salloc", *size, *job.queue.options, *job.arguments, name],
+            ["srun", *first_node, "--mpi=none", "--preserve-env"],
+            [*job.mark, "bash", "-c", allocation.script(job)],
+        )
     if is_overbooked(job, job.queue):
         return "exec " + lines(
             ["salloc", *per_node(job, job.queue), *job.queue.options, name], step, job.arguments, rank(job)

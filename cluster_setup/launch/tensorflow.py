@@ -1,5 +1,7 @@
 """TensorFlow has no launcher. Its workers are started by srun or mpirun, and find each other through TF_CONFIG."""
 
+from dataclasses import replace
+
 from cluster_setup.launch import mpirun, srun
 from cluster_setup.launch.job import Job, Launcher
 
@@ -7,6 +9,8 @@ from cluster_setup.launch.job import Job, Launcher
 def configured(job: Job) -> Job:
     """A worker takes every device that it sees, so it is shown only its own."""
     workers = () if job.queue else ("--workers", ",".join(f"{host.address}:{host.ranks}" for host in job.hosts))
+    if job.queue:  # Slurm's step tells the workers of each other, and they need no MPI.
+        job = replace(job, queue=replace(job.queue, through_mpirun=False))
     return job.with_options("--tensorflow", "--own-device", *workers)
 
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, StrictUndefined
 from cluster_setup.engine.batch import printable
 from cluster_setup.names import fold
 from cluster_setup.report.grid import SIGNS, grid
+from cluster_setup.report.terminal import BY_TRANSPORT
 from cluster_setup.results import JobResult, Link, Report
 
 _WIDTH, _HEIGHT = 400, 200
@@ -39,6 +40,7 @@ def as_html(report: Report, inventory: str) -> str:
         time=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         grid=grid(report.checks),
         signs=SIGNS,
+        by_transport=BY_TRANSPORT,
         nodes=list(dict.fromkeys(cell.node for cell in report.checks)),
         links=_shaded(report.links),
         chart=_loss_chart([job for job in report.smoke.jobs if job.losses] if report.smoke else []),

@@ -12,6 +12,7 @@ from cluster_setup.names import fold
 from cluster_setup.report.grid import SIGNS, grid
 from cluster_setup.results import Cell, Change, Finding, JobResult, Report
 
+BY_TRANSPORT = {"rdma": " by RDMA", "sockets": " by sockets", "other": " by neither sockets nor verbs", "": ""}
 _CONSEQUENCES_SHOWN = 4
 _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "failed": "red", "skipped": "yellow"}
 
@@ -74,7 +75,8 @@ def job_line(job: JobResult) -> Text:
         return line.append(job.reason)
     devices = f", {count(job.world_size or 0, 'device')} over {job.backend}" if job.backend.endswith("ccl") else ""
     return line.append(
-        f"{count(len(job.nodes), 'node')}{devices}, loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
+        f"{count(len(job.nodes), 'node')}{BY_TRANSPORT[job.transport]}{devices}, "
+        f"loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
         f"all-reduce {job.latency_us:.0f} µs, {job.bandwidth_mb_s:.0f} MB/s"
     )
 

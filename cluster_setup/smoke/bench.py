@@ -8,14 +8,17 @@ from math import ceil
 from shlex import quote
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
-from cluster_setup.launch import PORTS, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
+from cluster_setup.launch import PORTS, SOCKETS_ONLY, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
 from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, rdma
 from cluster_setup.survey.paths import HOSTFILE, STATE
 
-_PROGRAMS = ("record.sh", "train_mpi.c", "train_torch.py", "train_tensorflow.py", "with_horovod.py")
+_PROGRAMS = ("record.sh", "train_mpi.c", "train_torch.py", "train_tensorflow.py", "traffic.py", "with_horovod.py")
 _QUEUE_SECONDS = 15
+# The compiler that built a site's MPI need not be on the nodes.
+_BUILD = """command -v $({mpicc} --showme:command) >/dev/null || export OMPI_CC=gcc
+cd {directory} && TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c"""
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ class Bench:
         programs = files(__package__).joinpath("programs")
         texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
         write = "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
-        mpicc = self.survey.facts[node.name].distro.mpicc if self.managed else "mpicc"
-        build = ["sh", "-c", f"cd {self.directory} && TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c"]
+        mpi = self.survey.facts[node.name].mpi
+        mpicc = mpi.mpicc if self.managed or mpi.theirs else "mpicc"
+        build = ["sh", "-c", _BUILD.format(directory=self.directory, mpicc=mpicc)]
         scripts = [
             # What a killed run left goes too.
             Script(f"mkdir -p {STATE}; find {STATE} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
@@ -78,10 +82,13 @@ class Bench:
         traces, errors = self.fleet.each(nodes, collect)
         for node, error in errors.items():
             return Failure((node,), f"during the job, the node {error.cause}", error.evidence)
-        return judge(traces, outcome, cluster.head.name, on_devices=bool(program.devices))
+        # Where others have set up the libraries, sockets may be what they asked for.
+        needs_rdma = self.managed and program.can_use_rdma(self.survey, nodes)
+        return judge(traces, outcome, cluster.head.name, bool(program.devices), needs_rdma)
 
     def _job(self, program: Program, nodes: Sequence[str], route: Route, name: str, seconds: int) -> Job:
         survey, slots = self.survey, tuple(range(program.devices or 1))
+        sockets_only = SOCKETS_ONLY if rdma.is_mixed(survey, nodes) else ()
         return Job(
             name=f"cluster-setup-smoke-{name}",
             user=self.user,
@@ -91,13 +98,13 @@ class Bench:
             ),
             command=program.command,
             env=program.env and f"{survey.cluster.settings.conda_prefix}/envs/{program.env}",
-            options=("--dir", self.directory, *(() if program.devices else ("--cpu",))),
+            options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),
             port=secrets.choice(PORTS),
             queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,
             has_torchrun=program.name == "pytorch",
             wrapper=f"{self.directory}/rank",
             around=("/bin/sh", f"{self.directory}/record.sh", name, str(seconds)),
-            mpirun=survey.head.distro.mpirun if self.managed else "mpirun",
+            mpirun=survey.head.mpi.mpirun if self.managed or survey.head.mpi.theirs else "mpirun",
             hostfile=HOSTFILE if self.managed else None,
         )
 
@@ -109,4 +116,6 @@ class Bench:
             f"--time={minutes}",
             f"--deadline=now+{minutes + 1}minutes" if batch else f"--immediate={_QUEUE_SECONDS}",
         )
-        return Queue(options, min(self.survey.facts[node].processors for node in nodes), 1, self.directory)
+        facts = [self.survey.facts[node] for node in nodes]
+        through_mpirun = not all(each.mpi.speaks_pmix for each in facts)
+        return Queue(options, min(each.processors for each in facts), 1, self.directory, through_mpirun)

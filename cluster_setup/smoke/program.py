@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from cluster_setup.accelerators import ASCEND, CPU, Accelerator
 from cluster_setup.launch import Launcher
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, rdma
+from cluster_setup.survey.fabric import Kind
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class Program:
     accelerator: Accelerator = CPU
     devices: int = 0
     """On each node. It has a rank for each, or else one on the CPU."""
+
+    def can_use_rdma(self, survey: Survey, nodes: Sequence[str]) -> bool:
+        """gloo and gRPC have only sockets, HCCL has its own network, and TensorFlow decides by itself about NCCL."""
+        if self == MPI:
+            return rdma.joins(survey, nodes) and all(survey.facts[node].mpi.rdma for node in nodes)
+        return rdma.joins(survey, nodes) and (self.name, self.backend) == ("pytorch", "nccl")
 
     def title(self, launcher: str) -> str:
         on = f" on {self.accelerator.title}s" if self.devices else ""
@@ -49,7 +57,17 @@ _ONLY = {"torchrun": "torch", "deepspeed": "torch", "tensorflow": "tensorflow"}
 
 
 def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
-    """Those that suit the launcher, each with its nodes. Nodes that are alike in their devices train together."""
+    """Those that suit the launcher, each with its nodes. Where only some have RDMA, these also train by themselves."""
+    for program, group in _suitable(survey, nodes, launcher):
+        yield program, group
+        for kind in get_args(Kind) if rdma.is_mixed(survey, group) else ():
+            joined = [node for node in group if any(port.kind == kind for port in rdma.ports(survey, node))]
+            if program.can_use_rdma(survey, joined):
+                yield program, joined
+
+
+def _suitable(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
+    """Nodes that are alike in their devices train together."""
     name = launcher.name if launcher else ""
     needed = {launcher.module} if launcher and launcher.module and name != "sbatch" else set()
     if not needed:

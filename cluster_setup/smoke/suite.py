@@ -15,6 +15,8 @@ from cluster_setup.smoke.program import Program, programs
 from cluster_setup.smoke.verdict import Failure
 from cluster_setup.survey import Survey
 
+FALLBACK_ADVICE = "Choose other ports with `rdma_ports`, or set `rdma` to False if sockets will do."
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -32,11 +34,12 @@ class Attempt:
     @property
     def finding(self) -> Finding:
         return Finding(
-            id="smoke-failed",
+            id="rdma-fallback" if self.failure.fell_back else "smoke-failed",
             nodes=self.failure.nodes,
             cause=f"the smoke job ({self.title}) failed: {self.failure.reason}",
             evidence=self.failure.evidence,
-            fix="Run `cluster-setup verify`, which looks for the cause.",
+            fix="Run `cluster-setup verify`, which looks for the cause."
+            + (f" {FALLBACK_ADVICE}" if self.failure.fell_back else ""),
         )
 
 
@@ -149,12 +152,13 @@ class Suite:
         self.announce(program.title(launcher))
         verdict = self.bench.run(program, nodes, route, 45 + program.start_seconds + len(nodes) // 2)
         if not isinstance(verdict, Failure):
-            figures = verdict.model_dump(include={"world_size", "losses", "latency_us", "bandwidth_mb_s"})
+            figures = verdict.model_dump(include={"transport", "world_size", "losses", "latency_us", "bandwidth_mb_s"})
             self._record(program, launcher, nodes, status="passed", **figures)
         elif route.partition and slurm_nodes.NO_ROOM.search(verdict.evidence):
             self._record(program, launcher, nodes, status="skipped", reason="another job took the nodes first")
         else:
-            self._record(program, launcher, nodes, status="failed", reason=verdict.reason)
+            transport = "sockets" if verdict.fell_back else ""
+            self._record(program, launcher, nodes, status="failed", reason=verdict.reason, transport=transport)
             self.failures.append(Attempt(program, route, tuple(nodes), verdict))
 
     def _record(self, program: Program, launcher: str, nodes: Sequence[str], **outcome: Any) -> None:

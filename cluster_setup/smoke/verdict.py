@@ -10,9 +10,12 @@ from pydantic import BaseModel, Field, ValidationError
 
 from cluster_setup.engine import Outcome
 from cluster_setup.engine.batch import excerpt
+from cluster_setup.results import Transport
 
 # Those of a rank that was ended from outside: by our time limit, or by the launcher's SIGKILL or SIGTERM.
 _STOPPED = (124, 137, 143)
+# The large all-reduces take at least 12 MB out of each node. A library's own messages come to far less than this.
+_PAYLOAD_BYTES = 4_000_000
 
 
 class Result(BaseModel):
@@ -26,6 +29,12 @@ class Result(BaseModel):
     bandwidth_mb_s: float
     device: int | None = None
     """The index of the accelerator that held its model."""
+    socket_bytes: int = 0
+    """What its TCP connections carried during the large all-reduces."""
+    holds_verbs: bool = False
+    """Whether it had an RDMA device open after them."""
+    transport: Transport = ""
+    """The whole job's, which `judge` fills in."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +65,15 @@ class Failure(NamedTuple):
     reason: str
     evidence: str
     hung: bool = False
+    fell_back: bool = False
 
 
 def judge(
-    by_node: Mapping[str, Sequence[Trace]], launcher: Outcome, head: str, on_devices: bool = False
+    by_node: Mapping[str, Sequence[Trace]],
+    launcher: Outcome,
+    head: str,
+    on_devices: bool = False,
+    needs_rdma: bool = False,
 ) -> Result | Failure:
     """Return a rank's result if the ranks trained together, and else the likeliest reason why not."""
     traces = [(node, trace) for node, own in by_node.items() for trace in own]
@@ -78,7 +92,29 @@ def judge(
     results = [(node, result) for node, trace in traces if (result := trace.result)]
     if flaw := _flaw(results) or (_shared_device(results) if on_devices else None):
         return flaw
-    return results[0][1] if launcher.ok else Failure((head,), "the launcher failed", launcher.complaint)
+    if not launcher.ok:
+        return Failure((head,), "the launcher failed", launcher.complaint)
+    carried = Counter[str]()
+    for node, result in results:
+        carried[node] += result.socket_bytes
+    by_sockets = {node: count for node, count in carried.items() if count >= _PAYLOAD_BYTES}
+    with_verbs = {node for node, result in results if result.holds_verbs}
+    if by_sockets and needs_rdma:
+        return _fallback(by_sockets, with_verbs, dict(traces))
+    transport = "sockets" if by_sockets else "rdma" if with_verbs == set(by_node) else "other"
+    return results[0][1].model_copy(update={"transport": transport if len(by_node) > 1 else ""})
+
+
+def _fallback(by_sockets: Mapping[str, int], with_verbs: set[str], traces: Mapping[str, Trace]) -> Failure:
+    """A node that opened no device makes its peers use sockets too."""
+    nodes = _nodes(node for node in by_sockets if node not in with_verbs) or _nodes(by_sockets)
+    lines = [
+        f"{node}: {by_sockets[node] / 1e6:.0f} MB went through sockets, with {'an' if node in with_verbs else 'no'}"
+        " RDMA device open"
+        for node in nodes[:4]
+    ]
+    said = excerpt(traces[nodes[0]].log.partition("RESULT ")[0], 6)
+    return Failure(nodes, "it fell back from RDMA to sockets", "\n".join([*lines, said]).strip(), fell_back=True)
 
 
 def _nodes(names: Iterable[str]) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.variables import imported
+from cluster_setup.results import Finding
+from cluster_setup.stages import fabric, own_mpi
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import ENV_SH, HOSTFILE, RANK_WRAPPER
@@ -54,9 +56,11 @@ def wrapper() -> Iterator[File]:
 
 
 def _environment(view: View) -> Iterator[Resource]:
+    theirs = view.settings.mpi_prefix
     if view.facts.interface is None:
         yield Deferred(f"create {ENV_SH}", after="packages")
-        yield Deferred(f"add our lines to {view.distro.mpi_parameters}", after="packages")
+        if not theirs:
+            yield Deferred(f"add our lines to {view.distro.mpi_parameters}", after="packages")
         return
     subnets = _subnets(view.survey)
     variables = {
@@ -66,7 +70,8 @@ def _environment(view: View) -> Iterator[Resource]:
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
-    if (prefix := view.distro.mpi_prefix) != "/usr":
+    lines += fabric.setting(view, "export")
+    if (prefix := theirs or view.distro.mpi_prefix) != "/usr":
         lines.append(f'case ":$PATH:" in *:{prefix}/bin:*) ;; *) export PATH={prefix}/bin:$PATH ;; esac')
     if toolkit := view.accelerator.toolkit_lines():
         lines.append(imported(toolkit))
@@ -78,8 +83,9 @@ def _environment(view: View) -> Iterator[Resource]:
     else:
         yield File(ENV_SH, text_of(*lines), membership=True)
     yield from wrapper()
-    parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
-    yield Block(view.distro.mpi_parameters, parameters, membership=True)
+    if not theirs:
+        parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
+        yield Block(view.distro.mpi_parameters, parameters, membership=True)
 
 
 def _shells(view: View) -> Iterator[Resource]:
@@ -106,9 +112,16 @@ def _hostfile(view: View) -> Iterator[Resource]:
 
 
 def _packages(view: View) -> Iterator[str]:
-    yield from view.distro.packages["mpi"]
+    # An MPI of the site's still needs the compiler, for the smoke job.
+    yield from (name for name in view.distro.packages["mpi"] if not (view.facts.mpi.theirs and "openmpi" in name))
+    yield from fabric.packages(view)
     if view.is_head and any("deepspeed" in env.model_dump_json().lower() for env in view.settings.conda_envs.values()):
         yield from view.distro.packages["pdsh"]
 
 
-STAGE = Stage("mpi", (_environment, _shells, _hostfile), _packages, resurvey=True)
+def _remarks(survey: Survey) -> Iterator[Finding | str]:
+    yield from own_mpi.remarks(survey)
+    yield from fabric.remarks(survey)
+
+
+STAGE = Stage("mpi", (fabric.devices, _environment, _shells, _hostfile), _packages, _remarks, resurvey=True)

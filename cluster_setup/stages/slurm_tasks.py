@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cluster_setup.accelerators import Stack
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.stages import fabric
 from cluster_setup.stages.mpi import network_variables
 from cluster_setup.stages.slurm_conf import TASK_PROLOG
 from cluster_setup.stages.stage import View
@@ -44,7 +45,9 @@ def task_prolog(view: View) -> Iterator[Resource]:
         f'case "${{{name}#=}}" in "" | "$CLUSTER_SETUP_INTERFACE") echo "export {name}={value}" ;; esac'
         for name, value in network_variables(view.facts.interface, view.accelerator).items()
     ]
+    lines += fabric.setting(view, "echo export")
     if stack.devices and stack.accelerator.gres != "gpu":
         lines += _visible_devices(stack)
-    text = text_of("# Pins this node's interface, unless the job has chosen its own.", *lines)
-    yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755)
+    text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)
+    # The first node with RDMA ports gives the others variables to correct.
+    yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755, membership=view.facts.slurm_conf == "ours")

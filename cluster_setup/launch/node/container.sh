@@ -2,7 +2,7 @@
 
 # What the launchers, the rank wrapper and env.sh set for the libraries.
 _PASSED='^(RANK|LOCAL_|WORLD_SIZE|MASTER_|GROUP_|CROSS_|TORCHELASTIC_|TF_CONFIG|NCCL_|GLOO_|TP_SOCKET_|HCCL_|HSA_|CM_|'
-_PASSED+='ASCEND_DEVICE_ID|CUDA_DEVICE_ORDER|CLUSTER_SETUP_|PYTHON(UNBUFFERED|NOUSERSITE)|USER$|HOME$)'
+_PASSED+='UCX_|FI_|ASCEND_DEVICE_ID|CUDA_DEVICE_ORDER|CLUSTER_SETUP_|PYTHON(UNBUFFERED|NOUSERSITE)|USER$|HOME$)'
 _PASSED+='|_VISIBLE_DEVICES$'
 
 in_apptainer() {
@@ -35,6 +35,9 @@ in_docker_or_podman() {
         [ "$accelerator" != nvidia ] || run+=(--device=nvidia.com/gpu=all)
     fi
     [ "${accelerator:-nvidia}" = nvidia ] || for each in "${all_files[@]}"; do run+=(--device "$each"); done
+    [[ $CLUSTER_SETUP_RDMA != *NCCL_IB_HCA=* ]] || for each in /dev/infiniband/{uverbs*,rdma_cm}; do
+        [ ! -c "$each" ] || run+=(--device "$each")
+    done
     [[ "${binds[*]/%/:}" == *":$HOME:"* ]] || binds+=("$HOME:$HOME") # For the frameworks' caches.
     for each in "${binds[@]}"; do run+=(--volume "$each"); done
     for each in $(compgen -e | grep -E "$_PASSED"); do run+=(--env "$each=${!each}"); done

@@ -1,5 +1,9 @@
 /* Data-parallel linear regression. Each rank draws its own data, so only real all-reduces keep the weights equal. */
+#include <dirent.h>
 #include <mpi.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +53,30 @@ static double fastest_allreduce(int count, int rounds) {
     return best > 1e-9 ? best : 1e-9;
 }
 
+/* How a rank reaches its peers, by the kernel's account of its open files. */
+struct traffic {
+    long long socket_bytes;
+    int holds_verbs;
+};
+
+static struct traffic traffic_so_far(void) {
+    static const char verbs[] = "/dev/infiniband/uverbs";
+    struct traffic seen = {0, 0};
+    DIR *files = opendir("/proc/self/fd");
+    for (struct dirent *file; files && (file = readdir(files));) {
+        /* The C library's struct tcp_info ends before tcpi_bytes_acked and tcpi_bytes_received. */
+        struct { char earlier[120]; uint64_t sent, received; } tcp = {"", 0, 0};
+        socklen_t size = sizeof tcp;
+        char target[sizeof verbs] = "";
+        if (readlinkat(dirfd(files), file->d_name, target, sizeof target - 1) < 0) continue;
+        seen.holds_verbs |= !strcmp(target, verbs);
+        if (!getsockopt(atoi(file->d_name), IPPROTO_TCP, TCP_INFO, &tcp, &size))
+            seen.socket_bytes += tcp.sent + tcp.received;
+    }
+    if (files) closedir(files);
+    return seen;
+}
+
 int main(int argc, char **argv) {
     int rank, size;
     double weights[FEATURES] = {0}, losses[STEPS];
@@ -66,10 +94,16 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < STEPS; i++) losses[i] = step(weights, size);
     int hosts = distinct_hosts(size);
-    double latency = fastest_allreduce(1, 20), transfer = fastest_allreduce(LARGE, 3);
+    double latency = fastest_allreduce(1, 20);
+    struct traffic before = traffic_so_far();
+    double transfer = fastest_allreduce(LARGE, 3);
+    struct traffic after = traffic_so_far();
+    MPI_Barrier(MPI_COMM_WORLD); /* Or a peer could close its connections before they are counted. */
 
     printf("\nRESULT {\"rank\": %d, \"world_size\": %d, \"hosts\": %d, \"data\": \"%a\", ", rank, size, hosts, y[0]);
     printf("\"latency_us\": %.1f, \"bandwidth_mb_s\": %.1f, ", latency * 1e6, sizeof buffer / transfer / 1e6);
+    printf("\"socket_bytes\": %lld, ", after.socket_bytes - before.socket_bytes);
+    printf("\"holds_verbs\": %s, ", after.holds_verbs ? "true" : "false");
     printf("\"weights\": \"");
     for (int j = 0; j < FEATURES; j++) printf("%a ", weights[j]);
     printf("\", \"losses\": [");

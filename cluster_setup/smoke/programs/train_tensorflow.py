@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+import traffic
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
 VISIBLE = sys.argv[1]
@@ -73,7 +74,11 @@ def main() -> None:
 
     mine = tf.constant([list(hashlib.sha256(socket.gethostname().encode()).digest())], tf.float32)
     hosts = on_all(lambda: tf.distribute.get_replica_context().all_gather(mine, axis=0))()
+    latency, before = fastest_all_reduce(1, 20), traffic.socket_bytes()
+    transfer = fastest_all_reduce(LARGE, 3)
     result = {
+        "socket_bytes": traffic.socket_bytes() - before,
+        "holds_verbs": traffic.holds_verbs(),
         "rank": rank,
         "world_size": world_size,
         "device": device,
@@ -81,8 +86,8 @@ def main() -> None:
         "data": repr(float(y[0, 0])),
         "weights": hashlib.sha256(b"".join(layer.numpy().tobytes() for layer in layers)).hexdigest(),
         "losses": losses,
-        "latency_us": round(fastest_all_reduce(1, 20) * 1e6, 1),
-        "bandwidth_mb_s": round(4 * LARGE / fastest_all_reduce(LARGE, 3) / 1e6, 1),
+        "latency_us": round(latency * 1e6, 1),
+        "bandwidth_mb_s": round(4 * LARGE / transfer / 1e6, 1),
     }
     print("\nRESULT", json.dumps(result), flush=True)
     fastest_all_reduce(1, 0)  # So that no worker leaves while another still needs it.

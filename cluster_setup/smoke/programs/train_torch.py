@@ -14,6 +14,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+import traffic
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
 KIND, BACKEND = sys.argv[1:]
@@ -84,7 +85,11 @@ def main() -> None:
         losses.append(round(total.item() / world_size, 6))
 
     weights = repr([parameter.tolist() for parameter in model.parameters()])
+    latency, before = fastest_all_reduce(1, 20), traffic.socket_bytes()
+    transfer = fastest_all_reduce(LARGE, 3)
     result = {
+        "socket_bytes": traffic.socket_bytes() - before,
+        "holds_verbs": traffic.holds_verbs(),
         "rank": rank,
         "world_size": world_size,
         "device": device,
@@ -92,8 +97,8 @@ def main() -> None:
         "data": repr(y[0].item()),
         "weights": hashlib.sha256(weights.encode()).hexdigest(),
         "losses": losses,
-        "latency_us": round(fastest_all_reduce(1, 20) * 1e6, 1),
-        "bandwidth_mb_s": round(4 * LARGE / fastest_all_reduce(LARGE, 3) / 1e6, 1),
+        "latency_us": round(latency * 1e6, 1),
+        "bandwidth_mb_s": round(4 * LARGE / transfer / 1e6, 1),
     }
     print("\nRESULT", json.dumps(result), flush=True)
     dist.barrier()
