@@ -1,6 +1,7 @@
 """Properties that a job needs, each tested as the job's user and by the job's route."""
 
 from cluster_setup.checks import (
+    accounting,
     accounts,
     clocks,
     collective,
@@ -8,6 +9,8 @@ from cluster_setup.checks import (
     device_links,
     devices,
     environments,
+    fabric,
+    health,
     interfaces,
     limits,
     logins,
@@ -37,13 +40,14 @@ PHASES = (
         logins.CHECK,
         munge.CHECK,
         interfaces.CHECK,
+        fabric.CHECK,
         mpi.CHECK,
         devices.CHECK,
         device_links.CHECK,
         environments.CHECK,
     ),
     # A step on a node that cannot run it would get stuck there, or have Slurm drain the node.
-    (slurm.CHECK, limits.CHECK),
+    (health.CHECK, slurm.CHECK, accounting.CHECK, limits.CHECK),
     # These need the nodes and the network to themselves.
     (speed.CHECK,),
     (collective.CHECK,),

@@ -4,6 +4,8 @@ from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.units import explain_unit, state_script
 from cluster_setup.engine import Script
+from cluster_setup.resources import database
+from cluster_setup.stages.slurm_conf import has_accounting
 
 
 def _units(exam: Exam, node: str) -> list[str]:
@@ -16,6 +18,8 @@ def _units(exam: Exam, node: str) -> list[str]:
             *(["slurmctld"] if node == exam.head else []),
             *(["slurmd"] if node in exam.computing else []),
         ]
+    if node == exam.head and has_accounting(exam.cluster.settings):
+        units += [database.UNIT, "slurmdbd"]
     return units
 
 

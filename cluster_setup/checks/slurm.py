@@ -13,6 +13,7 @@ from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.launch import as_login
+from cluster_setup.resources.slurm import UNHEALTHY
 from cluster_setup.results import Command
 from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.slurm_nodes import SlurmNode
@@ -88,6 +89,8 @@ def _scheduling(exam: Exam) -> Observations:
             )
         elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
             yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
+        elif state.reason.startswith(UNHEALTHY) and exam.cluster.settings.health_check:
+            yield Skipped([node], "the health check has drained it")
         elif not state.is_free:
             yield out_of_service(exam, node, state, fit=node not in _unfit(exam))
         elif node in _unfit(exam):

@@ -28,6 +28,7 @@ class Distro:
     chrony_conf: str
     chrony_drop_in: str
     nfs_unit: str
+    mariadb_client: str
     cloud_init_hosts_template: str
     mpi_prefix: str = "/usr"
     mpi_suffix: str = ""

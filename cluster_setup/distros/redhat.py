@@ -17,6 +17,13 @@ _PACKAGES = {
     "slurm-client": ("slurm", "pmix-devel"),
     "slurm-controller": ("slurm-slurmctld",),
     "slurm-node": ("slurm-slurmd",),
+    "slurm-accounting": ("slurm-slurmdbd",),
+    "slurm-build": (
+        *("bzip2", "gcc", "glibc-devel", "gzip", "make", "pkgconfig"),
+        *("dbus-devel", "hwloc-devel", "mariadb-devel", "munge-devel"),
+    ),
+    "slurm-libraries": ("dbus-libs", "gzip", "hwloc", "numactl-libs", "pmix-devel"),
+    "mariadb": ("mariadb-server",),
     "mpi": ("openmpi", "openmpi-devel", "gcc", "glibc-devel"),
     "rdma": ("rdma-core", "libibverbs", "libibverbs-utils"),
     "driver-build": ("gcc", "make", "net-tools", "pciutils"),
@@ -28,6 +35,8 @@ _PACKAGES = {
     "hold": ("python3-dnf-plugin-versionlock",),
 }
 
+_OR_BUILD = "To build it instead, name its tarball in `slurm_source`."
+
 RHEL = Distro(
     id="rhel",
     title="RHEL, Rocky or Alma",
@@ -35,13 +44,14 @@ RHEL = Distro(
     manager=Dnf(),
     packages=_PACKAGES,
     kernel_headers="kernel-devel-{}",
-    slurm_advice='EPEL has it: set `repositories` to {"epel": {"package": "epel-release"}}.',
+    slurm_advice='EPEL has it: set `repositories` to {"epel": {"package": "epel-release"}}. ' + _OR_BUILD,
     certificates="/etc/pki/tls/certs/ca-bundle.crt",
     sshd_unit="sshd",
     chrony_unit="chronyd",
     chrony_conf="/etc/chrony.conf",
     chrony_drop_in="/etc/chrony.d/cluster-setup.conf",
     nfs_unit="nfs-server",
+    mariadb_client="mysql",
     cloud_init_hosts_template="/etc/cloud/templates/hosts.redhat.tmpl",
     mpi_prefix="/usr/lib64/openmpi",
     mpi_parameters="/etc/openmpi-{architecture}/openmpi-mca-params.conf",
@@ -55,13 +65,13 @@ CENTOS_7 = replace(
     # Its plain openmpi is 1.10, which has no PMIx.
     packages=_PACKAGES
     | {"mpi": ("openmpi3", "openmpi3-devel", "gcc", "glibc-devel"), "hold": ("yum-plugin-versionlock",)},
-    slurm_advice="The archive of EPEL 7 has it: name that, or your mirror of it, in `repositories`.",
+    slurm_advice=f"The archive of EPEL 7 has it: name that, or your mirror of it, in `repositories`. {_OR_BUILD}",
     old_systemd=True,
     mpi_prefix="/usr/lib64/openmpi3",
     mpi_parameters="/etc/openmpi3-{architecture}/openmpi-mca-params.conf",
 )
 
-_NO_SLURM = "Name a repository that has it in `repositories`, or your own rpm files in `slurm_packages`."
+_NO_SLURM = f"Name a repository that has it in `repositories`, or your own rpm files in `slurm_packages`. {_OR_BUILD}"
 OPENEULER = replace(
     RHEL,
     id="openeuler",

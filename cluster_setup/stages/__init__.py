@@ -14,6 +14,7 @@ from cluster_setup.stages import (
     mpi,
     munge,
     nfs,
+    scow,
     slurm,
     ssh,
     time,
@@ -35,6 +36,7 @@ _FEATURES = (
     slurm.STAGE,
     mpi.STAGE,
     containers.STAGE,
+    scow.STAGE,
 )
 
 # Users come first, or packages would create their accounts with whatever numbers are free.

@@ -16,11 +16,11 @@ _DIRECTORIES = {"/etc/munge": 0o700, "/var/lib/munge": 0o711, "/var/log/munge": 
 
 def _make_key(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
-        fill = 'head -c 128 /dev/urandom >"$new"; chown munge: "$new"'
-        yield Ensure("make the MUNGE key", test=f"[ -s {MUNGE_KEY} ]", fix=write_script(MUNGE_KEY, "", fill))
+        write = write_script(MUNGE_KEY, "", 'head -c 128 /dev/urandom >"$new"; chown munge: "$new"')
+        yield Ensure("make the MUNGE key", test=f"[ -s {MUNGE_KEY} ]", fix=write, path=MUNGE_KEY)
         if spent := view.survey.spent_munge_key:
             is_new = f"! sha256sum <{MUNGE_KEY} | grep -q ^{spent}"
-            yield Ensure("replace the MUNGE key", test=is_new, fix=write_script(MUNGE_KEY, "", fill))
+            yield Ensure("replace the MUNGE key", test=is_new, fix=write, path=MUNGE_KEY)
 
 
 def _run(view: View) -> Iterator[Resource]:

@@ -8,8 +8,9 @@ from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service, stopped
 from cluster_setup.resources.slurm import InService
 from cluster_setup.results import Finding
-from cluster_setup.stages import slurm_conf
+from cluster_setup.stages import slurm_accounting, slurm_conf, slurm_source
 from cluster_setup.stages.limits import open_files
+from cluster_setup.stages.slurm_health import health_check
 from cluster_setup.stages.slurm_tasks import task_prolog
 from cluster_setup.stages.slurm_versions import incompatible
 from cluster_setup.stages.stage import Stage, View
@@ -32,6 +33,10 @@ _AFTER = (
 def _packages(view: View) -> Iterator[str]:
     if not view.settings.slurm:
         return
+    yield from slurm_accounting.packages(view)
+    if view.settings.slurm_source:
+        yield from slurm_source.packages(view)
+        return
     if own := view.node.settings.slurm_packages:
         yield from (name for name in own if not name.endswith(".rpm"))
         return
@@ -51,7 +56,7 @@ def _devices(view: View) -> Iterator[Resource]:
         yield Block(_GRES_CONF, tuple(f"Name={stack.accelerator.gres} File={device.file}" for device in devices))
 
 
-def _configure(view: View) -> Iterator[Resource]:
+def _prepare(view: View) -> Iterator[Resource]:
     if not view.settings.slurm:
         return
     if view.facts.slurm_conf == "foreign":
@@ -60,25 +65,31 @@ def _configure(view: View) -> Iterator[Resource]:
             test=f"[ ! -s {SLURM_CONF} ] || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
             fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}; rm -f {_GRES_CONF}",
         )
-    yield from task_prolog(view)
-    yield from _devices(view)
     # Not every package makes them.
     for path in (slurm_conf.LOGS, slurm_conf.NODE_SPOOL):
         yield Ensure(f"create {path}", test=f"[ -d {path} ]", fix=f'install -d -o slurm -g "$(id -g slurm)" {path}')
+
+
+def _configure(view: View) -> Iterator[Resource]:
+    if not view.settings.slurm:
+        return
+    yield from task_prolog(view)
+    yield from health_check(view)
+    yield from _devices(view)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
     if text := view.survey.once(slurm_conf.render):
         yield File(SLURM_CONF, text, membership=view.facts.slurm_conf == "ours")
     else:
-        after = "packages" if all(not facts.stack.trouble for facts in view.survey.facts.values()) else "accelerator"
+        installing = "slurm" if view.settings.slurm_source else "packages"
+        after = "accelerator" if any(facts.stack.trouble for facts in view.survey.facts.values()) else installing
         yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=view.facts.slurm_conf == "ours")
 
 
 def _controller(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
         yield Directory(slurm_conf.CONTROLLER_STATE, "slurm", 0o755)
-        yield from service(
-            "slurmctld", [SLURM_CONF], "scontrol ping | grep -w UP", view.distro.old_systemd, _AFTER, membership=True
-        )
+        reads, ready = [SLURM_CONF, *slurm_source.loaded(view)], "scontrol ping | grep -w UP"
+        yield from service("slurmctld", reads, ready, view.distro.old_systemd, _AFTER, membership=True)
     elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
         yield stopped("slurmctld")
 
@@ -89,7 +100,7 @@ def _nodes(view: View) -> Iterator[Resource]:
         ready = "scontrol show slurmd | grep 'Slurmd PID'"
         yield from service(
             "slurmd",
-            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF],
+            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *slurm_source.loaded(view)],
             ready,
             view.distro.old_systemd,
             (*limits, *_AFTER),
@@ -115,8 +126,13 @@ def foreign_slurm(survey: Survey) -> Iterator[Finding]:
 
 
 def _obstacles(survey: Survey) -> Iterator[Finding]:
-    if survey.cluster.settings.slurm:
-        yield from foreign_slurm(survey)
+    if not survey.cluster.settings.slurm:
+        return
+    yield from foreign_slurm(survey)
+    yield from slurm_accounting.obstacles(survey)
+    if survey.cluster.settings.slurm_source:
+        yield from slurm_source.obstacles(survey)
+    else:
         versions = {
             node.name: facts.slurm_version or facts.distro.slurm_versions.get(facts.release, "")
             for node, facts in survey.present
@@ -124,4 +140,14 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
         yield from incompatible(versions, survey.cluster.head.name)
 
 
-STAGE = Stage("slurm", (_configure, _controller, _nodes), _packages, _obstacles, resurvey=True)
+_STEPS = (
+    _prepare,
+    slurm_source.build,
+    slurm_source.install,
+    slurm_accounting.serve,  # Before slurm.conf names it.
+    _configure,
+    slurm_accounting.enrol,
+    _controller,
+    _nodes,
+)
+STAGE = Stage("slurm", _STEPS, _packages, _obstacles, resurvey=True)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cluster_setup.inventory import Node
+from cluster_setup.inventory.settings import Settings
 from cluster_setup.resources.file import text_of
+from cluster_setup.resources.slurm import HEALTH_CHECK
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import SLURM_CONF
 from cluster_setup.survey.survey import short
@@ -24,11 +26,9 @@ def render(survey: Survey) -> str | None:
         return None
     extra = survey.cluster.settings.slurm_extra
     replaced = {line.partition("=")[0].strip().lower() for line in extra}
-    parameters = [
-        f"{name}={value}"
-        for name, value in (_parameters(survey) | _for_devices(nodes)).items()
-        if name.lower() not in replaced
-    ]
+    kinds = sorted(set(re.findall(r" Gres=(\w+)", "\n".join(nodes))))
+    ours = _parameters(survey) | _for_devices(kinds) | _for_accounting(survey, kinds) | _for_health(survey)
+    parameters = [f"{name}={value}" for name, value in ours.items() if name.lower() not in replaced]
     listed = {line.split()[0].removeprefix("NodeName=") for line in nodes}
     return text_of(
         "# Add your own lines with the setting slurm_extra.",
@@ -41,17 +41,26 @@ def render(survey: Survey) -> str | None:
     )
 
 
-def _current(survey: Survey, parameter: str) -> str | None:
+def current(survey: Survey, parameter: str) -> str | None:
     match = re.search(rf"(?im)^{parameter}=([\w./-]+)", survey.head.files.get(SLURM_CONF, ""))
     return match[1] if match else None
+
+
+def cluster_name(survey: Survey) -> str:
+    """slurmctld will not start on the saved state of a cluster of another name."""
+    chosen = re.search(r'(?im)^ClusterName\s*=\s*"?([\w.-]+)', "\n".join(survey.cluster.settings.slurm_extra))
+    return chosen[1] if chosen else current(survey, "ClusterName") or "cluster"
+
+
+def has_accounting(settings: Settings) -> bool:
+    return settings.accounting or bool(settings.scow)
 
 
 def _parameters(survey: Survey) -> dict[str, str]:
     head = survey.cluster.head
     cgroups = _all_have_cgroups(survey)
     return {
-        # slurmctld will not start on the saved state of a cluster of another name.
-        "ClusterName": _current(survey, "ClusterName") or "cluster",
+        "ClusterName": cluster_name(survey),
         "SlurmctldHost": f"{short(survey.hostnames[head.name])}({survey.head.address})",
         "SlurmUser": "slurm",
         "AuthType": "auth/munge",
@@ -72,16 +81,33 @@ def _parameters(survey: Survey) -> dict[str, str]:
     }
 
 
-def _for_devices(nodes: Sequence[str]) -> dict[str, str]:
-    kinds = sorted(set(re.findall(r" Gres=(\w+)", "\n".join(nodes))))
+def _for_devices(kinds: Sequence[str]) -> dict[str, str]:
     # The devices' groups have other numbers on each node, and the head may lack them. So each node looks them up.
     return {"GresTypes": ",".join(kinds), "LaunchParameters": "disable_send_gids"} if kinds else {}
+
+
+def _for_accounting(survey: Survey, kinds: Sequence[str]) -> dict[str, str]:
+    """With no JobAcctGatherType, which must not change under running jobs."""
+    settings = survey.cluster.settings
+    parameters = {
+        "AccountingStorageType": "accounting_storage/slurmdbd",
+        "AccountingStorageHost": survey.head.address,
+        "AccountingStorageTRES": ",".join(f"gres/{kind}" for kind in kinds),
+        # It is how the portal blocks a user or an account.
+        "AccountingStorageEnforce": "associations,limits,qos" if settings.scow else "",
+    }
+    return {name: value for name, value in parameters.items() if value and has_accounting(settings)}
+
+
+def _for_health(survey: Survey) -> dict[str, str]:
+    wanted = survey.cluster.settings.health_check
+    return {"HealthCheckProgram": HEALTH_CHECK, "HealthCheckInterval": "120"} if wanted else {}
 
 
 def _all_have_cgroups(survey: Survey) -> bool:
     answers = [facts.slurm_cgroups for node, facts in survey.present if facts.slurm_hardware]
     unasked = len(survey.present) < len(survey.cluster.nodes)
-    return all(answers) and not (unasked and _current(survey, "ProctrackType") == "proctrack/linuxproc")
+    return all(answers) and not (unasked and current(survey, "ProctrackType") == "proctrack/linuxproc")
 
 
 def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:

@@ -18,16 +18,17 @@ def _release(version: str) -> int | None:
     return sum(release < (year, month) for release in _RELEASES[:-1]) + since
 
 
+def may_follow(older: str, newer: str) -> bool:
+    """A release understands the two before it; from 24.11 on, three. An unknown version passes."""
+    old, new = _release(older), _release(newer)
+    return old is None or new is None or 0 <= new - old <= (3 if new >= len(_RELEASES) else 2)
+
+
 def incompatible(versions: Mapping[str, str], head: str) -> Iterator[Finding]:
-    """No node may be newer than the controller, nor more than two releases older; from 24.11 on, three."""
-    controller = _release(versions.get(head, ""))
+    """The controller must understand every node."""
     for node, version in versions.items():
-        release = _release(version)
-        if controller is None or release is None:
-            continue
-        window = 3 if controller >= len(_RELEASES) else 2
-        if not 0 <= controller - release <= window:
-            age = "new" if release > controller else "old"
+        if not may_follow(version, versions.get(head, "")):
+            age = "new" if (_release(version) or 0) > (_release(versions[head]) or 0) else "old"
             yield Finding(
                 id="slurm-version-window",
                 nodes=(node,),

@@ -11,7 +11,7 @@ from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
 
 _COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
-_PORTS = {"slurmctld": 6817, "slurmd": 6818}
+_PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}
 
 
 def restart(unit: str) -> str:

@@ -1,0 +1,33 @@
+"""The job user can read Slurm's records, on every node."""
+
+from cluster_setup.checks import routes
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.explain.units import complaints, restart
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import excerpt
+from cluster_setup.stages.slurm_conf import has_accounting
+
+
+def _records(exam: Exam) -> Observations:
+    head, nodes = exam.head, routes.with_user(exam)
+    yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
+    answers = exam.ask(Script("sacct --noheader --allocations --starttime=now --format=jobid", 8, exam.user), nodes)
+    failed = {node: each for node, each in answers.items() if not each.ok or "error" in each.stderr}
+    if head in failed and len(failed) == len(answers):
+        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(exam, head, 'slurmdbd')}".strip()
+        cause = "slurmdbd does not answer sacct"
+        yield Symptom("accounting-down", (head,), cause, evidence, commands=(restart("slurmdbd"),), involves=nodes)
+        return
+    for node, outcome in failed.items():
+        cause, advice = f"sacct does not work there for {exam.user}", f"See that it reaches port 6819 of {head}."
+        yield Symptom("accounting-unreachable", (node,), cause, excerpt(outcome.complaint, 3), advice, involves=[head])
+
+
+CHECK = Check(
+    "accounting",
+    _records,
+    needs=("accounts", "names", "ports", "packets", "clocks", "daemons", "munge", "slurm"),
+    stages=("slurm",),
+    applies=lambda survey: has_accounting(survey.cluster.settings),
+)

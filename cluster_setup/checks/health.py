@@ -1,0 +1,31 @@
+"""No node is drained by the health check. Other checks usually find the cause, and this then follows from it."""
+
+from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
+from cluster_setup.checks.exam import Exam
+from cluster_setup.checks.slurm import states
+from cluster_setup.resources.slurm import HEALTH_CHECK, UNHEALTHY
+
+
+def _drains(exam: Exam) -> Observations:
+    yield Skipped(set(exam.nodes) - states(exam).keys(), "Slurm does not list it")
+    servers = [share.server for share in exam.cluster.shares.values() if share.server]
+    for node, state in states(exam).items():
+        if state.reason.startswith(UNHEALTHY):
+            yield Symptom(
+                "slurm-node-unhealthy",
+                (node,),
+                f"the health check has drained it: {state.reason.removeprefix(UNHEALTHY)}",
+                advice="Once that is mended, the next check returns it to service. This makes one now.",
+                commands=(HEALTH_CHECK,),
+                involves=servers if any(path in state.reason for path in exam.cluster.shares) else (),
+                lingers=True,
+            )
+
+
+CHECK = Check(
+    "health",
+    _drains,
+    needs=("accounts", "scratch", "shares", "munge", "devices"),
+    stages=("slurm",),
+    applies=lambda survey: survey.cluster.settings.health_check,
+)

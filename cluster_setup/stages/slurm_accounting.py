@@ -1,0 +1,133 @@
+"""The part of the stage slurm that records jobs: slurmdbd and MariaDB, on the head."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from cluster_setup.resources import database
+from cluster_setup.resources.database import PASSWORD, DatabaseLogin, FileWithPassword
+from cluster_setup.resources.file import HEADER, text_of
+from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.service import Service, service
+from cluster_setup.resources.slurm import SLURMDBD_CONF, NoForeignSlurmdbd, Recorded
+from cluster_setup.results import Finding
+from cluster_setup.stages import slurm_conf, slurm_source
+from cluster_setup.stages.stage import View
+from cluster_setup.survey import Survey
+from cluster_setup.survey.paths import SLURM_CONF
+
+DATABASE = "slurm_acct_db"
+ACCOUNT = "cluster_setup"
+"""For the job users that have none."""
+
+_UNIT = (
+    "Restart=on-failure",
+    "RestartSec=5",
+    "[Unit]",
+    f"After=munge.service {database.UNIT}.service",
+    "Before=slurmctld.service",
+)
+# It opens its port once the tables are in order.
+_READY = "ss -Htln sport = :6819 | grep ."
+
+
+def _serves(view: View) -> bool:
+    return view.is_head and slurm_conf.has_accounting(view.settings)
+
+
+def _login(view: View) -> DatabaseLogin:
+    """Not the usual name, slurm, which may be in use with another password."""
+    return DatabaseLogin("cluster_slurmdbd", DATABASE, "ALL PRIVILEGES", view.distro.mariadb_client)
+
+
+def packages(view: View) -> Iterator[str]:
+    if _serves(view):
+        yield from view.distro.packages["mariadb"]
+        if not (view.settings.slurm_source or view.node.settings.slurm_packages):
+            yield from view.distro.packages["slurm-accounting"]
+
+
+def serve(view: View) -> Iterator[Resource]:
+    if not _serves(view):
+        if view.settings.slurm and view.facts.slurm_conf == "ours":
+            yield Ensure(
+                "stop and disable slurmdbd",
+                test=f"! grep -qsxF {quote(HEADER)} {SLURMDBD_CONF} || "
+                "{ ! systemctl is-active slurmdbd && ! systemctl is-enabled slurmdbd 2>/dev/null; }",
+                fix="systemctl disable --quiet --now slurmdbd",
+            )
+        return
+    if "slurm" not in view.survey.take_over:
+        yield NoForeignSlurmdbd()
+    login = _login(view)
+    yield Service(database.UNIT)
+    yield login
+    text = text_of(
+        "AuthType=auth/munge",
+        "DbdHost=localhost",
+        "SlurmUser=slurm",
+        f"LogFile={slurm_conf.LOGS}/slurmdbd.log",
+        "PidFile=/run/slurmdbd.pid",
+        "StorageType=accounting_storage/mysql",
+        "StorageHost=localhost",
+        f"StorageLoc={DATABASE}",
+        f"StorageUser={login.name}",
+        f"StoragePass={PASSWORD}",
+    )
+    yield FileWithPassword(SLURMDBD_CONF, text, login, owner="slurm")
+    yield from service("slurmdbd", [SLURMDBD_CONF, *slurm_source.loaded(view)], _READY, view.distro.old_systemd, _UNIT)
+
+
+def _listed(query: str) -> str:
+    """Without accounting in its slurm.conf, sacctmgr has nobody to ask."""
+    ask = f"timeout $((10 * PACE)) sacctmgr --noheader --parsable2 show {query}"
+    return f"grep -qs accounting_storage/slurmdbd {SLURM_CONF} && {ask} 2>/dev/null"
+
+
+def _associations(view: View, name: str) -> Iterator[Resource]:
+    """The portal needs them enforced, and from then on Slurm refuses the jobs of a user who has none."""
+    add = "sacctmgr --immediate add"
+    yield Recorded(
+        f"add the cluster {name} to the accounting database",
+        test=f"{_listed(f'cluster {name} format=cluster')} | grep .",
+        fix=f"{add} cluster {name}",
+    )
+    of_cluster = f"associations cluster={name}"
+    for user in (user for user in view.cluster.logins if user != "root"):
+        yield Recorded(
+            f"add {user} to the Slurm account {ACCOUNT}",
+            test=f"{_listed(f'{of_cluster} format=user')} | grep -ixF {quote(user)}",
+            fix=f"""{_listed(f"{of_cluster} format=account")} | grep -qx {ACCOUNT} ||
+                    {add} account {ACCOUNT} cluster={name}
+                {add} user name={quote(user)} account={ACCOUNT} cluster={name}""",
+        )
+
+
+def enrol(view: View) -> Iterator[Resource]:
+    """What the database must have before slurmctld starts on it."""
+    if not _serves(view):
+        return
+    name = slurm_conf.cluster_name(view.survey).lower()
+    if view.settings.scow:
+        yield from _associations(view, name)
+    # Since 24.11 a controller without a database draws a number, and will not start if the database draws another.
+    saved = f"{slurm_conf.CONTROLLER_STATE}/clustername"
+    recorded = _login(view).query(f"SELECT id FROM {DATABASE}.cluster_table WHERE name = '{name}'")
+    yield Recorded(
+        "have slurmctld take the cluster's number from the database",
+        test=f"""own=$(cut -sd '|' -f 2 {saved} 2>/dev/null); [ -z "$own" ] || [ "$own" = "$({recorded})" ]""",
+        fix=f"sed -i 's/|.*//' {saved}",
+    )
+
+
+def obstacles(survey: Survey) -> Iterator[Finding]:
+    """slurm.conf is kept current outside the limit too, and slurmctld would not start on it."""
+    head, settings = survey.cluster.head.name, survey.cluster.settings
+    needed = {"AccountingStorageType": slurm_conf.has_accounting(settings), "AccountingStorageEnforce": settings.scow}
+    lacking = any(wanted and not slurm_conf.current(survey, name) for name, wanted in needed.items())
+    if lacking and head in survey.facts and head not in survey.targets:
+        yield Finding(
+            id="head-not-provisioned",
+            nodes=(head,),
+            cause="the head is outside --limit, but accounting has yet to be set up on it",
+            fix=f"Add {head} to --limit.",
+        )

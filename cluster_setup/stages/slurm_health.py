@@ -1,0 +1,61 @@
+"""The program by which Slurm drains an unwell node: node/health-check, after this node's list of checks."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from shlex import join, quote
+
+from cluster_setup.accelerators.detect import TOOLS_PATH
+from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.resources.slurm import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.stages.slurm_conf import LOGS, NODE_SPOOL
+from cluster_setup.stages.stage import View
+
+DEVICE_ROWS = {"nvidia": r"^[0-9]+,", "dcu": r"^\s*[0-9]+\s", "ascend": r"\| *(OK|Warning) *\|"}
+"""What a working device's line looks like, in the answer of each vendor's tool."""
+
+Check = tuple[str, ...]
+
+
+def _shares(view: View) -> Iterator[Check]:
+    user = view.cluster.job_user
+    for path, share in view.cluster.shares.items():
+        if share.server is None and len(view.cluster.nodes) > 1 and not view.is_head:
+            yield path, "mounted_or_served", path
+        elif share.server not in (None, view.node.name):
+            yield path, "mounted", path
+        if share.read_only or (share.root_squash and user == "root"):
+            yield path, "readable", path, user
+        else:
+            yield path, "writable", path, user, "1"
+
+
+def _checks(view: View) -> Iterator[Check]:
+    """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
+    user, stack = view.cluster.job_user, view.facts.stack
+    yield "the user directory", "known", user
+    for path, writer, megabytes in (("/tmp", user, 100), ("/dev/shm", user, 128), (NODE_SPOOL, "root", 50)):
+        yield path, "writable", path, writer, str(megabytes)
+    yield LOGS, "writable", LOGS, "root", "50"
+    yield "MUNGE", "authenticates", user
+    yield from _shares(view)
+    if stack.devices:
+        kind = stack.accelerator
+        query = f"{TOOLS_PATH}\n{kind.questions['devices']}"
+        yield kind.tool, "devices", kind.tool, query, DEVICE_ROWS[kind.name], *(each.file for each in stack.devices)
+
+
+def health_check(view: View) -> Iterator[Resource]:
+    if not (view.settings.health_check and view.computes):
+        yield File(HEALTH_CHECK, None)
+    elif view.facts.stack.trouble:
+        yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
+    else:
+        text = text_of(
+            f"NODE={quote(view.node.label)} MARK={quote(UNHEALTHY)}",
+            "checks() {",
+            *(f"    check {join(check)}" for check in _checks(view)),
+            "}\n",
+        )
+        program = files(__package__).joinpath("node/health-check").read_text()
+        yield File(HEALTH_CHECK, f"#!/bin/bash\n{text}{program}", mode=0o755)

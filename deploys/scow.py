@@ -1,0 +1,5 @@
+"""The stage scow alone: pyinfra INVENTORY deploys/scow.py"""
+
+from cluster_setup.deploy import provision
+
+provision("scow")
