@@ -26,7 +26,7 @@ FABRIC_MANAGER = "nvidia-fabricmanager"
 _PERSISTENCE = "cluster-setup-nvidia"
 _ECC = "ecc.errors.uncorrected.volatile.total"
 # The driver's packages, as against the container toolkit's, whose versions are their own.
-_DRIVER = "(lib|kmod-|firmware-|xserver-xorg-video-)?nvidia-([^cd]|c[^o]|co[^n]|d[^o])|cuda-drivers|libcuda1"
+DRIVER_PACKAGES = "(lib|kmod-|firmware-|xserver-xorg-video-)?nvidia-([^cd]|c[^o]|co[^n]|d[^o])|cuda-drivers|libcuda1"
 _LOADED = r"sed -nE 's/^NVRM version:.* ([0-9]{3}\.[0-9.]+) .*/\1/p' /proc/driver/nvidia/version"
 _ON_DISK = r"ls /usr/lib*/libnvidia-ml.so.*.* /usr/lib/*/libnvidia-ml.so.*.* | sed 's/.*\.so\.//'"
 
@@ -118,14 +118,14 @@ class Nvidia(Accelerator):
                 site.distro.manager,
                 site.network,
                 site.settings.package_lock_timeout,
-                replacing=_DRIVER,
+                replacing=DRIVER_PACKAGES,
                 sources_ready=site.sources_ready,
             )
         yield from site.toolkit("toolkit", "CUDA", 'sh "$file" --silent --toolkit --tmpdir=$TMPDIR')
 
     def services(self, site: Site) -> Iterator[Resource]:
         if self.installs_driver(site):
-            yield Held(_DRIVER, site.distro.manager, site.network)
+            yield Held(DRIVER_PACKAGES, site.distro.manager)
         elif site.container or not site.stack.has_hardware:
             return
         # It works with and without nvidia-persistenced, and makes the device files before slurmd looks for them.

@@ -9,23 +9,38 @@ from cluster_setup.inventory.repository import Repository
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _NETWORK = '-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}'
 # chrony conflicts with these.
-_TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
+TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
+# With no `update`, whose hooks would go to the network. A stock has no releases, and not all of a source's binaries.
+_STOCK_ALONE = (
+    '--with-source "$stock/Packages.gz" -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null'
+    " -o APT::Default-Release= -o APT::Get::Upgrade-By-Source-Package=false"
+)
+_OWN_LISTS = '-o "Dir::State::Lists=$scratch" -o "Dir::Cache=$scratch"'
 
 
 def _install(names: Sequence[str], replacing: str) -> str:
     freely = "--ignore-hold --allow-change-held-packages" if replacing else ""
-    return f"install --yes --no-install-recommends {freely} {join(names)}"
+    # A run that was killed may have left packages unpacked without what they depend on.
+    return f"install --yes --fix-broken --no-install-recommends {freely} {join(names)}"
 
 
 @dataclass(frozen=True)
 class Apt:
     program = "apt-get"
+    from_stock: bool = False
+
+    def offline(self) -> "Apt":
+        return Apt(from_stock=True)
 
     def installed(self, names: Sequence[str]) -> str:
         return (
             f"dpkg-query --show --showformat '${{db:Status-Status}} ${{Package}}\\n' {join(names)} 2>/dev/null"
             " | sed -n 's/^installed //p'"
         )
+
+    def interrupted(self) -> str:
+        # Not a package that failed to configure: that is the administrator's, and may never mend.
+        return """ls /var/lib/dpkg/updates | grep -q '^[0-9]' || grep -q '^Status: .* triggers-' /var/lib/dpkg/status"""
 
     def lock_holders(self) -> str:
         return (
@@ -35,23 +50,22 @@ class Apt:
 
     def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
         # Lists of its own, so that it needs no lock. One dead source does not matter if the others have the packages.
-        apt = (
-            f'apt-get -qq {_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none -o "Dir::State::Lists=$scratch"'
-            ' -o "Dir::Cache=$scratch"'
-        )
+        sources = _STOCK_ALONE if self.from_stock else f"{_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none"
+        apt = f"apt-get -qq {sources} {_OWN_LISTS}"
         return f"""mkdir "$scratch/partial"
-            {apt} update
+            {"" if self.from_stock else f"{apt} update"}
             plan=$({apt} --simulate {_install(names, replacing)}) || {{ echo "$plan" >&2; exit 1; }}
-            ! echo "$plan" | grep -vE {quote(f"^Remv (({_TIME_DAEMONS}) |{replacing or '$'})")} |
+            echo "$plan"
+            ! echo "$plan" | grep -vE {quote(f"^Remv (({TIME_DAEMONS}) |{replacing or '$'})")} |
                 sed -n 's/^Remv/It would remove/p' | grep . >&2"""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
         keep = ("--force-confdef", "--force-confold")
-        apt = f"apt-get -q {_NETWORK} -o Acquire::Retries=3 -o DPkg::Lock::Timeout={lock_timeout}"
+        sources = f"{_STOCK_ALONE} {_OWN_LISTS}" if self.from_stock else f"{_NETWORK} -o Acquire::Retries=3"
+        apt = f"apt-get -q {sources} -o DPkg::Lock::Timeout={lock_timeout}"
         return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
-            exec 2>&1
             dpkg {join(keep)} --configure --pending || true
-            {apt} update || true
+            {'mkdir -p "$scratch/archives/partial"' if self.from_stock else f"{apt} update || true"}
             {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_install(names, replacing)}"""
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:

@@ -8,12 +8,22 @@ from cluster_setup.inventory.repository import Repository
 
 _LOCKS = "/run/yum.pid /var/cache/dnf/*_lock.pid /var/lib/dnf/rpmdb_lock.pid"
 # Development packages are in a repository that comes switched off, under one of these names.
-_BUILDERS = "crb|powertools|codeready-builder-[a-z0-9_-]*[46]-rpms"
+BUILDERS = "crb|powertools|codeready-builder-[a-z0-9_-]*[46]-rpms"
+STOCK_ID = "cluster-setup-bundle"
+_NODES_SOURCES = rf"""--setopt=timeout=20 '--setopt=*.skip_if_unavailable=1' \
+    ${{SSL_CERT_FILE:+"--setopt=sslcacert=$SSL_CERT_FILE"}} \
+    $(sed -snE 's/^\[({BUILDERS})\].*/--enablerepo=\1/p' /etc/yum.repos.d/*.repo 2>/dev/null)"""
+_NO_SOURCES = "--disableplugin=subscription-manager '--disablerepo=*'"
+_STOCK_ALONE = f'{_NO_SOURCES} "--enablerepo={STOCK_ID}-*" "--setopt=reposdir=$scratch" "--setopt=cachedir=$scratch"'
 
 
 @dataclass(frozen=True)
 class Dnf:
     program: str = "dnf"
+    from_stock: bool = False
+
+    def offline(self) -> "Dnf":
+        return Dnf(self.program, from_stock=True)
 
     def _command(self, replacing: str) -> str:
         """Shell text after which "$@" is the program and its options."""
@@ -21,15 +31,19 @@ class Dnf:
             "--setopt=skip_missing_names_on_install=False" if self.program == "yum" else "--setopt=install_weak_deps=0"
         )
         freely = ["--disableplugin=versionlock", *(["--allowerasing"] if self.program == "dnf" else [])]
-        return rf"""set -- {self.program} {own} {join(freely) if replacing else ""} --setopt=timeout=20 \
-                '--setopt=*.skip_if_unavailable=1' ${{SSL_CERT_FILE:+"--setopt=sslcacert=$SSL_CERT_FILE"}} \
-                $(sed -snE 's/^\[({_BUILDERS})\].*/--enablerepo=\1/p' /etc/yum.repos.d/*.repo 2>/dev/null)"""
+        command = f"set -- {self.program} {own} {join(freely) if replacing else ''}"
+        if self.from_stock:
+            return f"""sed "s|@STOCK@|$stock|g" "$stock/repo" >"$scratch/stock.repo"; {command} {_STOCK_ALONE}"""
+        return f"{command} {_NODES_SOURCES}"
 
     def installed(self, names: Sequence[str]) -> str:
         # By what they provide, as curl-minimal does curl; or else by a name that has a version in it.
         return rf"""lacking=$(rpm --query --whatprovides {join(names)} | sed -n 's/^no package provides //p')
             [ -z "$lacking" ] || lacking=$(rpm --query $lacking | sed -n 's/^package \(.*\) is not installed/\1/p')
             printf '%s\n' {join(names)} | grep -vxF -e "$lacking" || true"""
+
+    def interrupted(self) -> str:
+        return "false"  # rpm records a package only once it is whole.
 
     def lock_holders(self) -> str:
         return f"""for lock in {_LOCKS}; do
@@ -40,13 +54,14 @@ class Dnf:
     def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
         # Declining is a failure too, so the answer is read from what it says.
         return rf"""{self._command(replacing)}
-            plan=$("$@" --setopt=cachedir="$scratch" --setopt=retries=1 --assumeno install {join(names)} 2>&1)
+            plan=$("$@" --setopt=cachedir="$scratch" --setopt=retries=1 --assumeno install {join(names)} 2>&1) || true
             echo "$plan" | grep -qE '^(Transaction Summary|Nothing to do)' || {{ echo "$plan" >&2; exit 1; }}
+            echo "$plan"
             ! echo "$plan" | awk '/^[^ ]/ {{ on = /^Removing/ }} on && /^ [^ ]/ {{ print "It would remove " $1 }}' |
                 grep -vE {quote(f" ({replacing or '$'})[^ ]*$")} >&2"""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
-        return f"""exec 2>&1; {self._command(replacing)}
+        return f"""{self._command(replacing)}
             "$@" clean expire-cache; "$@" --assumeyes install {join(names)}"""
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
@@ -62,9 +77,8 @@ class Dnf:
 
     def hold(self, names: Sequence[str]) -> str:
         forget = join(f"*{name}-[0-9]*" for name in names)
-        return (
-            f"{self.program} -qC versionlock delete {forget} || true; {self.program} -q versionlock add {join(names)}"
-        )
+        versionlock = f"{self.program} -q {_NO_SOURCES} versionlock"
+        return f"{versionlock} delete {forget} || true; {versionlock} add {join(names)}"
 
     @property
     def _versionlock(self) -> str:

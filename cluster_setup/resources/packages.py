@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from cluster_setup.archive import Archive
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.resources.downloads import CACHE, NETWORK_FIX, Network
-from cluster_setup.resources.resource import Difference, Requirement, Resource
+from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource, fields
+from cluster_setup.resources.stock import SYSTEM, Stock, needs_member, stock_in, stock_member
+
+_STOCK = f"{CACHE}/packages"
+_BUNDLE_FIX = "Make the bundle again, from this inventory and a new survey of the nodes."
 
 
 class PackageManager(Protocol):
@@ -21,14 +26,20 @@ class PackageManager(Protocol):
     @property
     def program(self) -> str: ...
 
+    def offline(self) -> "PackageManager":
+        """One that installs from a bundle's repository in "$stock", and neither asks nor changes the node's sources."""
+
     def installed(self, names: Sequence[str]) -> str:
         """Prints those of the packages that are fully installed."""
+
+    def interrupted(self) -> str:
+        """Succeeds if a transaction has begun and not ended."""
 
     def lock_holders(self) -> str:
         """Prints the processes that hold the manager's locks."""
 
     def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
-        """Succeeds if the packages can be had without removing others. Changes nothing."""
+        """Prints a plan, and succeeds if the packages can be had without removing others. Changes nothing."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str: ...
 
@@ -74,39 +85,73 @@ class Packages(Resource):
     """A test. Until the inventory's repositories have been added, preflight cannot tell what can be had."""
 
     def probe(self) -> Script:
-        return Script(self.manager.installed(self._wanted))
+        manager = self.manager
+        return Script(
+            f"""{f'echo "system={SYSTEM}"' if self.network.bundle else ""}
+            if {manager.interrupted()}; then [ "$({manager.lock_holders()})" ] || echo interrupted=yes; fi
+            {manager.installed(self._wanted)}"""
+        )
 
     def compare(self, seen: str) -> Difference | None:
-        missing = self._missing(seen)
-        return Difference(f"install {', '.join(missing)}") if missing else None
+        if missing := self._missing(seen):
+            return Difference(f"install {', '.join(missing)}")
+        return Difference("finish an interrupted installation") if "interrupted" in fields(seen) else None
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
         missing = [name for name in self._missing(seen) if name in self.names]
+        if not missing and "interrupted" not in fields(seen):
+            return
+        if bundle := self.network.bundle:
+            if stock := stock_in(bundle, fields(seen)["system"]):
+                cause = "the bundle lacks system packages that this node needs"
+                yield Requirement("bundle-wrong", self._stock_rehearsal(stock, missing), cause, _BUNDLE_FIX)
+            return
         if self.scarce and (scarce := [name for name in missing if name in self.scarce.names]):
-            missing = [name for name in missing if name not in scarce]
             yield Requirement(self.scarce.id, self._rehearsal(scarce), self.scarce.cause, self.scarce.fix)
-        if missing:
-            yield Requirement(
-                "no-package-source",
-                self._rehearsal(missing),
-                "the system packages cannot be installed from the node's package sources",
-                f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
-            )
+            if not (missing := [name for name in missing if name not in scarce]):
+                return
+        yield Requirement(
+            "no-package-source",
+            self._rehearsal(missing),
+            "the system packages cannot be installed from the node's package sources",
+            f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
+        )
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        system = fields(seen)["system"]
+        what = f"the system packages for {system}"
+        yield Bundled(stock_member(system), what)
+        if self.network.bundle and (stock := stock_in(self.network.bundle, system)):
+            yield from (Bundled(item.member, what) for item in stock.items)
+            for file in self._missing_files(seen):
+                yield Bundled(needs_member(system, file.name), f"the packages that {file.name} depends on")
 
     def space(self) -> Mapping[str, int]:
-        return {"/usr": 700, "/var/cache": 300}
+        return {"/usr": 700, "/var/cache": 600 if self.network.bundle else 300}
 
     def apply(self, node: Remote, seen: str) -> None:
-        missing = self._missing(seen)
         # Straight from the controller, since the nodes cannot yet log in to each other.
-        uploads = {f"{CACHE}/{file.name}": file for file in self.files if file.stem in missing}
+        uploads = {f"{CACHE}/{file.name}": file for file in self._missing_files(seen)}
         for target, file in uploads.items():
             node.check(f"mkdir -p {CACHE}")
             node.upload(file, target)
         self._await_lock(node)
-        wanted = [*(name for name in missing if name in self.names), *uploads]
-        install = self.manager.install(wanted, self.lock_timeout, self.replacing)
-        node.check(self.network.preamble + install, timeout=3600 + self.lock_timeout)
+        wanted = [*(name for name in self._missing(seen) if name in self.names), *uploads]
+        manager, setup = self.manager, self.network.preamble
+        if bundle := self.network.bundle:
+            manager = manager.offline()
+            setup += self._supply(node, bundle, fields(seen)["system"], wanted)
+        install = manager.install(wanted, self.lock_timeout, self.replacing)
+        node.check(setup + _sheltered(install), timeout=3600 + self.lock_timeout)
+
+    def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> str:
+        """Upload what the node's own solver picks. Return shell text that makes it a repository for that shell."""
+        if not (stock := stock_in(bundle, system)):
+            raise NodeError(f"the bundle has no system packages for {system}", fix=_BUNDLE_FIX, id="bundle-wrong")
+        rehearsal = self._stock_rehearsal(stock, wanted)
+        plan = node.check(f"rm -rf {_STOCK}; mkdir -p {_STOCK}\n{rehearsal.text}", rehearsal.timeout, fix=_BUNDLE_FIX)
+        stock.upload(bundle, set(plan.split()), node, _STOCK)
+        return f"""trap 'rm -rf "$scratch" {_STOCK}' EXIT\n{stock.laid_out(_STOCK)}"""
 
     @property
     def _wanted(self) -> list[str]:
@@ -114,6 +159,13 @@ class Packages(Resource):
 
     def _missing(self, seen: str) -> list[str]:
         return [name for name in self._wanted if name not in seen.split()]
+
+    def _missing_files(self, seen: str) -> list[Path]:
+        return [file for file in self.files if file.stem in self._missing(seen)]
+
+    def _stock_rehearsal(self, stock: Stock, names: Sequence[str]) -> Script:
+        rehearse = self.manager.offline().rehearse(names, self.replacing)
+        return Script(self.network.preamble + stock.laid_out('"$scratch/stock"') + rehearse, timeout=600)
 
     def _rehearsal(self, names: Sequence[str]) -> Script:
         rehearse = self.manager.rehearse(names, self.replacing)
@@ -135,13 +187,19 @@ class Packages(Resource):
             )
 
 
+def _sheltered(text: str) -> str:
+    """Its output is shown afterwards, since writing to a connection that has been cut would kill it half-way."""
+    return f"""trap : TERM # What it said is wanted at the time limit too.
+        status=0; ({text}\n) >"$scratch/said" 2>&1 || status=$?
+        tail -n 100 "$scratch/said"; exit $status"""
+
+
 @dataclass(frozen=True)
 class Held(Resource):
     """Packages that work only together, and so must not be upgraded by themselves."""
 
     pattern: str
     manager: PackageManager
-    network: Network
 
     def probe(self) -> Script:
         return Script(self.manager.unheld(self.pattern))
@@ -150,4 +208,4 @@ class Held(Resource):
         return Difference(f"hold {', '.join(seen.split())}") if seen.split() else None
 
     def apply(self, node: Remote, seen: str) -> None:
-        node.check(self.network.preamble + self.manager.hold(seen.split()), timeout=600)
+        node.check(self.manager.hold(seen.split()), timeout=600)

@@ -35,7 +35,8 @@ def _scarce(view: View) -> Scarce | None:
 
 def packages_for(stages: Sequence[Stage]) -> Stage:
     def install(view: View) -> Iterator[Resource]:
-        yield from _repositories(view)
+        if not view.network.bundle:  # Which holds what they would have supplied.
+            yield from _repositories(view)
         needed = (name for stage in stages for name in stage.packages(view))
         packages = _packages(view, *view.distro.packages["base"], *needed, *view.settings.packages)
         with_slurm = view.settings.slurm and any(stage.name == "slurm" for stage in stages)

@@ -1,13 +1,12 @@
-"""System packages with their dependencies."""
+"""System packages with their dependencies, for nodes whose system need not be this machine's."""
 
 from cluster_setup.bundle.order import Order
-from cluster_setup.engine import Script
+from cluster_setup.bundle.packages.state import question
 
-
-def question(manager: str) -> Script:
-    """Reads what is installed on a node, and its package sources with their keys."""
-    raise NotImplementedError
+__all__ = ["collect", "question"]
 
 
 def collect(order: Order) -> None:
-    raise NotImplementedError
+    from cluster_setup.bundle.packages.collector import collect  # It needs the extra `bundle`; a survey does not.
+
+    collect(order)

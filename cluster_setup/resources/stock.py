@@ -1,0 +1,72 @@
+"""The system packages that a bundle holds for one system, and how they become a repository on a node."""
+
+from collections.abc import Collection, Iterator
+from functools import cache
+from pathlib import PurePosixPath
+from shlex import quote
+from shutil import copyfileobj
+from tempfile import TemporaryFile
+
+from pydantic import BaseModel
+
+from cluster_setup.archive import Archive
+from cluster_setup.engine import Remote
+
+# By the node's own name for it, since Rocky and Alma are one `Distro` but do not share their packages.
+SYSTEM = '$(. /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c "A-Za-z0-9._\\n-" _)'
+
+
+class Item(BaseModel):
+    name: str
+    file: str
+    """As the index calls it."""
+
+    @property
+    def member(self) -> str:
+        return f"packages/pool/{self.file}"
+
+
+class Stock(BaseModel):
+    index: dict[str, str]
+    """The repository's files other than packages, in base64, by their paths in it."""
+    items: list[Item]
+
+    def laid_out(self, directory: str) -> str:
+        """Shell text that puts the index in a directory, which is a shell word, and names that "$stock"."""
+        lines = [f"stock={directory}"]
+        for path, encoded in self.index.items():
+            lines.append(f'mkdir -p "$stock"/{quote(str(PurePosixPath(path).parent))}')
+            lines.append(f'printf %s {quote(encoded)} | base64 -d >"$stock"/{quote(path)}')
+        return "\n".join(lines) + "\n"
+
+    def upload(self, bundle: Archive, names: Collection[str], node: Remote, directory: str) -> None:
+        """The packages of those names, in one transfer. They lie end to end, because a minimal RHEL has no tar."""
+        items = [item for item in self.items if item.name in names]
+        with TemporaryFile() as joined:
+            for item in items:
+                with bundle.open(item.member) as file:
+                    copyfileobj(file, joined)
+            joined.seek(0)
+            node.upload(joined, f"{directory}/joined")
+        cuts = "".join(_cuts(bundle, items))
+        node.check(f"cd {directory}; exec <joined; rm joined\n{cuts}", timeout=600)
+
+
+def _cuts(bundle: Archive, items: list[Item]) -> Iterator[str]:
+    for item in items:
+        yield f"head -c {bundle.manifest.members[item.member].size} >{quote(item.file)}\n"
+
+
+def stock_member(system: str) -> str:
+    return f"packages/{system}/stock.json"
+
+
+def needs_member(system: str, file: str) -> str:
+    """An empty member, which says that the stock has what an rpm file of the inventory depends on."""
+    return f"packages/{system}/needs/{file}"
+
+
+@cache
+def stock_in(bundle: Archive, system: str) -> Stock | None:
+    member = stock_member(system)
+    return Stock.model_validate_json(bundle.read(member)) if member in bundle else None

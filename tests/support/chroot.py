@@ -1,0 +1,117 @@
+"""A node for package managers alone: the lab's image under an overlay, with no network and no services."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+from gevent.lock import BoundedSemaphore
+
+from cluster_setup.archive import Archive, packing
+from cluster_setup.bundle import packages
+from cluster_setup.bundle.machine import Machine
+from cluster_setup.bundle.order import Order
+from cluster_setup.bundle.web import Web
+from cluster_setup.engine import Remote
+from cluster_setup.lab import host, image
+from cluster_setup.lab.plan import Plan
+from cluster_setup.resources.downloads import Network
+from cluster_setup.resources.packages import Packages
+from tests.support.surveys import survey
+
+
+class Chroot(Remote):
+    def __init__(self, root, manager):
+        self.root, self.manager, self.uploaded = root, manager, 0
+        self.fleet, self.stray_text, self._channels = SimpleNamespace(pace=1), "", BoundedSemaphore()
+
+    @property
+    def shell(self):
+        return ["unshare", "--net", "--pid", "--fork", "--mount-proc", f"--root={self.root}", "sh"]
+
+    def _send(self, batch):
+        done = subprocess.run(self.shell, input=batch.text(), capture_output=True, text=True, env={"PATH": os.defpath})
+        return done.stdout, done.stderr
+
+    def upload(self, source, target):
+        content = source.read_bytes() if isinstance(source, Path) else source.read()
+        self.uploaded += (self.root / target.lstrip("/")).write_bytes(content)
+
+    def machine(self, *names):
+        (answer,) = self.batch([packages.question(self.manager.program)])
+        assert answer.ok, answer.complaint
+        known = {"system": "any", "release": "9.4", "architecture": os.uname().machine, "glibc": (), "kernel": ""}
+        return Machine(**known, manager=self.manager.program, package_state=answer.stdout, packages=names)
+
+    def packages(self, bundle, *names, **more):
+        return Packages(names, self.manager, Network(None, (), "", "", bundle), 5, **more)
+
+    def pending(self, resource):
+        return resource.compare(self.check(resource.probe().text))
+
+    def obstacles(self, resource):
+        """What preflight would say."""
+        seen, bundle = self.check(resource.probe().text), resource.network.bundle
+        lacking = [need.what for need in resource.bundled(seen) if need.member not in bundle] if bundle else []
+        outcomes = self.batch([need.script for need in resource.requirements(seen)])
+        return [*lacking, *(outcome.complaint for outcome in outcomes if not outcome.ok)]
+
+    def converge(self, resource):
+        assert self.pending(resource)
+        assert not isinstance(resource, Packages) or self.obstacles(resource) == []
+        resource.apply(self, self.check(resource.probe().text))
+        assert self.pending(resource) is None
+
+
+def bare_image(preinstall=()):
+    if os.geteuid() != 0:
+        pytest.skip("a chroot needs root")
+    host.require_tools(image.TOOLS)
+    return image.root_image(Plan(preinstall=tuple(preinstall)))
+
+
+@contextmanager
+def chroot(lower, directory, manager):
+    root, upper, work = (directory / name for name in ("root", "upper", "work"))
+    for each in (root, upper, work):
+        each.mkdir(parents=True)
+    options = f"lowerdir={lower},upperdir={upper},workdir={work},volatile"
+    subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", root], check=True)
+    try:
+        node = Chroot(root, manager)
+        node.check("printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d")
+        yield node
+    finally:
+        subprocess.run(["umount", "--lazy", root], check=True)
+        shutil.rmtree(upper)
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(directory):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=directory)) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def collect(directory, *machines, **settings):
+    """The bundle, and the warnings."""
+    named = {f"n{number}": machine for number, machine in enumerate(machines, 1)}
+    warnings, path = [], directory / "site.bundle"
+    with packing(path, "a test", {}) as packer:
+        cluster = survey(tuple(named), **settings).cluster
+        packages.collect(Order(cluster, named, Web(directory / "cache"), packer, print, warnings.append))
+    return Archive(path), warnings
