@@ -85,8 +85,9 @@ class Archive:
 
     def is_intact(self, name: str) -> bool:
         try:
+            expected = self.manifest.members[name].sha256
             with self.open(name) as file:
-                return checksum(file) == self.manifest.members[name].sha256
+                return checksum(file) == expected
         except _DAMAGE:
             return False
 

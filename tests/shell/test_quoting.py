@@ -1,0 +1,41 @@
+"""Any text reaches a real shell, and a file, as the text that it is."""
+
+import subprocess
+from shlex import quote
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import Batch, Bundle
+from cluster_setup.resources.downloads import Network
+from cluster_setup.resources.file import File, write_script
+
+HOSTILE = ["'", '"', "\\", "$(touch hacked)", "`id`", "\n", "}", "#", "-n", "%s", "*", " ", "EOF", "\r", "!", "é"]
+texts = st.lists(st.sampled_from(HOSTILE) | st.text(st.characters(exclude_characters="\0", codec="utf-8"))).map("".join)
+names = texts.map(lambda text: "x" + text.replace("/", "")[:40].rstrip("\n"))
+
+
+def run(*scripts):
+    batch = Batch(scripts)
+    done = subprocess.run(["sh"], input=batch.text().encode(), capture_output=True, timeout=30)
+    return batch.outcomes(done.stdout.decode(), done.stderr.decode())
+
+
+@settings(max_examples=25)
+@given(texts, texts)
+def test_in_a_batch_and_in_the_variables_for_downloads(one, other):
+    plain = Script(f"printf %s {quote(one)}")
+    proxied = Script(Network("http://" + other, (), "", "").preamble + 'printf %s "$https_proxy"')
+    together = Bundle("root", [plain, proxied])
+    *alone, both = run(plain, proxied, together.script)
+    assert [each.stdout for each in (*alone, *together.successes(both).values())] == [one, "http://" + other] * 2
+
+
+@settings(max_examples=25)
+@given(name=names, content=texts)
+def test_as_a_files_name_and_content(tmp_path_factory, name, content):
+    path = tmp_path_factory.mktemp("quoting") / name
+    written, probed = run(Script("set -e\n" + write_script(str(path), content, ":")), File(str(path), content).probe())
+    assert written.ok and probed.stdout
+    assert [(each.name, each.read_bytes()) for each in path.parent.iterdir()] == [(name, content.encode())]
