@@ -20,8 +20,7 @@ _LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host'
 def _ports(exam: Exam) -> Observations:
     chosen = {node: own for node in exam.nodes if (own := rdma.ports(exam.survey, node))}
     yield Skipped(set(exam.nodes) - set(chosen), "it has no InfiniBand or RoCE port for jobs")
-    if not exam.managed:  # Otherwise they come with the drift.
-        yield from map(Symptom.of, unknown_ports(exam.survey))
+    yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(exam.survey))
     for node in exam.computing:
         yield from (_down(node, port) for port in chosen.get(node, ()) if not port.active)
         if node not in chosen and rdma.is_automatic(exam.cluster.by_name[node]):

@@ -55,10 +55,9 @@ def variables(view: View) -> dict[str, str]:
 
 
 def _for_open_mpi(survey: Survey) -> dict[str, str]:
-    components = {facts.mpi.rdma for facts in survey.facts.values()}
-    if components == {"pml:ucx"}:
+    if all(facts.mpi.rdma == "pml:ucx" for facts in survey.facts.values()):
         return _THROUGH_UCX
-    if components != {"btl:openib"}:
+    if not any(facts.mpi.rdma == "btl:openib" for facts in survey.facts.values()):
         return {}
     ports = [port for node in survey.facts for port in rdma.ports(survey, node)]
     return {

@@ -28,8 +28,8 @@ def remarks(survey: Survey) -> Iterator[Finding | str]:
             id="mpi-without-rdma",
             severity="warning",
             nodes=unable,
-            cause=f"the Open MPI in {prefix} has no UCX, verbs or libfabric, so MPI cannot use the RDMA ports",
-            fix="Build it with `--with-ucx`. NCCL and RCCL use the ports without it.",
+            cause=f"the Open MPI in {prefix} can load no UCX, verbs or libfabric, so MPI cannot use the RDMA ports",
+            fix="Install the library that it was built for, or build it with `--with-ucx`. NCCL and RCCL need neither.",
         )
     if survey.cluster.settings.slurm and not all(mpi.speaks_pmix for mpi in working.values()):
         yield (

@@ -5,8 +5,8 @@ from rich.console import Console
 
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.names import fold
-from cluster_setup.report.terminal import show
-from cluster_setup.results import Finding, Report, merged
+from cluster_setup.report.terminal import job_line, show
+from cluster_setup.results import Finding, JobResult, Report, merged
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,12 @@ def test_a_nodes_text_is_never_markup_or_a_control_sequence():
     finding = Finding(id="x", nodes=("n1",), cause="[/red] a", evidence="\x1b[2J[bold]b", fix="c\x07")
     show(console, Report(findings=[finding]), "well")
     assert console.file.getvalue() == "\nError on n1: [/red] a\n  | [bold]b\n  Fix: c\n\nFailed, with 1 error.\n"
+
+
+def test_a_jobs_line_has_its_transport():
+    figures = {"losses": (2, 0.1), "latency_us": 3, "bandwidth_mb_s": 9000, "transport": "rdma"}
+    job = JobResult(program="mpi", env=None, launcher="srun", nodes=("n1", "n2"), status="passed", **figures)
+    assert "2 nodes by RDMA, loss 2 → 0.1" in job_line(job).plain
 
 
 def test_a_password_in_a_url_is_hidden():

@@ -56,6 +56,29 @@ def test_each_rank_must_hold_a_device_of_its_own(devices, blamed):
     assert getattr(found, "nodes", None) == blamed
 
 
+RDMA, SOCKETS = {"holds_verbs": True, "socket_bytes": 900}, {"socket_bytes": 25_000_000}
+
+
+def carried(*ranks, **options):
+    return judge({node: [rank(n, **ranks[n])] for n, node in enumerate(NODES)}, Outcome(0), "n1", **options)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "transport"),
+    [([RDMA] * 3, "rdma"), ([SOCKETS] * 3, "sockets"), ([RDMA | SOCKETS] * 3, "sockets"), ([{}] * 3, "other")],
+)
+def test_the_transport_is_what_was_seen(ranks, transport):
+    assert carried(*ranks).transport == transport
+
+
+@pytest.mark.parametrize(
+    ("ranks", "blamed"), [([RDMA, RDMA | SOCKETS, SOCKETS], ("n3",)), ([RDMA | SOCKETS] * 3, NODES)]
+)
+def test_falling_back_to_sockets_fails_and_blames_the_node_that_opened_no_device(ranks, blamed):
+    failure = carried(*ranks, needs_rdma=True)
+    assert failure.fell_back and failure.nodes == blamed
+
+
 def test_the_first_rank_to_fail_by_itself_is_blamed():
     failure = verdict(
         Trace(True, "peer gone", 1, 9), Trace(True, "killed", 143, 1), Trace(True, "cause", 1, 5), status=1
