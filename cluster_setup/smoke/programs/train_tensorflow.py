@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-import traffic
+import traffic  # type: ignore[import-not-found]
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
 VISIBLE = sys.argv[1]

@@ -14,7 +14,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-import traffic
+import traffic  # type: ignore[import-not-found]
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
 KIND, BACKEND = sys.argv[1:]
