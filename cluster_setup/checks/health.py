@@ -25,7 +25,7 @@ def _drains(exam: Exam) -> Observations:
 CHECK = Check(
     "health",
     _drains,
-    needs=("accounts", "scratch", "shares", "munge", "devices"),
+    needs=("accounts", "scratch", "shares", "munge", "fabric", "devices"),
     stages=("slurm",),
     applies=lambda survey: survey.cluster.settings.health_check,
 )

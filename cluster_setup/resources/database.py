@@ -50,7 +50,7 @@ class DatabaseLogin(Resource):
     def probe(self) -> Script:
         # The rest of a grant's line has the password's hash.
         return Script(
-            f"""[ ! -e {self.options} ] || echo mode=$(stat -c '%a %U' {self.options})
+            f"""set -f; [ ! -e {self.options} ] || echo mode=$(stat -c '%a %U' {self.options})
             systemctl is-active --quiet {UNIT} || exit 0
             echo grants=$({self.query("SHOW GRANTS")} 2>/dev/null |
                 sed -n 's/^GRANT \\(.*\\) TO .{self.name}.@.*/\\1;/p' | sort)

@@ -10,8 +10,9 @@ from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.slurm import HEALTH_CHECK, UNHEALTHY
 from cluster_setup.stages.slurm_conf import LOGS, NODE_SPOOL
 from cluster_setup.stages.stage import View
+from cluster_setup.survey import rdma
 
-DEVICE_ROWS = {"nvidia": r"^[0-9]+,", "dcu": r"^\s*[0-9]+\s", "ascend": r"\| *(OK|Warning) *\|"}
+DEVICE_ROWS = {"nvidia": r":[0-9a-f]{2}\.[0-7],", "dcu": r"^\s*[0-9]+\s", "ascend": r"\| *(OK|Warning) *\|"}
 """What a working device's line looks like, in the answer of each vendor's tool."""
 
 Check = tuple[str, ...]
@@ -39,6 +40,8 @@ def _checks(view: View) -> Iterator[Check]:
     yield LOGS, "writable", LOGS, "root", "50"
     yield "MUNGE", "authenticates", user
     yield from _shares(view)
+    for port in rdma.ports(view.survey, view.node.name):
+        yield port.name, "linked", port.device, str(port.number)
     if stack.devices:
         kind = stack.accelerator
         query = f"{TOOLS_PATH}\n{kind.questions['devices']}"
