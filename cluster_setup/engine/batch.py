@@ -111,12 +111,12 @@ class Bundle:
     """Those of the scripts that are one user's, as a single script."""
 
     def __init__(self, user: str, scripts: Sequence[Script]) -> None:
-        self._members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
-        text = "\n".join(f'(eval {quote(script.text)}); echo "{self._mark} $?"' for script in self._members)
-        self.script = Script(text, 5 + len(self._members) // 10, user)
+        self.members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
+        text = "\n".join(f'(eval {quote(script.text)}); echo "{self._mark} $?"' for script in self.members)
+        self.script = Script(text, 5 + len(self.members) // 10, user)
 
     def successes(self, outcome: Outcome) -> dict[Script, Outcome]:
-        answers = zip(self._members, _answers(outcome.stdout, self._mark), strict=False)
+        answers = zip(self.members, _answers(outcome.stdout, self._mark), strict=False)
         return {script: Outcome(0, text) for script, (text, status) in answers if status == "0"}
 
 

@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 from textwrap import indent
@@ -148,10 +149,14 @@ class Remote:
         """`batch`, for scripts that only read. Most of a short script's cost is its own shell and time limit.
 
         So each user's are tried under one, and only those that then fail or are not reached are run by themselves.
+        What a job user reads is in its home. If that hangs, they all would, so they get one more try together.
         """
         bundles = [Bundle(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
         found: dict[Script, Outcome] = {}
         for bundle, outcome in zip(bundles, self.batch([bundle.script for bundle in bundles]), strict=True):
+            if outcome.timed_out and bundle.script.user != "root":
+                (outcome,) = self.batch([replace(bundle.script, timeout=2 * bundle.script.timeout)])
+                found |= {each: replace(outcome, stdout="") for each in bundle.members if outcome.timed_out}
             found |= bundle.successes(outcome)
         rest = [script for script in scripts if script not in found]
         found.update(zip(rest, self.batch(rest), strict=True))
