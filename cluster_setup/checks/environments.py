@@ -9,16 +9,17 @@ from shlex import join, quote
 import gevent
 
 from cluster_setup.checks import routes
-from cluster_setup.checks.check import PROVISION, Check, Observations, Symptom
+from cluster_setup.checks.check import PROVISION, Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.paths import blocked_path, paths_in
 from cluster_setup.checks.pairs import odd_ones
-from cluster_setup.engine import Outcome, Script
+from cluster_setup.engine import NodeError, Outcome, Script
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
+from cluster_setup.stages import View, conda
 
 _FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 
@@ -76,7 +77,7 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
     working = {node: fields(outcome.stdout) for node, outcome in outcomes.items() if "imported=yes" in outcome.stdout}
 
     for node in outcomes.keys() - working.keys():
-        yield _broken(exam, node, place, outcomes[node], next(iter(working), None))
+        yield _out_of_reach(exam, node, place) or _broken(exam, node, place, outcomes[node], next(iter(working), None))
     for platform in {exam.facts[node].platform for node in working}:
         versions = {
             node: frozenset(listings[node].get("packages", "").split())
@@ -103,6 +104,21 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
                 {key: origin for key, origin in working[node].items() if origin != working[good].get(key)},
                 symptom,
             ) or _restore(exam, node, place, good, symptom)
+
+
+def _out_of_reach(exam: Exam, node: str, place: Place) -> Symptom | Skipped | None:
+    """What `provision` would refuse. Where drift is judged, it has said so already."""
+    finding = None
+    if exam.cluster.settings.conda_envs[place.name].existing and not exam.facts[node].envs[place.name].packages:
+        finding = conda.missing(place, node)
+    elif readable := conda.readable(exam.cluster):
+        try:
+            readable.compare(exam.on(node, readable.probe().text).stdout)
+        except NodeError as error:
+            finding = error.finding(node)
+    if finding and exam.managed and conda.has_own_conda(View(exam.survey, exam.cluster.by_name[node])):
+        return Skipped([node], finding.cause)
+    return Symptom.of(finding) if finding else None
 
 
 def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | None) -> Symptom:
@@ -146,6 +162,9 @@ def _shadowed(place: Place, said: dict[str, str], symptom: Symptom) -> Symptom |
 
 
 def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Symptom) -> Symptom:
+    if exam.cluster.settings.conda_envs[place.name].existing:
+        how = f"Make it like {good}'s" if good else "Mend it"
+        return replace(symptom, advice=f"{how}. It is marked `existing`, so `provision` will not change it.")
     if exam.managed:
         return replace(symptom, commands=(place.invalidate, PROVISION))
     if good is None:

@@ -8,6 +8,8 @@ from cluster_setup.inventory.steps import PipLine, Step, Variables
 from cluster_setup.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
 from cluster_setup.inventory.yaml_file import read_yaml
 
+_CHANGES = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
+
 
 class CondaEnv(Variables):
     packages: tuple[Argument, ...] = ()
@@ -26,6 +28,13 @@ class CondaEnv(Variables):
     """Modules that must import, or else the build fails. `verify` tries them too."""
     cpu_only: bool = False
     """Whether its torch is meant for the CPU, even on nodes that have accelerators."""
+    existing: bool = False
+    """Whether the nodes have it already. It is checked and used, and never changed. `base` is conda's own."""
+
+    @property
+    def pip_steps(self) -> list[int]:
+        """The numbers of those that run pip, with 0 for the environment's own `pip`."""
+        return [number for number, runs in enumerate([self.pip, *(step.installs for step in self.steps)]) if runs]
 
     @model_validator(mode="before")
     @classmethod
@@ -45,8 +54,11 @@ class CondaEnv(Variables):
 
     @model_validator(mode="after")
     def _not_empty(self) -> "CondaEnv":
-        if not self.packages and not self.pip:
-            raise ValueError("give `packages`, `pip` or `file`")
+        if self.existing:
+            if changes := [name for name in _CHANGES if getattr(self, name)]:
+                raise ValueError(f"an existing environment is never changed, so `{changes[0]}` would have no effect")
+        elif not self.packages and not self.pip:
+            raise ValueError("give `packages`, `pip` or `file`, or say that it is `existing`")
         return self
 
 

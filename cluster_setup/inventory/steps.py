@@ -43,6 +43,10 @@ def _self_contained(requirement: str) -> str:
     return requirement
 
 
+def without_logins(text: str) -> str:
+    return re.sub(r'(?<=://)[^/\s"]*@', "", text)
+
+
 def _words(line: str) -> str:
     """Raises ValueError at a quote that is not closed."""
     script = shlex.split(line)[0]
@@ -157,8 +161,21 @@ class Step(Variables):
     @cached_property
     def fingerprint(self) -> str:
         """Changes with all that the result depends on, and not with where the inventory lies."""
+        return self._digest(self._text)
+
+    @cached_property
+    def public_fingerprint(self) -> str:
+        """Nor with a login."""
+        text = without_logins(self._text)
+        return self.fingerprint if text == self._text else self._digest(text)
+
+    @property
+    def _text(self) -> str:
         left_out = {"wheels", "folder", "patches", "system_packages", "repositories"}
-        checksum = sha256(self.model_dump_json(exclude=left_out, exclude_defaults=True).encode())
+        return self.model_dump_json(exclude=left_out, exclude_defaults=True)
+
+    def _digest(self, text: str) -> str:
+        checksum = sha256(text.encode())
         for wheel in self.wheels:  # They are big, and end with the checksums of what they hold.
             with wheel.open("rb") as file:
                 file.seek(max(0, wheel.stat().st_size - _WHEEL_TAIL))

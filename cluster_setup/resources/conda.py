@@ -6,7 +6,7 @@ from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import Download
-from cluster_setup.resources.resource import Difference, Requirement, Resource
+from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Conda(Resource):
     address: str
     origin: str | None = None
     reachable: tuple[Requirement, ...] = ()
+    theirs: bool = False
+    """Whether it holds an environment that must not change, so that no installer may run over it."""
 
     @property
     def _unfinished(self) -> str:
@@ -34,6 +36,13 @@ class Conda(Resource):
         )
 
     def compare(self, seen: str) -> Difference | None:
+        if self.theirs and seen.strip() != "installed":
+            raise NodeError(
+                f"there is no working conda in {self.prefix}, where an `existing` environment should be",
+                "it needs bin/conda and etc/profile.d/conda.sh",
+                "Correct `conda_prefix`, or copy that directory from a node that has it.",
+                id="conda-env-missing",
+            )
         if seen.strip() == "occupied":
             raise NodeError(
                 f"{self.prefix} holds files, but no conda",
@@ -44,6 +53,9 @@ class Conda(Resource):
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return self.reachable
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        return () if self.origin else self.installer.bundled
 
     def space(self) -> Mapping[str, int]:
         return {self.prefix: 1000, "/var/cache": 200}

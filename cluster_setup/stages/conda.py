@@ -6,10 +6,12 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from cluster_setup.engine import Script
-from cluster_setup.inventory import Node
-from cluster_setup.inventory.settings import PINNED_MINICONDA
+from cluster_setup.inventory import Cluster, Node
+from cluster_setup.inventory.settings import PINNED_MINICONDA, NodeSettings
+from cluster_setup.lock_file import LockFile, read_lock_file
 from cluster_setup.resources.conda import Conda
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, Place, Request
+from cluster_setup.resources.conda_access import Readable
+from cluster_setup.resources.conda_env import BASE, BuiltEnv, CopiedEnv, Place, Request
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.resources.env_steps import Recipe
 from cluster_setup.resources.file import File, text_of
@@ -29,7 +31,7 @@ _MINICONDA_SHA256 = {
 }
 
 
-def _has_own_conda(view: View) -> bool:
+def has_own_conda(view: View) -> bool:
     """On a share, the head's conda serves all."""
     return bool(view.node.settings.conda_installer) and (view.is_head or not view.share_of(view.settings.conda_prefix))
 
@@ -44,24 +46,30 @@ def _reachable(view: View, urls: Iterable[str], fix: str) -> tuple[Requirement, 
         )
         for url in urls
         # A password would show in the node's process list.
-        if url.startswith(("http://", "https://")) and not urlsplit(url).username
+        if url.startswith(("http://", "https://")) and not urlsplit(url).username and not view.network.bundle
     )
 
 
+def installer_for(settings: NodeSettings, architecture: str, glibc: tuple[int, ...]) -> tuple[str, str | None]:
+    """Its URL or controller path, and its checksum."""
+    if settings.conda_installer != PINNED_MINICONDA:
+        return settings.conda_installer or "", settings.conda_installer_sha256
+    pinned = _CURRENT if glibc >= (2, 28) else _FOR_OLD_GLIBC, architecture
+    return _MINICONDA.format(*pinned), _MINICONDA_SHA256.get(pinned)
+
+
 def _installer(view: View) -> Download:
-    source, checksum = view.node.settings.conda_installer or "", view.node.settings.conda_installer_sha256
-    if source == PINNED_MINICONDA:
-        pinned = _CURRENT if view.facts.glibc >= (2, 28) else _FOR_OLD_GLIBC, view.facts.architecture
-        source, checksum = _MINICONDA.format(*pinned), _MINICONDA_SHA256.get(pinned)
+    source, checksum = installer_for(view.node.settings, view.facts.architecture, view.facts.glibc)
     return Download(source, checksum, view.network, suffix=".sh")  # Under another name it refuses to run.
 
 
 def _install(view: View) -> Iterator[Resource]:
-    if not _has_own_conda(view):
+    if not has_own_conda(view):
         return
     survey, installer = view.survey, _installer(view)
-    conda = Conda(view.settings.conda_prefix, installer, view.facts.address)
-    if view.facts.has_conda:
+    theirs = any(env.existing for env in view.settings.conda_envs.values())
+    conda = Conda(view.settings.conda_prefix, installer, view.facts.address, theirs=theirs)
+    if view.facts.has_conda or theirs:
         yield conda
     elif origin := next((facts.address for _, facts in survey.present if installer.name in facts.cached), None):
         yield replace(conda, origin=origin)
@@ -73,29 +81,42 @@ def _install(view: View) -> Iterator[Resource]:
         yield replace(conda, reachable=_reachable(view, [installer.source] if first == view.node else [], fix))
 
 
-def _requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[Place, Request]]:
-    """By default, of the inventory's environments."""
+def readable(cluster: Cluster) -> Readable | None:
+    """Unless the prefix is ours and in a public place, where `verify` says how to open what was closed."""
+    settings, prefix = cluster.settings, cluster.settings.conda_prefix
+    theirs = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
+    if not (theirs and settings.users and cluster.environments):
+        return None
+    paths = [Place(prefix, name).path for name in cluster.environments]
+    return Readable(prefix, paths, {name: user.groups for name, user in settings.users.items()})
+
+
+def _access(view: View) -> Iterator[Resource]:
+    if has_own_conda(view) and (resource := readable(view.cluster)):
+        yield resource
+
+
+def _lock_file(survey: Survey) -> LockFile:
+    return read_lock_file(survey.cluster.settings.lock_file)
+
+
+def requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[Place, Request]]:
+    """For the environments that are ours to build. By default, of the inventory's."""
     settings = view.settings
-    for name in (settings.conda_envs if names is None else names) if _has_own_conda(view) else ():
+    for name in (settings.conda_envs if names is None else names) if has_own_conda(view) else ():
         env = view.cluster.environments[name]
-        yield (
-            Place(settings.conda_prefix, name),
-            Request(
-                env.packages,
-                env.pip,
-                env.channels or settings.conda_channels,
-                tuple(step.fingerprint for step in env.steps),
-            ),
-        )
+        if not env.existing:
+            request = Request.of(name, env, settings, view.facts.platform, view.survey.once(_lock_file))
+            yield Place(settings.conda_prefix, name), request
 
 
-def _origin(view: View, name: str, request: Request) -> tuple[Node, str | None]:
+def origin_of(view: View, name: str, request: Request) -> tuple[Node, str | None]:
     """The node whose environment the others copy, and its fingerprint if it has been built.
 
     Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have.
     """
     alike = [(node, facts.envs[name]) for node, facts in view.survey.present if facts.platform == view.facts.platform]
-    current = [(node, env.contents) for node, env in alike if env.intact and env.request == request.digest]
+    current = [(node, env.contents) for node, env in alike if request.is_met(env)]
     if current:
         votes = Counter(contents for _, contents in current)
         return max(current, key=lambda holder: votes[holder[1]])
@@ -119,6 +140,12 @@ def _recipe(view: View, place: Place) -> Recipe:
     )
 
 
+def _channel_indexes(request: Request, mirror: str | None) -> list[str]:
+    named = (name for name in request.channels if name != "defaults")
+    channels = (name if "://" in name else f"{(mirror or '').rstrip('/')}/{name}" for name in named)
+    return [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
+
+
 def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
     settings = view.settings
     variables = {
@@ -131,21 +158,16 @@ def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
         variables["CONDA_CHANNEL_ALIAS"] = settings.conda_mirror
     if settings.pip_index:
         variables["PIP_INDEX_URL"] = settings.pip_index
-    for place, request in _requests(view, names):
-        if _origin(view, place.name, request)[0] == view.node:
-            mirror = (settings.conda_mirror or "").rstrip("/")
-            channels = [
-                name if "://" in name else f"{mirror}/{name}" for name in request.channels if name != "defaults"
-            ]
-            urls = [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
-            yield BuiltEnv(
-                place, request, view.network, variables, _reachable(view, urls, NETWORK_FIX), _recipe(view, place)
-            )
+    for place, request in requests(view, names):
+        if origin_of(view, place.name, request)[0] == view.node:
+            mirror, platform = settings.conda_mirror, view.facts.platform
+            reachable = _reachable(view, _channel_indexes(request, mirror), NETWORK_FIX)
+            yield BuiltEnv(place, request, view.network, variables, reachable, _recipe(view, place), platform, mirror)
 
 
 def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
-    for place, request in _requests(view, names):
-        origin, contents = _origin(view, place.name, request)
+    for place, request in requests(view, names):
+        origin, contents = origin_of(view, place.name, request)
         if origin != view.node:
             yield CopiedEnv(
                 place, request, view.facts.address, origin.name, view.survey.addresses[origin.name], contents
@@ -154,7 +176,7 @@ def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
 
 def _activation(view: View) -> Iterator[Resource]:
     """In conda's own hooks, so that a plain `conda activate` gives them too."""
-    for place, _ in _requests(view):
+    for place, _ in requests(view):
         lines = list(bash_lines(view.settings.conda_envs[place.name], place.path))
         if lines and not view.facts.envs[place.name].intact:
             yield Deferred(f"set the variables of the environment {place.name}", after="conda")
@@ -172,6 +194,7 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
         if (
             node.settings.conda_installer == PINNED_MINICONDA
+            and not facts.has_conda
             and (_CURRENT, facts.architecture) not in _MINICONDA_SHA256
         ):
             yield Finding(
@@ -182,4 +205,39 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("conda", (_install, build, copy, _activation), _packages, _no_miniconda, resurvey=True)
+def _not_there(survey: Survey) -> Iterator[Finding]:
+    settings = survey.cluster.settings
+    for name in (name for name, env in settings.conda_envs.items() if env.existing):
+        for node, facts in survey.present:
+            judged = node.name in survey.targets and facts.has_conda and has_own_conda(View(survey, node))
+            if judged and not facts.envs[name].packages:
+                yield missing(Place(settings.conda_prefix, name), node.name)
+
+
+def missing(place: Place, node: str) -> Finding:
+    return Finding(
+        id="conda-env-missing",
+        nodes=(node,),
+        cause=f"the environment {place.name} is marked `existing`, but there is none in {place.path}",
+        fix="Copy it there from a node that has it. Or list its packages in place of `existing`, under another name.",
+    )
+
+
+def _remarks(survey: Survey) -> Iterator[Finding]:
+    yield from _no_miniconda(survey)
+    yield from _not_there(survey)
+    settings, head = survey.cluster.settings, (survey.cluster.head.name,)
+    if BASE in settings.conda_envs and not settings.conda_envs[BASE].existing:
+        fix = "Give yours another name in `conda_envs`. To use conda's as it is, mark it `existing`."
+        yield Finding(id="conda-env-foreign", nodes=head, cause="the environment base is conda's own", fix=fix)
+    if settings.conda_prefix.startswith("/root/") and settings.users and not survey.cluster.environments:
+        yield Finding(
+            id="conda-unreadable",
+            severity="warning",
+            nodes=head,
+            cause=f"{settings.conda_prefix} is in root's home, which is not opened to the job users",
+            fix="If they need conda, set `conda_prefix` to a place that all can read, such as /opt/miniconda3.",
+        )
+
+
+STAGE = Stage("conda", (_access, _install, build, copy, _activation), _packages, _remarks, resurvey=True)

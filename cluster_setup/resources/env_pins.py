@@ -1,0 +1,86 @@
+"""Shell text that installs exactly what is pinned, and that reads the pins of what was installed.
+
+What its files cannot tell afterwards, a build notes in the environment, so that the notes are copied with it.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from shlex import join, quote
+
+from cluster_setup.lock_file import Pins, pip_pin
+from cluster_setup.resources.channels import file_name, located, public
+
+_CURL = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
+NOTES = '"$env"/.cluster-setup'
+# What pip took from an index, and so can be asked for again by its version.
+LIST_PIP = """grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER | while read -r each; do
+    each=${each%/*}; [ -e "$each/direct_url.json" ] || echo "${each##*/}"; done"""
+_LIST_CONDA = """
+import glob, hashlib, json, sys
+for path in glob.glob(sys.argv[1] + "/conda-meta/*.json"):
+    with open(path, "rb") as file:
+        record = json.load(file)
+    if not record.get("sha256"):
+        with open(record["package_tarball_full_path"], "rb") as file:
+            record["sha256"] = hashlib.sha256(file.read()).hexdigest()
+    print("conda={url}#{sha256}".format(**record))
+"""
+
+
+def pip_pins(listed: str) -> tuple[str, ...]:
+    """From the output of `LIST_PIP`."""
+    return tuple(sorted({pip_pin(*found) for found in re.findall(r"(\S+)-(\w[\w.+!]*)\.dist-info", listed)}))
+
+
+def commits(listed: str) -> dict[int, str]:
+    return {int(step): commit for step, commit in re.findall(r"commit\.(\d+):(\w+)", listed)}
+
+
+def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: str) -> str:
+    """Conda before 24.7 cannot check a SHA-256, and would keep a URL's login. So curl does the fetching."""
+    # The URL may hold a password, so curl reads it from its input.
+    lines = [
+        f"""mkdir -p {directory}; fetch() {{
+            printf 'url = "%s"\\n' "$1" | {_CURL} --output {directory}/"$2" ||
+                {{ echo "$2 was not fetched" >&2; exit 1; }}
+            (cd {directory}; echo "$3  $2" | sha256sum --check --quiet >&2)
+        }}"""
+    ]
+    for pin in pins.conda:
+        url, _, checksum = pin.partition("#")
+        source = located(url, channels, mirror).replace("\\", "\\\\").replace('"', '\\"')
+        lines.append(join(["fetch", source, file_name(pin), checksum]))
+    return "\n".join(lines)
+
+
+def install(pins: Pins, prefix: str, directory: str) -> str:
+    """The directory serves as conda's package cache, so the environment's records name the real channels."""
+    urls = join(pin.partition("#")[0] for pin in pins.conda)
+    return f"""printf '%s\\n' {urls} >{directory}/urls.txt
+        {{ echo @EXPLICIT; cat {directory}/urls.txt; }} >"$TMPDIR/explicit"
+        CONDA_PKGS_DIRS={directory} CONDA_ALLOW_SOFTLINKS=false {quote(prefix)}/bin/conda create --yes --quiet \
+            --offline --no-default-packages --prefix "$env" --file "$TMPDIR/explicit"
+        mkdir {NOTES}; printf %s {quote(pins.model_dump_json())} >{NOTES}/pins"""
+
+
+def question(prefix: str, path: str) -> str:
+    return f"""env={quote(path)}
+        if [ -e {NOTES}/pins ]; then echo "pins=$(cat {NOTES}/pins)"; exit; fi
+        {quote(prefix)}/bin/python -I -c {quote(_LIST_CONDA)} "$env"
+        echo pip=$({LIST_PIP})
+        for each in {NOTES}/pip.*; do [ ! -e "$each" ] || echo "${{each##*/}}="$(cat "$each"); done
+        grep -sH . {NOTES}/commit.* || true"""
+
+
+def answer(said: str, request: str, pip_steps: Iterable[int]) -> Pins:
+    """An environment from before there were notes has only its final state, which then holds for every step."""
+    lines = [line.partition("=")[::2] for line in said.splitlines()]
+    found = dict(lines)
+    if "pins" in found:
+        return Pins.model_validate_json(found["pins"])
+    return Pins(
+        request=request,
+        conda=tuple(sorted((public(pin) for name, pin in lines if name == "conda"), key=file_name)),
+        pip={step: pip_pins(found.get(f"pip.{step}", found["pip"])) for step in pip_steps},
+        commits=commits(said),
+    )

@@ -1,0 +1,247 @@
+"""Environments from a bundle and from a lock file, built by the nodes' own scripts with a real conda.
+
+The prefix and the cache are in a temporary directory, and a build from a bundle has no network.
+"""
+
+import os
+import shutil
+import subprocess
+import tarfile
+import zipfile
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from cluster_setup.actions.pinning import update_lock_file
+from cluster_setup.archive import Archive, packing
+from cluster_setup.bundle.environments import collect
+from cluster_setup.bundle.machine import Machine
+from cluster_setup.bundle.order import Order
+from cluster_setup.bundle.web import Web
+from cluster_setup.engine import NodeError, Outcome, Remote
+from cluster_setup.engine.batch import PREAMBLE
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.lab.installer import conda_installer
+from cluster_setup.lab.sources import ca_bundle
+from cluster_setup.lock_file import read_lock_file
+from cluster_setup.resources import downloads, env_steps
+from cluster_setup.resources.conda_env import BuiltEnv, EnvState, Place
+from cluster_setup.results import Report
+from tests.support.stand_ins import wheel
+from tests.support.surveys import resources, survey
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.geteuid() != 0 or os.uname().machine != "x86_64", reason="needs root, on x86_64"),
+]
+
+PLATFORM = "x86_64 glibc 2.36"
+MACHINE = Machine(
+    system="debian 12 x86_64",
+    release="12",
+    architecture="x86_64",
+    glibc=(2, 36),
+    kernel="6.1.0-40-amd64",
+    manager="apt-get",
+    package_state="",
+    packages=(),
+)
+
+
+class Shell:
+    """Takes the place of a node."""
+
+    fleet = SimpleNamespace(relay=lambda *_: nullcontext())
+    check = Remote.check
+
+    def __init__(self, home, online):
+        self.command, self.home = ["sh"] if online else ["unshare", "--net", "sh"], home
+
+    def run(self, text, timeout=60, user="root"):
+        script = f"{PREAMBLE}\n{{ {text}\n}} </dev/null"
+        variables = {"HOME": str(self.home), "PATH": os.environ["PATH"]}
+        done = subprocess.run(self.command, input=script, capture_output=True, text=True, env=variables, timeout=900)
+        print(done.stderr[-3000:])
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    def upload(self, source, target):
+        Path(target).write_bytes(source.read_bytes() if isinstance(source, Path) else source.read())
+
+
+class Site:
+    def __init__(self, root, directory):
+        self.prefix, self.cache, self.directory = root / "conda", root / "downloads", directory
+        self.place, self.warnings = Place(str(self.prefix), "e"), []
+        self.lock_file, self.bundle = directory / "cluster.lock", directory / "site.bundle"
+        self.settings = {"conda_prefix": str(self.prefix), "conda_installer": str(conda_installer())}
+        self.settings |= {"lock_file": str(self.lock_file), "ca_bundle": ca_bundle()}
+
+    def survey(self, env, **settings):
+        state = EnvState.parse(self.sh(self.place.probe().text))
+        return survey(["n1"], {"n1": {"envs": {"e": state}}}, conda_envs={"e": env}, **self.settings | settings)
+
+    def sh(self, text):
+        return Shell(self.directory, online=False).check(text).strip()
+
+    def collect(self, env, machine=MACHINE, **settings):
+        with packing(self.bundle, "test", {}) as packer:
+            cluster = self.survey(env, **settings).cluster
+            collect(Order(cluster, {"n1": machine}, Web(self.cache), packer, print, self.warnings.append))
+        return Archive(self.bundle)
+
+    def built_env(self, env, **settings):
+        (built,) = (each for each in resources(self.survey(env, **settings), "n1", "conda") if type(each) is BuiltEnv)
+        return built
+
+    def provision(self, env, **settings):
+        """Return whether it had to build."""
+        built, node = self.built_env(env, **settings), Shell(self.directory, online="bundle" not in settings)
+        if needed := built.compare(self.sh(built.probe().text)):
+            built.apply(node, "")
+            assert built.compare(self.sh(built.probe().text)) is None
+        after = self.survey(env, **settings)
+        run = SimpleNamespace(cluster=after.cluster, survey=after, fleet={"n1": node}, lost={}, report=Report())
+        update_lock_file(run)
+        assert run.report.findings == []
+        return bool(needed)
+
+    def python(self, program):
+        return self.sh(f"{self.place.path}/bin/python -c '{program}'")
+
+    @property
+    def pins(self):
+        return read_lock_file(self.lock_file).environments["e"][PLATFORM]
+
+    def files(self):
+        (name,) = (name for name in Archive(self.bundle).manifest.members if name.endswith(".tar"))
+        with zipfile.ZipFile(self.bundle) as zipped, tarfile.open(fileobj=zipped.open(name)) as tar:
+            return {entry.name: tar.extractfile(entry).read() for entry in tar if entry.isfile()}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("site")
+    subprocess.run(
+        ["bash", conda_installer(), "-b", "-p", root / "conda"], check=True, env={"HOME": str(root), "PATH": os.defpath}
+    )
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture
+def site(root, tmp_path, monkeypatch):
+    for module in downloads, env_steps:
+        monkeypatch.setattr(module, "CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    for each in "envs/e", ".cluster-setup":
+        shutil.rmtree(root / "conda" / each, ignore_errors=True)
+    return Site(root, tmp_path)
+
+
+def commit(repository, name, value, setup=""):
+    repository.mkdir(exist_ok=True)
+    (repository / "setup.py").write_text(
+        f"import setuptools\nsetuptools.setup(name={name!r}, py_modules=[{name!r}], {setup})"
+    )
+    (repository / f"{name}.py").write_text(f"VALUE = {value}\n")
+    git = "git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm it; git rev-parse HEAD"
+    return subprocess.check_output(git, shell=True, cwd=repository, text=True).strip()
+
+
+def test_a_bundle_builds_every_kind_of_step_without_a_network(site):
+    repository, direct = site.directory / "repository", site.directory / "direct"
+    first = commit(repository, "mine", 1, "install_requires=['iniconfig']")
+    commit(direct, "direct", 3)
+    env = {
+        "packages": ["python=3.11", "six=1.16", "idna"],
+        # An sdist; one that needs conda's six; one that conda has, but in another version.
+        "pip": ["docopt==0.6.2", "python-dateutil", "idna==3.6", f"direct @ git+file://{direct}"],
+        "steps": [
+            {"wheels": str(wheel(site.directory, "vendor", "1.0", requires=["mdurl", "six", "no-such; extra == 'x'"]))},
+            {"git": f"file://{repository}", "pip": "idna==3.7"},
+        ],
+        "imports": ["docopt", "dateutil", "vendor", "mdurl", "mine", "iniconfig", "direct"],
+    }
+    archive = site.collect(env)
+    assert site.warnings == []
+    assert not [name for name in site.files() if name.startswith("pip/six")]
+    commit(repository, "mine", 2)
+
+    offline = {"bundle": str(site.bundle)}
+    built = site.built_env(env, **offline)
+    assert built.requirements("") == ()
+    assert [each.member in archive for each in built.bundled("")] == [True]
+    assert site.provision(env, **offline)
+    assert site.python("import idna, mine, six; print(idna.__version__, mine.VALUE, six.__version__)") == "3.7 1 1.16.0"
+    assert ("idna==3.6" in site.pins.pip[0], "idna==3.7" in site.pins.pip[2], site.pins.commits) == (
+        True,
+        True,
+        {2: first},
+    )
+    assert "file://" not in site.sh(f"{site.prefix}/bin/conda list --explicit --prefix {site.place.path}")
+    assert list((site.directory / "cache").glob("*.tar")) == []
+    assert not site.provision(env, **offline)
+
+    # The lock file that came of the bundle still suits it. Another list does not.
+    assert [each.member in archive for each in site.built_env(env, **offline).bundled("")] == [True]
+    other = site.built_env(env | {"packages": ["python=3.12"]}, **offline)
+    assert [each.member in archive for each in other.bundled("")] == [False]
+
+
+def test_a_lock_file_is_written_followed_and_bundled(site):
+    repository = site.directory / "repository"
+    first = commit(repository, "mine", 1)
+    env = {"packages": ["python=3.11"], "pip": ["idna"], "steps": [{"git": f"file://{repository}"}]}
+    assert site.provision(env)
+    written, (idna,) = site.lock_file.read_text(), site.pins.pip[0]
+    assert site.pins.commits == {1: first}
+    assert not site.provision(env)
+    assert site.lock_file.read_text() == written
+
+    # As if it had been written in the days of idna 3.6, and the repository had moved on since.
+    commit(repository, "mine", 2)
+    site.lock_file.write_text(written.replace(idna, "idna==3.6"))
+    assert site.provision(env)
+    assert site.python("import idna, mine; print(idna.__version__, mine.VALUE)") == "3.6 1"
+
+    site.collect(env)
+    assert "pip/idna-3.6-py3-none-any.whl" in site.files()
+    assert site.files()["1.git/mine.py"] == b"VALUE = 1\n"
+
+    pinned = site.lock_file.read_text()
+    site.lock_file.write_text(pinned.replace("idna==3.6", idna).replace(site.pins.conda[0][-64:], "0" * 64))
+    with pytest.raises(NodeError) as error:
+        site.provision(env)
+    assert "FAILED" in error.value.evidence
+    assert site.python("import idna; print(idna.__version__)") == "3.6"
+
+    assert site.provision(env | {"pip": ["idna", "six"]})
+    assert idna in site.pins.pip[0]
+    assert site.python("import mine; print(mine.VALUE)") == "2"
+
+
+def test_a_bundle_is_for_the_nodes_architecture(site):
+    arm = MACHINE.model_copy(update={"architecture": "aarch64", "glibc": (2, 28)})
+    archive = site.collect({"packages": ["python=3.10"], "pip": ["markupsafe"]}, arm)
+    (name,) = (name for name in site.files() if name.startswith("pip/"))
+    assert "cp310" in name
+    assert "aarch64" in name
+    (pins,) = (archive.read(name) for name in archive.manifest.members if name.endswith(".json"))
+    assert b"/linux-aarch64/python-3.10" in pins
+    assert b"/linux-64/" not in pins
+
+
+@pytest.mark.parametrize(
+    ("env", "says"),
+    [
+        ({"packages": ["python=0.1"]}, "conda packages could not be solved"),
+        ({"packages": ["python=3.11"], "pip": ["idna==0.0.1"]}, "idna==0.0.1"),
+        ({"packages": ["python=3.11"], "steps": [{"git": "file:///no/such"}]}, "could not be cloned"),
+    ],
+)
+def test_what_cannot_be_had_is_named(site, env, says):
+    with pytest.raises(ClusterSetupError, match=rf"(?s)conda_envs\.e, for {PLATFORM}: .*{says}"):
+        site.collect(env)
+    assert not site.bundle.exists()

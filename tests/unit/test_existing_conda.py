@@ -1,0 +1,50 @@
+"""A conda and environments that the nodes had already."""
+
+import pytest
+
+from cluster_setup.engine import NodeError
+from cluster_setup.errors import UsageError
+from cluster_setup.resources.conda import Conda
+from cluster_setup.resources.conda_access import Readable
+from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.stages import conda
+from tests.support.surveys import resources, survey
+
+THEIRS = {"conda_prefix": "/root/miniconda3", "conda_envs": {"e": {"existing": True}}}
+HAS = {"envs": {"e": EnvState.parse("contents=abc\npackages=python-3.11.9-h1_0.json")}}
+
+
+@pytest.mark.parametrize("state", ["", "damaged", "unfinished", "occupied"])
+def test_nothing_is_installed_over_it(state):
+    (only,) = resources(survey(**THEIRS), "n2", "conda")
+    assert isinstance(only, Conda)
+    assert only.compare("installed") is None
+    with pytest.raises(NodeError, match="no working conda"):
+        only.compare(state)
+
+
+def test_a_node_that_lacks_it_is_named():
+    found = conda.STAGE.remarks(survey(unusual={"n1": HAS, "n3": HAS}, **THEIRS))
+    assert [(each.id, each.nodes) for each in found] == [("conda-env-missing", ("n2",))]
+
+
+@pytest.mark.parametrize("change", [{"pip": ["x"]}, {"variables": {"A": "1"}}, {"steps": [{"pip": "x"}]}])
+def test_what_would_change_it_is_refused(change):
+    with pytest.raises(UsageError, match=f"never changed, so `{next(iter(change))}`"):
+        survey(conda_envs={"e": {"existing": True, **change}})
+
+
+def test_base_is_never_built():
+    found = conda.STAGE.remarks(survey(conda_envs={"base": {"packages": ["python"]}}))
+    assert [each.id for each in found] == ["conda-env-foreign"]
+
+
+def test_users_who_cannot_read_it_are_named_and_root_stays_closed():
+    readable, _ = resources(survey(users={"ada": {"uid": 2000}}, **THEIRS), "n1", "conda")
+    assert isinstance(readable, Readable)
+    assert readable.compare("") is None
+    with pytest.raises(
+        NodeError, match=r"ada cannot use the conda in /root/miniconda3, having no access to /root$"
+    ) as error:
+        readable.compare("ada drwx------ root:root /root\n")
+    assert "chmod" not in error.value.fix
