@@ -31,7 +31,7 @@ def test_their_environment_is_checked_and_used_and_never_changed(cluster):
         with conda_installer().open("rb") as installer:
             install = f"cat >/root/installer.sh; HOME=/root bash /root/installer.sh -b -p {THEIRS}"
             subprocess.run(cluster.lab.shell(node, install), stdin=installer, check=True)
-    create = f"{THEIRS}/bin/conda create --quiet --yes --offline --name theirs --clone base"
+    create = f"HOME=/root bash /root/installer.sh -b -p {THEIRS}/envs/theirs; rm -r {THEIRS}/envs/theirs/*bin/conda"
     settings = {"conda_prefix": THEIRS, "conda_envs": {"theirs": {"existing": True, "imports": "idna"}}}
     inventory = cluster.variant("theirs", **settings)
 
