@@ -16,6 +16,9 @@ _STOCK_ALONE = (
     " -o APT::Default-Release= -o APT::Get::Upgrade-By-Source-Package=false"
 )
 _OWN_LISTS = '-o "Dir::State::Lists=$scratch" -o "Dir::Cache=$scratch"'
+# dpkg was killed while it unpacked these, and apt takes them for installed.
+_TORN = r"""torn=$(dpkg-query --show --showformat '${Status} ${binary:Package}\n' |
+    sed -n 's/^install .* half-installed //p')"""
 
 
 def _install(names: Sequence[str], replacing: str) -> str:
@@ -54,8 +57,9 @@ class Apt:
         apt = f"apt-get -qq {sources} {_OWN_LISTS}"
         return f"""mkdir "$scratch/partial"
             {"" if self.from_stock else f"{apt} update"}
-            plan=$({apt} --simulate {_install(names, replacing)}) || {{ echo "$plan" >&2; exit 1; }}
-            echo "$plan"
+            {_TORN}
+            plan=$({apt} --simulate {_install(names, replacing)} $torn) || {{ echo "$plan" >&2; exit 1; }}
+            echo "$plan" $torn
             ! echo "$plan" | grep -vE {quote(f"^Remv (({TIME_DAEMONS}) |{replacing or '$'})")} |
                 sed -n 's/^Remv/It would remove/p' | grep . >&2"""
 
@@ -63,10 +67,13 @@ class Apt:
         keep = ("--force-confdef", "--force-confold")
         sources = f"{_STOCK_ALONE} {_OWN_LISTS}" if self.from_stock else f"{_NETWORK} -o Acquire::Retries=3"
         apt = f"apt-get -q {sources} -o DPkg::Lock::Timeout={lock_timeout}"
+        options = " ".join(f"-o DPkg::Options::={option}" for option in keep)
         return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
             dpkg {join(keep)} --configure --pending || true
             {'mkdir -p "$scratch/archives/partial"' if self.from_stock else f"{apt} update || true"}
-            {apt} {" ".join(f"-o DPkg::Options::={option}" for option in keep)} {_install(names, replacing)}"""
+            {_TORN}
+            [ -z "$torn" ] || {apt} {options} {_install((), replacing)} --reinstall $torn
+            {apt} {options} {_install(names, replacing)}"""
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
         trust = f"signed-by={key}" if repository.key else "trusted=yes"

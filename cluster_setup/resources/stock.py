@@ -1,11 +1,11 @@
 """The system packages that a bundle holds for one system, and how they become a repository on a node."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
+from io import BufferedReader, RawIOBase, UnsupportedOperation
 from pathlib import PurePosixPath
 from shlex import quote
-from shutil import copyfileobj
-from tempfile import TemporaryFile
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -42,19 +42,46 @@ class Stock(BaseModel):
     def upload(self, bundle: Archive, names: Collection[str], node: Remote, directory: str) -> None:
         """The packages of those names, in one transfer. They lie end to end, because a minimal RHEL has no tar."""
         items = [item for item in self.items if item.name in names]
-        with TemporaryFile() as joined:
-            for item in items:
-                with bundle.open(item.member) as file:
-                    copyfileobj(file, joined)
-            joined.seek(0)
+        with BufferedReader(_Joined(bundle, [item.member for item in items])) as joined:
             node.upload(joined, f"{directory}/joined")
-        cuts = "".join(_cuts(bundle, items))
-        node.check(f"cd {directory}; exec <joined; rm joined\n{cuts}", timeout=600)
+        cuts = (f"head -c {bundle.manifest.members[item.member].size} >{quote(item.file)}" for item in items)
+        node.check("\n".join([f"cd {directory}; exec <joined; rm joined", *cuts]), timeout=600)
 
 
-def _cuts(bundle: Archive, items: list[Item]) -> Iterator[str]:
-    for item in items:
-        yield f"head -c {bundle.manifest.members[item.member].size} >{quote(item.file)}\n"
+class _Joined(RawIOBase):
+    """Members as one stream. A copy on disk for each of a hundred nodes would fill the controller's."""
+
+    name = "the bundle's system packages"
+
+    def __init__(self, bundle: Archive, members: list[str]) -> None:
+        self._bundle, self._members = bundle, members
+        self.seek(0)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        """pyinfra rewinds it before each attempt."""
+        if offset or whence:
+            raise UnsupportedOperation("it can only be rewound")
+        self._rest = map(self._bundle.open, self._members)
+        self._file, self._position = next(self._rest, None), 0
+        return 0
+
+    def readinto(self, buffer: Any) -> int:
+        while self._file:
+            if chunk := self._file.read(len(buffer)):
+                buffer[: len(chunk)] = chunk
+                self._position += len(chunk)
+                return len(chunk)
+            self._file = next(self._rest, None)
+        return 0
 
 
 def stock_member(system: str) -> str:

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from gevent.lock import BoundedSemaphore
+from pyinfra.api.util import get_file_io
 
 from cluster_setup.archive import Archive, packing
 from cluster_setup.bundle import packages
@@ -40,8 +41,8 @@ class Chroot(Remote):
         return done.stdout, done.stderr
 
     def upload(self, source, target):
-        content = source.read_bytes() if isinstance(source, Path) else source.read()
-        self.uploaded += (self.root / target.lstrip("/")).write_bytes(content)
+        with get_file_io(str(source) if isinstance(source, Path) else source) as file:
+            self.uploaded += (self.root / target.lstrip("/")).write_bytes(file.read())
 
     def machine(self, *names):
         (answer,) = self.batch([packages.question(self.manager.program)])
@@ -64,7 +65,8 @@ class Chroot(Remote):
 
     def converge(self, resource):
         assert self.pending(resource)
-        assert not isinstance(resource, Packages) or self.obstacles(resource) == []
+        obstacles = self.obstacles(resource) if isinstance(resource, Packages) else []
+        assert not obstacles, obstacles[0]
         resource.apply(self, self.check(resource.probe().text))
         assert self.pending(resource) is None
 

@@ -14,7 +14,7 @@ from cluster_setup.bundle.packages.deb import Deb
 from cluster_setup.bundle.packages.family import Family, Solvable, SourceError
 from cluster_setup.bundle.packages.rpm import Rpm
 from cluster_setup.bundle.packages.solver import Unsolvable, resolve
-from cluster_setup.bundle.packages.state import State
+from cluster_setup.bundle.packages.state import State, parsing
 from cluster_setup.bundle.web import DownloadError
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory.repository import Repository
@@ -80,8 +80,9 @@ def _choose(order: Order, family: Family[Any], needs: Mapping[_Need, list[str]])
 def _load(family: Family[Any], needs: Mapping[_Need, list[str]]) -> Iterable[Finding]:
     users: dict[object, list[str]] = defaultdict(list)
     for need, nodes in needs.items():
-        for source in family.sources(need.state, (each for each in need.repositories if each.url)):
-            users[source] += nodes
+        with parsing():
+            for source in family.sources(need.state, (each for each in need.repositories if each.url)):
+                users[source] += nodes
     for source, nodes in users.items():
         try:
             family.load(source)

@@ -100,7 +100,8 @@ def read(source: Source, web: Web, scratch: Path) -> tuple[Stanza, list[Stanza]]
     listed = {name: checksum for checksum, name in re.findall(r"(\w{64}) +\d+ +(\S+)", release.get("sha256", ""))}
     # Otherwise such packages are in each architecture's index.
     has_all = "all" in release.get("architectures", "all").split() and "no-support-for-architecture-all" not in release
-    packages, found = [], False
+    packages: list[Stanza] = []
+    found = False
     for index in (each for each in source.indexes if has_all or "binary-all/" not in each):
         for name in (index + ending for ending in ENDINGS):
             if name not in listed and (listed or source.keyring is not None):

@@ -88,6 +88,10 @@ class Family(ABC, Generic[Source]):
     def add_file(self, repo: Any, path: Path) -> Solvable:
         raise ClusterSetupError(f"{path.name} is an rpm file, which these nodes cannot install.")
 
+    def standing_for(self, name: str) -> str:
+        """The name of the package that counts as this one on the node that is installed in the pool."""
+        return name
+
     def policy(self) -> Iterable[Any]:
         """Jobs that every solution obeys."""
         return ()

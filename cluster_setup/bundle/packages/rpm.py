@@ -90,6 +90,10 @@ class Rpm(Family[Source]):
     def add_file(self, repo: Any, path: Path) -> Solvable:
         return self._add(repo, rpm_header.describe(path))
 
+    def standing_for(self, name: str) -> str:
+        providers = self.pool.whatprovides(self.pool.Dep(name))  # As curl-minimal is for curl.
+        return next((package.name for package in providers if package.isinstalled()), name)
+
     def policy(self) -> Iterator[Any]:
         job = solv.Job
         # Otherwise the newest of a module's streams would beat the distribution's default.

@@ -38,6 +38,8 @@ def index(signed: Sequence[Element], unsigned: Sequence[Element], keys: Sequence
     key_urls = " ".join(f"file://@STOCK@/{path}" for path in files)
     lines = []
     for name, packages, trust in (("signed", signed, f"1\ngpgkey={key_urls}"), ("unsigned", unsigned, "0")):
+        if name == "signed" and not packages:
+            continue  # dnf would insist on a key.
         files |= {f"{name}/repodata/{path}": content for path, content in _repodata(packages).items()}
         lines += [f"[{STOCK_ID}-{name}]", f"name={name}", f"baseurl=file://@STOCK@/{name}", f"gpgcheck={trust}"]
         # Modular packages come without their modules' metadata.

@@ -9,7 +9,7 @@ from solv import Job, Selection, Solver
 
 from cluster_setup.accelerators.nvidia import DRIVER_PACKAGES
 from cluster_setup.bundle.packages.family import Family, Solvable
-from cluster_setup.bundle.packages.state import State
+from cluster_setup.bundle.packages.state import State, parsing
 from cluster_setup.distros.apt import TIME_DAEMONS
 from cluster_setup.errors import ClusterSetupError
 
@@ -26,11 +26,13 @@ def resolve(family: Family[Any], state: State, names: Sequence[str], files: Sequ
     """What the node must get; and what it has already of the same dependencies, for a barer node or a repair."""
     pool = family.pool
     installed, local = pool.add_repo("installed"), pool.add_repo("files")
-    held = family.add_installed(installed, state)
+    with parsing():
+        held = family.add_installed(installed, state)
     present = {package.name for package in installed.solvables}
     own = [_job(pool, Job.SOLVER_INSTALL, family.add_file(local, file)) for file in files]
     pool.installed = installed
     _prepare(pool)
+    names = [family.standing_for(name) for name in names]
     selections = {name: pool.select(name, _BY_NAME) for name in names}
     if unknown := [name for name, selection in selections.items() if selection.isempty()]:
         raise Unsolvable(f"no source has {', '.join(unknown)}")

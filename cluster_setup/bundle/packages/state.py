@@ -4,6 +4,8 @@ Survey files keep the answer, so sections are only ever added. Each starts with 
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cluster_setup.engine import Script
@@ -11,6 +13,7 @@ from cluster_setup.errors import ClusterSetupError
 from cluster_setup.resources.stock import SYSTEM
 
 _FORMAT = "1"
+_DAMAGED = "The survey's list of system packages is damaged, or is from a newer cluster-setup. Survey again."
 _START = rf"""section() {{ printf '\n@@ %s\n' "$*"; }}
     no_logins() {{ sed -E 's,://[^/[:space:]]*@,://,g'; }}
     keys() {{ sort -u | while read -r key; do
@@ -60,15 +63,22 @@ def question(manager: str) -> Script:
     return Script(_START + (_APT if manager == "apt-get" else _RPM), timeout=120)
 
 
+@contextmanager
+def parsing() -> Iterator[None]:
+    """The answer has travelled in a file that people can edit."""
+    try:
+        yield
+    except (LookupError, ValueError):
+        raise ClusterSetupError(_DAMAGED) from None
+
+
 @dataclass(frozen=True)
 class State:
     text: str = field(repr=False)
 
     def __post_init__(self) -> None:
         if self.section("format") != _FORMAT or not self.section("system"):
-            raise ClusterSetupError(
-                "The survey's list of system packages is damaged, or is from a newer cluster-setup. Survey again."
-            )
+            raise ClusterSetupError(_DAMAGED)
 
     def named(self, kind: str) -> dict[str, str]:
         """The sections of a kind, by name."""
