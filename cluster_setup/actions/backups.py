@@ -49,9 +49,11 @@ def _reload(resource: Resource) -> str:
             return resource.then
         case RootLogin():
             return f"sshd -t; {resource.reload}"
-        case Service(unit=unit, reads=(*_, drop_in)):
+        case Service(unit=unit, reads=(*_, drop_in), ready=ready):
             # Without our drop-in it has lost its configuration too, and may well not come up.
-            return f"systemctl try-restart $([ -e {drop_in} ] || echo --no-block) {unit}"
+            return f"""[ -e {drop_in} ] || exec systemctl try-restart --no-block {unit}
+                systemctl reset-failed {unit} || true; systemctl restart {unit}
+                for _ in $(seq 60); do {{ {ready}; }} >/dev/null 2>&1 && exit; sleep 0.5; done; {ready}"""
     return "hostname --file /etc/hostname" if resource.writes() == "/etc/hostname" else ""
 
 

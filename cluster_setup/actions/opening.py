@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cluster_setup.actions.run import Run
 from cluster_setup.engine.fleet import Fleet, new_state
-from cluster_setup.errors import UsageError
+from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import Cluster, InventorySource, validate
 from cluster_setup.inventory.problems import suggestion
 from cluster_setup.inventory.ranges import expand
@@ -35,6 +35,10 @@ def open_run(
     run.progress = log or progress
     try:
         yield run
+    except BaseException as error:
+        if log:
+            log.write(f"Failed: {error if isinstance(error, ClusterSetupError) else type(error).__name__}")
+        raise
     finally:
         fleet.close()
         run.report.findings[:] = merged(run.report.findings)

@@ -44,7 +44,10 @@ def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
             journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
             run.lose(errors)
         last = max(journals.values(), default="").partition("/")[0]
-        if any(error.id == "cluster-locked" for error in run.lost.values()) or not last:
+        if run.lost:
+            note = "Nothing was changed, since every node must say which its last run was. Leave out any that is dead."
+            run.report.notes.append(note)
+        if run.lost or not last:
             return run.report
         undoing = _Undoing(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
@@ -130,7 +133,7 @@ class _Undoing:
     def _reload(node: Remote, scripts: list[str]) -> dict[str, str]:
         """Return what those that fail have said."""
         scripts = ["systemctl daemon-reload", *scripts]
-        outcomes = node.batch([Script(f"set -e\n{text}", timeout=240) for text in scripts])
+        outcomes = node.batch([Script(f"set -e\n{text}", timeout=300) for text in scripts])
         return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
 
 

@@ -1,5 +1,6 @@
 """One run over a cluster: survey it, see what differs, and change that."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,9 +10,11 @@ from cluster_setup.actions import lock
 from cluster_setup.actions.backups import Backups
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
+from cluster_setup.engine.batch import printable
 from cluster_setup.engine.tunnel import Tunnel
 from cluster_setup.inventory import Cluster
 from cluster_setup.inventory.settings import VIA_CONTROLLER
+from cluster_setup.inventory.values import ACCOUNT_NAME
 from cluster_setup.report.progress import Progress
 from cluster_setup.resources.resource import Blocked, Deferred, Difference, Resource
 from cluster_setup.results import Change, Finding, Report
@@ -162,7 +165,11 @@ class Run:
             lock.hold(node)
 
     def _add_members(self, head: Remote) -> None:
-        self.cluster = self.cluster.with_users(directory.members(head, self.cluster.settings.user_groups))
+        members = directory.members(head, self.cluster.settings.user_groups)
+        if odd := [name for name in members if not re.fullmatch(ACCOUNT_NAME, name)]:
+            why = "a name must start with a letter, and have only letters, digits, '_', '.' and '-'"
+            self.report.notes.append(printable(f"Of `user_groups`, {', '.join(odd)} are left out: {why}."))
+        self.cluster = self.cluster.with_users(name for name in members if name not in odd)
         self.survey = replace(self.survey, cluster=self.cluster)
 
     def _ask(self, node: Remote) -> Facts:

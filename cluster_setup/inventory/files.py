@@ -35,7 +35,9 @@ class Files:
         path, written = self.directory / Path(written).expanduser(), os.path.normpath(written)
         if self._bundle and not os.path.lexists(path) and carried_member(written) in self._bundle:
             path = _unpacked(self._bundle, carried_member(written)) / os.path.basename(written)  # noqa: PTH119
-        self.used[written] = path
+        # The folder that holds the inventory is at the site already, and may have keys and bundles in it.
+        if not Path(os.path.realpath(self.directory)).is_relative_to(os.path.realpath(path)):
+            self.used[written] = path
         return path
 
     def matching(self, pattern: str) -> list[str]:
@@ -58,7 +60,8 @@ def _unpacked(bundle: Archive, member: str) -> Path:
             target.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=target.parent) as scratch, bundle.open(member) as file:
                 with tarfile.open(fileobj=file, mode="r|") as tar:
-                    tar.extractall(Path(scratch, "new"), filter="tar")
+                    tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # Debian 12's Python has no filters.
+                    tar.extractall(Path(scratch, "new"))
                 with suppress(OSError):  # Another run has been quicker.
                     Path(scratch, "new").rename(target)
         except (OSError, tarfile.TarError) as error:

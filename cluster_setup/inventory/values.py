@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from cluster_setup.inventory.files import Files
 from cluster_setup.inventory.ranges import MAX_NODES, expand
 
-_SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
+SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
 
 
 class Model(BaseModel):
@@ -142,7 +142,7 @@ def _not_boolean(value: Any) -> Any:
 
 def _node_path(value: str) -> str:
     path = posixpath.normpath("/" + value.lstrip("/"))
-    if path in _SYSTEM_DIRECTORIES:
+    if path in SYSTEM_DIRECTORIES:
         raise ValueError(f"{path} belongs to the system; choose a directory of its own")
     return path
 
@@ -194,7 +194,8 @@ HostName = Annotated[
     matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'"),
     AfterValidator(_no_false_address),
 ]
-AccountName = Annotated[str, matching(r"(?a)[A-Za-z_][\w.-]{0,31}", "an account name: letters, digits, '_', '.', '-'")]
+ACCOUNT_NAME = r"(?a)[A-Za-z_][\w.-]{0,31}"
+AccountName = Annotated[str, matching(ACCOUNT_NAME, "an account name: letters, digits, '_', '.', '-'")]
 Name = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]{0,63}", "a name of letters, digits, '_', '.' and '-'")]
 PackageName = Annotated[
     str, matching(r"(?a)[A-Za-z0-9][\w.+-]*", "a package name, without a version; write several as [a, b]")

@@ -38,6 +38,7 @@ def _leave(view: View) -> Iterator[Resource]:
     if view.survey.head.slurm_conf == "ours" and facts.munge_key == view.survey.head.munge_key:
         yield stopped("munge")
         yield File(MUNGE_KEY, None)
+    if view.survey.head.slurm_conf == "ours":
         copies = f"{BACKUPS}/*/files{MUNGE_KEY} {BACKUPS}/*/undone{MUNGE_KEY}"
         yield Ensure("remove the backups of the MUNGE key", f"! ls {copies} 2>&- | grep .", f"rm -f {copies}")
     for each in _declared(view):

@@ -1,8 +1,11 @@
 """Job users and service accounts, with the same numbers on every node."""
 
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from statistics import mode
 
+from cluster_setup.inventory.values import SYSTEM_DIRECTORIES
 from cluster_setup.resources.account import Account, Group, group_member, home
 from cluster_setup.resources.resource import Resource
 from cluster_setup.results import Finding
@@ -16,6 +19,7 @@ SLURM_ID = 64030
 MUNGE_ID = 64900
 SHARE_GID = 64901
 SHARE_GROUP = "cluster-share"
+_NO_HOMES = {*SYSTEM_DIRECTORIES, ".", "/home", "/root", "/tmp", "/var/tmp", "/nonexistent"}
 
 
 def _existing(survey: Survey, name: str) -> Passwd | None:
@@ -39,7 +43,8 @@ def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
     found = {}
     for name, user in users.items():
         existing = _existing(survey, name)
-        uid = user.uid or (existing.uid if existing else next(free, None))
+        begun = (facts.directory.lone_groups.get(name) for facts in everyone if not has_directory)
+        uid = user.uid or (existing.uid if existing else next(filter(None, begun), None) or next(free, None))
         if uid and not _from_directory(survey, name):
             found[name] = uid, user.gid or (existing.gid if existing else uid)
     return found
@@ -104,8 +109,23 @@ def directory_faults(survey: Survey) -> Iterator[Finding]:
             yield Finding(id="account-missing", nodes=lacking, cause=cause, fix=fix)
 
 
+def _common_homes(survey: Survey) -> Iterator[Finding]:
+    """We give a home to its user, as sshd demands. So it must be nobody else's."""
+    for node, facts in survey.present:
+        homes = {name: PurePosixPath(View(survey, node).home(name)) for name in survey.cluster.settings.users}
+        uses = Counter(path for own in homes.values() for path in (own, *own.parents))
+        for name, path in homes.items():
+            if name in facts.accounts and (
+                uses[path] > 1 or str(path) in _NO_HOMES or str(path) in survey.cluster.shares
+            ):
+                cause = f"{name}'s home, {path}, is not {name}'s alone"
+                fix = "Give the account a home of its own, or take it out of `users` and of the `user_groups`."
+                yield Finding(id="home-not-own", nodes=(node.name,), cause=cause, fix=fix)
+
+
 def _obstacles(survey: Survey) -> Iterator[Finding]:
     yield from directory_faults(survey)
+    yield from _common_homes(survey)
     for name, user in survey.cluster.settings.users.items():
         found = _existing(survey, name) if _from_directory(survey, name) else None
         if found and (user.uid or found.uid, user.gid or found.gid) != found[:2]:

@@ -1,8 +1,7 @@
 """Where a node's accounts come from: its own files, or a directory such as LDAP."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from shlex import join
 
 from cluster_setup.engine import NodeError, Outcome, Remote, Script
@@ -40,6 +39,8 @@ class Directory:
     """The accounts in /etc/passwd."""
     taken: frozenset[int] = frozenset()
     """The UIDs and GIDs that its files have among FREE_IDS."""
+    lone_groups: Mapping[str, int] = field(default_factory=dict)
+    """Its groups there whose number is no account's. A run may have been killed between a user's group and account."""
 
     @property
     def error(self) -> NodeError:
@@ -49,8 +50,9 @@ class Directory:
 
 QUESTION = Script(
     f"""awk -F : 'FILENAME == "/etc/passwd" {{ names = names " " $1 }}
-            $3 >= {FREE_IDS.start} && $3 < {FREE_IDS.stop} {{ ids = ids " " $3 }}
-        END {{ print "local=" names; print "taken=" ids }}' /etc/passwd /etc/group
+            $3 >= {FREE_IDS.start} && $3 < {FREE_IDS.stop} {{ ids = ids " " $3
+                if (FILENAME == "/etc/passwd") held[$3] = held[$4] = 1; else if (!held[$3]) lone = lone " " $1 ":" $3 }}
+        END {{ print "local=" names; print "taken=" ids; print "lone=" lone }}' /etc/passwd /etc/group
     {_SERVICES}""",
     timeout=15,
 )
@@ -64,6 +66,7 @@ def read(answer: Outcome) -> Directory:
         tuple(said.get("down", silent)),
         frozenset(said.get("local", ())),
         frozenset(map(int, said.get("taken", ()))),
+        {name: int(gid) for name, _, gid in (each.partition(":") for each in said.get("lone", ()))},
     )
 
 
@@ -80,5 +83,5 @@ def members(node: Remote, groups: Sequence[str]) -> list[str]:
     if not listed.ok:
         fix = "Correct `user_groups`, or create the group on the head."
         raise NodeError("a group of `user_groups` is not known", listed.complaint, fix, "group-missing")
-    found = re.findall(r"(?am)^([A-Za-z_][\w.-]{0,31}):.*:(?!.*(?:nologin|false)$)[^:]*$", listed.stdout)
-    return sorted(set(found) - {"root", "slurm", "munge"})
+    people = (line for line in listed.stdout.splitlines() if not line.endswith(("nologin", "false")))
+    return sorted({line.partition(":")[0] for line in people} - {"root", "slurm", "munge"})

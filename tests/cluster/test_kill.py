@@ -16,7 +16,7 @@ from tests.support.rig import rig
 pytestmark = pytest.mark.slow
 
 # sshd's children hold the connections. By their ids: the node's own list has only its own processes.
-_CUT = "kill -KILL $(cat /proc/$(systemctl show --value --property=MainPID ssh)/task/*/children)"
+_CUT = "kill -TERM $(cat /proc/$(systemctl show --value --property=MainPID ssh)/task/*/children)"
 _LEFTOVERS = (
     "find /etc /root /home /opt/miniconda3/.cluster-setup /var/cache/cluster-setup /usr/local -name '.cluster-setup.*'"
     " -o -name '.new.*' -o -name '*.part' -o -name '*.upload' -o -name '*.tmp' -o -name 'trainer.*'; dpkg --audit"
@@ -26,7 +26,11 @@ _LONG = re.compile(r"install|build|copy the conda")
 
 
 def settings():
-    return {"conda_installer": str(conda_installer()), "conda_envs": {"small": {"packages": ["zlib"]}}}
+    return {
+        "users": ["trainer"],
+        "conda_installer": str(conda_installer()),
+        "conda_envs": {"small": {"packages": ["zlib"]}},
+    }
 
 
 def interrupt(cluster, how, begun, chance):

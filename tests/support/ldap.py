@@ -8,6 +8,7 @@ include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/nis.schema
 modulepath /usr/lib/ldap
 moduleload back_mdb
+pidfile /run/slapd/slapd.pid
 database mdb
 suffix {_BASE}
 directory /var/lib/ldap

@@ -39,3 +39,17 @@ def test_a_dead_directory_matters_only_if_an_account_may_be_there():
     assert [each.id for each in users.STAGE.remarks(survey(unusual=unusual, users=["ada"]))] == [
         "directory-unreachable"
     ]
+
+
+def test_a_group_that_a_killed_run_has_left_keeps_its_number():
+    unusual = {"n2": {"directory": Directory(taken=frozenset({2000}), lone_groups={"ada": 2000})}}
+    assert made(survey(unusual=unusual, users=["ada", "bob"], slurm=False)) == {
+        "ada": (2000, 2000),
+        "bob": (2001, 2001),
+    }
+
+
+@pytest.mark.parametrize("home", ["/tmp", "/", "", "/home/bob", "/srv/share"])
+def test_a_home_that_is_also_someone_elses_is_refused(home):
+    found = survey(unusual={"n1": {"accounts": {"ada": Passwd(7001, 7000, home)}}}, users=["ada", "bob"])
+    assert [(each.id, each.nodes) for each in users.STAGE.remarks(found)] == [("home-not-own", ("n1",))]
