@@ -4,11 +4,16 @@ import lzma
 import subprocess
 import time
 from email.utils import formatdate
+from functools import cmp_to_key
 from hashlib import sha256
+from itertools import pairwise
+from random import Random
 
 import pytest
+import solv
 
 from cluster_setup.accelerators.nvidia import DRIVER_PACKAGES
+from cluster_setup.bundle.packages.deb_version import sortable
 from cluster_setup.distros.debian import DEBIAN
 from cluster_setup.engine.batch import Batch, Script
 from cluster_setup.errors import ClusterSetupError
@@ -111,8 +116,29 @@ def test_debians_own_packages_install_from_the_bundle_alone(bare, tmp_path):
     before = bare.check(traces)
     bare.converge(bare.packages(bundle, *names))
     assert (warnings, bare.check("dpkg --audit"), bare.check(traces)) == ([], "", before)
-    assert "Open MPI" in bare.check("mpirun.openmpi --version")
+    assert "OpenRTE" in bare.check("mpirun.openmpi --version")
     assert bare.uploaded < 0.8 * bundle.path.stat().st_size
+
+
+def test_versions_are_ordered_as_dpkg_does():
+    random, pool = Random(1), solv.Pool()
+    repo = pool.add_repo("versions")
+
+    def piece():
+        return "".join(random.choices("019~+.aZ", k=random.randint(0, 3)))
+
+    def package(version):
+        made = repo.add_solvable()
+        made.evr = sortable(version)
+        return made
+
+    made = {
+        f"{random.choice(['', '0:', '1:'])}1{piece()}{random.choice(['', '-0', f'-1{piece()}'])}" for _ in range(800)
+    }
+    ordered = sorted(sorted(made), key=cmp_to_key(lambda left, right: package(left).evrcmp(package(right))))
+    assert len(ordered) > 400
+    for lower, higher in pairwise(ordered):
+        run("dpkg", "--compare-versions", lower, "lt" if package(lower).evrcmp(package(higher)) else "eq", higher)
 
 
 def test_another_architecture_is_collected_here(bare, tmp_path):
@@ -172,9 +198,13 @@ def test_a_held_driver_is_replaced_and_held_again(node, mirror, tmp_path):
     assert versions(node, "nvidia-*") == ["nvidia-utils-580=1"]
 
 
-@pytest.mark.parametrize(("fields", "cause"), [("Depends: x-gone", "x-gone"), ("Conflicts: sudo", "sudo")])
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [("Depends: x-any (>= 1:2~b)", "x-any >= 1:2~b needed by x-app-1"), ("Conflicts: sudo", "sudo")],
+)
 def test_what_cannot_be_installed_is_named(node, mirror, tmp_path, fields, cause):
     mirror.add("x-app", fields=fields)
+    mirror.add("x-unversioned", fields="Provides: x-any")
     with pytest.raises(ClusterSetupError, match=f"for n1 cannot be collected: .*{cause}"):
         collect(tmp_path, node.machine("x-app"))
 

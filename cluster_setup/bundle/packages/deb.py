@@ -1,4 +1,4 @@
-"""Debian's packages. libsolv's wheel cannot read them, so each is described to it."""
+"""Debian's packages. libsolv's wheel knows only rpm's, so each is described to it in those terms."""
 
 import gzip
 import re
@@ -12,13 +12,16 @@ import solv
 
 from cluster_setup.bundle.packages import deb_sources
 from cluster_setup.bundle.packages.deb_sources import Source, Stanza, stanzas
+from cluster_setup.bundle.packages.deb_version import sortable
 from cluster_setup.bundle.packages.family import Family, Remote, Solvable
 from cluster_setup.bundle.packages.state import State
 from cluster_setup.bundle.web import Web
 from cluster_setup.inventory.repository import Repository
 
-_RELATION = re.compile(r"([^\s:(|]+)(?::\S+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+)\s*\))?")
+_RELATION = re.compile(r"([^\s:(|,]+)(?::[\w-]+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+)\s*\))?")
 _SIGNS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
+# For rpm, but not for dpkg, a name that is provided without a version has all versions. So those have another name.
+_VERSIONED = "#"
 # What apt decides by. Without Phased-Update-Percentage, every node takes the same versions.
 _KEPT = (
     *("package", "source", "version", "architecture", "multi-arch", "essential", "priority", "installed-size"),
@@ -31,10 +34,10 @@ class Deb(Family[Source]):
 
     def __init__(self, web: Web, scratch: Path, architecture: str) -> None:
         super().__init__(web, scratch)
-        self.pool.setdisttype(solv.Pool.DISTTYPE_DEB)
         self._architectures = (architecture, "all")
         self._origins: dict[int, tuple[Source, Stanza]] = {}
         self._relations: dict[str, list[Any]] = {}
+        self._sortable: dict[str, str] = {}
 
     def sources(self, state: State, repositories: Iterable[Repository]) -> Iterator[Source]:
         yield from deb_sources.of_node(state)
@@ -51,6 +54,11 @@ class Deb(Family[Source]):
         present = (each for each in stanzas(state.section("installed")) if each["status"].endswith(" installed"))
         added = [(self._add(repo, stanza), stanza["status"]) for stanza in filter(self._is_native, present)]
         return [package for package, status in added if status.startswith("hold ")]
+
+    def in_own_terms(self, problem: str) -> str:
+        versions = {numbers: version for version, numbers in self._sortable.items()}
+        plain = problem.replace(_VERSIONED, "").replace(".noarch", "")
+        return re.sub(r"\d+(\.\d+)+", lambda found: versions.get(found[0], found[0]), plain)
 
     def remote(self, package: Solvable) -> Remote:
         source, stanza = self._origins[package.id]
@@ -71,9 +79,14 @@ class Deb(Family[Source]):
     def _add(self, repo: Any, stanza: Stanza) -> Solvable:
         package = repo.add_solvable()
         # One architecture for all, since a package may change to or from `all` in an upgrade.
-        package.name, package.evr, package.arch = stanza["package"], stanza["version"], "all"
-        for provided, *_ in self._parse(f"{package.name} (= {package.evr})", stanza.get("provides", "")):
-            package.add_provides(provided)
+        package.name, package.evr, package.arch = stanza["package"], self._version(stanza["version"]), "noarch"
+        for name, signs, version in [
+            (package.name, "=", stanza["version"]),
+            *_RELATION.findall(stanza.get("provides", "")),
+        ]:
+            package.add_provides(self.pool.Dep(name))
+            if signs:
+                package.add_provides(self._dependency(name, signs, version))
         for choices in self._parse(stanza.get("pre-depends", ""), stanza.get("depends", "")):
             package.add_requires(reduce(lambda left, right: left.Rel(solv.REL_OR, right), choices))
             if len(choices) > 1:
@@ -91,5 +104,12 @@ class Deb(Family[Source]):
                 yield self._relations[text]
 
     def _dependency(self, name: str, signs: str, version: str) -> Any:
+        if not signs:
+            return self.pool.Dep(name)
         flags = sum(_SIGNS[sign] for sign in set(signs))
-        return self.pool.Dep(name).Rel(flags, self.pool.Dep(version)) if flags else self.pool.Dep(name)
+        return self.pool.Dep(name + _VERSIONED).Rel(flags, self.pool.Dep(self._version(version)))
+
+    def _version(self, version: str) -> str:
+        if version not in self._sortable:
+            self._sortable[version] = sortable(version)
+        return self._sortable[version]

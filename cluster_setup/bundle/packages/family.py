@@ -92,6 +92,10 @@ class Family(ABC, Generic[Source]):
         """The name of the package that counts as this one on the node that is installed in the pool."""
         return name
 
+    def in_own_terms(self, problem: str) -> str:
+        """What libsolv says, for people."""
+        return problem
+
     def policy(self) -> Iterable[Any]:
         """Jobs that every solution obeys."""
         return ()

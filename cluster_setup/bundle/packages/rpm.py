@@ -40,7 +40,6 @@ class Rpm(Family[Source]):
 
     def __init__(self, web: Web, scratch: Path, architecture: str, release: str) -> None:
         super().__init__(web, scratch)
-        self.pool.setdisttype(solv.Pool.DISTTYPE_RPM)
         self.pool.setarch(architecture)
         self.pool.set_flag(solv.Pool.POOL_FLAG_IMPLICITOBSOLETEUSESCOLORS, 1)  # i686 may stand beside x86_64.
         self._variables = {"arch": architecture, "basearch": architecture, "releasever": release.partition(".")[0]}

@@ -41,7 +41,7 @@ def resolve(family: Family[Any], state: State, names: Sequence[str], files: Sequ
         *(_job(pool, Job.SOLVER_LOCK, each) for each in held if not _REPLACEABLE.match(each.name)),
         *(_job(pool, Job.SOLVER_ALLOWUNINSTALL, each) for each in installed.solvables if _REPLACEABLE.match(each.name)),
     ]
-    needed = _solve(pool, [*family.policy(), *own, *jobs])
+    needed = _solve(family, [*family.policy(), *own, *jobs])
 
     pool.installed = None
     installed.empty()
@@ -62,7 +62,7 @@ def _spares(family: Family[Any], names: Sequence[str], needed: list[Solvable], p
         *(job for name in names for job in pool.select(name, _BY_NAME).jobs(if_possible)),
     ]
     settled = {package.name for package in needed}
-    return [package for package in _solve(pool, jobs) if package.name not in settled]
+    return [package for package in _solve(family, jobs) if package.name not in settled]
 
 
 def _prepare(pool: Any) -> None:
@@ -74,10 +74,10 @@ def _job(pool: Any, how: int, package: Solvable) -> Any:
     return pool.Job(how | Job.SOLVER_SOLVABLE, package.id)
 
 
-def _solve(pool: Any, jobs: list[Any]) -> list[Solvable]:
-    solver = pool.Solver()
+def _solve(family: Family[Any], jobs: list[Any]) -> list[Solvable]:
+    solver = family.pool.Solver()
     solver.set_flag(Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
     solver.set_flag(Solver.SOLVER_FLAG_ALLOW_VENDORCHANGE, 1)
     if problems := solver.solve(jobs):
-        raise Unsolvable("; ".join(map(str, problems)))
+        raise Unsolvable("; ".join(dict.fromkeys(family.in_own_terms(str(each)) for each in problems)))
     return list(solver.transaction().newsolvables())
