@@ -13,7 +13,7 @@ from cluster_setup.errors import UsageError
 
 FORMAT = 1
 
-_FILE_NAME = r"\w[\w.+!=%-]*\.(conda|tar\.bz2)"
+_FILE_NAME = r"\w([\w.+!=-]|%2[1Bb])*\.(conda|tar\.bz2)"
 CondaPin = Annotated[
     str, StringConstraints(pattern=rf"^(https?|file)://[\w.~:/@+=%\[\]-]+/{_FILE_NAME}#[0-9a-f]{{64}}$")
 ]

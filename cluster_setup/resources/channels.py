@@ -13,7 +13,7 @@ def public(url: str) -> str:
 
 
 def file_name(pin: str) -> str:
-    return unquote(pin.partition("#")[0].rpartition("/")[2]).replace("/", "_")
+    return unquote(pin.partition("#")[0].rpartition("/")[2])
 
 
 def located(url: str, channels: Iterable[str], mirror: str | None) -> str:

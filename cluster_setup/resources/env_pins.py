@@ -15,6 +15,22 @@ NOTES = '"$env"/.cluster-setup'
 # What pip took from an index, and so can be asked for again by its version.
 LIST_PIP = """grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER | while read -r each; do
     each=${each%/*}; [ -e "$each/direct_url.json" ] || echo "${each##*/}"; done"""
+# As Miniconda's installer does. Older condas find no .conda file in their cache unless it has been unpacked.
+_UNPACK = """
+import json, os, sys
+from urllib.parse import unquote
+from conda_package_handling.api import extract
+os.chdir(sys.argv[1]); open("urls.txt", "w").close()
+for pin in sys.stdin.read().split():
+    url, checksum = pin.split("#")
+    channel, name = url.rsplit("/", 1)
+    name = unquote(name)
+    folder = os.path.abspath(name[: -len(".conda" if name.endswith(".conda") else ".tar.bz2")])
+    extract(os.path.abspath(name), folder)
+    with open(folder + "/info/index.json", "rb") as index, open(folder + "/info/repodata_record.json", "w") as record:
+        origin = dict(url=url, fn=name, channel=channel, subdir=channel.split("/")[-1], sha256=checksum)
+        json.dump(dict(json.load(index), size=os.path.getsize(name), **origin), record)
+"""
 _LIST_CONDA = """
 import glob, hashlib, json, sys
 for path in glob.glob(sys.argv[1] + "/conda-meta/*.json"):
@@ -54,12 +70,15 @@ def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: st
 
 
 def install(pins: Pins, prefix: str, directory: str) -> str:
-    """The directory serves as conda's package cache, so the environment's records name the real channels."""
-    urls = join(pin.partition("#")[0] for pin in pins.conda)
-    return f"""printf '%s\\n' {urls} >{directory}/urls.txt
-        {{ echo @EXPLICIT; cat {directory}/urls.txt; }} >"$TMPDIR/explicit"
+    """The directory serves as conda's package cache, so the environment's records name the real channels.
+
+    No channel is asked. One is named all the same, or conda would want the terms of its default ones accepted.
+    """
+    return f"""printf '%s\\n' {join(pins.conda)} | {quote(prefix)}/bin/python -I -c {quote(_UNPACK)} {directory}
+        printf '%s\\n' @EXPLICIT {join(pin.partition("#")[0] for pin in pins.conda)} >"$TMPDIR/explicit.txt"
         CONDA_PKGS_DIRS={directory} CONDA_ALLOW_SOFTLINKS=false {quote(prefix)}/bin/conda create --yes --quiet \
-            --offline --no-default-packages --prefix "$env" --file "$TMPDIR/explicit"
+            --offline --no-default-packages --override-channels --channel conda-forge \
+            --prefix "$env" --file "$TMPDIR/explicit.txt"
         mkdir {NOTES}; printf %s {quote(pins.model_dump_json())} >{NOTES}/pins"""
 
 

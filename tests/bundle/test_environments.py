@@ -3,13 +3,19 @@
 The prefix and the cache are in a temporary directory, and a build from a bundle has no network.
 """
 
+import json
 import os
 import shutil
 import subprocess
 import tarfile
 import zipfile
+from base64 import b64encode
 from contextlib import nullcontext
+from functools import partial
+from hashlib import sha256
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 from types import SimpleNamespace
 
 import pytest
@@ -37,6 +43,7 @@ pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0 or os.uname().machine != "x86_64", reason="needs root, on x86_64"),
 ]
 
+PASSWORD = "0pen-sesame"
 PLATFORM = "x86_64 glibc 2.36"
 MACHINE = Machine(
     system="debian 12 x86_64",
@@ -143,7 +150,7 @@ def site(root, tmp_path, monkeypatch):
 def commit(repository, name, value, setup=""):
     repository.mkdir(exist_ok=True)
     (repository / "setup.py").write_text(
-        f"import setuptools\nsetuptools.setup(name={name!r}, py_modules=[{name!r}], {setup})"
+        f"import setuptools\nsetuptools.setup(name={name!r}, py_modules=[{name!r}], {setup})\n"
     )
     (repository / f"{name}.py").write_text(f"VALUE = {value}\n")
     git = "git init -q; git add .; git -c user.name=t -c user.email=t@example.com commit -qm it; git rev-parse HEAD"
@@ -220,6 +227,95 @@ def test_a_lock_file_is_written_followed_and_bundled(site):
     assert site.provision(env | {"pip": ["idna", "six"]})
     assert idna in site.pins.pip[0]
     assert site.python("import mine; print(mine.VALUE)") == "2"
+
+
+@pytest.fixture
+def private(site):
+    """A server that wants a login, with a conda channel, a pip index and a repository. Yields its URL."""
+    top = site.directory / "served"
+    for each in "c/noarch", "c/linux-64", "simple/inhouse":
+        (top / each).mkdir(parents=True)
+    record = {"name": "ours", "version": "1", "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
+    package = top / "c/noarch/ours-1-0.tar.bz2"
+    with tarfile.open(package, "w:bz2") as tar:
+        for name, content in {"index": record, "paths": {"paths": [], "paths_version": 1}}.items():
+            (top / "info").write_text(json.dumps(content))
+            tar.add(top / "info", f"info/{name}.json")
+    listed = {
+        package.name: record | {"sha256": sha256(package.read_bytes()).hexdigest(), "size": package.stat().st_size}
+    }
+    for subdir, packages in {"noarch": listed, "linux-64": {}}.items():
+        (top / f"c/{subdir}/repodata.json").write_text(json.dumps({"info": {"subdir": subdir}, "packages": packages}))
+    wheel(top / "simple/inhouse", "inhouse", "1.0")
+    commit(top / "repository", "mine", 1)
+    subprocess.run(["git", "update-server-info"], cwd=top / "repository", check=True)
+
+    class Guarded(SimpleHTTPRequestHandler):
+        def send_head(self):
+            if self.headers["Authorization"] == f"Basic {b64encode(f'me:{PASSWORD}'.encode()).decode()}":
+                return super().send_head()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="it"')
+            self.end_headers()
+            return None
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=top)) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_logins_are_used_and_not_kept(site, private):
+    env = {
+        "packages": ["python=3.11", "ours"],
+        "channels": [f"{private}/c", "conda-forge"],
+        "pip": ["inhouse"],
+        "steps": [{"git": f"{private}/repository/.git", "flags": "--no-build-isolation"}],
+        "imports": ["inhouse", "mine"],
+    }
+    index = {"pip_index": f"{private}/simple"}
+    site.collect(env, **index)
+    (warning,) = site.warnings  # Asking the source what it needs takes setuptools, which this index lacks.
+    assert "setuptools" in warning.evidence
+    assert PASSWORD not in warning.evidence
+    assert "conda/ours-1-0.tar.bz2" in site.files()
+    assert PASSWORD.encode() not in site.bundle.read_bytes()
+
+    assert site.provision(env, **index)
+    assert PASSWORD not in site.lock_file.read_text()
+    shutil.rmtree(site.place.path)
+    assert site.provision(env, **index)
+    assert site.sh(f"grep -rl {PASSWORD} {site.place.path}/conda-meta {site.place.path}/.cluster-setup || true") == ""
+
+
+def test_an_installer_at_a_url_is_bundled_and_what_the_nodes_have_is_not(site, private):
+    (site.directory / "served/installer.sh").write_text("exit")
+    settings = {"conda_installer": f"{private}/installer.sh", "container_runtime": "apptainer"}
+    with packing(site.bundle, "test", {}) as packer:
+        machines = {"n1": MACHINE.model_copy(update={"runtimes": ("apptainer",)})}
+        collect(Order(survey(["n1"], **settings).cluster, machines, Web(site.cache), packer, print, print))
+    bare = survey(["n1"], {"n1": {"has_conda": False}}, bundle=str(site.bundle), **settings)
+    (conda,) = resources(bare, "n1", "conda")
+    assert conda.requirements("") == ()
+    assert [each.member for each in conda.bundled("")] == list(Archive(site.bundle).manifest.members)
+    assert site.collect({"existing": True}, **settings | {"container_runtime": None}).manifest.members == {}
+
+
+def test_a_bundle_builds_a_patched_folder_and_an_editable_one(site):
+    commit(folder := site.directory / "folder", "mine", 1)
+    patch = site.directory / "needs.patch"
+    old = (folder / "setup.py").read_text().splitlines()[1]
+    new = old.replace("(", "(install_requires=['mdurl'], ")
+    patch.write_text(f"--- a/setup.py\n+++ b/setup.py\n@@ -1,2 +1,2 @@\n import setuptools\n-{old}\n+{new}\n")
+    commit(editable := site.directory / "editable", "live", 4)
+    steps = [{"folder": str(folder), "patches": str(patch)}, {"editable": str(editable)}]
+    env = {"packages": ["python=3.11"], "steps": steps, "imports": ["mine", "mdurl", "live"]}
+    site.collect(env)
+    assert [each.cause for each in site.warnings] == [
+        "conda_envs.e: what step 2 depends on could not be found out here"
+    ]
+    assert site.provision(env, bundle=str(site.bundle))
+    assert site.python("import live; print(live.__file__)") == f"{editable}/live.py"
 
 
 def test_a_bundle_is_for_the_nodes_architecture(site):
