@@ -3,6 +3,7 @@ import pytest
 from cluster_setup.distros import identify
 from cluster_setup.resources.resource import fields
 from tests.support.samples import sample
+from tests.support.surveys import resources, survey
 
 
 @pytest.mark.parametrize(
@@ -40,3 +41,14 @@ def test_identify(release, manager, title):
 def test_real_release_files(name, manager, title):
     release = {key: value.strip('"') for key, value in fields(sample(f"os-release/{name}.txt")).items()}
     assert identify(release, [manager], "aarch64").title == title
+
+
+def test_with_a_bundle_no_source_is_added_to_a_node(tmp_path):
+    def kinds(**settings):
+        repositories = {"site": {"url": "file:///srv/site", "trusted": True}, "more": {"package": "more-release"}}
+        found = resources(survey(repositories=repositories, **settings), "n1", "packages")
+        return [type(resource).__name__ for resource in found]
+
+    (tmp_path / "site.bundle").touch()
+    assert kinds() == ["File", "Packages", "Packages"]
+    assert kinds(bundle=str(tmp_path / "site.bundle")) == ["Packages"]

@@ -90,7 +90,7 @@ class Deb(Family[Source]):
         for choices in self._parse(stanza.get("pre-depends", ""), stanza.get("depends", "")):
             package.add_requires(reduce(lambda left, right: left.Rel(solv.REL_OR, right), choices))
             if len(choices) > 1:
-                package.add_suggests(choices[0])  # apt takes the first that will do, and libsolv the suggested.
+                package.add_recommends(choices[0])  # So that libsolv, like apt, prefers the first.
         for conflict, *_ in self._parse(stanza.get("conflicts", ""), stanza.get("breaks", "")):
             package.add_conflicts(conflict)
         return package
