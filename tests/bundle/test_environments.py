@@ -318,6 +318,14 @@ def test_a_bundle_builds_a_patched_folder_and_an_editable_one(site):
     assert site.python("import live; print(live.__file__)") == f"{editable}/live.py"
 
 
+def test_a_source_build_is_not_replaced_by_the_index_package_of_its_name(site):
+    commit(folder := site.directory / "idna", "idna", 1, "version=__import__('a_toolkit').version")
+    needy = wheel(site.directory, "needy", "1.0", requires=["idna>=1", "mdurl"])
+    site.collect({"packages": ["python=3.11"], "steps": [{"folder": str(folder)}, {"wheels": str(needy)}]})
+    assert "a_toolkit" in site.warnings[0].evidence
+    assert [line.partition("==")[0] for line in site.files()["2.txt"].decode().split()] == ["mdurl"]
+
+
 def test_a_bundle_is_for_the_nodes_architecture(site):
     arm = MACHINE.model_copy(update={"architecture": "aarch64", "glibc": (2, 28)})
     archive = site.collect({"packages": ["python=3.10"], "pip": ["markupsafe"]}, arm)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from cluster_setup.engine import NodeError
+from cluster_setup.checks import Exam, Skipped, Symptom, environments, routes
+from cluster_setup.engine import NodeError, Outcome
 from cluster_setup.errors import UsageError
 from cluster_setup.resources.conda import Conda
 from cluster_setup.resources.conda_access import Readable
@@ -48,3 +49,24 @@ def test_users_who_cannot_read_it_are_named_and_root_stays_closed():
     ) as error:
         readable.compare("ada drwx------ root:root /root\n")
     assert "chmod" not in error.value.fix
+
+
+def examined(monkeypatch, known, said, managed):
+    """What `verify` finds if importing and listing both print `said[node]`."""
+    exam = Exam(known, None, list(said), managed)
+    monkeypatch.setattr(routes, "in_logins", lambda _: ({node: {"python": ""} for node in said}, Skipped([], "")))
+    monkeypatch.setattr(exam, "ask", lambda _, nodes: {node: Outcome(0, said[node]) for node in nodes})
+    return [each for each in environments.CHECK.run(exam) if each.nodes]
+
+
+def test_verify_compares_it_and_offers_no_rebuild(monkeypatch):
+    said = {node: f"imported=yes\npackages=torch-{version}" for node, version in (("n1", 1), ("n2", 2), ("n3", 2))}
+    (found,) = examined(monkeypatch, survey(unusual=dict.fromkeys(said, HAS), **THEIRS), said, managed=True)
+    assert (found.id, found.nodes, found.commands) == ("version-skew", ("n1",), ())
+
+
+@pytest.mark.parametrize(("managed", "kind"), [(True, Skipped), (False, Symptom)])
+def test_verify_says_once_that_it_is_missing(monkeypatch, managed, kind):
+    known = survey(["n1", "n2"], {"n1": HAS}, **THEIRS)
+    (found,) = examined(monkeypatch, known, {"n1": "imported=yes", "n2": ""}, managed)
+    assert (type(found), list(found.nodes)) == (kind, ["n2"])

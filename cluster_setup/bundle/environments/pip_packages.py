@@ -19,6 +19,7 @@ from cluster_setup.resources.env_steps import wheels_for
 _SEARCH_FLAG = re.compile(r"--((extra-)?index-url|find-links|(no|only)-binary)=.*|--no-index")
 _REINSTALL = {"--force-reinstall", "--ignore-installed", "-I"}
 _UPGRADE = {"--upgrade", "-U"}
+_ANY_VERSION = ""
 
 
 class Wheelhouse:
@@ -27,6 +28,8 @@ class Wheelhouse:
         self._resolver = Resolver(tools, python)
         self._installed = dict(provided)
         self._from_index: dict[str, str] = {}
+        self._direct: set[str] = set()
+        """What came from a file or a source, and so may be in no index."""
         self.files: dict[str, Path] = {}
 
     @property
@@ -42,6 +45,9 @@ class Wheelhouse:
         lines = [line for line in step.pip if not line.startswith("-")]
         if flags & _UPGRADE:
             self._forget(each.name for each in self._applicable(lines))
+        before = self._installed
+        if flags & _REINSTALL:
+            self._installed = {}
         for wheel in wheels_for(step, self._python.machine.architecture):
             name, version, *_ = wheel.name.split("-")
             self._note(name, version, direct=True)
@@ -55,7 +61,12 @@ class Wheelhouse:
                 unknown = str(error)
         elif (step.git or step.editable) and "--no-deps" not in flags:
             unknown = "its source is on the nodes"
-        found = self._beyond_installed(lines, search, flags, pinned) if found is None else found
+        if found is None:
+            found = self._beyond_installed(lines, search, flags, pinned)
+            if origin := step.git or step.folder or step.editable:
+                # Else a later step that needs it would have the index's package put over this build.
+                self._note(sources.likely_name(source, str(origin)), _ANY_VERSION, direct=True)
+        self._installed = before | self._installed
         for each in found:
             self._note(each.name, each.version, each.direct)
         self._keep(found, search, isolated="--no-build-isolation" not in flags)
@@ -74,8 +85,10 @@ class Wheelhouse:
     def _note(self, name: str, version: str, direct: bool) -> None:
         name = canonicalize_name(name)
         self._installed[name] = self._from_index[name] = version
+        self._direct.discard(name)
         if direct:
             del self._from_index[name]
+            self._direct.add(name)
 
     def _forget(self, names: Iterable[str]) -> None:
         for name in names:
@@ -94,13 +107,13 @@ class Wheelhouse:
         self, lines: Sequence[str], search: Sequence[str], flags: set[str], pinned: Sequence[str]
     ) -> list[Found]:
         """Pip keeps what is installed, unless something needs another version of it. Then uv is asked again."""
-        kept = {} if flags & _REINSTALL else dict(self._installed)
+        kept = dict(self._installed)
         with_extras: dict[str, str] = {}
         needs = list(self._applicable(lines))
         found: list[Found] | None = None
         while True:
             unmet = {canonicalize_name(each.name) for each in needs if not _satisfied(each, kept | with_extras)}
-            extended = {canonicalize_name(each.name) for each in needs if each.extras}
+            extended = {canonicalize_name(each.name) for each in needs if each.extras} - self._direct
             if found is not None and not (unmet & with_extras.keys() or (unmet | extended) & kept.keys()):
                 return found
             # Excluding a package would exclude what its extras need. So it is resolved, at the version that it has.
@@ -125,8 +138,6 @@ class Wheelhouse:
 
 def _satisfied(need: Requirement, installed: Mapping[str, str]) -> bool:
     version = installed.get(canonicalize_name(need.name))
-    return (
-        version is not None
-        and not need.url
-        and (not need.specifier or need.specifier.contains(version, prereleases=True))
-    )
+    if version is None or need.url:
+        return False
+    return version == _ANY_VERSION or not need.specifier or need.specifier.contains(version, prereleases=True)

@@ -67,6 +67,12 @@ def dependencies(package: Path) -> list[str]:
     return [" ".join(line.split()) for line in message_from_bytes(metadata).get_all("Requires-Dist", [])]
 
 
+def likely_name(source: Path | None, origin: str) -> str:
+    """Of a project that cannot be asked: the one in its pyproject.toml, else that of its repository or folder."""
+    declared = _project(source).get("project", {}).get("name") if source else None
+    return declared or Path(origin).name.removesuffix(".git")
+
+
 def _project(source: Path) -> dict[str, Any]:
     with _reading(source):
         file = source / "pyproject.toml"
