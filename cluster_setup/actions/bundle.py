@@ -21,7 +21,7 @@ _COLLECTORS = {"files": files.collect, "packages": packages.collect, "conda": en
 
 
 def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
-    if not all(map(find_spec, ("rattler", "solv", "uv"))):
+    if not all(map(find_spec, ("rattler", "solv", "uv", "zstandard"))):
         raise UsageError("Making a bundle needs more libraries. In the checkout, run: pip install '.[bundle]'")
     source = load(inventory)
     cluster = validate(source.build(), source.name, source.directory, logins=False)

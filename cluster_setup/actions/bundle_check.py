@@ -18,7 +18,7 @@ def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan], other
         found = [Finding(id="bundle-damaged", nodes=(), cause=cause, evidence=evidence, fix="Copy it again.")]
     else:
         found = [each for name in run.nodes for each in _lacks(run, bundle, name, plans[name])]
-    return [*found, *(each for each in others if not found or each.id != "no-package-source")]
+    return [*found, *(each for each in others if not found or each.id not in ("no-package-source", "bundle-wrong"))]
 
 
 def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding]:
