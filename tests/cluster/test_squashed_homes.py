@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.faults import Fault, run_course
 from tests.support.journey import assert_plain_ssh
 from tests.support.rig import VM_PACKAGES, rig
 
@@ -31,6 +32,10 @@ def test_a_client_mends_and_rolls_back_the_users_files_as_the_user(cluster):
     assert len(cluster.provision("--no-smoke", "--limit", "n2", "--only", "ssh,mpi").changes) == 2
     assert cluster.command("rollback", cluster.inventory, "--json").changes == [("n2", f"restore {HOME}/.bashrc")]
     assert cluster.sh("n1", "cat .bashrc; stat -c %a .ssh/id_ed25519", "trainer").split() == ["mine", "600"]
+
+
+def test_a_dead_server_is_one_error_although_the_job_users_home_hangs(cluster):
+    run_course(cluster, Fault("systemctl stop nfs-server", "nfs-server is stopped", on="n1"))
 
 
 def test_a_removed_node_loses_the_share_and_the_files_stay(cluster):
