@@ -107,3 +107,10 @@ def _parse(content: bytes) -> LockFile:
     else:
         raise ValueError(f"has format {version}, which needs a newer cluster-setup.")
     raise ValueError(f"is damaged, at {place}. Restore it, or delete it to have it written anew.")
+
+
+def check_lock_file(path: Path | None) -> None:
+    """Raise UsageError if it cannot be used."""
+    read_lock_file(path)
+    if path and not path.parent.is_dir():
+        raise UsageError(f"lock_file: there is no directory {path.parent}")

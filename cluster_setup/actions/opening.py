@@ -11,6 +11,7 @@ from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import Cluster, InventorySource, validate
 from cluster_setup.inventory.problems import suggestion
 from cluster_setup.inventory.ranges import expand
+from cluster_setup.lock_file import check_lock_file
 from cluster_setup.report.log import LoggedProgress
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import merged
@@ -28,6 +29,7 @@ def open_run(
     """`logged_as` is the name of a command that may change the cluster."""
     inventory = source.build()
     cluster = validate(inventory, source.name, source.directory)
+    check_lock_file(cluster.settings.lock_file)
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
     run = Run(cluster, fleet, progress, named_nodes(cluster, limit, "--limit"), take_over, may_reboot)

@@ -7,21 +7,11 @@ from pydantic import ValidationError
 
 from cluster_setup.actions.run import Run
 from cluster_setup.engine import NodeError
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import Cluster
 from cluster_setup.lock_file import Pins, read_lock_file
 from cluster_setup.resources import env_pins
 from cluster_setup.resources.conda_env import Place, Request
 from cluster_setup.results import Finding
 from cluster_setup.stages import View, conda
-
-
-def check_lock_file(cluster: Cluster) -> None:
-    """Raise UsageError if it cannot be used. No node is contacted."""
-    path = cluster.settings.lock_file
-    read_lock_file(path)
-    if path and not path.parent.is_dir():
-        raise UsageError(f"lock_file: there is no directory {path.parent}")
 
 
 def update_lock_file(run: Run) -> None:

@@ -42,7 +42,6 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
     logged_as = None if options.dry_run else "provision"
     with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
         progress = run.progress
-        pinning.check_lock_file(run.cluster)
         if run.cluster.bundle:
             _ = run.cluster.bundle.manifest
         if options.rotate_munge_key and not run.cluster.settings.slurm:

@@ -50,8 +50,10 @@ def _speed(exam: Exam) -> Observations:
     links: dict[Pair, Link] = {}
     for pairs in exam.costly_rounds(nodes, least=2):
         links |= _measure(exam, pairs)
-        # A link that carries a connection but no data is the slowest of all.
-        links |= {pair: Link(*pair, 3e6, 0) for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
+        # A link that carries a connection but no data is the slowest of all, unless our listener has ended.
+        failed = {pair.source: pair for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
+        alive = exam.ask(lambda node: Script(f"kill -0 {found[node].pid}", 5), failed)
+        links |= {failed[node]: Link(*failed[node], 3e6, 0) for node in alive if alive[node].ok}
     yield Skipped(
         set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
     )

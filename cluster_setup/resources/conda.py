@@ -65,7 +65,8 @@ class Conda(Resource):
         prefix = quote(self.prefix)
         node.check(
             # It runs libraries from the temporary directory, and /tmp may be mounted noexec.
-            f"""mkdir -p {prefix}; touch {self._unfinished}
+            # The lock waits out an interrupted run's installer.
+            f"""mkdir -p {prefix}; exec 9<{prefix}; flock 9; rm -rf {prefix}/.tmp.??????; touch {self._unfinished}
             scratch=$(mktemp -d {prefix}/.tmp.XXXXXX); trap 'rm -rf "$scratch"' EXIT
             HOME=$scratch TMPDIR=$scratch TMP=$scratch bash {installer} -b -u -p {prefix} 2>&1
             HOME=$scratch {prefix}/bin/conda --version 2>&1
