@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.actions.pinning import check_lock_file, update_lock_file
+from cluster_setup.actions.pinning import update_lock_file
 from cluster_setup.errors import UsageError
-from cluster_setup.lock_file import LockFile, Pins, read_lock_file
+from cluster_setup.lock_file import LockFile, Pins, check_lock_file, read_lock_file
 from cluster_setup.resources import env_pins
 from cluster_setup.resources.channels import located
 from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, EnvState, Request
@@ -59,14 +59,14 @@ def test_it_reads_the_same_however_it_was_saved(path, encoding):
 def test_a_damaged_one_is_refused(path, content, says):
     path.write_bytes(content.encode(errors="surrogateescape"))
     with pytest.raises(UsageError, match=says):
-        check_lock_file(survey(lock_file=str(path)).cluster)
+        check_lock_file(survey(lock_file=str(path)).cluster.settings.lock_file)
 
 
 def test_it_need_not_exist_but_its_directory_must(tmp_path):
-    check_lock_file(survey(lock_file=str(tmp_path / "new.lock")).cluster)
+    check_lock_file(survey(lock_file=str(tmp_path / "new.lock")).cluster.settings.lock_file)
     for path, says in (tmp_path / "no/new.lock", "no directory"), (tmp_path, "cannot be read"):
         with pytest.raises(UsageError, match=says):
-            check_lock_file(survey(lock_file=str(path)).cluster)
+            check_lock_file(survey(lock_file=str(path)).cluster.settings.lock_file)
 
 
 @pytest.mark.parametrize(("has", "rebuilds"), [({}, False), ({"python": "3.11.10"}, True), ({"foo": "2025.1"}, True)])
