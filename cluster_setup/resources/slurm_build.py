@@ -18,7 +18,8 @@ MANIFEST = f"{PREFIX}/{_MANIFEST}"
 
 _CONFIGURE = (
     f"--prefix={PREFIX} --libdir={PREFIX}/lib --sysconfdir=/etc/slurm --localstatedir=/var --with-pmix"
-    " --disable-debug --disable-static --disable-dependency-tracking CFLAGS='-O1 -fno-strict-aliasing'"
+    " --enable-silent-rules --disable-debug --disable-static --disable-dependency-tracking"
+    " CFLAGS='-O1 -fno-strict-aliasing'"
     # The builder may happen to have libraries for these, which the other nodes lack.
     " --without-readline --without-lz4 --without-hdf5 --disable-sview --disable-slurmrestd"
 )

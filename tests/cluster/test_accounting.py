@@ -139,12 +139,18 @@ def test_the_health_check_drains_with_the_reason_and_recovers(cluster):
         ("mount -t tmpfs -o size=64m tmpfs /dev/shm", "umount /dev/shm", "/dev/shm has less than 128 MB free"),
         ("chmod 700 /run/munge", "chmod 755 /run/munge", "trainer cannot get a MUNGE credential"),
         ("mount -o remount,bind,ro /srv/share", "mount -o remount,bind,rw /srv/share", "/srv/share: Read-only"),
-        ("systemctl kill -s STOP munge", "systemctl kill -s CONT munge", "MUNGE"),
     ],
 )
 def test_the_health_check_finds(cluster, fault, undo, reason):
     with cluster.broken("n2", fault, undo):
-        assert reason in cluster.sh("n2", f"timeout 50 {HEALTH_CHECK} --examine", status=1)
+        cluster.sh("n2", HEALTH_CHECK, status=1)
+        assert re.fullmatch(f"drained.health check: .*{reason}.*", state(cluster))
+    wait_until(cluster, "sinfo -h -n n2 -o %T | grep -qx idle")
+
+
+def test_a_check_that_hangs_is_given_up_in_time(cluster):
+    with cluster.broken("n2", "systemctl kill -s STOP munge", "systemctl kill -s CONT munge; systemctl restart slurmd"):
+        assert "MUNGE" in cluster.sh("n2", f"timeout 60 {HEALTH_CHECK}", status=1)
     wait_until(cluster, "sinfo -h -n n2 -o %T | grep -qx idle")
 
 
