@@ -72,7 +72,7 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
     """Make the nodes of INVENTORY a cluster, and train on it.
 
     NODES and STAGES are separated by commas. The stages, in order: users, packages, hosts, firewall, time, nfs, ssh,
-    limits, accelerator, conda, munge, slurm, mpi, containers.
+    limits, accelerator, conda, munge, slurm, mpi, containers, scow.
     """
     with reporting(as_json) as out:
         from cluster_setup.actions.provision import Options, provision

@@ -67,6 +67,8 @@ def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
         yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh")
         return
     outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
+    if view.settings.scow and user == "root" and view.is_head:
+        outside = (view.settings.scow.key_line,)
     yield Block(f"{directory}/authorized_keys", (*mesh, *outside), user=user, mode=0o600, membership=True)
     if user in view.facts.user_keys and view.facts.user_keys[user].file == SPARE_KEY:
         names = " ".join(name for line in view.survey.hosts_lines for name in line.split())
