@@ -64,7 +64,8 @@ _SYSTEM = {
     "slurm-version": "slurmd -V || slurmctld -V",
     "slurm-hardware": "slurmd -C | grep ^NodeName=",
     "slurm-cgroups": "test -w /sys/fs/cgroup/freezer || { test -w /sys/fs/cgroup/cgroup.procs"
-    " && ls /usr/lib*/*/slurm*/cgroup_v2.so /usr/lib*/slurm/cgroup_v2.so | grep -q .; } && echo yes",
+    " && ls /usr/lib*/*/slurm*/cgroup_v2.so /usr/lib*/slurm/cgroup_v2.so /usr/local/lib/slurm/cgroup_v2.so"
+    " | grep -q .; } && echo yes",
     "runtimes": "for each in apptainer singularity docker podman; do path=$(command -v $each) &&"
     f" {{ head -c 200 $path | grep -qF '{HEADER}' && echo $each=ours || echo $each=$path; }}; done",
     "images": f"[ ! -d {IMAGES} ] || {LIST_IMAGES}",
