@@ -106,7 +106,7 @@ def _parse(content: bytes) -> LockFile:
         place = "line 1"
     else:
         raise ValueError(f"has format {version}, which needs a newer cluster-setup.")
-    raise ValueError(f"is damaged, at {place}. Restore it, or delete it to have it written anew.")
+    raise ValueError(f"is damaged, at {place}, or is no lock file. Restore it, or name a new file in `lock_file`.")
 
 
 def check_lock_file(path: Path | None) -> None:

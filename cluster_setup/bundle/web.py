@@ -16,12 +16,13 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 from cluster_setup.archive import checksum
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.resources.channels import public
 from cluster_setup.resources.file import digest
 
 
 class DownloadError(ClusterSetupError):
     def __init__(self, url: str, why: object) -> None:
-        super().__init__(excerpt(f"{url} could not be downloaded: {why}"))
+        super().__init__(excerpt(f"{public(url)} could not be downloaded: {why}"))
         self.absent = isinstance(why, HTTPError) and why.code in (403, 404, 410)
         """Whether the server answered that it has no such file."""
 

@@ -16,15 +16,18 @@ _STOCK_ALONE = (
     " -o APT::Default-Release= -o APT::Get::Upgrade-By-Source-Package=false"
 )
 _OWN_LISTS = '-o "Dir::State::Lists=$scratch" -o "Dir::Cache=$scratch"'
-# dpkg was killed while it unpacked these, and apt takes them for installed.
-_TORN = r"""torn=$(dpkg-query --show --showformat '${Status} ${binary:Package}\n' |
-    sed -n 's/^install .* half-installed //p')"""
+_UNFINISHED = "(unpacked|half-installed)"
+
+
+def _in_state(pattern: str) -> str:
+    """A shell word for the packages that a killed dpkg has left so."""
+    every = "dpkg-query --show --showformat '${Status} ${binary:Package}\\n'"
+    return f"$({every} | sed -nE 's/^install .* {pattern} //p')"
 
 
 def _install(names: Sequence[str], replacing: str) -> str:
     freely = "--ignore-hold --allow-change-held-packages" if replacing else ""
-    # A run that was killed may have left packages unpacked without what they depend on.
-    return f"install --yes --fix-broken --no-install-recommends {freely} {join(names)}"
+    return f"install --yes --no-install-recommends {freely} {join(names)}"
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,14 @@ class Apt:
     def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
         # Lists of its own, so that it needs no lock. One dead source does not matter if the others have the packages.
         sources = _STOCK_ALONE if self.from_stock else f"{_NETWORK} -o Acquire::Retries=1 -o Acquire::Languages=none"
-        apt = f"apt-get -qq {sources} {_OWN_LISTS}"
-        return f"""mkdir "$scratch/partial"
+        # Unfinished packages may lack what they depend on, so they are planned as if they were new.
+        apt = f'apt-get -qq {sources} {_OWN_LISTS} -o "Dir::State::status=$scratch/status"'
+        return f"""mkdir "$scratch/partial"; unfinished={_in_state(_UNFINISHED)}
+            awk -v RS= -v ORS='\\n\\n' '!/\\nStatus: install [a-z]+ {_UNFINISHED}/' \
+                /var/lib/dpkg/status >"$scratch/status"
             {"" if self.from_stock else f"{apt} update"}
-            {_TORN}
-            plan=$({apt} --simulate {_install(names, replacing)} $torn) || {{ echo "$plan" >&2; exit 1; }}
-            echo "$plan" $torn
+            plan=$({apt} --simulate {_install(names, replacing)} $unfinished) || {{ echo "$plan" >&2; exit 1; }}
+            echo "$plan"
             ! echo "$plan" | grep -vE {quote(f"^Remv (({TIME_DAEMONS}) |{replacing or '$'})")} |
                 sed -n 's/^Remv/It would remove/p' | grep . >&2"""
 
@@ -71,8 +76,9 @@ class Apt:
         return f"""export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
             dpkg {join(keep)} --configure --pending || true
             {'mkdir -p "$scratch/archives/partial"' if self.from_stock else f"{apt} update || true"}
-            {_TORN}
-            [ -z "$torn" ] || {apt} {options} {_install((), replacing)} --reinstall $torn
+            torn={_in_state("half-installed")} # apt takes these for installed.
+            [ -z "$torn" ] || {apt} {options} {_install((), replacing)} --fix-broken --no-remove --reinstall $torn
+            [ -z "{_in_state("unpacked")}" ] || {apt} {options} {_install((), replacing)} --fix-broken --no-remove
             {apt} {options} {_install(names, replacing)}"""
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:

@@ -30,6 +30,8 @@ class Files:
         """By their paths as written."""
         path = directory / os.path.expanduser(str(bundle).strip())  # noqa: PTH111 (Path.expanduser can raise.)
         self._bundle = Archive(path) if bundle and os.path.isfile(path) else None  # noqa: PTH113
+        self.hint = f", and no bundle {path}" if bundle and not self._bundle else ""
+        """To be added where a file is missing."""
 
     def find(self, written: str) -> Path:
         path, written = self.directory / Path(written).expanduser(), os.path.normpath(written)

@@ -100,7 +100,7 @@ def controller_file(value: str | Path, info: ValidationInfo) -> Path:
     path = controller_path(value, info)
     try:
         if not path.is_file():
-            raise ValueError(f"there is no file {path}")
+            raise ValueError(f"there is no file {path}{_files(info).hint}")
         path.open("rb").close()
     except OSError as error:
         raise ValueError(f"the file cannot be read: {error.strerror}") from None

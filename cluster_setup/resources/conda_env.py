@@ -251,6 +251,7 @@ class BuiltEnv(_Env):
                 --override-channels {channels} {join(request.specs)}"""
 
     def apply(self, node: Remote, seen: str) -> None:
+        node.check(self._locked, timeout=4 * 3600)  # As it ends, a killed run's build deletes what we now deliver.
         pins = self._pins
         build = f"{self._create(node, pins)}\n{replace(self.recipe, pins=pins).script()}"
         self.recipe.deliver(node)

@@ -296,6 +296,17 @@ def test_the_run_after_a_killed_dpkg_converges(node, mirror, tmp_path, victim, s
     assert (node.check("dpkg --audit"), len(versions(node, "x-*"))) == ("", 4)
 
 
+def test_a_package_that_was_unpacked_before_what_it_needs_is_finished(node, mirror, tmp_path):
+    mirror.add("x-lib")
+    early = mirror.add("x-a", fields="Depends: x-lib")
+    mirror.add("x-app", fields="Depends: x-a")
+    resource = node.packages(collect(tmp_path, node.machine("x-app"))[0], "x-app")
+    run("cp", early, node.root / "early.deb")
+    node.check("dpkg --unpack /early.deb")
+    node.converge(resource)
+    assert (node.check("dpkg --audit"), len(versions(node, "x-*"))) == ("", 3)
+
+
 def test_triggers_that_a_kill_left_are_run(node, mirror, tmp_path):
     kill = '[ "$1" != triggered ] || [ -e /killed ] || { touch /killed; kill -9 $PPID; }'
     watcher = mirror.add("x-watcher", scripts={"postinst": kill})
