@@ -15,7 +15,6 @@ HOMES = "/srv/share/homes"
 def cluster():
     settings = {"users": ["ada"], "user_groups": "vision"}
     with rig("ldap", lambda: settings, nodes=2, preinstall=VM_PACKAGES) as cluster:
-        cluster.provision("--only", "packages", inventory=cluster.variant(packages=ldap.PACKAGES, user_groups=[]))
         ldap.start(cluster, HOMES)
         yield cluster
 

@@ -35,4 +35,5 @@ def test_nodes_download_through_the_controller():
         cluster.converge(None, *STAGES, env=ONLINE)
         use = "tree --version >/dev/null && /opt/miniconda3/envs/small/bin/python -c 'import six; print(six.PY3)'"
         assert cluster.everywhere(use) == ["True"] * 2
-        assert cluster.everywhere("ss -Htln src 127.0.0.1; grep -rl cluster-setup: /etc /var/log; true") == ["", ""]
+        traces = "ss -Htln src 127.0.0.1; grep -rlE 'cluster-setup:[0-9a-f]{32}' /etc /var/log /opt; true"
+        assert cluster.everywhere(traces) == ["", ""]

@@ -1,15 +1,13 @@
-"""A real LDAP server on n1, with every node as its client. The nodes need PACKAGES."""
+"""A real LDAP server on n1, with every node as its client."""
 
-PACKAGES = ("slapd", "nslcd", "libnss-ldapd", "libpam-ldapd")
+_PACKAGES = ("slapd", "nslcd", "libnss-ldapd", "libpam-ldapd")
 _BASE = "dc=lab"
 _CONFIG = f"""\
 include /etc/ldap/schema/core.schema
 include /etc/ldap/schema/cosine.schema
 include /etc/ldap/schema/nis.schema
-modulepath /usr/lib/ldap
-moduleload back_mdb
 pidfile /run/slapd/slapd.pid
-database mdb
+database ldif
 suffix {_BASE}
 directory /var/lib/ldap
 """
@@ -41,11 +39,13 @@ def start(cluster, homes):
         _person("robot", 7004, 7100, homes, "/usr/sbin/nologin"),
     ]
     ldif = "\n".join(entries)
-    cluster.everywhere("systemctl disable --now slapd 2>&1")
+    # Its usual database opens files with O_DSYNC, which the lab's containers refuse.
+    cluster.everywhere("echo slapd slapd/no_configuration boolean true | debconf-set-selections")
+    cluster.provision("--only", "packages", inventory=cluster.variant(packages=_PACKAGES, user_groups=[]))
     cluster.sh(
         "n1",
-        f"""set -e; rm -rf /etc/ldap/slapd.d /var/lib/ldap/*; echo '{_CONFIG}' >/etc/ldap/slapd.conf
-        echo '{ldif}' | slapadd -f /etc/ldap/slapd.conf; chown -R openldap: /var/lib/ldap; systemctl start slapd""",
+        f"""set -e; rm -rf /etc/ldap/slapd.d; mkdir -p /var/lib/ldap; echo '{_CONFIG}' >/etc/ldap/slapd.conf
+        echo '{ldif}' | slapadd -f /etc/ldap/slapd.conf; chown -R openldap: /var/lib/ldap; systemctl restart slapd""",
     )
     client = f"uid nslcd\ngid nslcd\nuri ldap://{cluster.lab.address('n1')}/\nbase {_BASE}\nreconnect_retrytime 1"
     cluster.everywhere(
