@@ -6,7 +6,7 @@ from cluster_setup.launch.job import Job, lines
 # The allocation has one task on each node, for mpirun's daemon. Open MPI would take that for the number of slots.
 _PLACES = """\
 hosts=($(scontrol show hostnames "$SLURM_JOB_NODELIST"))
-export SLURM_TASKS_PER_NODE="{ranks}(x${{#hosts[@]}})" SLURM_MPI_TYPE=none
+export SLURM_TASKS_PER_NODE="{ranks}(x${{#hosts[@]}})" SLURM_MPI_TYPE=none SLURM_OVERLAP=1
 export CLUSTER_SETUP_MASTER=${{hosts[0]}} MASTER_PORT={port}
 """
 

@@ -33,8 +33,9 @@ def script(job: Job) -> str:
     step, name = ["srun", "--kill-on-bad-exit", *per_rank(job, job.queue)], f"--job-name={job.name}"
     if job.queue.through_mpirun:
         # mpirun starts its own node's ranks by itself. So it runs in a step, or they would be outside the job's limits.
+        # Where a node's host name is not Slurm's name for it, mpirun starts a daemon there too, in a second step.
         *_, processors = size = per_node(job, job.queue)
-        first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--cpu-bind=none")
+        first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--overlap")
         return "exec " + lines(
             ["salloc", *size, *job.queue.options, *job.arguments, name],
             ["srun", *first_node, "--mpi=none", "--preserve-env"],

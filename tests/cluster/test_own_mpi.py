@@ -63,7 +63,9 @@ def test_inside_the_allocation_ranks_are_slurms_and_end_together(cluster):
     show = 'echo "is $RANK $(uname -n) $SLURMD_NODENAME $MASTER_ADDR"'
     said = jobs.run(cluster, "--per-node 1", "sh", "-c", show).stdout
     assert sorted(re.findall(r"is (.*)", said)) == ["0 n1 n1 n1", "1 gpu-b n2 n1"]
-    assert jobs.run(cluster, "--hosts n2 --per-node 1", "sh", "-c", show).stdout == "is 0 gpu-b n2 n2\n"
+    for launcher in ("srun", "sbatch"):  # Here mpirun does not know its own node by Slurm's name.
+        alone = jobs.run(cluster, f"--launcher {launcher} --hosts n2 --per-node 1 --time 1", "sh", "-c", show)
+        assert re.findall(r"(?m)^is (.*)", alone.stdout) == ["0 gpu-b n2 n2"]
     jobs.assert_arguments_arrive(cluster, "--launcher srun")
     jobs.assert_a_failure_ends_the_job(cluster, "--launcher srun")
 
