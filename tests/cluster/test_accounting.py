@@ -69,7 +69,7 @@ def test_accounting_is_turned_on_under_a_running_job(cluster):
 
 def test_sacct_lists_the_smoke_job_on_every_node(cluster):
     assert cluster.provision().json["smoke"]["ok"]
-    wait_until(cluster, "sacct -a -X -n -s CD -S now-1hour -E now | grep -q .")
+    wait_until(cluster, "sacct -aXnP -o jobname,state | grep -q 'smoke.*COMPLETED'")
     for said in cluster.everywhere("sacct -XnP -o jobname,user,state,nnodes", user="trainer"):
         assert re.search(r"(?m)^cluster-setup-smoke\S*\|trainer\|COMPLETED\|2$", said)
 
