@@ -69,6 +69,7 @@ def test_accounting_is_turned_on_under_a_running_job(cluster):
 
 def test_sacct_lists_the_smoke_job_on_every_node(cluster):
     assert cluster.provision().json["smoke"]["ok"]
+    # For up to 5 s, a job's record may lack its name and user.
     wait_until(cluster, "sacct -aXnP -o jobname,state | grep -q 'smoke.*COMPLETED'")
     for said in cluster.everywhere("sacct -XnP -o jobname,user,state,nnodes", user="trainer"):
         assert re.search(r"(?m)^cluster-setup-smoke\S*\|trainer\|COMPLETED\|2$", said)

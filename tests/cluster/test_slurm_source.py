@@ -64,7 +64,7 @@ def test_half_an_installation_does_not_count_and_needs_no_new_build(cluster):
 
 def test_accounting_and_the_health_check_are_added_later(cluster):
     """By now the controller has drawn a number for the cluster, which the new database does not know."""
-    inventory = cluster.variant(accounting=True, health_check=True)
+    inventory = cluster.variant(accounting=True, health_check=True, slurm_extra=["HealthCheckInterval=3600"])
     assert ("n1", "have slurmctld take the cluster's number from the database") in cluster.converge(inventory).changes
     assert_trained(cluster.provision(inventory=inventory).json, 2, programs=("mpi",))
     listed = "until sacct -XnP -o jobname,state | grep smoke.*COMPLETED; do sleep 0.5; done"
