@@ -90,7 +90,7 @@ class Download:
         expected, path = self._expected, self.path
         verify = f"echo {expected} {path}.part | sha256sum --check --quiet" if expected else "true"
         with node.fleet.relay(path, address, origin) as holder:
-            if node.run(f"mkdir -p {CACHE}; test -f {path}").ok:
+            if node.run(f"mkdir -p {CACHE}; rm -rf {path}.part.upload; test -f {path}").ok:
                 return path
             if holder:
                 node.check(f"{RSYNC} {holder}:{path} {path}.part", timeout=3600, fix=RELAY_FIX)

@@ -2,9 +2,9 @@
 
 import random
 import re
+import select
 import subprocess
 import sys
-import time
 from itertools import cycle
 
 import pytest
@@ -36,7 +36,7 @@ def settings():
 def interrupt(cluster, how, begun, chance):
     """Stop the run soon after it has begun some new changes. Return the last of them, or None if it has finished."""
     command = [sys.executable, "-m", "cluster_setup", "provision", cluster.inventory, "--no-smoke"]
-    left, said = chance.randint(1, 5), []
+    left, said = chance.randint(1, 3), []
     environment = cluster.environment()
     with subprocess.Popen(cluster.lab.controller(command), stderr=subprocess.PIPE, text=True, env=environment) as run:
         for line in run.stderr:
@@ -47,7 +47,8 @@ def interrupt(cluster, how, begun, chance):
             is_long = _LONG.match(change[1])
             if (left := left - 1) and not is_long:
                 continue
-            time.sleep(chance.uniform(2, 25 if "mpi" in line else 4) if is_long else chance.uniform(0, 0.15))
+            # Or sooner, if the run gets on to something else.
+            select.select([run.stderr], [], [], chance.uniform(1, 25 if "mpi" in line else 4) if is_long else 0.1)
             if how == "cut":
                 cluster.everywhere(_CUT, status=None)
             else:
@@ -65,8 +66,8 @@ def test_the_next_run_converges():
             if not (point := interrupt(cluster, how, begun, chance)):
                 break
             points.append(f"{how}: {point[:70]}")
-        print(*points, sep="\n")
-        assert len(points) >= 15
+        print(len(points), "points:", *points, sep="\n")
+        assert len(points) >= 30
         assert cluster.provision("--no-smoke").changes == []
         assert cluster.everywhere(_LEFTOVERS) == ["", ""]
         report = cluster.verify(inventory=cluster.inventory).json
