@@ -43,7 +43,7 @@ def test_an_unreachable_directory_is_no_missing_user(cluster):
 
 def test_its_users_train_across_nodes_with_one_key_each(cluster):
     cluster.sh("n1", f"install -d {HOMES}; install -d -o bob -m 700 {HOMES}/bob")
-    key = cluster.sh("n1", "ssh-keygen -qt ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/id_ed25519", "bob")
+    key = cluster.sh("n1", "mkdir .ssh; ssh-keygen -qt ed25519 -N '' -f .ssh/id_ed25519; cat .ssh/id_ed25519", "bob")
     report = cluster.provision().json
     assert_trained(report, 2, programs=["mpi"])
     assert report["smoke"]["user"] == "ada" and cluster.provision("--no-smoke").changes == []
