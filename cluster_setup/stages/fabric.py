@@ -51,13 +51,12 @@ def variables(view: View) -> dict[str, str]:
         "UCX_NET_DEVICES": ",".join([*names, view.facts.interface or ""]),
         "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
         **view.survey.once(_for_open_mpi),
-        **view.survey.once(_for_other_vendors),
+        **_for_other_vendors(ports),
     }
 
 
-def _for_other_vendors(survey: Survey) -> dict[str, str]:
+def _for_other_vendors(ports: rdma.Ports) -> dict[str, str]:
     """Older UCX reads RoCE headers as only Mellanox's cards fill them in, and drops all IPv4 (openucx/ucx#10209)."""
-    ports = (port for node in survey.facts for port in rdma.ports(survey, node))
     affected = any(port.kind == "RoCE" and not port.device.startswith("mlx") for port in ports)
     return {"UCX_UD_VERBS_ETH_DGID_CHECK": "n"} if affected else {}
 

@@ -83,6 +83,17 @@ def test_only_infiniband_and_roce_ports_are_read():
     assert fabric.read("") == Fabric()
 
 
+def test_a_capture_of_soft_roce():
+    found = fabric.read(
+        "rxe7/node_type:1: CA;rxe7/parent:eth0;rxe7/ports/1/state:4: ACTIVE;rxe7/ports/1/phys_state:5: LinkUp;"
+        "rxe7/ports/1/rate:2.5 Gb/sec (1X SDR);rxe7/ports/1/link_layer:Ethernet;"
+        "rxe7/ports/1/gid_attrs/ndevs/0:eth0;rxe7/verbs:yes;"
+    )
+    assert found == Fabric((roce("rxe7", 2.5, software=True),))
+    cluster = having(found.ports, [roce()])
+    assert [variables(view(cluster, node)).get("UCX_UD_VERBS_ETH_DGID_CHECK") for node in cluster.facts] == ["n", None]
+
+
 @pytest.mark.parametrize(
     ("ports", "expected"),
     [
