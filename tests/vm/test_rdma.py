@@ -60,7 +60,7 @@ def test_verify_names_a_port_that_is_down_and_a_device_that_is_closed(cluster):
 
 @pytest.mark.parametrize("choice", [{"hosts": {"n1": {}, "n2": {"rdma_ports": []}}}, {"rdma": False}], ids=str)
 def test_sockets_will_do_if_a_node_has_no_port_or_rdma_is_off(cluster, choice):
-    before = packets(cluster)
+    before = sum(packets(cluster))
     answer = cluster.provision("--only", "mpi", inventory=cluster.variant(**choice))
     assert transports(answer) == [("passed", "sockets")]
-    assert packets(cluster) == before
+    assert sum(packets(cluster)) - before < 100  # A rank that has a port sends a few to itself.
