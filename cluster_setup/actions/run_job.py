@@ -126,6 +126,6 @@ def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         size = count(job.ranks, "rank") + (f" of {count(job.queue.per_rank, 'processor')}" if job.queue else "")
         output.say(f"{size} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}")
         watch = Watch(posted, head, placement.slots if chosen else ())
-        ending = watch.run(assembly.launcher.script(job), bool(job.queue), output.stdout, output.stderr)
+        ending = watch.run(assembly.launcher.script(job), job.queue, output.stdout, output.stderr)
         output.explain(ending.summary, ending.evidence, ending.advice or hint(ending, request))
         return ending

@@ -47,7 +47,7 @@ outlive() {
 }
 
 withdraw() {
-    [ ! -e "$directory/queued" ] || timeout 10 scancel --name="$job"
+    [ ! -e "$directory/queued" ] || timeout 10 scancel --name="$job" "$@"
 }
 
 # The ranks go first, so that their launcher can end by itself. Open MPI's crashes if it is signalled meanwhile.
@@ -76,8 +76,9 @@ while read -r -t "$patience" word && [ "$word" != stop ]; do
     if [ -e "$directory/ranks/failed" ]; then echo failed; elif [ -e "$1" ]; then echo running; else echo idle; fi
 done
 rm -f "$directory/rank" # So that no rank which is still on its way can start.
-# Twice, since the job may have been submitted in between.
-{ withdraw; end_processes; withdraw; forget_containers; } 2>/dev/null
+# Twice, since the job may have been submitted in between. An mpirun in the allocation gets time to end by itself.
+[ -e "$directory/through-mpirun" ] && first=--state=PENDING || first=
+{ withdraw $first; end_processes; withdraw; forget_containers; } 2>/dev/null
 [ "$word" = stop ] || exit
 echo stopped $processes
 read -r -t "$patience" _

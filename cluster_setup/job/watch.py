@@ -13,7 +13,7 @@ from cluster_setup.engine import Remote, Stream
 from cluster_setup.job import ending
 from cluster_setup.job.ending import Ending
 from cluster_setup.job.guards import PATIENCE, Guards
-from cluster_setup.launch import as_login
+from cluster_setup.launch import Queue, as_login
 from cluster_setup.names import fold
 
 Write = Callable[[bytes], None]
@@ -30,10 +30,10 @@ class Watch:
         self._over = False
         self._slurms_reason = ""
 
-    def run(self, script: str, queued: bool, output: Write, errors: Write) -> Ending:
+    def run(self, script: str, queue: Queue | None, output: Write, errors: Write) -> Ending:
         guards = self.guards
         with self._signals():
-            launch = self._launch(script, queued)
+            launch = self._launch(script, queue)
             pumps = [gevent.spawn(self._pump, launch, *each) for each in ((output, False), (errors, True))]
             ended = gevent.spawn(launch.wait)
             ended.link(lambda _: guards.changed.set())
@@ -58,12 +58,13 @@ class Watch:
     def _lost(self) -> list[str]:
         return [node for node in self.guards.lost if node in self.nodes or self.guards.states[node] == "running"]
 
-    def _launch(self, script: str, queued: bool) -> Stream:
+    def _launch(self, script: str, queue: Queue | None) -> Stream:
         directory, user = self.guards.directory, self.guards.user
         start = as_login(user, [*self.guards.mark, "bash", f"{directory}/launch"])
         return self.head.stream(
             f"""printf %s {quote(script)} | install -m 600 -o {quote(user)} /dev/stdin {directory}/launch
-            {f"touch {directory}/queued" if queued else ""}
+            {f"touch {directory}/through-mpirun" if queue and queue.through_mpirun else ""}
+            {f"touch {directory}/queued" if queue else ""}
             {start} </dev/null; echo $? >{directory}/status"""
         )
 
