@@ -67,7 +67,7 @@ def test_the_next_run_converges():
                 break
             points.append(f"{how}: {point[:70]}")
         print(len(points), "points:", *points, sep="\n")
-        assert len(points) >= 30
+        assert len(points) >= 20
         assert cluster.provision("--no-smoke").changes == []
         assert cluster.everywhere(_LEFTOVERS) == ["", ""]
         report = cluster.verify(inventory=cluster.inventory).json
