@@ -25,7 +25,7 @@ def _sharing(exam: Exam) -> Observations:
 
 def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
     share, stem = exam.cluster.shares[path], f".cluster-setup.{secrets.token_hex(4)}."
-    only_reads = share.read_only or (share.root_squash and exam.user == "root")
+    only_reads = share.read_only or (share.root_squash if exam.user == "root" else path == "/home")
 
     def script(text: str) -> Script:
         return Script(abandonable(text, _PATIENCE), user=exam.user)

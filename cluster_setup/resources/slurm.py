@@ -61,8 +61,12 @@ class NoForeignSlurmdbd(Resource):
     """It only ever refuses."""
 
     def probe(self) -> Script:
+        # Even one that is stopped: ours would convert its database for good. An rpm comes with a file, unused as yet.
+        packaged = f"rpm -qf {SLURMDBD_CONF} && ! rpm -Vf --nodeps {SLURMDBD_CONF} | grep '^..5.* {SLURMDBD_CONF}$'"
         return Script(
-            f"grep -qsxF {quote(HEADER)} {SLURMDBD_CONF} || ! systemctl is-active --quiet slurmdbd || echo foreign"
+            f"""! grep -qsxF {quote(HEADER)} {SLURMDBD_CONF} || exit 0
+            ! systemctl is-active --quiet slurmdbd || echo foreign
+            [ ! -s {SLURMDBD_CONF} ] || {{ {packaged}; }} >/dev/null 2>&1 || echo foreign"""
         )
 
     def compare(self, seen: str) -> None:

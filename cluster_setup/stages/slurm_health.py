@@ -28,7 +28,8 @@ def _shares(view: View) -> Iterator[Check]:
         if share.read_only or (share.root_squash and user == "root"):
             yield path, "readable", path, user
         else:
-            yield path, "writable", path, user, "1"
+            # Who may write to the top of a share, such as /home, is the site's to decide, and no fault of a node.
+            yield path, "writable", path, user, "1", "Permission denied"
 
 
 def _checks(view: View) -> Iterator[Check]:

@@ -51,6 +51,12 @@ def test_a_database_that_shuts_root_out_is_refused_before_any_change(cluster):
     assert (answer.blamed, answer.changes) == ([("database-refused", ["n1"])], [])
 
 
+def test_someone_elses_slurmdbd_is_refused_even_if_it_is_stopped(cluster):
+    with cluster.broken("n1", "echo DbdHost=n1 >/etc/slurm/slurmdbd.conf", "rm /etc/slurm/slurmdbd.conf"):
+        answer = cluster.provision(inventory=cluster.variant(accounting=True), status=1)
+    assert ("slurm-foreign", ["n1"]) in answer.blamed and answer.changes == []
+
+
 def test_accounting_is_turned_on_under_a_running_job(cluster):
     job = cluster.sh("n1", "sbatch --parsable -w n2 -o /dev/null --wrap 'sleep 900'", "trainer")
     wait_until(cluster, "squeue -h -t running | grep -q .")
@@ -147,6 +153,11 @@ def test_the_health_check_finds(cluster, fault, undo, reason):
         cluster.sh("n2", HEALTH_CHECK, status=1)
         assert re.fullmatch(f"drained.health check: .*{reason}.*", state(cluster))
     wait_until(cluster, "sinfo -h -n n2 -o %T | grep -qx idle")
+
+
+def test_a_share_that_the_site_keeps_closed_is_no_fault_of_the_node(cluster):
+    with cluster.broken("n2", "chmod 755 /srv/share", "chmod 1777 /srv/share"):
+        assert cluster.sh("n2", "/etc/cluster-setup/slurm-health-check --examine") == ""
 
 
 def test_a_check_that_hangs_is_given_up_in_time(cluster):
