@@ -22,7 +22,10 @@ from cluster_setup.stages import STAGES, View
 from cluster_setup.stages.plan import Plan
 
 # Checks find these too, and explain them better.
-_FOUND_BY_CHECKS = ("sshd-lockout", "slurm-version-window", "directory-unreachable", "account-missing", *TROUBLES)
+_FOUND_BY_CHECKS = (
+    *("sshd-lockout", "slurm-version-window", "directory-unreachable", "account-missing"),
+    *("mpi-missing", "mpi-versions-differ", "rdma-port-missing", *TROUBLES),
+)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ PYTHON_VARIABLES = r"PYTHON\w*|LD_\w+|CONDA_EXE"
 _VARIABLES = r"NCCL_SOCKET_IFNAME|GLOO_SOCKET_IFNAME|OMPI_MCA_\w+"
 _LOGIN = f"""echo host=$(uname -n); {LIMITS}; env | grep -E '^({_VARIABLES})='
 echo mpirun=$(readlink -f "$(command -v mpirun)"); echo mpirun-version=$(mpirun --version 2>&1 | head -n 2)
-cat /etc/openmpi*/openmpi-mca-params.conf ~/.openmpi/mca-params.conf 2>/dev/null | sed -nE 's/^ *(\\w+) *= */mca-\\1=/p'
+cat /etc/openmpi*/openmpi-mca-params.conf "$(dirname "$(command -v mpirun)")"/../etc/openmpi-mca-params.conf \
+    ~/.openmpi/mca-params.conf 2>/dev/null | sed -nE 's/^ *(\\w+) *= */mca-\\1=/p'
 echo python=$(type -t conda; env | grep -E '^({PYTHON_VARIABLES})=' | sort)
 echo remove-ipc=$(busctl --auto-start=no --timeout=3 get-property {LOGIND} RemoveIPC)
 [ -z "$TMPDIR" ] || [ -w "$TMPDIR/." ] || echo "bad-tmpdir=$TMPDIR"

@@ -153,7 +153,7 @@ class NodeSettings(Model):
     slurm_packages: Annotated[tuple[Line, ...], ONE_OR_MORE, AfterValidator(_packages_or_files)] = ()
     """In place of the usual ones, on every node: package names, or rpm files on the controller (wildcards work)."""
     rdma_ports: Annotated[tuple[RdmaPort, ...], ONE_OR_MORE] = ()
-    """The InfiniBand or RoCE ports that jobs use, such as `mlx5_0:1`. Unset: chosen among the active ones."""
+    """The InfiniBand or RoCE ports that jobs use, such as `mlx5_0:1`. `[]`: none. Unset: active ones."""
 
     @property
     def slurm_files(self) -> tuple[Path, ...]:

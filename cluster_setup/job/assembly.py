@@ -8,6 +8,7 @@ from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.placement import Placement
 from cluster_setup.job.request import Request
 from cluster_setup.launch import SOCKETS_ONLY, Host, Job, Launcher, Queue
+from cluster_setup.resources.conda_env import Place
 from cluster_setup.resources.image import Stored
 from cluster_setup.survey import Facts, Survey, rdma
 
@@ -75,7 +76,7 @@ class Assembly:
         )
         queue = self._queue(placement) if placement.partition else None
         env = self.env and (
-            self.env if self.env.startswith("/") else f"{cluster.settings.conda_prefix}/envs/{self.env}"
+            self.env if self.env.startswith("/") else Place(cluster.settings.conda_prefix, self.env).path
         )
         state = survey.head.envs.get(self.env or "")
         return Job(

@@ -9,6 +9,7 @@ from shlex import quote
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
 from cluster_setup.launch import PORTS, SOCKETS_ONLY, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
+from cluster_setup.resources.conda_env import Place
 from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
 from cluster_setup.survey import Survey, rdma
@@ -97,7 +98,7 @@ class Bench:
                 for node in nodes
             ),
             command=program.command,
-            env=program.env and f"{survey.cluster.settings.conda_prefix}/envs/{program.env}",
+            env=program.env and Place(survey.cluster.settings.conda_prefix, program.env).path,
             options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),
             port=secrets.choice(PORTS),
             queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,

@@ -45,8 +45,9 @@ def variables(view: View) -> dict[str, str]:
         return {}
     ports = rdma.ports(view.survey, view.node.name)
     names = [port.name for port in ports]
+    exactly = f"={','.join(names) or _NO_DEVICE}"  # Without the sign, mlx5_1 would also be mlx5_10.
     return {
-        "NCCL_IB_HCA": f"={','.join(names) or _NO_DEVICE}",  # Without the sign, mlx5_1 would also be mlx5_10.
+        **({} if view.facts.fabric.nccl_chosen and rdma.is_automatic(view.node) else {"NCCL_IB_HCA": exactly}),
         # UCX takes the interface only to nodes that no port leads to.
         "UCX_NET_DEVICES": ",".join([*names, view.facts.interface or ""]),
         "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
@@ -62,6 +63,11 @@ def _for_other_vendors(ports: rdma.Ports) -> dict[str, str]:
 
 
 def _for_open_mpi(survey: Survey) -> dict[str, str]:
+    theirs = {f"OMPI_MCA_{name}" for facts in survey.facts.values() for name in facts.mpi.configured}
+    return {name: value for name, value in _for_its_component(survey).items() if name not in theirs}
+
+
+def _for_its_component(survey: Survey) -> dict[str, str]:
     if all(facts.mpi.rdma == "pml:ucx" for facts in survey.facts.values()):
         return _THROUGH_UCX
     if not any(facts.mpi.rdma == "btl:openib" for facts in survey.facts.values()):

@@ -49,6 +49,12 @@ def _subnets(survey: Survey) -> str:
     return ",".join(map(str, sorted(subnets)))
 
 
+def _ours_to_set(survey: Survey) -> list[str]:
+    """Open MPI refuses to include interfaces while it is also told to exclude some."""
+    theirs = {name.replace("_exclude", "_include") for facts in survey.facts.values() for name in facts.mpi.configured}
+    return [parameter for parameter in _MPI_PARAMETERS if parameter not in theirs]
+
+
 def wrapper() -> Iterator[File]:
     for name, text in wrapper_files().items():
         path = str(PurePosixPath(RANK_WRAPPER).with_name(name))
@@ -66,7 +72,7 @@ def _environment(view: View) -> Iterator[Resource]:
     variables = {
         "CLUSTER_SETUP_ADDRESS": view.facts.address,
         **network_variables(view.facts.interface, view.accelerator),
-        **{f"OMPI_MCA_{parameter}": subnets for parameter in _MPI_PARAMETERS},
+        **{f"OMPI_MCA_{parameter}": subnets for parameter in view.survey.once(_ours_to_set)},
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [f"export {name}={quote(value)}" for name, value in variables.items()]

@@ -15,6 +15,7 @@ QUESTION = r"""set -- /sys/class/infiniband/*; [ ! -e "$1" ] || (cd /sys/class/i
     for verbs in /sys/class/infiniband_verbs/uverbs*; do
         [ -c /dev/infiniband/${verbs##*/} ] && read -r device <$verbs/ibdev && echo $device/verbs:yes
     done
+    grep -q ^NCCL_IB_HCA= /etc/nccl.conf && echo nccl:yes
     command -v ofed_info >/dev/null && echo ofed:yes) | tr '\n' ';'"""
 
 Kind = Literal["InfiniBand", "RoCE"]
@@ -59,13 +60,15 @@ class Fabric:
     ports: tuple[Port, ...] = ()
     ofed: bool = False
     """Whether a vendor's OFED provides the drivers and libraries."""
+    nccl_chosen: bool = False
+    """Whether the site's /etc/nccl.conf names the ports."""
 
 
 def read(answer: str) -> Fabric:
     said = {path.strip(): value.strip() for path, _, value in (line.partition(":") for line in answer.split(";"))}
     found = (re.fullmatch(r"(?a)([\w.-]+)/ports/(\d+)/link_layer", path) for path in said)
     ports = (_port(said, *match.groups()) for match in found if match)
-    return Fabric(tuple(port for port in ports if port), "ofed" in said)
+    return Fabric(tuple(port for port in ports if port), "ofed" in said, "nccl" in said)
 
 
 def _port(said: dict[str, str], device: str, number: str) -> Port | None:

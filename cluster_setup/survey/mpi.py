@@ -16,6 +16,7 @@ done
 said=$(bin/ompi_info --parsable 2>&1) || { echo "trouble=$(echo "$said" | grep -m 1 '[a-z]')"; exit; }
 echo "$said" | sed -n 's/^ompi:version:full:/version=/p'
 echo components=$(echo "$said" | grep -E '^mca:(pml|btl|mtl):[^:]+:version:"?component' | cut -d : -f 2,3)
+echo configured=$(sed -nE 's/^\s*(\w+)\s*=.*/\1/p' etc/openmpi-mca-params.conf 2>/dev/null)
 echo "target=$(readlink -f bin/mpirun)"
 echo pmix=$(ldd lib*/libmpi.so lib*/openmpi/mca_pmix_*.so 2>/dev/null | awk '$1 ~ /^libpmix\.so/ { print $3 }')"""
 
@@ -36,6 +37,8 @@ class Mpi:
     version: str = ""
     target: str = ""
     """Where the link `mpirun` leads."""
+    configured: frozenset[str] = frozenset()
+    """The parameters that the site has set in its file. A variable of ours would override them, or clash."""
     rdma: str | None = _RDMA_COMPONENTS[0]
     """The component by which it can use InfiniBand and RoCE."""
     speaks_pmix: bool = True
@@ -60,6 +63,7 @@ def read(answer: str, settings: Settings, distro: Distro) -> Mpi:
         trouble="" if version else said.get("trouble") or "its ompi_info tells no version",
         version=version,
         target=said.get("target", ""),
+        configured=frozenset(said.get("configured", "").split()),
         rdma=next((each for each in _RDMA_COMPONENTS if each in components), None),
         speaks_pmix=bool(re.match(r"(/usr)?/lib(64)?/", said.get("pmix", ""))),
     )

@@ -36,6 +36,7 @@ def test_all_of_theirs_is_used_and_is_as_it_was():
             **{"conda_installer": "miniconda", "conda_prefix": CONDA, "conda_envs": {"base": {"existing": True}}},
         )
         inventory.write_text(inventory.read_text().replace(f"'ssh_key': {cluster.settings['ssh_key']!r}, ", ""))
+        cluster.everywhere(f"echo btl_tcp_if_exclude = docker0,lo >>{own_mpi.PREFIX}/etc/openmpi-mca-params.conf")
         before = cluster.everywhere(_THEIRS), own_mpi.fingerprints(cluster)
 
         report = cluster.provision(inventory=inventory).json
@@ -43,6 +44,8 @@ def test_all_of_theirs_is_used_and_is_as_it_was():
         assert report["smoke"]["user"] == "root"
         assert cluster.provision("--no-smoke", inventory=inventory).changes == []
         assert cluster.verify("--quick", inventory=inventory).errors == []
+        where = ("--env", "base", "--per-node", "1", "--", "python", "-Bc", "import sys; print(sys.prefix)")
+        assert cluster.command("run", "-i", inventory, *where).stdout.split() == [CONDA] * 2
 
         assert (cluster.everywhere(_THEIRS), own_mpi.fingerprints(cluster)) == before
         assert cluster.sh("n1", "ls /usr/bin/mpirun*", status=2) == ""
