@@ -1,6 +1,7 @@
 """The bundle and the survey as files, and the controller's files that a bundle carries."""
 
 import zipfile
+from hashlib import sha256
 
 import pytest
 
@@ -97,3 +98,19 @@ def test_a_survey_reads_the_same_as_windows_saves_it(tmp_path):
     (tmp_path / "s").write_text(text[:-20])
     with pytest.raises(UsageError, match="not a whole file"):
         survey_file.read(tmp_path / "s")
+
+
+def test_format_1_opens_as_it_was_stored(tmp_path):
+    (tmp_path / "s").write_text(
+        """{"format": 1, "kinds": [{"nodes": ["n1"], "machine": {"system": "debian 12 aarch64", "release": "12",
+        "architecture": "aarch64", "glibc": [2, 36], "kernel": "6.1.0-40-arm64", "manager": "apt-get",
+        "package_state": "text", "packages": ["munge"], "cuda": "", "runtimes": []}}]}"""
+    )
+    assert survey_file.read(tmp_path / "s") == {"n1": MACHINE}
+    member = f'{{"sha256": "{sha256(b"content").hexdigest()}", "size": 7}}'
+    with zipfile.ZipFile(tmp_path / "b", "w") as archive:
+        archive.writestr("a", "content")
+        archive.writestr(
+            "manifest.json", f'{{"format": 1, "made_by": "", "systems": {{}}, "members": {{"a": {member}}}}}'
+        )
+    assert Archive(tmp_path / "b").read("a") == b"content"
