@@ -24,8 +24,9 @@ class Plan:
     """What stands in the way, and of what."""
 
     def without(self, users: Collection[str]) -> "Plan":
-        """Less the files of these users."""
+        """Less the files of these users, and whatever root got stuck on in looking at them."""
+        stuck = {finding for finding in self.refusals if users and finding.id == "probe-failed"}
         return Plan(
             [each for each in self.pending if each.resource.probe().user not in users],
-            {finding: each for finding, each in self.refusals.items() if each.probe().user not in users},
+            {key: each for key, each in self.refusals.items() if each.probe().user not in users and key not in stuck},
         )

@@ -28,10 +28,11 @@ def test_the_user_has_one_key_and_trains(cluster):
 
 
 def test_a_client_mends_and_rolls_back_the_users_files_as_the_user(cluster):
-    cluster.sh("n1", "echo mine >.bashrc; chmod 640 .ssh/id_ed25519", "trainer")
+    cluster.sh("n1", "echo : mine >.bashrc; chmod 640 .ssh/id_ed25519", "trainer")
     assert len(cluster.provision("--no-smoke", "--limit", "n2", "--only", "ssh,mpi").changes) == 2
     assert cluster.command("rollback", cluster.inventory, "--json").changes == [("n2", f"restore {HOME}/.bashrc")]
-    assert cluster.sh("n1", "cat .bashrc; stat -c %a .ssh/id_ed25519", "trainer").split() == ["mine", "600"]
+    assert cluster.sh("n1", "cat .bashrc; stat -c %a .ssh/id_ed25519", "trainer").split() == [":", "mine", "600"]
+    cluster.provision("--no-smoke", "--only", "mpi")
 
 
 def test_a_dead_server_is_one_error_although_the_job_users_home_hangs(cluster):
@@ -43,4 +44,4 @@ def test_a_removed_node_loses_the_share_and_the_files_stay(cluster):
     assert cluster.sh("n2", "grep /srv/share /proc/mounts /etc/fstab", status=1) == ""
     assert cluster.sh("n1", "exportfs -v") == ""
     cluster.sh("n2", "! mount -t nfs -o vers=4 198.18.0.11:/srv/share /mnt")
-    assert cluster.sh("n1", "cat .bashrc; ssh n1 uname -n", "trainer").split() == ["mine", "n1"]
+    assert cluster.sh("n1", "grep -c cluster-setup/env.sh .bashrc; ssh n1 uname -n", "trainer").split() == ["1", "n1"]
