@@ -22,7 +22,7 @@ import pytest
         ({}, ["provision", "inventory.py", "--only", "nfs", "--skip", "nfs"], "no stage"),
         ({}, ["verify", "--html", "inventory.py"], "looks like an inventory"),
         ({"head": "n9"}, ["verify"], "head: n9 is not one of the hosts"),
-        ({"users": {"ann": {}}}, ["smoke"], "users.ann.uid"),
+        ({"users": {"ann": {"uid": "x"}}}, ["smoke"], "users.ann.uid"),
     ],
 )
 def test_it_exits_with_2_and_names_the_cause(tmp_path, settings, arguments, message):

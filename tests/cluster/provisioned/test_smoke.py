@@ -27,11 +27,7 @@ def test_it_shows_the_first_failing_ranks_own_error(cluster):
     assert not answer.json["smoke"]["ok"]
     assert {tuple(error["nodes"]) for error in answer.errors} == {("n3",)}
     assert all(error["evidence"].endswith("OSError: bad disk") for error in answer.errors)
-    assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib | grep cluster-setup; true") == [
-        "",
-        "",
-        "",
-    ]
+    assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib/cluster-setup") == ["backups"] * 3
 
 
 def test_it_keeps_off_a_busy_node_and_says_so(cluster):
