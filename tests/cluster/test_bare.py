@@ -85,6 +85,7 @@ def test_a_stage_that_needs_an_earlier_one_is_refused(bare, untouched):
     assert bare.provision("--only", "slurm", status=1).blamed == [("stage-missing", ["n1", "n2"])]
 
 
+@pytest.mark.slow
 def test_a_sudo_password_is_used_and_a_wrong_one_named(bare, untouched):
     demand = "echo admin:right | chpasswd; echo 'admin ALL=(ALL) PASSWD: ALL' >/etc/sudoers.d/zz"
     with bare.broken("n2", demand, undo="rm /etc/sudoers.d/zz"):

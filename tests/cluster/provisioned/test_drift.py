@@ -14,7 +14,7 @@ DRIFTS = {
 }
 
 
-EVERY_RUN = ("hosts", "ssh-override", "conda")
+EVERY_RUN = ("hosts", "ssh-override")
 
 
 @pytest.mark.parametrize(

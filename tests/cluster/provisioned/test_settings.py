@@ -31,12 +31,14 @@ def test_root_logs_in_by_password_only_while_asked(cluster):
     assert "Authentication" in cluster.controller(sys.executable, "-c", _LOG_IN, env=env, status=1).stderr
 
 
+@pytest.mark.slow
 def test_roots_password_can_be_a_hash(cluster):
     hashed = cluster.sh("n1", "openssl passwd -6 other")
     cluster.converge(cluster.variant(root_password_hash=hashed))
     assert cluster.everywhere("getent shadow root | cut -d: -f2") == [hashed] * 3
 
 
+@pytest.mark.slow
 def test_a_match_block_that_wins_is_named_and_nothing_is_left(cluster):
     file = "/etc/ssh/sshd_config.d/50-site.conf"
     with cluster.broken(
@@ -47,6 +49,7 @@ def test_a_match_block_that_wins_is_named_and_nothing_is_left(cluster):
         assert cluster.sh("n3", "cat /etc/ssh/sshd_config.d/*") == before
 
 
+@pytest.mark.slow
 def test_a_key_with_a_passphrase_is_kept_and_never_prompts(cluster):
     cluster.sh("n2", "ssh-keygen -p -P '' -N passphrase -f ~/.ssh/id_ed25519", "trainer")
     key = cluster.sh("n2", "cat ~trainer/.ssh/id_ed25519")
@@ -55,6 +58,7 @@ def test_a_key_with_a_passphrase_is_kept_and_never_prompts(cluster):
     assert cluster.sh("n2", "cat ~trainer/.ssh/id_ed25519") == key
 
 
+@pytest.mark.slow
 def test_the_head_need_not_compute_and_partitions_are_all_tried(cluster):
     partitions = {"a": {"nodes": ["n2"]}, "b": {"nodes": ["n3"], "default": True, "max_time": "1:00:00"}}
     inventory = cluster.variant(head_computes=False, slurm_partitions=partitions, conda_envs={})

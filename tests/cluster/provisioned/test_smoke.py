@@ -30,6 +30,7 @@ def test_it_shows_the_first_failing_ranks_own_error(cluster):
     assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib/cluster-setup") == ["backups"] * 3
 
 
+@pytest.mark.slow
 def test_it_keeps_off_a_busy_node_and_says_so(cluster):
     cluster.sh(
         "n1", "sbatch -w n3 -o /dev/null --wrap 'sleep 600'; until squeue -h -t R | grep .; do sleep 1; done", "trainer"

@@ -76,6 +76,7 @@ def test_a_cluster_that_others_built_is_judged_by_behaviour(cluster):
         cluster.converge()
 
 
+@pytest.mark.slow
 def test_a_switch_port_with_a_small_mtu_is_found(cluster):
     cluster.controller("ip", "link", "set", "n3", "mtu", "1400")
     try:
@@ -86,6 +87,7 @@ def test_a_switch_port_with_a_small_mtu_is_found(cluster):
     assert "switch port" in error["fix"]
 
 
+@pytest.mark.slow
 def test_the_nodes_language_does_not_matter(cluster):
     french = "localedef -i fr_FR -f UTF-8 fr_FR.UTF-8; update-locale LANG=fr_FR.UTF-8 LANGUAGE=fr"
     with cluster.broken("n2", french, undo="update-locale --reset"):
