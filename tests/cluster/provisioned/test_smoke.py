@@ -1,5 +1,7 @@
 """The smoke job cannot pass by accident."""
 
+import pytest
+
 
 def test_it_fails_when_each_rank_is_alone(cluster):
     inventory = cluster.variant(conda_envs={}, slurm_extra=["MpiDefault=none"])
