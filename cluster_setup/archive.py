@@ -25,11 +25,11 @@ class Member(BaseModel):
     size: int
 
 
-class _Versioned(BaseModel):
+class Versioned(BaseModel):
     format: int
 
 
-class Manifest(_Versioned):
+class Manifest(Versioned):
     made_by: str
     systems: dict[str, str]
     """What each node ran, such as "debian 12 x86_64"."""
@@ -41,6 +41,11 @@ def checksum(file: IO[bytes]) -> str:
     while chunk := file.read(_CHUNK):
         found.update(chunk)
     return found.hexdigest()
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return checksum(file)
 
 
 class Archive:
@@ -62,7 +67,7 @@ class Archive:
     def manifest(self) -> Manifest:
         try:
             text = self._zip.read(_MANIFEST)
-            if (version := _Versioned.model_validate_json(text).format) > FORMAT:
+            if (version := Versioned.model_validate_json(text).format) > FORMAT:
                 raise UsageError(f"bundle: {self.path} has format {version}, which needs a newer cluster-setup.")
             return Manifest.model_validate_json(text)
         except (*_DAMAGE, ValidationError):

@@ -5,14 +5,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from cluster_setup.archive import Versioned
 from cluster_setup.bundle.machine import Machine
 from cluster_setup.errors import UsageError
 
 FORMAT = 1
-
-
-class _Versioned(BaseModel):
-    format: int
 
 
 class _Kind(BaseModel):
@@ -20,7 +17,7 @@ class _Kind(BaseModel):
     machine: Machine
 
 
-class _Survey(_Versioned):
+class _Survey(Versioned):
     kinds: list[_Kind]
 
 
@@ -36,7 +33,7 @@ def read(path: Path) -> dict[str, Machine]:
     """By node name, in lower case."""
     try:
         text = path.read_text("utf-8-sig")
-        if (version := _Versioned.model_validate_json(text).format) > FORMAT:
+        if (version := Versioned.model_validate_json(text).format) > FORMAT:
             raise UsageError(f"{path} has format {version}, which needs a newer cluster-setup.")
         kinds = _Survey.model_validate_json(text).kinds
     except OSError as error:

@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
-from cluster_setup.archive import checksum
+from cluster_setup.archive import file_checksum
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.resources.channels import public
@@ -38,13 +38,13 @@ class Web:
     def fetch(self, url: str, sha256: str | None = None) -> Path:
         """Without a checksum, it is downloaded anew each time."""
         path = self.cache / (sha256 or digest(url))
-        if sha256 and path.exists() and _checksum_of(path) == sha256:
+        if sha256 and path.exists() and file_checksum(path) == sha256:
             return path
         try:
             self._save(url, path)
         except (OSError, HTTPException, ValueError) as error:
             raise DownloadError(url, error) from None
-        if sha256 and (found := _checksum_of(path)) != sha256:
+        if sha256 and (found := file_checksum(path)) != sha256:
             path.unlink()
             raise DownloadError(url, f"its SHA-256 is {found}, not {sha256}")
         return path
@@ -75,8 +75,3 @@ def _request(url: str) -> Request:
     if login:
         request.add_unredirected_header("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
     return request
-
-
-def _checksum_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return checksum(file)

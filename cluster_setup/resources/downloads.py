@@ -5,9 +5,10 @@ from functools import cache
 from pathlib import Path
 from shlex import quote
 
-from cluster_setup.archive import Archive, checksum
+from cluster_setup.archive import Archive, file_checksum
 from cluster_setup.engine import NodeError, Remote
 from cluster_setup.engine.batch import excerpt
+from cluster_setup.inventory.steps import without_logins
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled
 
@@ -19,6 +20,8 @@ _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
 RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
 NETWORK_FIX = "Give the node a route to it, or set `proxy` (which may be `controller`), `ca_bundle` or a mirror."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
+
+_checksum_once = cache(file_checksum)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Download:
     def _expected(self) -> str | None:
         if (bundle := self.network.bundle) and self._member:
             return self.checksum or (bundle.manifest.members[self._member].sha256 if self._member in bundle else None)
-        return self.checksum or (None if self.is_url else _file_checksum(self.source))
+        return self.checksum or (None if self.is_url else _checksum_once(Path(self.source)))
 
     @property
     def name(self) -> str:
@@ -121,10 +124,4 @@ class Download:
 
 def member_for(url: str) -> str:
     """Named without its login, so that the site may leave that out."""
-    return f"downloads/{digest(excerpt(url).replace('://***@', '://'))}"
-
-
-@cache
-def _file_checksum(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return checksum(file)
+    return f"downloads/{digest(without_logins(url))}"
