@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, ValidationError
 from cluster_setup.errors import UsageError
 
 FORMAT = 1
+REMAKE_FIX = "Make the bundle again, from this inventory and a new survey of the nodes."
 _MANIFEST = "manifest.json"
 _CHUNK = 1 << 20
 

@@ -3,11 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from cluster_setup.actions.run import Run
-from cluster_setup.archive import Archive
+from cluster_setup.archive import REMAKE_FIX, Archive
 from cluster_setup.results import Finding
 from cluster_setup.stages.plan import Plan
-
-_REMAKE = "Make the bundle again, from this inventory and a new survey."
 
 
 def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan], others: list[Finding]) -> list[Finding]:
@@ -29,4 +27,4 @@ def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding
         cause = f"the bundle lacks {'; '.join(missing)}"
         if system not in systems:
             cause = f"it runs {system}, but the bundle was made for {', '.join(systems)}"
-        yield Finding(id="bundle-wrong", nodes=(name,), cause=cause, fix=_REMAKE)
+        yield Finding(id="bundle-wrong", nodes=(name,), cause=cause, fix=REMAKE_FIX)

@@ -9,7 +9,8 @@ from cluster_setup.actions.run import Run
 from cluster_setup.engine import NodeError
 from cluster_setup.lock_file import Pins, read_lock_file
 from cluster_setup.resources import env_pins
-from cluster_setup.resources.conda_env import Place, Request
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import Place
 from cluster_setup.results import Finding
 from cluster_setup.stages import View, conda
 

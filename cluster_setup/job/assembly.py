@@ -8,7 +8,7 @@ from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.placement import Placement
 from cluster_setup.job.request import Request
 from cluster_setup.launch import SOCKETS_ONLY, Host, Job, Launcher, Queue
-from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.image import Stored
 from cluster_setup.survey import Facts, Survey, rdma
 

@@ -1,158 +1,22 @@
-"""Conda environments: solved and built on one node, and copied from there to the nodes of its kind.
-
-An environment's packages do not tell which list they were solved from. So a record beside it holds a digest of that
-list, and a fingerprint of the result. It counts as installed only while its live fingerprint is the recorded one.
-"""
+"""Conda environments: solved and built on one node, and copied from there to the nodes of its kind."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from shlex import join, quote
 
+from cluster_setup.archive import REMAKE_FIX
 from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.inventory.conda_env import CondaEnv
-from cluster_setup.inventory.settings import Settings
-from cluster_setup.lock_file import LockFile, Pins
+from cluster_setup.lock_file import Pins
 from cluster_setup.resources import env_pins
-from cluster_setup.resources.channels import file_name, public
+from cluster_setup.resources.channels import public
 from cluster_setup.resources.downloads import CACHE, IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import EnvState, Place
 from cluster_setup.resources.env_steps import Recipe
-from cluster_setup.resources.file import digest
-from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource, fields
+from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
 
-BASE = "base"
 _UNFINISHED = "unfinished"
-_FRAMEWORKS = ("torch", "tensorflow", "deepspeed", "horovod")
-
-
-@dataclass(frozen=True)
-class EnvState:
-    exists: bool = False
-    request: str = ""
-    """Empty: not ours."""
-    contents: str = ""
-    intact: bool = False
-    frameworks: frozenset[str] = frozenset()
-    packages: frozenset[str] = frozenset()
-    """Conda's, each as NAME-VERSION-BUILD."""
-    pip: tuple[str, ...] = ()
-    commits: Mapping[int, str] = field(default_factory=dict)
-
-    @classmethod
-    def parse(cls, seen: str) -> "EnvState":
-        found = fields(seen)
-        request, _, recorded = found.get("record", "").partition(" ")
-        contents = found.get("contents", "")
-        return cls(
-            exists=bool(contents),
-            request=request,
-            contents=contents,
-            intact=bool(contents) and contents == recorded,
-            frameworks=frozenset(_FRAMEWORKS).intersection(found),
-            packages=frozenset(each.removesuffix(".json") for each in found.get("packages", "").split()),
-            pip=env_pins.pip_pins(found.get("pip", "")),
-            commits=env_pins.commits(found.get("commits", "")),
-        )
-
-
-@dataclass(frozen=True)
-class Place:
-    prefix: str
-    name: str
-
-    @property
-    def path(self) -> str:
-        return self.prefix if self.name == BASE else f"{self.prefix}/envs/{self.name}"
-
-    @property
-    def record(self) -> str:
-        return f"{self.prefix}/.cluster-setup/{self.name}"
-
-    @property
-    def invalidate(self) -> str:
-        """A command after which `provision` copies or builds the environment anew."""
-        return f"echo damaged >{quote(self.record)}"
-
-    @property
-    def preamble(self) -> str:
-        return f"""env={quote(self.path)} record={quote(self.record)}
-            fingerprint() {{
-                (cd "$env" && printf '%s\\n' conda-meta/*.json bin/python* lib/python*/site-packages/*-info \
-                    lib/python*/site-packages/*/__init__.py) | sha256sum | cut -c 1-32
-            }}
-            """
-
-    def probe(self) -> Script:
-        return Script(
-            f"""{self.preamble}
-            [ ! -e "$record" ] || echo "record=$(cat "$record")"
-            [ -z "$(ls -A "$env" 2>/dev/null)" ] || echo "contents=$(fingerprint)"
-            echo packages=$(ls "$env/conda-meta" 2>/dev/null | grep '\\.json$')
-            echo pip=$({env_pins.LIST_PIP})
-            echo commits=$(grep -sH . {env_pins.NOTES}/commit.*)
-            for name in {" ".join(_FRAMEWORKS)}; do
-                # An editable package has only its metadata here.
-                for each in "$env"/lib/python*/site-packages/$name "$env"/lib/python*/site-packages/$name-*-info; do
-                    [ ! -d "$each" ] || echo $name=yes
-                done
-            done"""
-        )
-
-
-@dataclass(frozen=True)
-class Request:
-    packages: tuple[str, ...]
-    pip: tuple[str, ...]
-    channels: tuple[str, ...]
-    steps: tuple[str, ...] = ()
-    """Their fingerprints."""
-    public_steps: tuple[str, ...] = ()
-    pins: Pins | None = None
-    """What the lock file says that these lists came to."""
-
-    @classmethod
-    def of(cls, name: str, env: CondaEnv, settings: Settings, platform: str, lock: LockFile) -> "Request":
-        request = cls(
-            env.packages,
-            env.pip,
-            env.channels or settings.conda_channels,
-            tuple(step.fingerprint for step in env.steps),
-            tuple(step.public_fingerprint for step in env.steps),
-        )
-        return replace(request, pins=lock.entry(name, platform, request.key))
-
-    @property
-    def specs(self) -> tuple[str, ...]:
-        return (*self.packages, *(["pip"] if self.pip or self.steps else []))
-
-    @property
-    def all_channels(self) -> tuple[str, ...]:
-        """With those that a package names for itself."""
-        return tuple(dict.fromkeys([*self.channels, *(each.split("::")[0] for each in self.packages if "::" in each)]))
-
-    @property
-    def digest(self) -> str:
-        lists = (sorted(self.packages), sorted(self.pip), (*self.channels, *self.steps))
-        return digest("\n\n".join(map("\n".join, lists)))[:32]
-
-    @property
-    def key(self) -> str:
-        """The digest for files that are passed around. It tells nothing of a password, and outlasts a new one."""
-        packages, pip, channels = (tuple(map(public, each)) for each in (self.packages, self.pip, self.channels))
-        return Request(packages, pip, channels, self.public_steps).digest
-
-    def is_met(self, state: EnvState) -> bool:
-        if not state.intact or state.request != self.digest:
-            return False
-        if not self.pins:
-            return True
-        packages = {re.sub(r"\.(conda|tar\.bz2)$", "", file_name(pin)) for pin in self.pins.conda}
-        return packages == state.packages and self.pins.allows(state.pip, state.commits)
-
-    def member(self, platform: str, pins: Pins | None = None) -> str:
-        """In a bundle: the pins that it has for these lists, or the packages of these pins."""
-        return f"environments/{platform.replace(' ', '-')}/{self.key}{f'.{pins.digest}.tar' if pins else '.json'}"
 
 
 @dataclass(frozen=True)
@@ -233,7 +97,7 @@ class BuiltEnv(_Env):
         request, recipe, cache = self.request, self.recipe, '"$TMPDIR/packages"'
         if self.network.bundle:
             if not pins or self._member not in self.network.bundle:
-                raise NodeError("the bundle does not have it", fix="Make the bundle again, from this inventory.")
+                raise NodeError("the bundle does not have it", fix=REMAKE_FIX)
             archive = Download(IN_BUNDLE + self._member, None, self.network, ".tar").deliver(node, recipe.address, None)
             return f"""rm -rf {recipe.unpacked}; mkdir -p {recipe.unpacked}/pip
                 tar --no-same-owner -xf {archive} -C {recipe.unpacked}; rm {archive}; mv {recipe.unpacked}/conda {cache}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from cluster_setup.archive import Archive
+from cluster_setup.archive import REMAKE_FIX, Archive
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.resources.downloads import CACHE, NETWORK_FIX, Network
@@ -13,7 +13,6 @@ from cluster_setup.resources.resource import Bundled, Difference, Requirement, R
 from cluster_setup.resources.stock import SYSTEM, Stock, needs_member, stock_in, stock_member
 
 _STOCK = f"{CACHE}/packages"
-_BUNDLE_FIX = "Make the bundle again, from this inventory and a new survey of the nodes."
 
 
 class PackageManager(Protocol):
@@ -104,7 +103,7 @@ class Packages(Resource):
         if bundle := self.network.bundle:
             if stock := stock_in(bundle, fields(seen)["system"]):
                 cause = "the bundle lacks system packages that this node needs"
-                yield Requirement("bundle-wrong", self._stock_rehearsal(stock, missing), cause, _BUNDLE_FIX)
+                yield Requirement("bundle-wrong", self._stock_rehearsal(stock, missing), cause, REMAKE_FIX)
             return
         if self.scarce and (scarce := [name for name in missing if name in self.scarce.names]):
             yield Requirement(self.scarce.id, self._rehearsal(scarce), self.scarce.cause, self.scarce.fix)
@@ -147,9 +146,9 @@ class Packages(Resource):
     def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> str:
         """Upload what the node's own solver picks. Return shell text that makes it a repository for that shell."""
         if not (stock := stock_in(bundle, system)):
-            raise NodeError(f"the bundle has no system packages for {system}", fix=_BUNDLE_FIX, id="bundle-wrong")
+            raise NodeError(f"the bundle has no system packages for {system}", fix=REMAKE_FIX, id="bundle-wrong")
         rehearsal = self._stock_rehearsal(stock, wanted)
-        plan = node.check(f"rm -rf {_STOCK}; mkdir -p {_STOCK}\n{rehearsal.text}", rehearsal.timeout, fix=_BUNDLE_FIX)
+        plan = node.check(f"rm -rf {_STOCK}; mkdir -p {_STOCK}\n{rehearsal.text}", rehearsal.timeout, fix=REMAKE_FIX)
         stock.upload(bundle, set(plan.split()), node, _STOCK)
         return f"""trap 'rm -rf "$scratch" {_STOCK}' EXIT\n{stock.laid_out(_STOCK)}"""
 

@@ -9,7 +9,7 @@ from shlex import quote
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
 from cluster_setup.launch import PORTS, SOCKETS_ONLY, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
-from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.env_state import Place
 from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
 from cluster_setup.survey import Survey, rdma

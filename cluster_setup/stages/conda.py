@@ -11,8 +11,10 @@ from cluster_setup.inventory.settings import PINNED_MINICONDA, NodeSettings
 from cluster_setup.lock_file import LockFile, read_lock_file
 from cluster_setup.resources.conda import Conda
 from cluster_setup.resources.conda_access import Readable
-from cluster_setup.resources.conda_env import BASE, BuiltEnv, CopiedEnv, Place, Request
+from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import BASE, Place
 from cluster_setup.resources.env_steps import Recipe
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Requirement, Resource

@@ -11,7 +11,7 @@ from cluster_setup.accelerators import Stack, detect
 from cluster_setup.engine import NodeError, Outcome
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.inventory.values import is_address
-from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.resource import fields
 from cluster_setup.survey import directory, fabric, mpi

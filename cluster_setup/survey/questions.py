@@ -6,7 +6,7 @@ from cluster_setup.accelerators import detect
 from cluster_setup.engine import Script
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.resources.block import PRINT_BLOCK, PRINT_REST
-from cluster_setup.resources.conda_env import Place
+from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script

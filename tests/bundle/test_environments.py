@@ -33,7 +33,8 @@ from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.sources import ca_bundle
 from cluster_setup.lock_file import read_lock_file
 from cluster_setup.resources import downloads, env_steps
-from cluster_setup.resources.conda_env import BuiltEnv, EnvState, Place
+from cluster_setup.resources.conda_env import BuiltEnv
+from cluster_setup.resources.env_state import EnvState, Place
 from cluster_setup.results import Report
 from tests.support.stand_ins import wheel
 from tests.support.surveys import resources, survey

@@ -6,7 +6,7 @@ from pathlib import Path
 from cluster_setup.accelerators import CPU, Stack
 from cluster_setup.distros.debian import DEBIAN
 from cluster_setup.inventory import InventorySource, validate
-from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.stages import STAGES, View
 from cluster_setup.survey import Facts, Survey, fabric, mpi
 from cluster_setup.survey.directory import Directory

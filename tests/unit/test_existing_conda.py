@@ -7,7 +7,7 @@ from cluster_setup.engine import NodeError, Outcome
 from cluster_setup.errors import UsageError
 from cluster_setup.resources.conda import Conda
 from cluster_setup.resources.conda_access import Readable
-from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.stages import conda
 from tests.support.surveys import resources, survey
 

@@ -11,7 +11,7 @@ from cluster_setup.job.ending import Rank, first_failure
 from cluster_setup.job.placement import Use, place
 from cluster_setup.job.request import Request, check
 from cluster_setup.launch import LAUNCHERS, PORTS, sbatch
-from cluster_setup.resources.conda_env import EnvState
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.smoke.slurm_nodes import SlurmNode
 from tests.support.surveys import survey
 

@@ -10,7 +10,9 @@ from cluster_setup.errors import UsageError
 from cluster_setup.lock_file import LockFile, Pins, check_lock_file, read_lock_file
 from cluster_setup.resources import env_pins
 from cluster_setup.resources.channels import located
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, EnvState, Request
+from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.results import Report
 from tests.support.surveys import resources, survey
 

@@ -4,7 +4,9 @@ import pytest
 
 from cluster_setup.engine import NodeError
 from cluster_setup.resources.account import Account, Group
-from cluster_setup.resources.conda_env import CopiedEnv, Place, Request
+from cluster_setup.resources.conda_env import CopiedEnv
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.file import File, digest
 from cluster_setup.resources.firewall import Trust
 from cluster_setup.resources.nfs import Exported, Mount

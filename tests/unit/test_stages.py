@@ -6,7 +6,9 @@ from cluster_setup import stages
 from cluster_setup.cli.cluster import provision
 from cluster_setup.errors import UsageError
 from cluster_setup.resources.account import Account
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv, EnvState, Request
+from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
+from cluster_setup.resources.env_request import Request
+from cluster_setup.resources.env_state import EnvState
 from cluster_setup.resources.file import text_of
 from cluster_setup.resources.resource import Deferred
 from cluster_setup.stages import slurm_conf

@@ -17,8 +17,8 @@ from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.steps import Step
 from cluster_setup.lock_file import Pins, read_lock_file
 from cluster_setup.resources.channels import file_name, located
-from cluster_setup.resources.conda_env import Request
 from cluster_setup.resources.downloads import member_for
+from cluster_setup.resources.env_request import Request
 from cluster_setup.results import Finding
 from cluster_setup.stages.conda import installer_for
 

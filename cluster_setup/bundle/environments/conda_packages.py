@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from cluster_setup.bundle.environments.tools import Tools
 from cluster_setup.bundle.machine import Machine
 from cluster_setup.resources.channels import file_name, public
-from cluster_setup.resources.conda_env import Request
+from cluster_setup.resources.env_request import Request
 
 _DEFAULTS = ("https://repo.anaconda.com/pkgs/main", "https://repo.anaconda.com/pkgs/r")
 _INSTALLED = re.compile(r"(?:lib/python[^/]+/)?site-packages/([^/-]+)-([^/-]+)(?:-py[^/]+)?\.(?:dist|egg)-info")

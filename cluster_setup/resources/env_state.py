@@ -1,0 +1,90 @@
+"""Where a conda environment lies on a node, and what is found there.
+
+An environment's packages do not tell which list they were solved from. So a record beside it holds a digest of that
+list, and a fingerprint of the result. It counts as installed only while its live fingerprint is the recorded one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from shlex import quote
+
+from cluster_setup.engine import Script
+from cluster_setup.resources import env_pins
+from cluster_setup.resources.resource import fields
+
+BASE = "base"
+_FRAMEWORKS = ("torch", "tensorflow", "deepspeed", "horovod")
+
+
+@dataclass(frozen=True)
+class EnvState:
+    exists: bool = False
+    request: str = ""
+    """Empty: not ours."""
+    contents: str = ""
+    intact: bool = False
+    frameworks: frozenset[str] = frozenset()
+    packages: frozenset[str] = frozenset()
+    """Conda's, each as NAME-VERSION-BUILD."""
+    pip: tuple[str, ...] = ()
+    commits: Mapping[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, seen: str) -> "EnvState":
+        found = fields(seen)
+        request, _, recorded = found.get("record", "").partition(" ")
+        contents = found.get("contents", "")
+        return cls(
+            exists=bool(contents),
+            request=request,
+            contents=contents,
+            intact=bool(contents) and contents == recorded,
+            frameworks=frozenset(_FRAMEWORKS).intersection(found),
+            packages=frozenset(each.removesuffix(".json") for each in found.get("packages", "").split()),
+            pip=env_pins.pip_pins(found.get("pip", "")),
+            commits=env_pins.commits(found.get("commits", "")),
+        )
+
+
+@dataclass(frozen=True)
+class Place:
+    prefix: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return self.prefix if self.name == BASE else f"{self.prefix}/envs/{self.name}"
+
+    @property
+    def record(self) -> str:
+        return f"{self.prefix}/.cluster-setup/{self.name}"
+
+    @property
+    def invalidate(self) -> str:
+        """A command after which `provision` copies or builds the environment anew."""
+        return f"echo damaged >{quote(self.record)}"
+
+    @property
+    def preamble(self) -> str:
+        return f"""env={quote(self.path)} record={quote(self.record)}
+            fingerprint() {{
+                (cd "$env" && printf '%s\\n' conda-meta/*.json bin/python* lib/python*/site-packages/*-info \
+                    lib/python*/site-packages/*/__init__.py) | sha256sum | cut -c 1-32
+            }}
+            """
+
+    def probe(self) -> Script:
+        return Script(
+            f"""{self.preamble}
+            [ ! -e "$record" ] || echo "record=$(cat "$record")"
+            [ -z "$(ls -A "$env" 2>/dev/null)" ] || echo "contents=$(fingerprint)"
+            echo packages=$(ls "$env/conda-meta" 2>/dev/null | grep '\\.json$')
+            echo pip=$({env_pins.LIST_PIP})
+            echo commits=$(grep -sH . {env_pins.NOTES}/commit.*)
+            for name in {" ".join(_FRAMEWORKS)}; do
+                # An editable package has only its metadata here.
+                for each in "$env"/lib/python*/site-packages/$name "$env"/lib/python*/site-packages/$name-*-info; do
+                    [ ! -d "$each" ] || echo $name=yes
+                done
+            done"""
+        )
