@@ -1,0 +1,27 @@
+import compileall
+from pathlib import Path
+
+import click
+
+import cluster_setup
+from benchmarks import conda, provision, scale, start
+from cluster_setup.errors import ClusterSetupError
+
+SUITES = {"start": start.figures, "provision": provision.figures, "conda": conda.figures, "scale": scale.figures}
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+def main(suites: tuple[str, ...]) -> None:
+    """Run these suites, or else all, and print a table. A missed target is a result, not a failure."""
+    compileall.compile_dir(Path(cluster_setup.__file__).parent, quiet=1)  # As installing it does.
+    click.echo("| Work | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    try:
+        for name in suites or SUITES:
+            for figure in SUITES[name]():
+                click.echo(figure)
+    except ClusterSetupError as error:
+        raise click.ClickException(str(error)) from None
+
+
+main(prog_name="benchmarks/run")

@@ -1,0 +1,98 @@
+"""Big things on eight nodes: an installer, a PyTorch environment, and a look at them from far away."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.bench import INSTALLED, SITE, Bench, lab
+from benchmarks.delay import far_controller
+from benchmarks.measure import Cost, Figure, all_at_once, cost, in_turn, require
+from cluster_setup.lab.installer import conda_installer
+
+_TORCH = ["python=3.11", "pytorch-cpu", "numpy"]
+_INSTALLER_BYTES = 2 * 10**9
+_ROUND_TRIP = 0.05
+
+
+def figures() -> Iterator[Figure]:
+    with lab(8, INSTALLED) as bare:
+        usual = bare.provision()
+        with_conda = bare.with_settings(conda_installer=str(_big_installer()))
+        yield _installer(with_conda, usual)
+        with_torch = bare.with_settings(
+            conda_installer=str(conda_installer()), conda_envs={"train": {"packages": _TORCH}}
+        )
+        yield _environment(with_torch)
+        yield _from_afar(bare, with_torch)
+
+
+def _big_installer() -> Path:
+    """The lab's own, which ignores what follows its payload. That is random, so that nothing can compress it."""
+    path = Path(shutil.copy(conda_installer(), SITE.directory))
+    with path.open("ab") as file:
+        while file.tell() < _INSTALLER_BYTES:
+            file.write(os.urandom(1 << 20))
+    return path
+
+
+def _installer(bench: Bench, usual: Cost) -> Figure:
+    before = bench.sent()
+    done = bench.provision()
+    crossings = (bench.sent() - before) / _INSTALLER_BYTES
+    all_at_once(
+        bench.on(node, "test -x /opt/miniconda3/bin/conda; rm /var/cache/cluster-setup/*.sh")
+        for node in bench.addresses
+    )
+    return Figure(
+        "A 2 GB installer to 8 nodes",
+        f"{done.seconds:.0f} s, {done.megabytes:.0f} MB of memory",
+        f"a run without it: {usual.megabytes:.0f} MB",
+        f"sent {crossings:.2f} times",
+        "once, in constant memory",
+        round(crossings) == 1 and done.megabytes < usual.megabytes + 50,
+    )
+
+
+def _environment(bench: Bench) -> Figure:
+    """Each way has four nodes of its own, and so starts with empty caches."""
+    ours, others = list(bench.addresses)[:4], list(bench.addresses)[4:]
+    certificates = SITE.directory / "share/ca.pem"
+    shutil.copy(str(bench.settings["ca_bundle"] or "/etc/ssl/certs/ca-certificates.crt"), certificates)
+    network = f"https_proxy={bench.settings['proxy']} CONDA_SSL_VERIFY=/srv/share/{certificates.name}"
+    wanted = f"--name plain --override-channels --channel conda-forge {' '.join(_TORCH)}"
+    create = f"{network} /opt/miniconda3/bin/conda create --yes --quiet {wanted}"
+    os.sync()
+    start = bench.sent()
+    seconds = bench.provision("--limit", ",".join(ours)).seconds
+    middle = bench.sent()
+    os.sync()
+    theirs = all_at_once(bench.on(node, create) for node in others)
+    fetched, their_fetched = middle - start, bench.sent() - middle
+    all_at_once(bench.on(node, "/opt/miniconda3/envs/train/bin/python -c 'import torch'") for node in ours)
+    downloads = len(others) * fetched / their_fetched
+    return Figure(
+        "A PyTorch environment on 4 nodes",
+        f"{seconds:.0f} s, {fetched / 1e6:.0f} MB fetched",
+        f"`conda create` on each: {theirs}, {their_fetched / 1e6:.0f} MB",
+        f"{theirs.median / seconds:.2f}x faster",
+        "faster, with one download",
+        seconds < theirs.median and round(downloads) == 1,
+    )
+
+
+def _from_afar(bare: Bench, with_torch: Bench) -> Figure:
+    far = replace(with_torch, controller=far_controller(SITE, _ROUND_TRIP))
+    handshake = f"import socket, time; began = time.time(); socket.create_connection(({bare.addresses['n1']!r}, 22))"
+    seconds = float(cost([*far.controller, sys.executable, "-c", f"{handshake}; print(time.time() - began)"]).output)
+    require(seconds >= _ROUND_TRIP, "the link is delayed")
+    bare.provision()
+    (near,) = in_turn(9, bare.unchanged)
+    with_torch.provision()
+    os.sync()
+    (ours,) = in_turn(9, far.unchanged)
+    more = ours.median - near.median
+    work = "Nothing to change, with PyTorch and a 50 ms round trip"
+    return Figure(work, ours, f"without either: {near}", f"{more:+.2f} s", "at most +1.5 s", more <= 1.5)

@@ -1,0 +1,67 @@
+"""Nodes that run nothing but sshd, so that hundreds fit on one machine.
+
+Each has its own files, host name, processes and network. With no systemd they can run no service: no MUNGE, Slurm,
+chrony or NFS.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.bench import INSTALLED, SITE
+from cluster_setup.lab import containers, host, image, lifecycle, network, ssh
+from cluster_setup.lab.daemons import Daemon
+from cluster_setup.lab.layer import Layer
+from cluster_setup.lab.plan import PREFIX_LENGTH, Plan
+
+_PER_SUBNET = 128
+
+# The two files under /run pass it off as a container that runs systemd.
+_BOOT = """cd "$0"; hostname "$1"
+    mount -t proc proc proc; mount -t sysfs -o ro sysfs sys; mount -t tmpfs -o mode=755 tmpfs run
+    for device in null zero random urandom; do mount --bind /dev/$device dev/$device; done
+    mkdir -p run/sshd run/systemd/system; echo other >run/systemd/container
+    pivot_root . mnt; umount --lazy /mnt
+    exec /usr/sbin/sshd -D -e"""
+
+
+class LightNodes:
+    def __init__(self, root: Path, public_key: str) -> None:
+        self._root, self._public_key = root, public_key
+        self.addresses: dict[str, str] = {}
+
+    def grow(self, size: int) -> None:
+        numbers = range(len(self.addresses), size)
+        for number in numbers:
+            subnet, place = divmod(number, _PER_SUBNET)
+            self.addresses[f"n{number + 1}"] = f"198.18.{1 + subnet}.{2 + place}"
+            if not place:
+                controller = f"198.18.{1 + subnet}.1/{PREFIX_LENGTH}"
+                host.run("ip", "-netns", SITE.switch, "address", "add", controller, "dev", network.BRIDGE)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(self._start, (f"n{number + 1}" for number in numbers)))
+
+    def _start(self, node: str) -> None:
+        address, layer, daemon = self.addresses[node], Layer(SITE.node_directory(node)), Daemon(SITE, node)
+        layer.create(node, self._public_key)
+        ssh.trust(SITE, address, layer.host_keys())
+        namespace = network.add_container(SITE, node, address)
+        boot = ("unshare", "--uts", "--ipc", "--pid", "--kill-child", "sh", "-ec", _BOOT, layer.root, node)
+        # At a low priority, since the controller of a real cluster does not share its processors with the nodes.
+        daemon.start("nice", "-n", "19", "nsenter", f"--net={namespace}", *layer.mounted(self._root, *boot))
+        if not host.wait_until(lambda: ssh.boot_id(SITE, address), containers.BOOT_SECONDS):
+            raise daemon.failure("did not answer SSH")
+
+
+@contextmanager
+def light_nodes() -> Iterator[LightNodes]:
+    lifecycle.remove(SITE)
+    host.require_tools(image.TOOLS | network.TOOLS | ssh.TOOLS)
+    root = image.root_image(Plan(preinstall=INSTALLED))
+    SITE.directory.mkdir(mode=0o700, parents=True)
+    try:
+        network.create(SITE)
+        yield LightNodes(root, ssh.make_key(SITE))
+    finally:
+        lifecycle.remove(SITE)
