@@ -15,13 +15,15 @@ from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import Cluster, load, validate
 from cluster_setup.inventory.files import cache_directory
 from cluster_setup.report.progress import Progress
+from cluster_setup.resources.env_steps import system_packages
 from cluster_setup.results import Finding, Report, merged
 
+_EXTRA = ("packaging", "rattler", "solv", "tomli", "uv", "zstandard")
 _COLLECTORS = {"files": files.collect, "packages": packages.collect, "conda": environments.collect}
 
 
 def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
-    if not all(map(find_spec, ("rattler", "solv", "uv", "zstandard"))):
+    if not all(map(find_spec, _EXTRA)):
         raise UsageError("Making a bundle needs more libraries. In the checkout, run: pip install '.[bundle]'")
     source = load(inventory)
     cluster = validate(source.build(), source.name, source.directory, logins=False)
@@ -58,6 +60,5 @@ def _from_file(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], Rep
 
 def _with_listed(machine: Machine, cluster: Cluster) -> Machine:
     """The inventory may have gained packages since the survey."""
-    steps = (step for env in cluster.settings.conda_envs.values() for step in env.steps)
-    listed = {*cluster.settings.packages, *(name for step in steps for name in step.system_packages)}
+    listed = {*cluster.settings.packages, *system_packages(cluster.settings.conda_envs.values())}
     return machine.model_copy(update={"packages": tuple(sorted(listed.union(machine.packages)))})

@@ -9,14 +9,14 @@ from cluster_setup.stages.plan import Plan
 
 
 def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan], others: list[Finding]) -> list[Finding]:
-    """Add to the `others`, less those that only follow from a wrong bundle."""
+    """The bundle's faults, and after them the `others`."""
     run.progress.announce(f"check {bundle.path.name}")
     if damaged := next((name for name in bundle.manifest.members if not bundle.is_intact(name)), None):
         cause, evidence = f"the bundle {bundle.path} is damaged", f"{damaged} does not have its checksum"
         found = [Finding(id="bundle-damaged", nodes=(), cause=cause, evidence=evidence, fix="Copy it again.")]
     else:
         found = [each for name in run.nodes for each in _lacks(run, bundle, name, plans[name])]
-    return [*found, *(each for each in others if not found or each.id not in ("no-package-source", "bundle-wrong"))]
+    return [*found, *others]
 
 
 def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding]:

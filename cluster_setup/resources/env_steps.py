@@ -2,7 +2,7 @@
 
 import re
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
@@ -18,6 +18,12 @@ from cluster_setup.resources.env_pins import LIST_PIP, NOTES
 from cluster_setup.resources.variables import bash_lines, scripts
 
 _PIP = '"$env/bin/python" -s -m pip install --no-input'
+
+
+def system_packages(envs: Iterable[CondaEnv]) -> Iterator[str]:
+    """Those that the steps list, and the programs that their scripts call."""
+    for step in (step for env in envs for step in env.steps):
+        yield from (*step.system_packages, *(["git"] if step.git else []), *(["patch"] if step.patches else []))
 
 
 def wheels_for(step: Step, architecture: str) -> list[Path]:

@@ -1,0 +1,68 @@
+"""What `bundle` decides before it collects, and what preflight says of a bundle."""
+
+import importlib
+import sys
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+
+from cluster_setup.actions.bundle import _with_listed
+from cluster_setup.actions.bundle_check import bundle_obstacles
+from cluster_setup.archive import Archive, packing
+from cluster_setup.errors import UsageError
+from cluster_setup.report.progress import Progress
+from cluster_setup.resources.packages import Packages
+from cluster_setup.resources.resource import Bundled
+from cluster_setup.results import Finding
+from cluster_setup.stages.plan import Pending, Plan
+from tests.support.surveys import resources, survey
+from tests.unit.test_bundle_files import MACHINE
+
+
+@pytest.mark.parametrize("library", ["packaging", "rattler", "solv", "tomli", "uv", "zstandard"])
+def test_a_missing_library_is_an_error_with_advice(monkeypatch, tmp_path, library):
+    monkeypatch.delattr("cluster_setup.bundle")
+    monkeypatch.delattr("cluster_setup.actions.bundle")
+    with patch.dict(sys.modules):
+        for name in list(sys.modules):
+            if name.startswith(("cluster_setup.bundle", "cluster_setup.actions.bundle", f"{library}.")):
+                del sys.modules[name]
+        sys.modules[library] = None
+        with pytest.raises(UsageError, match=r"pip install '\.\[bundle\]'"):
+            importlib.import_module("cluster_setup.actions.bundle").bundle("i.py", tmp_path / "b", None, Progress())
+
+
+def test_an_older_survey_gains_what_the_stages_would_now_install(tmp_path):
+    def wanted(cluster):
+        return {name for each in resources(cluster, "n1", "packages") if type(each) is Packages for name in each.names}
+
+    (fix := tmp_path / "a.patch").touch()
+    steps = [{"git": "https://example.org/a", "patches": str(fix), "system_packages": "cmake"}]
+    now = survey(packages=["tree"], conda_envs={"e": {"packages": ["python"], "steps": steps}})
+    surveyed = MACHINE.model_copy(update={"packages": tuple(wanted(survey()))})
+    assert set(_with_listed(surveyed, now.cluster).packages) == wanted(now)
+
+
+@pytest.mark.parametrize(
+    ("member", "system", "content", "expected"),
+    [
+        ("a", "debian 12 x86_64", b"content", []),
+        ("b", "debian 12 x86_64", b"content", [("bundle-wrong", "the bundle lacks the thing")]),
+        ("b", "rhel 9 x86_64", b"content", [("bundle-wrong", "but the bundle was made for rhel 9 x86_64")]),
+        ("a", "debian 12 x86_64", b"altered", [("bundle-damaged", "is damaged")]),
+    ],
+)
+def test_preflight_names_a_bundles_fault_and_hides_no_other(tmp_path, member, system, content, expected):
+    with packing(path := tmp_path / "bundle", "test", {"n1": system}) as packer:
+        packer.add_bytes("a", b"content")
+    path.write_bytes(path.read_bytes().replace(b"content", content))
+    inspectors = {"n1": SimpleNamespace(seen=lambda resource: "")}
+    run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), inspectors=inspectors)
+    resource = SimpleNamespace(bundled=lambda seen: [Bundled(member, "the thing")])
+    rehearsed = Finding(id="bundle-wrong", nodes=("n1",), cause="the bundle lacks system packages", fix="")
+    plans = {"n1": Plan([Pending("conda", resource, "build it")])}
+    *found, last = bundle_obstacles(run, Archive(path), plans, [rehearsed])
+    assert last == rehearsed
+    for finding, (id, ending) in zip(found, expected, strict=True):
+        assert finding.id == id and finding.cause.endswith(ending)
