@@ -23,7 +23,7 @@ from cluster_setup.survey import Survey
 def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
     with open_run(load(inventory), progress, logged_as="remove") as run:
         leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
-        _without(run.cluster, leaving)
+        _check_dispensable(run.cluster, leaving)
         with progress.stage("survey", report):
             run.look(exclusive=True)
         if not run.has_head or _would_lock_us_out(run, leaving):
@@ -48,21 +48,25 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
     return report
 
 
-def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
-    nodes = tuple(node for node in cluster.nodes if node.name not in leaving)
+def _check_dispensable(cluster: Cluster, leaving: list[str]) -> None:
     if cluster.head.name in leaving:
         raise UsageError(f"{cluster.head.name} is the head. Provision with another `head` first.")
-    if not any(map(cluster.computes, nodes)):
+    if not any(cluster.computes(node) for node in cluster.nodes if node.name not in leaving):
         raise UsageError("No compute node would be left.")
     for path, share in cluster.shares.items():
         if share.server in leaving:
             raise UsageError(f"{share.server} serves {path}. Provision with another server for it first.")
-    partitions = {}
     for name, partition in cluster.settings.slurm_partitions.items():
-        members = tuple(node for node in partition.nodes if node not in leaving)
-        if partition.nodes and not members:
+        if partition.nodes and set(partition.nodes) <= set(leaving):
             raise UsageError(f"The partition {name} would be empty. Take it out of the inventory first.")
-        partitions[name] = partition.model_copy(update={"nodes": members})
+
+
+def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
+    nodes = tuple(node for node in cluster.nodes if node.name not in leaving)
+    partitions = {
+        name: partition.model_copy(update={"nodes": tuple(node for node in partition.nodes if node not in leaving)})
+        for name, partition in cluster.settings.slurm_partitions.items()
+    }
     return Cluster(nodes, cluster.settings.model_copy(update={"slurm_partitions": partitions}))
 
 

@@ -17,7 +17,7 @@ from cluster_setup.job.assembly import Assembly
 from cluster_setup.job.ending import Ending, hint
 from cluster_setup.job.guards import Guards, Taken
 from cluster_setup.job.placement import Placement, Use, place
-from cluster_setup.job.request import Request, check
+from cluster_setup.job.request import Request, check, check_member
 from cluster_setup.job.send import send
 from cluster_setup.job.watch import Watch
 from cluster_setup.launch import as_login, sbatch
@@ -35,16 +35,13 @@ _OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm 
 def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
     with open_run(load(inventory), Progress()) as run:
         request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
-        # Who is in `user_groups` is known only once the head has been asked.
-        check(
-            request, run.cluster.with_users([request.user] if request.user and run.cluster.settings.user_groups else [])
-        )
+        check(request, run.cluster)
         if any(each.startswith("--net") for each in request.container_args):
             output.say(_OWN_NETWORK)
         run.look()
         if error := run.lost.get(run.cluster.head.name):
             raise error.on(run.cluster.head.name)
-        check(request, run.cluster)
+        check_member(request, run.cluster)
         assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
         try:
             if request.print_only or request.detach:

@@ -76,17 +76,20 @@ def check(request: Request, cluster: Cluster) -> None:
         raise UsageError("\n".join(problems))
 
 
+def check_member(request: Request, cluster: Cluster) -> None:
+    """The part of `check` that must wait until the head has said who is in `user_groups`."""
+    for problem in _unknown_user(request, cluster):
+        raise UsageError(problem)
+
+
 def _names(request: Request, cluster: Cluster) -> Iterator[str]:
     settings = cluster.settings
     computing = [node.name for node in cluster.nodes if cluster.computes(node)]
-    named: dict[str, tuple[str, Sequence[str | None], Collection[str]]] = {
-        "--env": ("conda_envs", [] if (request.env or "/").startswith("/") else [request.env], settings.conda_envs),
-        "--user": ("users", [request.user] if request.user else [], cluster.logins),
-        "--hosts": ("the compute nodes", request.hosts, computing),
-    }
-    for option, (where, given, known) in named.items():
-        for name in (name for name in given if name and name not in known):
-            yield f"{option}: {name} is not in {where}{suggestion(name, known) or _choices(list(known))}"
+    if request.env and not request.env.startswith("/"):
+        yield from _unknown("--env", [request.env], "conda_envs", settings.conda_envs)
+    if not settings.user_groups:
+        yield from _unknown_user(request, cluster)
+    yield from _unknown("--hosts", request.hosts, "the compute nodes", computing)
     for name in (each.rpartition(":")[0].strip() for each in request.devices):
         if name and name.lower() not in map(str.lower, computing):
             yield f"--devices: {name} is not in the compute nodes{suggestion(name, computing)}"
@@ -95,8 +98,14 @@ def _names(request: Request, cluster: Cluster) -> Iterator[str]:
         yield f"--nodes: {request.nodes} are asked for, but {among} {len(request.hosts or computing)}"
 
 
-def _choices(known: list[str]) -> str:
-    return f": {', '.join(known[:8])}" if known else ", which is empty"
+def _unknown_user(request: Request, cluster: Cluster) -> Iterator[str]:
+    return _unknown("--user", [request.user] if request.user else [], "users", cluster.logins)
+
+
+def _unknown(option: str, given: Sequence[str], where: str, known: Collection[str]) -> Iterator[str]:
+    choices = f": {', '.join(list(known)[:8])}" if known else ", which is empty"
+    for name in (name for name in given if name not in known):
+        yield f"{option}: {name} is not in {where}{suggestion(name, known) or choices}"
 
 
 def _forms(request: Request) -> Iterator[str]:
@@ -165,7 +174,7 @@ def _container_conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
         yield f"--runtime: the image {request.container} is kept for {settings.container_runtime}"
     elif launcher.name == "horovodrun" and runtime in ("docker", "podman"):
         yield f"MPI does not reach into {runtime}'s containers, so horovodrun needs Apptainer"
-    elif is_ours and runtime == "podman" and request.user == "root" and settings.users:
+    elif is_ours and runtime == "podman" and request.user == "root" and (settings.users or settings.user_groups):
         yield "--user: Podman has the inventory's images for the listed users, and not for root"
     elif request.shm_size and runtime not in ("docker", "podman"):
         yield f"--shm-size: {runtime} has all of the node's shared memory"

@@ -1,5 +1,9 @@
 """What a node that leaves must not take with it."""
 
+import pytest
+
+from cluster_setup.actions.remove import _check_dispensable, _without
+from cluster_setup.errors import UsageError
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File
 from cluster_setup.stages import View
@@ -35,3 +39,25 @@ def test_nothing_of_someone_elses_slurm_is_deleted_unseen():
     resources = leaving(str, slurm_conf="foreign", munge_key="1" * 64)
     assert {each.path.rpartition("/")[0] for each in resources if isinstance(each, File)} == {"/etc/cluster-setup"}
     assert not any("stop and disable" in getattr(each, "what", "") for each in resources)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "settings", "says"),
+    [
+        (["n1"], {}, "n1 is the head"),
+        (["n2", "n3"], {"head_computes": False}, "No compute node"),
+        (["n2"], {"nfs_server": "n2"}, "n2 serves /srv/share"),
+        (["n2"], {"slurm_partitions": {"all": {}, "own": {"nodes": "n2"}}}, "own would be empty"),
+    ],
+)
+def test_a_node_that_the_rest_need_stays(nodes, settings, says):
+    with pytest.raises(UsageError, match=says):
+        _check_dispensable(survey(**settings).cluster, nodes)
+
+
+def test_it_leaves_its_partitions():
+    cluster = survey(slurm_partitions={"all": {}, "some": {"nodes": "n[2-3]"}}).cluster
+    _check_dispensable(cluster, ["n2"])
+    rest = _without(cluster, ["n2"])
+    assert list(rest.by_name) == ["n1", "n3"]
+    assert [partition.nodes for partition in rest.settings.slurm_partitions.values()] == [(), ("n3",)]

@@ -9,7 +9,7 @@ from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.job.assembly import Assembly
 from cluster_setup.job.ending import Rank, first_failure
 from cluster_setup.job.placement import Use, place
-from cluster_setup.job.request import Request, check
+from cluster_setup.job.request import Request, check, check_member
 from cluster_setup.launch import LAUNCHERS, PORTS, sbatch
 from cluster_setup.resources.env_state import EnvState
 from cluster_setup.smoke.slurm_nodes import SlurmNode
@@ -86,6 +86,14 @@ def test_the_default_launcher(asked, settings, launcher):
 def test_a_bad_request_is_refused(asked, says):
     with pytest.raises(UsageError, match=says):
         check(Request(command=["true"], **asked), survey(**TRAIN).cluster)
+
+
+def test_a_user_is_judged_only_once_the_groups_members_are_known():
+    cluster, request = survey(user_groups=["staff"]).cluster, Request(command=["true"], user="ada")
+    check(request, cluster)
+    check_member(request, cluster.with_users(["ada"]))
+    with pytest.raises(UsageError, match="--user: ada is not in users: root, eve"):
+        check_member(request, cluster.with_users(["eve"]))
 
 
 def test_a_rank_for_each_slot_and_under_slurm_as_many_as_the_smallest_has():

@@ -12,8 +12,16 @@ PACKAGE = ROOT / "cluster_setup"
 LAYERS = re.findall(r"(?m)^\| `(\w+)(?:\.py)?` \|", (ROOT / "docs/architecture.md").read_text("utf-8"))
 
 
+def statements(parent):
+    """Several times quicker than `ast.walk`, which visits every expression too."""
+    for field in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for node in getattr(parent, field, ()):
+            yield node
+            yield from statements(node)
+
+
 def imported(source, package):
-    for node in ast.walk(ast.parse(source)):
+    for node in statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
