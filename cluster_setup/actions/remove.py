@@ -14,10 +14,9 @@ from cluster_setup.inventory import Cluster, load
 from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Change, Finding, Report
-from cluster_setup.smoke import slurm_nodes
 from cluster_setup.stages import STAGES, View
 from cluster_setup.stages.departure import LEAVE, UNDO, users_with_the_heads_key
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, slurm_nodes
 
 
 def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:

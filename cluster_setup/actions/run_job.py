@@ -25,8 +25,8 @@ from cluster_setup.names import fold
 from cluster_setup.report.job import JobOutput
 from cluster_setup.report.progress import Progress
 from cluster_setup.report.terminal import count
-from cluster_setup.smoke import slurm_nodes
 from cluster_setup.stages import mpi
+from cluster_setup.survey import slurm_nodes
 from cluster_setup.survey.paths import ENV_SH
 
 _OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."

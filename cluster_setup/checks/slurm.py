@@ -15,10 +15,10 @@ from cluster_setup.engine.batch import excerpt
 from cluster_setup.launch import as_login
 from cluster_setup.resources.slurm import UNHEALTHY
 from cluster_setup.results import Command
-from cluster_setup.smoke import slurm_nodes
-from cluster_setup.smoke.slurm_nodes import SlurmNode
 from cluster_setup.stages.slurm_versions import incompatible
+from cluster_setup.survey import slurm_nodes
 from cluster_setup.survey.paths import ENV_SH, SLURM_CONF
+from cluster_setup.survey.slurm_nodes import SlurmNode
 
 
 def _sinfo(exam: Exam) -> Outcome | None:

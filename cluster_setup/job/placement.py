@@ -9,8 +9,8 @@ from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.request import Request
 from cluster_setup.launch import PORTS
 from cluster_setup.names import fold
-from cluster_setup.smoke.slurm_nodes import SlurmNode
 from cluster_setup.survey import Survey, rdma
+from cluster_setup.survey.slurm_nodes import SlurmNode
 
 
 @dataclass(frozen=True)

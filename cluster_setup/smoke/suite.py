@@ -9,11 +9,10 @@ from cluster_setup.accelerators import detect
 from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.launch import LAUNCHERS, Launcher
 from cluster_setup.results import Finding, JobResult, SmokeResult
-from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.bench import Bench, Route
 from cluster_setup.smoke.program import Program, programs
 from cluster_setup.smoke.verdict import Failure
-from cluster_setup.survey import Survey
+from cluster_setup.survey import Survey, slurm_nodes
 
 FALLBACK_ADVICE = "Choose other ports with `rdma_ports`, or set `rdma` to False if sockets will do."
 

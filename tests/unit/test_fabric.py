@@ -16,13 +16,13 @@ from cluster_setup.job.placement import Use, place
 from cluster_setup.job.request import Request
 from cluster_setup.launch import LAUNCHERS, sbatch
 from cluster_setup.smoke.program import MPI, Program, programs
-from cluster_setup.smoke.slurm_nodes import SlurmNode
 from cluster_setup.stages import View
 from cluster_setup.stages.fabric import variables
 from cluster_setup.stages.mpi import STAGE
 from cluster_setup.survey import fabric, mpi, rdma
 from cluster_setup.survey.fabric import Fabric, Port
 from cluster_setup.survey.paths import ENV_SH
+from cluster_setup.survey.slurm_nodes import SlurmNode
 from tests.support.surveys import resources, survey, text
 
 PREFIX = "/opt/mpi-4.1.6"

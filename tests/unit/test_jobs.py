@@ -12,7 +12,7 @@ from cluster_setup.job.placement import Use, place
 from cluster_setup.job.request import Request, check, check_member
 from cluster_setup.launch import LAUNCHERS, PORTS, sbatch
 from cluster_setup.resources.env_state import EnvState
-from cluster_setup.smoke.slurm_nodes import SlurmNode
+from cluster_setup.survey.slurm_nodes import SlurmNode
 from tests.support.surveys import survey
 
 TRAIN = {"conda_envs": {"train": {"packages": ["python"]}}}

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from cluster_setup.engine import Outcome
-from cluster_setup.smoke import slurm_nodes
 from cluster_setup.smoke.verdict import Result, Trace, judge
+from cluster_setup.survey import slurm_nodes
 
 NODES = ("n1", "n2", "n3")
 

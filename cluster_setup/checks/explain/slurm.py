@@ -12,8 +12,8 @@ from cluster_setup.checks.explain.units import complaints, foreign_drop_in, rest
 from cluster_setup.engine import Outcome
 from cluster_setup.engine.batch import excerpt
 from cluster_setup.results import Command
-from cluster_setup.smoke.slurm_nodes import SlurmNode
 from cluster_setup.survey.paths import SLURM_CONF
+from cluster_setup.survey.slurm_nodes import SlurmNode
 
 
 def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:

@@ -1,4 +1,4 @@
-"""Which nodes Slurm has free. The smoke job keeps off those that are in use or set aside."""
+"""The state that Slurm has each node in: free, in use, set aside or unwell."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from cluster_setup.engine import NodeError, Remote
-from cluster_setup.survey import Survey
-from cluster_setup.survey.survey import short
+from cluster_setup.survey.survey import Survey, short
 
 NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
 _SLURMDS_REASONS = re.compile(r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task|launch fail|batch job complete")
