@@ -2,29 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from ipaddress import IPv4Interface
 from typing import ClassVar, Literal
 
 from cluster_setup.accelerators import npu_smi, torch_npu
-from cluster_setup.accelerators.accelerator import (
-    Accelerator,
-    Concern,
-    Device,
-    Pci,
-    Site,
-    Trouble,
-    not_understood,
-    on_bus,
-    paired,
-)
-from cluster_setup.engine import Outcome, Remote, Script
+from cluster_setup.accelerators.accelerator import Accelerator, Concern, Site
+from cluster_setup.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+from cluster_setup.accelerators.npu_ports import address_in, each_port, hccn
+from cluster_setup.engine import Outcome
 from cluster_setup.resources.disruption import REBOOT_OWED
-from cluster_setup.resources.resource import Difference, Ensure, Resource
+from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.variables import prepend
 
 _ROOT = "/usr/local/Ascend"
-HCCN_TOOL = f"$(command -v hccn_tool || echo {_ROOT}/driver/tools/hccn_tool)"
 _USER = "HwHiAiUser"
 _HEALTH: dict[str, Literal["ok", "warning", "error"]] = {"ok": "ok", "warning": "warning"}
 
@@ -44,42 +33,30 @@ _PODS = r"""echo "$table" | grep -q Phy-ID && echo "$table" | tr -d '|' |
     done; wait; }"""
 
 
-def each_port(text: str) -> str:
-    """Shell text that prints, for all devices at once, the ID and what `text` says of "$id", on one line."""
-    return f"""set -f; for id in $(set +f; ls -d /dev/davinci[0-9]* | tr -dc '0-9\\n'); do
-        echo $id $({{ {text}; }} 2>&1) & done; wait"""
+def _device(chip: npu_smi.Chip, file: str, ports: Mapping[str, str], pods: Mapping[str, str]) -> Device:
+    id = file.removeprefix("/dev/davinci")
+    port, place = ports.get(id) or "no answer", pods.get(f"{chip.card} {chip.number}")
+    address = address_in(port)
+    # Inference cards have no port.
+    unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
+    return Device(
+        int(id),
+        file,
+        chip.name,
+        health=_HEALTH.get(chip.health.lower(), "error"),
+        condition=f"its health is {chip.health}",
+        address=address,
+        port_error="" if address or unset else port[:200],
+        pod=None if place is None else _pod(place),
+        sysfs=on_bus(chip.bus),
+    )
 
 
-def hccn(arguments: str) -> str:
-    return f"timeout $((10 * PACE)) {HCCN_TOOL} -i $id {arguments}"
-
-
-def _address(said: str) -> str:
-    match = re.search(r"ipaddr:\s*([\d.]+)\s+netmask:\s*([\d.]+)", said)
-    try:
-        return str(IPv4Interface("/".join(match.groups()))) if match and match[1] != "0.0.0.0" else ""
-    except ValueError:
-        return ""
-
-
-def set_address(id: int, address: str) -> str:
-    interface = IPv4Interface(address)
-    return f"{HCCN_TOOL} -i {id} -ip -s address {interface.ip} netmask {interface.netmask}"
-
-
-@dataclass(frozen=True)
-class DeviceAddress(Resource):
-    id: int
-    address: str
-
-    def probe(self) -> Script:
-        return Script(f"id={self.id}; {hccn('-ip -g')} || true")
-
-    def compare(self, seen: str) -> Difference | None:
-        return None if _address(seen) == self.address else Difference(f"give NPU {self.id} the address {self.address}")
-
-    def apply(self, node: Remote, seen: str) -> None:
-        node.check(set_address(self.id, self.address))
+def _pod(said: str) -> tuple[str, str]:
+    pod, own = (re.search(rf"{name}\s*:\s*(\d+)", said) for name in ("Super Pod ID", "SDID"))
+    if not (pod and own):
+        raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
+    return pod[1], own[1]
 
 
 def _hardware_installer(what: str, first_time: str) -> str:
@@ -136,34 +113,8 @@ class Ascend(Accelerator):
             raise not_understood(self.tool, answer)
         ports = dict(re.findall(r"(?m)^(\d+) (.*)", answers["ports"].stdout))
         pods = dict(re.findall(r"(?m)^pod (\d+ \d+) ?(.*)", answer.stdout))
-        devices = []
-        for chip, file in zip(
-            chips, paired([chip.id for chip in chips], files, "/dev/davinci", self.tool), strict=True
-        ):
-            id, pod = file.removeprefix("/dev/davinci"), None
-            if (said := pods.get(f"{chip.card} {chip.number}")) is not None:
-                numbers = [re.search(rf"{name}\s*:\s*(\d+)", said) for name in ("Super Pod ID", "SDID")]
-                if not (numbers[0] and numbers[1]):
-                    raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
-                pod = numbers[0][1], numbers[1][1]
-            health, port = _HEALTH.get(chip.health.lower(), "error"), ports.get(id) or "no answer"
-            address = _address(port)
-            # Inference cards have no port.
-            unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
-            error = "" if address or unset else port[:200]
-            devices.append(
-                Device(
-                    int(id),
-                    file,
-                    chip.name,
-                    health,
-                    f"its health is {chip.health}",
-                    address,
-                    error,
-                    pod,
-                    on_bus(chip.bus),
-                )
-            )
+        own = paired([chip.id for chip in chips], files, "/dev/davinci", self.tool)
+        devices = (_device(chip, file, ports, pods) for chip, file in zip(chips, own, strict=True))
         return sorted(devices, key=lambda device: device.id)
 
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
@@ -214,10 +165,8 @@ class Ascend(Accelerator):
 
     def concerns(self, site: Site) -> Iterator[Concern]:
         if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
-            cause, fix = (
-                f"NPU {unwell[0].id} is unwell, so no firmware is flashed",
-                "Mend it first: see `npu-smi info`.",
-            )
+            cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
+            fix = "Mend it first: see `npu-smi info`."
             yield Concern("device-unhealthy", cause, unwell[0].condition, fix, "error")
         for name, env in site.settings.conda_envs.items():
             yield from torch_npu.mismatches(name, env, site.version("toolkit"))

@@ -4,16 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.accelerators.accelerator import (
-    Accelerator,
-    Concern,
-    Device,
-    Pci,
-    Site,
-    Trouble,
-    not_understood,
-    paired,
-)
+from cluster_setup.accelerators.accelerator import Accelerator, Concern, Site
+from cluster_setup.accelerators.device import Device, Pci, Trouble, not_understood, paired
 from cluster_setup.engine import Outcome
 from cluster_setup.resources.resource import Resource
 

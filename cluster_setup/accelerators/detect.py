@@ -7,7 +7,8 @@ from dataclasses import replace
 from fnmatch import fnmatch
 
 from cluster_setup.accelerators import ACCELERATORS, CPU
-from cluster_setup.accelerators.accelerator import Accelerator, Pci, Stack, Trouble
+from cluster_setup.accelerators.accelerator import Accelerator, Stack
+from cluster_setup.accelerators.device import Pci, Trouble
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.inventory.settings import NodeSettings
 from cluster_setup.resources.disruption import HOLDERS, REBOOT_OWED

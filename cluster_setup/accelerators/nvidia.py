@@ -5,16 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.accelerators.accelerator import (
-    Accelerator,
-    Device,
-    Pci,
-    Site,
-    Trouble,
-    not_understood,
-    on_bus,
-    paired,
-)
+from cluster_setup.accelerators.accelerator import Accelerator, Site
+from cluster_setup.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
 from cluster_setup.engine import Outcome
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.packages import Held, Packages
@@ -27,6 +19,8 @@ _PERSISTENCE = "cluster-setup-nvidia"
 _ECC = "ecc.errors.uncorrected.volatile.total"
 # The driver's packages, as against the container toolkit's, whose versions are their own.
 DRIVER_PACKAGES = "(lib|kmod-|firmware-|xserver-xorg-video-)?nvidia-([^cd]|c[^o]|co[^n]|d[^o])|cuda-drivers|libcuda1"
+NEWEST_CUDA = "nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\\([0-9.]*\\).*/\\1/p'"
+"""Prints the newest version that the driver supports."""
 _LOADED = r"sed -nE 's/^NVRM version:.* ([0-9]{3}\.[0-9.]+) .*/\1/p' /proc/driver/nvidia/version"
 _ON_DISK = r"ls /usr/lib*/libnvidia-ml.so.*.* /usr/lib/*/libnvidia-ml.so.*.* | sed 's/.*\.so\.//'"
 

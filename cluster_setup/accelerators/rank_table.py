@@ -7,7 +7,7 @@ from ipaddress import IPv4Network
 from itertools import count
 from typing import Any
 
-from cluster_setup.accelerators.accelerator import Device
+from cluster_setup.accelerators.device import Device
 
 
 @dataclass(frozen=True)

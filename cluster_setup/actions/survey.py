@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cluster_setup.accelerators.nvidia import NEWEST_CUDA, NVIDIA
 from cluster_setup.actions.opening import open_run
 from cluster_setup.actions.run import Run
 from cluster_setup.bundle import packages
@@ -33,7 +34,6 @@ def _machine(run: Run, node: Remote) -> Machine:
     if not answer.ok:
         fix = "Remove the cause that is shown, and ask again."
         raise NodeError("its packages and their sources cannot be listed", answer.complaint, fix, id="survey-failed")
-    cuda = "nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\\([0-9.]*\\).*/\\1/p'"
     return Machine(
         system=facts.system,
         release=facts.release,
@@ -43,7 +43,7 @@ def _machine(run: Run, node: Remote) -> Machine:
         manager=manager,
         package_state=answer.stdout,
         packages=tuple(sorted(set(_packages(view)))),
-        cuda=node.run(cuda).stdout.strip() if view.accelerator.name == "nvidia" else "",
+        cuda=node.run(NEWEST_CUDA).stdout.strip() if view.accelerator is NVIDIA else "",
         runtimes=tuple(name for name, path in facts.runtimes.items() if path != "ours"),
     )
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from cluster_setup.accelerators import ASCEND, Device, rank_table
-from cluster_setup.accelerators.ascend import HCCN_TOOL, each_port, hccn, set_address
 from cluster_setup.accelerators.detect import TOOLS_PATH
+from cluster_setup.accelerators.npu_ports import HCCN_TOOL, each_port, hccn, set_address
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.devices import working
 from cluster_setup.checks.exam import Exam

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ipaddress import IPv4Network
 
 from cluster_setup.accelerators import ASCEND, rank_table
-from cluster_setup.accelerators.ascend import DeviceAddress
+from cluster_setup.accelerators.npu_ports import DeviceAddress
 from cluster_setup.accelerators.rank_table import Server
 from cluster_setup.resources.disruption import WhileIdle
 from cluster_setup.resources.file import File

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.accelerator import Device
+from cluster_setup.accelerators.device import Device
 from cluster_setup.checks import Exam, Symptom
 from cluster_setup.checks.fabric import CHECK
 from cluster_setup.distros.debian import DEBIAN

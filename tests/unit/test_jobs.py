@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.accelerator import Device
+from cluster_setup.accelerators.device import Device
 from cluster_setup.cli.cluster import LAUNCHER
 from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.job.assembly import Assembly

@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.accelerator import Device
+from cluster_setup.accelerators.device import Device
 from cluster_setup.inventory import load, validate
 from cluster_setup.inventory.draft import render
 from cluster_setup.survey.belongings import Belongings
