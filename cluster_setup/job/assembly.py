@@ -12,8 +12,6 @@ from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.image import Stored
 from cluster_setup.survey import Facts, Survey, rdma
 
-_IN_ENV = ("torchrun", "deepspeed", "horovodrun")
-
 
 @dataclass(frozen=True)
 class Assembly:
@@ -38,7 +36,7 @@ class Assembly:
     def env(self) -> str | None:
         """The one asked for; else, for a launcher that lives in an environment, the only one that has it."""
         module = self.launcher.module
-        if self.request.env or self.launcher.name not in _IN_ENV:
+        if self.request.env or not self.launcher.in_env:
             return self.request.env
         found = [name for name, env in self.survey.head.envs.items() if module in env.frameworks]
         if len(found) != 1:
@@ -60,7 +58,7 @@ class Assembly:
             return f"it has no working Open MPI in {facts.mpi.prefix}: {facts.mpi.trouble}"
         if env and not env.exists:
             return f"it lacks the environment {self.env}; provision first"
-        if env and self.launcher.name in _IN_ENV and self.launcher.module not in env.frameworks:
+        if env and self.launcher.in_env and self.launcher.module not in env.frameworks:
             return f"its environment {self.env} has no {self.launcher.module}, which {self.launcher.name} needs"
         if runtime and runtime not in facts.runtimes:
             return f"it has no {runtime}; set `container_runtime` and provision, or give --runtime"
@@ -69,22 +67,16 @@ class Assembly:
         return None
 
     def job(self, placement: Placement) -> Job:
-        request, survey, cluster = self.request, self.survey, self.survey.cluster
-        hosts = (
-            Host(cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
-            for node, slots in list(placement.slots.items())[: placement.count]
-        )
+        request, survey = self.request, self.survey
+        hosts = (Host.of(survey, node, slots) for node, slots in list(placement.slots.items())[: placement.count])
         queue = self._queue(placement) if placement.partition else None
-        env = self.env and (
-            self.env if self.env.startswith("/") else Place(cluster.settings.conda_prefix, self.env).path
-        )
         state = survey.head.envs.get(self.env or "")
         return Job(
             name=self.name,
             user=self.user,
             hosts=tuple(hosts),
             command=tuple(request.command),
-            env=env,
+            env=self._env_path,
             options=(*self._options(placement, queue), *self._container()),
             arguments=tuple(request.launcher_args),
             port=None if queue and (request.print_only or request.detach) else placement.port,
@@ -152,6 +144,12 @@ class Assembly:
                 for node, slots in placement.slots.items()
             )
             yield f"OMP_NUM_THREADS={max(1, min(shares))}"
+
+    @property
+    def _env_path(self) -> str | None:
+        if not self.env or self.env.startswith("/"):
+            return self.env
+        return Place(self.survey.cluster.settings.conda_prefix, self.env).path
 
     @property
     def _runtime(self) -> str | None:

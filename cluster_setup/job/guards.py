@@ -10,7 +10,7 @@ from gevent.event import Event
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Stream
 from cluster_setup.job.placement import Use
-from cluster_setup.launch import wrapper_files
+from cluster_setup.launch import wrapper_files, write_files
 from cluster_setup.survey.paths import STATE
 
 PATIENCE = 60
@@ -49,8 +49,7 @@ class Guards:
         self._stopping = False
 
     def post(self, claims: Mapping[str, Sequence[str]]) -> None:
-        texts = wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()}
-        write = "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
+        write = write_files(wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()})
 
         def start(node: Remote) -> str:
             stream = self._streams[node.name] = node.stream(

@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.request import Request
@@ -40,6 +41,13 @@ class Placement:
         return range(self.port, self.port + 2 + max(map(len, self.slots.values())))
 
 
+class _Candidates(NamedTuple):
+    nodes: list[str]
+    partition: str
+    on_devices: bool
+    notes: list[str]
+
+
 class _Unfit(Exception):
     """Why a node cannot take part."""
 
@@ -48,26 +56,8 @@ def place(
     request: Request, survey: Survey, uses: Mapping[str, Use], obstacles: Mapping[str, str], on_cpu: bool
 ) -> Placement:
     """`obstacles` has what is known already against some of the nodes."""
-    cluster, queued, notes = survey.cluster, request.queues(survey.cluster), list[str]()
-    nodes = list(request.hosts) or [node.name for node in cluster.nodes if cluster.computes(node)]
-
-    def leave_out(unwanted: Sequence[str], why: str) -> None:
-        if unwanted and not request.hosts and len(unwanted) < len(nodes):
-            nodes[:] = [node for node in nodes if node not in set(unwanted)]
-            notes.append(f"Left out, {why}: {fold(unwanted)}.")
-
-    states = {node: state for node in nodes if node in uses and (state := uses[node].slurm)}
-    partition = _partition(request, survey, states) if queued else ""
-    if partition:
-        leave_out([node for node in states if partition not in states[node].partitions], f"as not in {partition}")
-    leave_out([node for node in nodes if node in states and states[node].is_set_aside], "as set aside in Slurm")
-    stacks = {node: survey.facts[node].stack for node in nodes if node in survey.facts}
-    on_devices = not on_cpu and any(stack.devices or stack.trouble for stack in stacks.values())
-    if on_devices:
-        leave_out(
-            [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)], "for lack of devices"
-        )
-
+    queued = request.queues(survey.cluster)
+    nodes, partition, on_devices, notes = _candidates(request, survey, uses, on_cpu)
     slots, unfit = {}, {node: obstacles[node] for node in nodes if node in obstacles}
     for node in (node for node in nodes if node not in unfit):
         try:
@@ -86,15 +76,45 @@ def place(
             notes.append(f"Slurm gives all nodes the same number of ranks, so each gets {least}.")
         slots = {node: own[:least] for node, own in slots.items() if len(own) >= least}
     else:
-        idlest = sorted(slots, key=lambda node: uses[node].jobs + (node in states and states[node].is_busy))[:count]
-        slots = {
-            node: slots[node]
-            for node in sorted(idlest, key=lambda node: (node != cluster.head.name, nodes.index(node)))
-        }
+        slots = {node: slots[node] for node in _idlest(list(slots), count, uses, survey.cluster.head.name)}
     if on_devices and rdma.is_mixed(survey, slots):
         notes.append("NCCL will use sockets, since no RDMA network joins all these nodes. Choose others with --hosts.")
     port = _port({port for node in slots for port in uses[node].ports}, 2 + max(map(len, slots.values())))
     return Placement(slots, count, on_devices, port, partition, notes)
+
+
+def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cpu: bool) -> _Candidates:
+    """Nodes that were not asked for by name are left out if they do not suit, as long as any remain."""
+    cluster, notes = survey.cluster, list[str]()
+    nodes = list(request.hosts) or [node.name for node in cluster.nodes if cluster.computes(node)]
+
+    def leave_out(unwanted: Sequence[str], why: str) -> None:
+        if unwanted and not request.hosts and len(unwanted) < len(nodes):
+            gone = set(unwanted)
+            nodes[:] = [node for node in nodes if node not in gone]
+            notes.append(f"Left out, {why}: {fold(unwanted)}.")
+
+    states = {node: state for node in nodes if node in uses and (state := uses[node].slurm)}
+    partition = _partition(request, survey, states) if request.queues(cluster) else ""
+    if partition:
+        leave_out([node for node in states if partition not in states[node].partitions], f"as not in {partition}")
+    leave_out([node for node in nodes if node in states and states[node].is_set_aside], "as set aside in Slurm")
+    stacks = {node: survey.facts[node].stack for node in nodes if node in survey.facts}
+    plain = [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)]
+    if on_devices := not on_cpu and len(plain) < len(stacks):
+        leave_out(plain, "for lack of devices")
+    return _Candidates(nodes, partition, on_devices, notes)
+
+
+def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, Use], head: str) -> list[str]:
+    """In their given order, but for the head, which comes first."""
+
+    def jobs(node: str) -> int:
+        state = uses[node].slurm
+        return uses[node].jobs + bool(state and state.is_busy)
+
+    chosen = set(sorted(nodes, key=jobs)[:count])
+    return sorted((node for node in nodes if node in chosen), key=lambda node: node != head)
 
 
 def _partition(request: Request, survey: Survey, states: Mapping[str, SlurmNode]) -> str:

@@ -1,10 +1,31 @@
 """Starting one program as many ranks: a file for each launcher, and in node/ the wrapper that every rank runs in."""
 
 from cluster_setup.launch import deepspeed, horovodrun, mpirun, sbatch, srun, tensorflow, torchrun
-from cluster_setup.launch.job import PORTS, SOCKETS_ONLY, Host, Job, Launcher, Queue, as_login, wrapper_files
+from cluster_setup.launch.job import (
+    PORTS,
+    SOCKETS_ONLY,
+    Host,
+    Job,
+    Launcher,
+    Queue,
+    as_login,
+    wrapper_files,
+    write_files,
+)
 
 LAUNCHERS: dict[str, Launcher] = {
     each.LAUNCHER.name: each.LAUNCHER for each in (mpirun, srun, sbatch, torchrun, deepspeed, horovodrun, tensorflow)
 }
 
-__all__ = ["LAUNCHERS", "PORTS", "SOCKETS_ONLY", "Host", "Job", "Launcher", "Queue", "as_login", "wrapper_files"]
+__all__ = [
+    "LAUNCHERS",
+    "PORTS",
+    "SOCKETS_ONLY",
+    "Host",
+    "Job",
+    "Launcher",
+    "Queue",
+    "as_login",
+    "wrapper_files",
+    "write_files",
+]

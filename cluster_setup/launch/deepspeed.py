@@ -22,4 +22,4 @@ def script(job: Job) -> str:
     )
 
 
-LAUNCHER = Launcher("deepspeed", script, module="deepspeed")
+LAUNCHER = Launcher("deepspeed", script, module="deepspeed", in_env=True, framework="torch")

@@ -16,4 +16,4 @@ def script(job: Job) -> str:
     )
 
 
-LAUNCHER = Launcher("horovodrun", script, module="horovod")
+LAUNCHER = Launcher("horovodrun", script, module="horovod", in_env=True)

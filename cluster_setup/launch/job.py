@@ -1,7 +1,7 @@
 """What every launcher is given, and what it offers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
@@ -9,6 +9,7 @@ from os import fsencode
 from shlex import join, quote
 from typing import Literal
 
+from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import ENV_SH, RANK_WRAPPER
 
 PORTS = range(20000, 29000)
@@ -25,6 +26,10 @@ class Host:
     interface: str | None
     slots: tuple[int, ...]
     """For each of its ranks, the number of a device or a core."""
+
+    @classmethod
+    def of(cls, survey: Survey, node: str, slots: tuple[int, ...]) -> "Host":
+        return cls(survey.cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
 
     @property
     def ranks(self) -> int:
@@ -107,6 +112,10 @@ class Launcher:
     queues: Literal["always", "never", "if it can"] = "never"
     module: str = ""
     """The Python package that brings it, or that it is for."""
+    in_env: bool = False
+    """Whether its program comes from the job's environment."""
+    framework: str = ""
+    """The only one whose programs it can start, if it cannot start any program."""
     for_batch: Callable[[Job], Job] = lambda job: job
     """The job for which sbatch's script does what this launcher would."""
 
@@ -131,6 +140,11 @@ def lines(*groups: Sequence[str] | str) -> str:
 def wrapper_files() -> dict[str, str]:
     names = ("rank", "supervise.pl", "container.sh")
     return {name: files(__package__).joinpath(f"node/{name}").read_text() for name in names}
+
+
+def write_files(texts: Mapping[str, str]) -> str:
+    """Shell text that puts them in the working directory, by name."""
+    return "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
 
 
 def as_login(user: str, argv: list[str]) -> str:

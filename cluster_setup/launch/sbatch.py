@@ -62,4 +62,4 @@ def script(job: Job) -> str:
     return f"name={job.name}; id=$({submission(job, *own)}) || exit\noutput={output(job, '$id')}\n{_FOLLOW}"
 
 
-LAUNCHER = Launcher("sbatch", script, queues="always", module="torch")
+LAUNCHER = Launcher("sbatch", script, queues="always")

@@ -19,5 +19,10 @@ def script(job: Job) -> str:
 
 
 LAUNCHER = Launcher(
-    "tensorflow", script, queues="if it can", module="tensorflow", for_batch=lambda job: srun.for_batch(configured(job))
+    "tensorflow",
+    script,
+    queues="if it can",
+    module="tensorflow",
+    framework="tensorflow",
+    for_batch=lambda job: srun.for_batch(configured(job)),
 )

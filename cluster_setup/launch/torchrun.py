@@ -33,4 +33,4 @@ def script(job: Job) -> str:
     )
 
 
-LAUNCHER = Launcher("torchrun", script, module="torch")
+LAUNCHER = Launcher("torchrun", script, module="torch", in_env=True, framework="torch")

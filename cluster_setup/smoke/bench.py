@@ -8,7 +8,18 @@ from math import ceil
 from shlex import quote
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
-from cluster_setup.launch import PORTS, SOCKETS_ONLY, Host, Job, Launcher, Queue, as_login, tensorflow, wrapper_files
+from cluster_setup.launch import (
+    PORTS,
+    SOCKETS_ONLY,
+    Host,
+    Job,
+    Launcher,
+    Queue,
+    as_login,
+    tensorflow,
+    wrapper_files,
+    write_files,
+)
 from cluster_setup.resources.env_state import Place
 from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
@@ -41,8 +52,7 @@ class Bench:
 
     def set_up(self, node: Remote) -> None:
         programs = files(__package__).joinpath("programs")
-        texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
-        write = "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
+        write = write_files({name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files())
         mpi = self.survey.facts[node.name].mpi
         mpicc = mpi.mpicc if self.managed or mpi.theirs else "mpicc"
         build = ["sh", "-c", _BUILD.format(directory=self.directory, mpicc=mpicc)]
@@ -93,10 +103,7 @@ class Bench:
         return Job(
             name=f"cluster-setup-smoke-{name}",
             user=self.user,
-            hosts=tuple(
-                Host(survey.cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
-                for node in nodes
-            ),
+            hosts=tuple(Host.of(survey, node, slots) for node in nodes),
             command=program.command,
             env=program.env and Place(survey.cluster.settings.conda_prefix, program.env).path,
             options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),

@@ -52,8 +52,6 @@ def _tensorflow(env: str, accelerator: Accelerator, devices: int) -> Program | N
 
 
 _FRAMEWORKS = {"torch": _pytorch, "tensorflow": _tensorflow}
-# The rest can start any program.
-_ONLY = {"torchrun": "torch", "deepspeed": "torch", "tensorflow": "tensorflow"}
 
 
 def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
@@ -67,24 +65,29 @@ def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) ->
 
 
 def _suitable(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
-    """Nodes that are alike in their devices train together."""
-    name = launcher.name if launcher else ""
-    needed = {launcher.module} if launcher and launcher.module and name != "sbatch" else set()
+    needed, only = ({launcher.module}, launcher.framework) if launcher and launcher.module else (set[str](), "")
     if not needed:
         yield MPI, list(nodes)
-    for env, settings in survey.cluster.settings.conda_envs.items():
+    for env in survey.cluster.settings.conda_envs:
         modules = {module for node in nodes for module in survey.facts[node].envs[env].frameworks}
-        for framework, program in _FRAMEWORKS.items():
-            if needed | {framework} <= modules and _ONLY.get(name, framework) == framework:
-                groups = defaultdict(list)
-                for node in nodes:
-                    stack = survey.facts[node].stack
-                    if settings.cpu_only or not (stack.devices or stack.trouble):
-                        groups[program(env, CPU, 0)].append(node)
-                    elif not stack.trouble:
-                        groups[program(env, stack.accelerator, len(stack.devices))].append(node)
-                for each, group in groups.items():
-                    if each and name == "horovodrun":
-                        each = replace(each, command=("python", "with_horovod.py", framework, *each.command[1:]))
-                    if each:
-                        yield each, group
+        for framework, make in _FRAMEWORKS.items():
+            if needed | {framework} <= modules and only in ("", framework):
+                for (accelerator, devices), group in _alike(survey, nodes, env).items():
+                    if program := make(env, accelerator, devices):
+                        yield _with_horovod(program, framework) if "horovod" in needed else program, group
+
+
+def _alike(survey: Survey, nodes: Sequence[str], env: str) -> dict[tuple[Accelerator, int], list[str]]:
+    """Nodes train together if the environment has the same kind and number of devices to use on them."""
+    groups = defaultdict(list)
+    for node in nodes:
+        stack = survey.facts[node].stack
+        if survey.cluster.settings.conda_envs[env].cpu_only or not (stack.devices or stack.trouble):
+            groups[CPU, 0].append(node)
+        elif not stack.trouble:
+            groups[stack.accelerator, len(stack.devices)].append(node)
+    return groups
+
+
+def _with_horovod(program: Program, framework: str) -> Program:
+    return replace(program, command=("python", "with_horovod.py", framework, *program.command[1:]))

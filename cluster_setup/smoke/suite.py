@@ -16,6 +16,8 @@ from cluster_setup.survey import Survey, slurm_nodes
 
 FALLBACK_ADVICE = "Choose other ports with `rdma_ports`, or set `rdma` to False if sockets will do."
 
+_States = dict[str, slurm_nodes.SlurmNode]
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -86,9 +88,7 @@ class Suite:
             usable = [node for node in group if node not in taken]
             for launcher in launchers if usable else ():
                 if launcher.goes_through_slurm(slurm):
-                    free = {node: states[node] for node in usable if node in states and states[node].is_free}
-                    for partition, members in slurm_nodes.allocations(free):
-                        self._job(each, members, Route(launcher, partition, {node: free[node].name for node in free}))
+                    self._queue(each, usable, launcher, states)
                 else:
                     self._job(each, usable, Route(launcher))
             skipped = [node for node in group if node in taken]
@@ -123,7 +123,7 @@ class Suite:
                     Finding(id="accelerator-unproven", severity="warning", nodes=(node,), cause=cause, fix=fix)
                 )
 
-    def _slurm_states(self, nodes: list[str]) -> dict[str, slurm_nodes.SlurmNode]:
+    def _slurm_states(self, nodes: list[str]) -> _States:
         head = self.cluster.head.name
         try:
             states = slurm_nodes.ask(self.fleet[head], self.survey, nodes)
@@ -142,6 +142,11 @@ class Suite:
             if state.is_unwell
         ]
         return states
+
+    def _queue(self, program: Program, nodes: Sequence[str], launcher: Launcher, states: _States) -> None:
+        free = {node: states[node] for node in nodes if node in states and states[node].is_free}
+        for partition, members in slurm_nodes.allocations(free):
+            self._job(program, members, Route(launcher, partition, {node: free[node].name for node in free}))
 
     def _job(self, program: Program, nodes: Sequence[str], route: Route) -> None:
         launcher = route.launcher.name
