@@ -14,7 +14,7 @@ from cluster_setup.resources.resource import Bundled, Difference, Resource
 
 IMAGES = "/var/lib/cluster-setup/images"
 LIST_IMAGES = f"find {IMAGES} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'"
-_HOURS = 4 * 3600
+_TIMEOUT = 4 * 3600
 
 
 def runs_sif(runtime: str) -> bool:
@@ -101,7 +101,7 @@ class FetchedImage(Resource):
                 command = f"""tar -tf {file} | grep -qx manifest.json && kind=docker || kind=oci
                     {self._build} $new $kind-archive:{file} && rm {file}"""
         fix = f"Check container_images.{stored.name}: its `source`, `plain_http` and login. If a site was not reached:"
-        node.check(self.network.preamble + stored.made_by(command), _HOURS, fix=f"{fix} {NETWORK_FIX}")
+        node.check(self.network.preamble + stored.made_by(command), _TIMEOUT, fix=f"{fix} {NETWORK_FIX}")
 
     @property
     def _file(self) -> Download:
@@ -153,7 +153,7 @@ class CopiedImage(Resource):
             fix = f"Let {self.origin} fetch it first: mend the error there, and provision again."
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
         with node.fleet.relay(self.stored.path, self.address, self.origin_address) as holder:
-            node.check(self.stored.made_by(f"{RSYNC} {holder}:{self.stored.path} $new"), _HOURS, fix=RELAY_FIX)
+            node.check(self.stored.made_by(f"{RSYNC} {holder}:{self.stored.path} $new"), _TIMEOUT, fix=RELAY_FIX)
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ class LoadedImage(Resource):
             f"""said=$({self._runtime} load --input {self.stored.path})
             loaded=$(echo "$said" | sed -n 's/^Loaded image[^:]*: *//p' | head -n 1 | cut -d , -f 1)
             for tag in {" ".join(self._tags)}; do {self._runtime} tag "$loaded" $tag; done""",
-            timeout=_HOURS,
+            timeout=_TIMEOUT,
         )
 
     @property

@@ -88,9 +88,8 @@ def _add(
             clone = None
             if step.git and not step.git.startswith("/"):
                 clone = files[f"{number}.git"] = tools.scratch / f"{number}.git"
-                commits[number] = sources.clone(
-                    tools, step.git, (locked and locked.commits.get(number)) or step.ref, clone
-                )
+                ref = (locked and locked.commits.get(number)) or step.ref
+                commits[number] = sources.clone(tools, step.git, ref, clone)
             files[f"{number}.txt"], unknown = house.add(step, clone, locked.pip.get(number, ()) if locked else ())
             pip[number] = house.pins
             gaps += [(f"what step {number} depends on could not be found out here", unknown)] if unknown else []

@@ -53,19 +53,7 @@ class Wheelhouse:
             self._note(name, version, direct=True)
             lines += [] if "--no-deps" in flags else map(str, self._applicable(sources.dependencies(wheel)))
 
-        unknown, found = "", None
-        if source and "--no-deps" not in flags:
-            try:
-                found = self._beyond_installed([*lines, source.as_uri()], search, flags, pinned)
-            except ToolError as error:
-                unknown = str(error)
-        elif (step.git or step.editable) and "--no-deps" not in flags:
-            unknown = "its source is on the nodes"
-        if found is None:
-            found = self._beyond_installed(lines, search, flags, pinned)
-            if origin := step.git or step.folder or step.editable:
-                # Else a later step that needs it would have the index's package put over this build.
-                self._note(sources.likely_name(source, str(origin)), _ANY_VERSION, direct=True)
+        found, unknown = self._needs(step, source, lines, search, pinned)
         self._installed = before | self._installed
         for each in found:
             self._note(each.name, each.version, each.direct)
@@ -75,6 +63,24 @@ class Wheelhouse:
         requirements = self._tools.directory() / "requirements.txt"
         requirements.write_text("".join(f"{each.line}\n" for each in found if each.file), "utf-8")
         return requirements, unknown
+
+    def _needs(
+        self, step: Step, source: Path | None, lines: Sequence[str], search: Sequence[str], pinned: Sequence[str]
+    ) -> tuple[list[Found], str]:
+        """Those of the lines and of the source. If the source's are not known, the reason comes with the others."""
+        flags, unknown = set(step.flags), ""
+        if source and "--no-deps" not in flags:
+            try:
+                return self._beyond_installed([*lines, source.as_uri()], search, flags, pinned), ""
+            except ToolError as error:
+                unknown = str(error)
+        elif (step.git or step.editable) and "--no-deps" not in flags:
+            unknown = "its source is on the nodes"
+        found = self._beyond_installed(lines, search, flags, pinned)
+        if origin := step.git or step.folder or step.editable:
+            # Else a later step that needs it would have the index's package put over this build.
+            self._note(sources.likely_name(source, str(origin)), _ANY_VERSION, direct=True)
+        return found, unknown
 
     def _search(self, step: Step) -> list[str]:
         """The lines of a requirements file that say where to look."""

@@ -104,13 +104,10 @@ class Resolver:
         host = parts.netloc.rpartition("@")[2]
         url = parts._replace(netloc=logins.get(host, "") + host).geturl()
         if isinstance(artifact, PackageVcs):
-            clone = self._tools.directory()
-            sources.clone(self._tools, url, artifact.commit_id, clone)
-            path, file = clone, f"{name}-{artifact.commit_id}"
+            path, file = self._tools.directory(), f"{name}-{artifact.commit_id}"
+            sources.clone(self._tools, url, artifact.commit_id, path)
         else:
-            path, file = (
-                self._tools.web.fetch(url, artifact.hashes.get("sha256")),
-                unquote(parts.path).rpartition("/")[2],
-            )
+            path = self._tools.web.fetch(url, artifact.hashes.get("sha256"))
+            file = unquote(parts.path).rpartition("/")[2]
         inside = artifact.subdirectory if isinstance(artifact, PackageVcs | PackageArchive) else None
         return Found(name, version, path, file, package.is_direct, inside or "")

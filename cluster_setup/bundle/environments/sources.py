@@ -75,14 +75,11 @@ def likely_name(source: Path | None, origin: str) -> str:
 
 def _project(source: Path) -> dict[str, Any]:
     with _reading(source):
-        file = source / "pyproject.toml"
-        text = (
-            file.read_bytes()
-            if file.is_file()
-            else b""
-            if source.is_dir()
-            else _member(source, r"[^/]+/pyproject\.toml")
-        )
+        if source.is_dir():
+            file = source / "pyproject.toml"
+            text = file.read_bytes() if file.is_file() else b""
+        else:
+            text = _member(source, r"[^/]+/pyproject\.toml")
         return tomli.loads(text.decode("utf-8-sig"))
 
 

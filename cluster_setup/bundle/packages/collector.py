@@ -113,11 +113,11 @@ def _gap(nodes: Iterable[str], cause: str, evidence: str) -> Finding:
 def _pack(order: Order, family: Family[Any], system: str, packages: list[Solvable]) -> None:
     order.announce(f"Downloading {len(packages)} system packages for {system}")
     # By checksum, so that a file which several systems or sources share is stored once.
-    files = {family.remote(package).checksum + family.ending: package for package in packages}
+    files = {family.file_of(package).checksum + family.ending: package for package in packages}
     items = [Item(name=package.name, file=file) for file, package in files.items()]
-    remotes = [family.remote(package) for package in files.values()]
+    originals = [family.file_of(package) for package in files.values()]
     with ThreadPoolExecutor(6) as threads:
-        for item, path in zip(items, threads.map(lambda remote: remote.fetch(order.web), remotes), strict=True):
+        for item, path in zip(items, threads.map(lambda each: each.fetch(order.web), originals), strict=True):
             order.packer.add(item.member, path)
     index = family.index([(package, file) for file, package in files.items()])
     stock = Stock(index={path: b64encode(content).decode() for path, content in index.items()}, items=items)

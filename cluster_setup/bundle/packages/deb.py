@@ -13,7 +13,7 @@ import solv
 from cluster_setup.bundle.packages import deb_sources
 from cluster_setup.bundle.packages.deb_sources import Source, Stanza, stanzas
 from cluster_setup.bundle.packages.deb_version import sortable
-from cluster_setup.bundle.packages.family import Family, Remote, Solvable
+from cluster_setup.bundle.packages.family import Family, IndexedFile, Solvable
 from cluster_setup.bundle.packages.state import State
 from cluster_setup.bundle.web import Web
 from cluster_setup.inventory.repository import Repository
@@ -60,10 +60,10 @@ class Deb(Family[Source]):
         plain = problem.replace(_VERSIONED, "").replace(".noarch", "")
         return re.sub(r"\d+(\.\d+)+", lambda found: versions.get(found[0], found[0]), plain)
 
-    def remote(self, package: Solvable) -> Remote:
+    def file_of(self, package: Solvable) -> IndexedFile:
         source, stanza = self._origins[package.id]
         url = source.root + quote(stanza.get("filename", "").removeprefix("./"))
-        return Remote(url, "sha256", stanza.get("sha256", ""))
+        return IndexedFile(url, "sha256", stanza.get("sha256", ""))
 
     def index(self, files: Sequence[tuple[Solvable, str]]) -> dict[str, bytes]:
         lines = []

@@ -36,7 +36,7 @@ class SourceError(ClusterSetupError):
 
 
 @dataclass(frozen=True)
-class Remote:
+class IndexedFile:
     """A file that an index vouches for."""
 
     url: str
@@ -101,7 +101,7 @@ class Family(ABC, Generic[Source]):
         return ()
 
     @abstractmethod
-    def remote(self, package: Solvable) -> Remote: ...
+    def file_of(self, package: Solvable) -> IndexedFile: ...
 
     @abstractmethod
     def index(self, files: Sequence[tuple[Solvable, str]]) -> dict[str, bytes]:

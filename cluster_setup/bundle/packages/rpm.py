@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 import solv
 
 from cluster_setup.bundle.packages import rpm_header, rpm_index, rpm_sources
-from cluster_setup.bundle.packages.family import Family, Remote, Solvable, SourceError, expand
+from cluster_setup.bundle.packages.family import Family, IndexedFile, Solvable, SourceError, expand
 from cluster_setup.bundle.packages.rpm_sources import Source
 from cluster_setup.bundle.packages.state import State
 from cluster_setup.bundle.web import DownloadError, Web
@@ -75,12 +75,12 @@ class Rpm(Family[Source]):
         self._loaded[repo.id] = _Loaded(source, root, primary)
         self._modular += [package.id for package in repo.solvables if ".module" in package.evr]
 
-    def _read(self, repo: Any, remote: Remote, path: Path, flags: int) -> None:
+    def _read(self, repo: Any, indexed: IndexedFile, path: Path, flags: int) -> None:
         with path.open("wb") as target:
-            expand(remote.url, remote.fetch(self.web), target)
+            expand(indexed.url, indexed.fetch(self.web), target)
         with closing(solv.xfopen(str(path))) as file:
             if not repo.add_rpmmd(file, None, flags):
-                raise SourceError(f"{remote.url} cannot be read: {self.pool.errstr}")
+                raise SourceError(f"{indexed.url} cannot be read: {self.pool.errstr}")
 
     def add_installed(self, repo: Any, state: State) -> list[Solvable]:
         self._add(repo, state.section("installed").splitlines())
@@ -100,18 +100,18 @@ class Rpm(Family[Source]):
         for kernel in ("kernel", "kernel-devel", "installonlypkg(kernel)", "installonlypkg(kernel-module)"):
             yield self.pool.Job(job.SOLVER_MULTIVERSION | job.SOLVER_SOLVABLE_PROVIDES, self.pool.str2id(kernel))
 
-    def remote(self, package: Solvable) -> Remote:
+    def file_of(self, package: Solvable) -> IndexedFile:
         root = package.lookup_str(solv.SOLVABLE_MEDIABASE) or self._loaded[package.repo.id].root
         url = f"{root.rstrip('/')}/{quote(package.lookup_location()[0] or '')}"
         checksum = package.lookup_checksum(solv.SOLVABLE_CHECKSUM)
-        return Remote(url, checksum.typestr(), checksum.hex()) if checksum else Remote(url, "", "")
+        return IndexedFile(url, checksum.typestr(), checksum.hex()) if checksum else IndexedFile(url, "", "")
 
     def index(self, files: Sequence[tuple[Solvable, str]]) -> dict[str, bytes]:
         entries: dict[bool, list[Element]] = {True: [], False: []}
         keys: list[bytes] = []
         for repo, loaded in self._loaded.items():
             own = [(package, file) for package, file in files if package.repo.id == repo]
-            if wanted := {self.remote(package).checksum: (file, _paths(package)) for package, file in own}:
+            if wanted := {self.file_of(package).checksum: (file, _paths(package)) for package, file in own}:
                 entries[loaded.source.signed] += rpm_index.entries(loaded.primary, wanted)
                 keys += map(self._key, loaded.source.keys if loaded.source.signed else ())
         return rpm_index.index(entries[True], entries[False], list(dict.fromkeys(filter(None, keys))))

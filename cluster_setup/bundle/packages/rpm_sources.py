@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from cluster_setup.bundle.packages.family import Remote, SourceError
+from cluster_setup.bundle.packages.family import IndexedFile, SourceError
 from cluster_setup.bundle.packages.state import State
 from cluster_setup.bundle.web import DownloadError, Web
 from cluster_setup.distros.dnf import BUILDERS
@@ -80,7 +80,7 @@ def mirrors(source: Source, web: Web) -> list[str]:
     return [url.rstrip("/") + "/" for url in urls[:_MIRRORS_TRIED]]
 
 
-def metadata(root: str, web: Web) -> dict[str, Remote]:
+def metadata(root: str, web: Web) -> dict[str, IndexedFile]:
     """A mirror's indexes, by type."""
     try:
         repomd = ElementTree.parse(web.fetch(root + _REPOMD))
@@ -90,9 +90,10 @@ def metadata(root: str, web: Web) -> dict[str, Remote]:
     for data in repomd.iterfind("{*}data"):
         location, checksum = data.find("{*}location"), data.find("{*}checksum")
         if location is not None and checksum is not None:
-            algorithm = checksum.get("type", "")
+            named = checksum.get("type", "")
+            algorithm = "sha1" if named == "sha" else named
             url = root + location.get("href", "")
-            found[data.get("type", "")] = Remote(url, "sha1" if algorithm == "sha" else algorithm, checksum.text or "")
+            found[data.get("type", "")] = IndexedFile(url, algorithm, checksum.text or "")
     if "primary" not in found:
         raise SourceError(f"{root}{_REPOMD} lists no packages")
     return found
