@@ -9,7 +9,6 @@ from cluster_setup.actions import pinning, user_deploy
 from cluster_setup.actions.opening import named_nodes, open_run, remember
 from cluster_setup.actions.preflight import preflight
 from cluster_setup.actions.run import Run
-from cluster_setup.actions.smoke import run_smoke
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
@@ -71,6 +70,8 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
                 with progress.stage("deploy", run.report):
                     user_deploy.run(run, source, file, options.dry_run)
         if options.smoke and run.has_head and not options.dry_run:
+            from cluster_setup.actions.smoke import run_smoke  # With the checks, it is a twentieth of a short run.
+
             run_smoke(run, partial=len(chosen) < len(stages.STAGES))
         if not run.has_head:
             run.report.notes.append("The run stopped when the head failed. Provision again to go on from there.")

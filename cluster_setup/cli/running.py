@@ -105,7 +105,7 @@ def _prepare_process() -> None:
     """All this must happen before pyinfra is imported."""
     import resource
 
-    gc.set_threshold(100_000)  # By default, a quarter of the start-up goes to searching new modules for garbage.
+    gc.set_threshold(1_000_000)  # By default, a quarter of the start-up goes to searching new modules for garbage.
     from gevent import get_hub, monkey
 
     monkey.patch_all()

@@ -1,7 +1,10 @@
 """Our marked block in a file that we share with its owner. Every other line is kept, byte for byte."""
 
+import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from ipaddress import ip_address
 from shlex import quote
 
@@ -30,10 +33,18 @@ class Block(Resource):
     """A user's file is read and written as that user: it may be a link to anywhere, or on NFS with root squashed."""
     mode: int = 0o644
     """The mode of a new file."""
+    own: tuple[str, ...] = ()
+    """Further lines, for this node alone. Without them `lines` are often alike on all, and need only be hashed once."""
 
     @property
     def text(self) -> str:
-        return "".join(f"{line}\n" for line in (BEGIN, *self.lines, END)) if self.lines else ""
+        return _joined(BEGIN, *self.lines, *self.own, END) if self.lines or self.own else ""
+
+    @property
+    def _digest(self) -> str:
+        whole = _begun(self.lines)()
+        whole.update(_joined(*self.own, END).encode(errors="surrogateescape"))
+        return whole.hexdigest()
 
     def probe(self) -> Script:
         path = quote(self.path)
@@ -57,11 +68,11 @@ class Block(Resource):
                 f"In {self.path}, put `{BEGIN}` before our lines and `{END}` after them, or delete them all.",
                 id="block-damaged",
             )
-        if not self.lines:
+        if not (self.lines or self.own):
             return Difference(f"remove our lines from {self.path}") if marks else None
         if not marks:
             return Difference(f"add our lines to {self.path}")
-        if not found["digest"].startswith(digest(self.text)) or (
+        if not found["digest"].startswith(self._digest) or (
             self.top and not marks.startswith(("1:", "2:") if self.header else "1:")
         ):
             return Difference(f"update our lines in {self.path}", update=True)
@@ -116,8 +127,7 @@ class HostsBlock(Block):
         return super().edit(self._strip(old))
 
     def _strip(self, text: str) -> str:
-        ours = {name.lower() for line in self.lines for name in line.split()[1:]}
-        kept = []
+        ours, kept = _names(self.lines), []
         for line in text.splitlines(keepends=True):
             entry, mark, comment = line.partition("#")
             address, *names = entry.split() or [""]
@@ -127,6 +137,20 @@ class HostsBlock(Block):
             elif others:
                 kept.append(f"{address}\t{' '.join(others)} {mark}{comment}".rstrip() + "\n")
         return "".join(kept)
+
+
+def _joined(*lines: str) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+@cache
+def _begun(lines: tuple[str, ...]) -> Callable[[], "hashlib._Hash"]:
+    return hashlib.sha256(_joined(BEGIN, *lines).encode(errors="surrogateescape")).copy
+
+
+@cache
+def _names(lines: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.lower() for line in lines for name in line.split()[1:])
 
 
 def _is_loopback(address: str) -> bool:

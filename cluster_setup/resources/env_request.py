@@ -1,7 +1,7 @@
 """What the inventory asks of a conda environment, and the digests by which nodes, lock files and bundles know that."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.settings import Settings
@@ -19,7 +19,7 @@ class Request:
     steps: tuple[str, ...] = ()
     """Their fingerprints."""
     public_steps: tuple[str, ...] = ()
-    pins: Pins | None = None
+    pins: Pins | None = field(default=None, hash=False)
     """What the lock file says that these lists came to."""
 
     @classmethod

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from dataclasses import dataclass, field
 from difflib import unified_diff
+from functools import cache
 from hashlib import sha256
 from shlex import quote
 
@@ -13,6 +14,7 @@ from cluster_setup.resources.resource import Difference, Resource
 HEADER = "# Written by cluster-setup, which undoes any edits."
 
 
+@cache  # Every node has the same slurm.conf, with a line for each.
 def digest(text: str) -> str:
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 

@@ -113,20 +113,23 @@ def requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[P
 
 
 def origin_of(view: View, name: str, request: Request) -> tuple[Node, str | None]:
-    """The node whose environment the others copy, and its fingerprint if it has been built.
+    """The node whose environment the others copy, and its fingerprint if it has been built."""
+    origin, contents = view.survey.once(_origin, name, request, view.facts.platform)
+    return origin or view.node, contents
 
-    Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have.
-    """
-    alike = [(node, facts.envs[name]) for node, facts in view.survey.present if facts.platform == view.facts.platform]
+
+def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple[Node | None, str | None]:
+    """Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have."""
+    alike = [(node, facts.envs[name]) for node, facts in survey.present if facts.platform == platform]
     current = [(node, env.contents) for node, env in alike if request.is_met(env)]
     if current:
         votes = Counter(contents for _, contents in current)
         return max(current, key=lambda holder: votes[holder[1]])
-    if view.share_of(view.settings.conda_prefix):
-        return view.cluster.head, None
+    if View(survey, survey.cluster.head).share_of(survey.cluster.settings.conda_prefix):
+        return survey.cluster.head, None
     # A build may need the toolkit and the devices, which a head often lacks.
-    builders = [node for node, _ in alike if node.name in view.survey.targets] or [view.node]
-    return max(builders, key=lambda node: bool(view.survey.facts[node.name].stack.devices)), None
+    builders = (node for node, _ in alike if node.name in survey.targets)
+    return max(builders, key=lambda node: bool(survey.facts[node.name].stack.devices), default=None), None
 
 
 def _recipe(view: View, place: Place) -> Recipe:

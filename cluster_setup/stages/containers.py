@@ -55,18 +55,22 @@ def _runtime(view: View) -> Iterator[Resource]:
 
 
 def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
-    """Each with the node that the others copy, and what its file is like. A cut-off file loses a tie."""
-    survey = view.survey
+    """Each with the node that the others copy, and what its file is like."""
     for name, image in view.settings.container_images.items():
         stored = Stored(name, image, view.settings.container_runtime or "")
-        alike = [(node, facts) for node, facts in survey.present if facts.architecture == view.facts.architecture]
-        stamps = {node.name: facts.images[stored.file] for node, facts in alike if stored.file in facts.images}
-        votes = Counter(stamps.values())
-        if stamps:
-            best = max(stamps, key=lambda node: (votes[stamps[node]], int(stamps[node].split(",")[0])))
-            yield stored, view.cluster.by_name[best], stamps[best]
-        else:
-            yield stored, next((node for node, _ in alike if node.name in survey.targets), view.node), None
+        origin, stamp = view.survey.once(_origin, stored.file, view.facts.architecture)
+        yield stored, origin or view.node, stamp
+
+
+def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, str | None]:
+    """One of the majority. A cut-off file loses a tie."""
+    alike = [(node, facts) for node, facts in survey.present if facts.architecture == architecture]
+    stamps = {node.name: facts.images[file] for node, facts in alike if file in facts.images}
+    if not stamps:
+        return next((node for node, _ in alike if node.name in survey.targets), None), None
+    votes = Counter(stamps.values())
+    best = max(stamps, key=lambda node: (votes[stamps[node]], int(stamps[node].split(",")[0])))
+    return survey.cluster.by_name[best], stamps[best]
 
 
 def _fetch(view: View) -> Iterator[Resource]:

@@ -68,7 +68,7 @@ def _environment(view: View) -> Iterator[Resource]:
         if not theirs:
             yield Deferred(f"add our lines to {view.distro.mpi_parameters}", after="packages")
         return
-    subnets = _subnets(view.survey)
+    subnets = view.survey.once(_subnets)
     variables = {
         "CLUSTER_SETUP_ADDRESS": view.facts.address,
         **network_variables(view.facts.interface, view.accelerator),
@@ -103,18 +103,22 @@ def _shells(view: View) -> Iterator[Resource]:
         yield block if user in view.facts.accounts else Deferred(f"add our lines to {path}", after="users")
 
 
-def _hostfile(view: View) -> Iterator[Resource]:
+def _slots(survey: Survey) -> str:
+    """With no header: not every program that reads a hostfile knows comments."""
+
     def slots(node: Node, facts: Facts) -> list[str] | None:
-        ready = facts.provisioned or node.name in view.survey.targets
-        if not view.cluster.computes(node):
+        ready = facts.provisioned or node.name in survey.targets
+        if not survey.cluster.computes(node):
             return []
         if facts.stack.trouble:
-            return view.survey.recall(HOSTFILE, _SLOTS, node)
+            return survey.recall(HOSTFILE, _SLOTS, node)
         return [f"{node.label} slots={len(facts.stack.devices) or facts.cores}"] if ready else None
 
-    # With no header: not every program that reads a hostfile knows comments.
-    lines = view.survey.roster(HOSTFILE, _SLOTS, slots) or ()
-    yield File(HOSTFILE, "".join(f"{line}\n" for line in lines), membership=True)
+    return "".join(f"{line}\n" for line in survey.roster(HOSTFILE, _SLOTS, slots) or ())
+
+
+def _hostfile(view: View) -> Iterator[Resource]:
+    yield File(HOSTFILE, view.survey.once(_slots), membership=True)
 
 
 def _packages(view: View) -> Iterator[str]:

@@ -47,9 +47,9 @@ def _open_to_job_users(path: str) -> Resource:
 
 
 def _export(view: View) -> Iterator[Resource]:
-    clients = tuple(address for name, address in view.survey.addresses.items() if name != view.node.name)
-    exports = []
-    for path, share in _served(view).items():
+    served, exports = _served(view), []
+    clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
+    for path, share in served.items():
         yield Ensure(f"create {path}", test=f"[ -d {quote(path)} ]", fix=f"mkdir -p {quote(path)}")
         if view.settings.users and not share.read_only and path != "/home":
             yield _open_to_job_users(path)

@@ -52,7 +52,7 @@ def _known_hosts(view: View) -> Iterator[Resource]:
         return [] if facts.ssh_port == 22 else [f"Host {' '.join(names(node))}\n    Port {facts.ssh_port}"]
 
     own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts.host_keys)
-    yield Block(KNOWN_HOSTS, (*(survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or ()), *own), membership=True)
+    yield Block(KNOWN_HOSTS, survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or (), own=own, membership=True)
     ports = survey.roster(SSH_CONFIG, r"^Host {} .*\n +Port \d+", port)
     yield Block(SSH_CONFIG, (*ports, "Host *") if ports else (), top=True, membership=True)
 
@@ -69,11 +69,14 @@ def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
     outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
     if view.settings.scow and user == "root" and view.is_head:
         outside = (view.settings.scow.key_line,)
-    yield Block(f"{directory}/authorized_keys", (*mesh, *outside), user=user, mode=0o600, membership=True)
+    yield Block(f"{directory}/authorized_keys", mesh, own=outside, user=user, mode=0o600, membership=True)
     if user in view.facts.user_keys and view.facts.user_keys[user].file == SPARE_KEY:
-        names = " ".join(name for line in view.survey.hosts_lines for name in line.split())
-        lines = (f"Host {names} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *")
+        lines = view.survey.once(_offer_spare_key)
         yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
+
+
+def _offer_spare_key(survey: Survey) -> tuple[str, ...]:
+    return f"Host {' '.join(survey.hosts_lines)} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *"
 
 
 def _mesh(view: View) -> Iterator[Resource]:

@@ -67,7 +67,7 @@ def _job_users(view: View) -> Iterator[Resource]:
 def _service_accounts(view: View) -> Iterator[Resource]:
     if not view.settings.slurm:
         return
-    uid, gid, _ = _existing(view.survey, "slurm") or (SLURM_ID, SLURM_ID, "")
+    uid, gid, _ = view.survey.once(_existing, "slurm") or (SLURM_ID, SLURM_ID, "")
     if not view.facts.in_directory("slurm"):
         yield Group("slurm", gid, any_name="slurm" in view.facts.accounts)
         yield Account("slurm", uid, gid)

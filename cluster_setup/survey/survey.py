@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.survey.facts import Facts
 from cluster_setup.survey.paths import HOSTS
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _GENERIC_HOSTNAME = re.compile(r"localhost|debian\d*|ubuntu\d*(-server)?|bookworm|trixie|vagrant|linux|", re.IGNORECASE)
@@ -47,18 +48,23 @@ class Survey:
         nodes = sorted(self.cluster.nodes, key=lambda node: node != self.cluster.head)
         return [(node, self.facts[node.name]) for node in nodes if node.name in self.facts]
 
-    def once(self, derive: Callable[["Survey"], T]) -> T:
-        """What is the same for every node is worked out for the first that asks."""
-        if derive not in self._known:
-            self._known[derive] = derive(self)
-        known: T = self._known[derive]
+    def once(self, derive: Callable[Concatenate["Survey", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """What is the same for every node is worked out for the first that asks, or N nodes would take N² time."""
+        if (key := (derive, *args, *kwargs.items())) not in self._known:
+            self._known[key] = derive(self, *args, **kwargs)
+        known: T = self._known[key]
         return known
 
     def recall(self, file: str, pattern: str, node: Node) -> list[str]:
-        """The entries for a node in one of the head's files. `pattern` has `{}` for the node's name."""
-        entry = pattern.replace("{}", re.escape(node.label))
-        files = self.head.files if self.cluster.head.name in self.facts else {}
-        return [match[0] for match in re.finditer(entry, files.get(file, ""), re.MULTILINE)]
+        """The entries for a node in one of the head's files. `pattern` has `{}` for the name, in its first line."""
+        if self.cluster.head.name not in self.facts:
+            return []
+        entry, text = (
+            re.compile(pattern.replace("{}", re.escape(node.label)), re.MULTILINE),
+            self.head.files.get(file, ""),
+        )
+        matches = (entry.match(text, start) for start in self.once(_lines_by_word, file).get(node.label, ()))
+        return [match[0] for match in matches if match]
 
     def roster(
         self, file: str, pattern: str, lines: Callable[[Node, Facts], list[str] | None]
@@ -123,3 +129,12 @@ class Survey:
         facts, hostname = self.facts[node.name], self.hostnames[node.name]
         fqdn = [facts.fqdn] if facts.fqdn and hostname == facts.hostname else []
         return list(dict.fromkeys([*fqdn, node.label, short(node.label), hostname, short(hostname)]))
+
+
+def _lines_by_word(survey: Survey, file: str) -> dict[str, list[int]]:
+    """Where the lines begin that have each word, in one of the head's files."""
+    starts = defaultdict(list)
+    for line in re.finditer(r".+", survey.head.files.get(file, "")):
+        for word in set(re.split(r"[\s,=@]", line[0])):
+            starts[word].append(line.start())
+    return starts
