@@ -21,12 +21,12 @@ _MANIFEST = "manifest.json"
 _CHUNK = 1 << 20
 
 
-class Member(BaseModel):
+class Member(BaseModel, defer_build=True):
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
     size: int
 
 
-class Versioned(BaseModel):
+class Versioned(BaseModel, defer_build=True):
     format: int
 
 

@@ -23,7 +23,7 @@ from cluster_setup.survey.paths import BACKUPS
 _KEPT = 20
 
 
-class Entry(BaseModel):
+class Entry(BaseModel, defer_build=True):
     stage: str
     what: str
     path: str | None = None

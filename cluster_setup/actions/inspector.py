@@ -1,8 +1,9 @@
 """Probes of one node, batched, and remembered until the node changes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from cluster_setup.engine import NodeError, Outcome, Remote, Script
+from cluster_setup.resources.file_probe import FileProbe, JointProbe
 from cluster_setup.resources.resource import Difference, Resource
 
 
@@ -18,7 +19,16 @@ class Inspector:
             each: Outcome(1, "", f"{each.user}'s home does not answer") for each in scripts if each.user in hung
         }
         scripts = [script for script in scripts if script.user not in hung]
-        self._seen.update(zip(scripts, self.node.read(scripts), strict=True))
+        if len((joint := JointProbe(scripts)).members) > 1:
+            self._read([joint.script, *(script for script in scripts if not isinstance(script, FileProbe))])
+            self._seen |= joint.answers(self._seen.pop(joint.script))
+        self._read([script for script in scripts if script not in self._seen])
+
+    def ask(self, questions: Mapping[str, Script]) -> dict[str, Outcome]:
+        """The survey. A probe that is one of its questions need not be run again."""
+        answers = dict(zip(questions, self.node.batch(list(questions.values())), strict=True))
+        self._seen |= {questions[name]: answer for name, answer in answers.items() if answer.ok}
+        return answers
 
     def seen(self, resource: Resource) -> str:
         self.probe([resource])
@@ -39,3 +49,6 @@ class Inspector:
         seen = self.seen(resource)
         self._seen.clear()
         resource.apply(self.node, seen)
+
+    def _read(self, scripts: list[Script]) -> None:
+        self._seen.update(zip(scripts, self.node.read(scripts), strict=True))

@@ -1,18 +1,22 @@
-"""`provision`: preflight, the stages, the user's deploys, and the smoke job."""
+"""`provision`: preflight, the stages, the user's deploys, and the smoke job.
+
+The last two are imported only when they are used, since start-up is a large part of a run that changes nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster_setup import stages
-from cluster_setup.actions import pinning, user_deploy
+from cluster_setup.actions import pinning
 from cluster_setup.actions.opening import named_nodes, open_run, remember
 from cluster_setup.actions.preflight import preflight
 from cluster_setup.actions.run import Run
 from cluster_setup.errors import UsageError
-from cluster_setup.inventory import load
+from cluster_setup.inventory import InventorySource, load
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Change, Report
+from cluster_setup.stages import Stage
 from cluster_setup.stages.plan import Plan
 
 
@@ -32,26 +36,10 @@ class Options:
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
     source, chosen = load(inventory), stages.select(options.only, options.skip)
-    if options.rotate_munge_key and (options.limit or all(stage.name != "munge" for stage in chosen)):
-        raise UsageError("--rotate-munge-key needs all nodes, and the stage munge.")
-    if options.accept_host_key and options.dry_run:
-        raise UsageError("--accept-host-key changes this machine's known hosts, which a dry run must not.")
-    for file in options.deploys:
-        user_deploy.check(file)
+    _check(options, chosen)
     logged_as = None if options.dry_run else "provision"
     with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
-        progress = run.progress
-        if run.cluster.bundle:
-            _ = run.cluster.bundle.manifest
-        if options.rotate_munge_key and not run.cluster.settings.slurm:
-            raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
-        accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
-        with progress.stage("preflight", run.report):
-            run.offer_downloads()
-            run.look(exclusive=not options.dry_run, accept_keys=accepted)
-            if options.rotate_munge_key and run.has_head:
-                run.survey = replace(run.survey, spent_munge_key=run.survey.head.munge_key)
-            plans, may_begin = preflight(run, chosen)
+        plans, may_begin = _look(run, options, chosen)
         if options.dry_run:
             _list_changes(run, plans)
         if not may_begin:
@@ -59,23 +47,66 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
             return run.report
         if not options.dry_run:
             remember(source)
-            for stage in chosen:
-                if run.has_head:
-                    with progress.stage(stage.name, run.report):
-                        run.apply(stage)
-            run.seal_backups()
-            pinning.update_lock_file(run)
+            _apply(run, chosen, plans)
         for file in options.deploys:
             if run.has_head:
-                with progress.stage("deploy", run.report):
-                    user_deploy.run(run, source, file, options.dry_run)
+                _deploy(run, source, file, options.dry_run)
         if options.smoke and run.has_head and not options.dry_run:
-            from cluster_setup.actions.smoke import run_smoke  # With the checks, it is a twentieth of a short run.
-
-            run_smoke(run, partial=len(chosen) < len(stages.STAGES))
+            _train(run, chosen)
         if not run.has_head:
             run.report.notes.append("The run stopped when the head failed. Provision again to go on from there.")
     return run.report
+
+
+def _check(options: Options, chosen: Sequence[Stage]) -> None:
+    if options.rotate_munge_key and (options.limit or all(stage.name != "munge" for stage in chosen)):
+        raise UsageError("--rotate-munge-key needs all nodes, and the stage munge.")
+    if options.accept_host_key and options.dry_run:
+        raise UsageError("--accept-host-key changes this machine's known hosts, which a dry run must not.")
+    for file in options.deploys:
+        from cluster_setup.actions import user_deploy
+
+        user_deploy.check(file)
+
+
+def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
+    if run.cluster.bundle:
+        _ = run.cluster.bundle.manifest  # One that cannot be opened is refused before any node is contacted.
+    if options.rotate_munge_key and not run.cluster.settings.slurm:
+        raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
+    accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
+    with run.progress.stage("preflight", run.report):
+        run.offer_downloads()
+        run.look(exclusive=not options.dry_run, accept_keys=accepted)
+        if options.rotate_munge_key and run.has_head:
+            run.survey = replace(run.survey, spent_munge_key=run.survey.head.munge_key)
+        return preflight(run, chosen)
+
+
+def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
+    pending = {each.stage for plan in plans.values() for each in plan.pending}
+    begun = False
+    for stage in chosen:
+        begun = begun or stage.name in pending  # Until then, what preflight saw still holds.
+        if run.has_head:
+            with run.progress.stage(stage.name, run.report):
+                if begun:
+                    run.apply(stage)
+    run.seal_backups()
+    pinning.update_lock_file(run)
+
+
+def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
+    from cluster_setup.actions import user_deploy
+
+    with run.progress.stage("deploy", run.report):
+        user_deploy.run(run, source, file, dry_run)
+
+
+def _train(run: Run, chosen: Sequence[Stage]) -> None:
+    from cluster_setup.actions.smoke import run_smoke
+
+    run_smoke(run, partial=len(chosen) < len(stages.STAGES))
 
 
 def _list_changes(run: Run, plans: dict[str, Plan]) -> None:

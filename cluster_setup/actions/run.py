@@ -27,7 +27,7 @@ from cluster_setup.survey.questions import questions
 
 # After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
 _LOOK_AHEAD = 12
-_USUAL_SECONDS = 0.6
+_USUAL_SECONDS = 0.35
 
 
 class Run:
@@ -174,8 +174,7 @@ class Run:
 
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
-        asked = questions(self.cluster, model)
-        return parse(self.cluster, model, dict(zip(asked, node.batch(list(asked.values())), strict=True)))
+        return parse(self.cluster, model, self.inspectors[node.name].ask(questions(self.cluster, model)))
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]

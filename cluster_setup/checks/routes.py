@@ -1,5 +1,6 @@
 """What a rank finds when it starts, by each of its two routes: an SSH login, and a Slurm step."""
 
+import re
 from shlex import quote
 
 from cluster_setup.checks.check import Skipped
@@ -22,9 +23,14 @@ echo remove-ipc=$(busctl --auto-start=no --timeout=3 get-property {LOGIND} Remov
 echo done=yes"""
 
 
+def _with_recent_ssh(exam: Exam) -> set[str]:
+    said = exam.ask(Script("ssh -V 2>&1", 10))
+    return {node for node, each in said.items() if tuple(map(int, re.findall(r"\d+", each.stdout)[:2])) >= (8, 5)}
+
+
 def ssh(exam: Exam, node: str) -> str:
     """Logs in from the node as mpirun does. From 8.5 on, OpenSSH is told to prefer a key exchange that costs less."""
-    cheap = " -o KexAlgorithms=^curve25519-sha256" if exam.facts[node].ssh_version >= (8, 5) else ""
+    cheap = " -o KexAlgorithms=^curve25519-sha256" if node in exam.once(_with_recent_ssh) else ""
     return f"ssh -o BatchMode=yes -o ConnectTimeout=$((5 * PACE)) -o LogLevel=ERROR{cheap}"
 
 

@@ -107,13 +107,21 @@ class Batch:
         )
 
 
-class Bundle:
+def in_one_piece(text: str) -> str:
+    """Shell text that holds back the output of `text` until it ends or is stopped. It must print no NUL.
+
+    Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node.
+    """
+    return f"""trap : TERM; said=$({text}\n); status=$?; printf '%s\\n' "$said"; exit $status"""
+
+
+class Together:
     """Those of the scripts that are one user's, as a single script."""
 
     def __init__(self, user: str, scripts: Sequence[Script]) -> None:
         self.members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
-        text = "\n".join(f'(eval {quote(script.text)}); echo "{self._mark} $?"' for script in self.members)
-        self.script = Script(text, 5 + len(self.members) // 10, user)
+        text = "\n".join(f' (eval {quote(script.text)}); echo "{self._mark} $?"' for script in self.members)
+        self.script = Script(in_one_piece(text), 5 + len(self.members) // 10, user)
 
     def successes(self, outcome: Outcome) -> dict[Script, Outcome]:
         answers = zip(self.members, _answers(outcome.stdout, self._mark), strict=False)

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 from textwrap import indent
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import gevent
 from gevent.lock import BoundedSemaphore
-from paramiko import SSHClient, SSHException
+from paramiko import SSHClient, SSHException, Transport
 from pyinfra.api.command import StringCommand
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
@@ -20,7 +20,7 @@ from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from cluster_setup.engine import host_keys
-from cluster_setup.engine.batch import Batch, Bundle, Outcome, Script, excerpt
+from cluster_setup.engine.batch import Batch, Outcome, Script, Together, excerpt
 from cluster_setup.engine.shell import Shell, run_by_connector
 from cluster_setup.engine.stream import Stream
 from cluster_setup.errors import ClusterSetupError
@@ -65,6 +65,15 @@ _retry_when_dropped = retry(
 )
 
 
+def _transport(sock: socket.socket, **options: Any) -> Transport:
+    """Without TCP_NODELAY, the handshake alone waits twice for an acknowledgement that is held back for 40 ms."""
+    if isinstance(sock, socket.socket):  # Not through a jump host or a proxy command.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_LIMIT_MS)
+    return Transport(sock, **options)
+
+
 class Remote:
     def __init__(self, name: str, host: Host, fleet: "Fleet") -> None:
         self.name, self.host, self.fleet = name, host, fleet
@@ -74,6 +83,9 @@ class Remote:
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
     def connect(self, accept_new_key: bool = False) -> None:
+        if isinstance(connector := self.host.connector, SSHConnector):
+            given = connector.data["ssh_paramiko_connect_kwargs"] or {}
+            connector.data["ssh_paramiko_connect_kwargs"] = {"transport_factory": _transport, **given}
         try:
             _retry_when_dropped(self.host.connect)(show_errors=False, raise_exceptions=True)
         except _CONNECTION_ERRORS as error:
@@ -84,10 +96,6 @@ class Remote:
             return
         if transport := self._client and self._client.get_transport():
             transport.set_keepalive(15)
-            if isinstance(transport.sock, socket.socket):
-                transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                if hasattr(socket, "TCP_USER_TIMEOUT"):
-                    transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_LIMIT_MS)
             if self.fleet.tunnel:
                 self.has_tunnel = self.fleet.tunnel.open(transport)
 
@@ -151,13 +159,13 @@ class Remote:
         So each user's are tried under one, and only those that then fail or are not reached are run by themselves.
         What a job user reads is in its home. If that hangs, they all would, so they get one more try together.
         """
-        bundles = [Bundle(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
+        groups = [Together(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
         found: dict[Script, Outcome] = {}
-        for bundle, outcome in zip(bundles, self.batch([bundle.script for bundle in bundles]), strict=True):
-            if outcome.timed_out and bundle.script.user != "root":
-                (outcome,) = self.batch([replace(bundle.script, timeout=2 * bundle.script.timeout)])
-                found |= {each: replace(outcome, stdout="") for each in bundle.members if outcome.timed_out}
-            found |= bundle.successes(outcome)
+        for group, outcome in zip(groups, self.batch([group.script for group in groups]), strict=True):
+            if outcome.timed_out and group.script.user != "root":
+                (outcome,) = self.batch([replace(group.script, timeout=2 * group.script.timeout)])
+                found |= {each: replace(outcome, stdout="") for each in group.members if outcome.timed_out}
+            found |= group.successes(outcome)
         rest = [script for script in scripts if script not in found]
         found.update(zip(rest, self.batch(rest), strict=True))
         return [found[script] for script in scripts]

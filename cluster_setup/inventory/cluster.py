@@ -20,7 +20,7 @@ class Node:
     """pyinfra's name for it, with any `@connector/`."""
     settings: NodeSettings
 
-    @property
+    @cached_property
     def label(self) -> str:
         """What the nodes call it. An address cannot serve as a host name."""
         return "node-" + self.name.replace(".", "-") if is_address(self.name) else self.name

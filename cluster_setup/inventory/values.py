@@ -25,6 +25,7 @@ class Model(BaseModel):
         frozen=True,
         str_strip_whitespace=True,
         coerce_numbers_to_str=True,
+        defer_build=True,  # Most are only ever validated as part of another.
     )
 
     @model_validator(mode="before")

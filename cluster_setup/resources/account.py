@@ -20,12 +20,12 @@ class Group(Resource):
 
     def probe(self) -> Script:
         return Script(
-            f"echo gid=$(getent group {quote(self.name)} | cut -d: -f3)\n"
-            f"echo holder=$(getent group {self.gid} | cut -d: -f1)"
+            f"""getent group {quote(self.name)} | {{ IFS=: read -r _ _ gid _; echo gid=$gid
+                [ "$gid" = {self.gid} ] || echo holder=$(getent group {self.gid} | cut -d: -f1); }}"""
         )
 
     def compare(self, seen: str) -> Difference | None:
-        gid, holder = fields(seen)["gid"], fields(seen)["holder"]
+        gid, holder = fields(seen)["gid"], fields(seen).get("holder")
         if gid == str(self.gid) or (holder and self.any_name):
             return None
         if gid:
@@ -54,12 +54,12 @@ class Account(Resource):
 
     def probe(self) -> Script:
         return Script(
-            f"echo ids=$(getent passwd {quote(self.name)} | cut -d: -f3,4)\n"
-            f"echo holder=$(getent passwd {self.uid} | cut -d: -f1)"
+            f"""getent passwd {quote(self.name)} | {{ IFS=: read -r _ _ uid gid _; echo ids=${{uid:+$uid:$gid}}
+                [ "$uid" ] || echo holder=$(getent passwd {self.uid} | cut -d: -f1); }}"""
         )
 
     def compare(self, seen: str) -> Difference | None:
-        ids, holder = fields(seen)["ids"], fields(seen)["holder"]
+        ids, holder = fields(seen)["ids"], fields(seen).get("holder")
         if ids == f"{self.uid}:{self.gid}":
             return None
         if ids:
@@ -98,7 +98,7 @@ def home(user: str, path: str) -> Resource:
 def group_member(user: str, group: str) -> Resource:
     return Ensure(
         f"add {user} to the group {group}",
-        test=f"id -Gn {quote(user)} | tr ' ' '\\n' | grep -qxF {quote(group)}",
+        test=f"""case " $(id -Gn {quote(user)}) " in *{quote(f" {group} ")}*) ;; *) false ;; esac""",
         # A system group's number cannot collide with that of a user who is listed later.
         # gpasswd changes only /etc/group, so it also serves for an account from a directory.
         fix=f"groupadd --force --system {quote(group)}; gpasswd --add {quote(user)} {quote(group)}",

@@ -15,7 +15,6 @@ from cluster_setup.resources.resource import Difference, Resource, fields
 BEGIN = "# BEGIN cluster-setup"
 END = "# END cluster-setup"
 PRINT_BLOCK = f"sed -n '/^{BEGIN}/,/^{END}/p'"
-PRINT_REST = f"sed '/^{BEGIN}/,/^{END}/d'"
 
 _BLOCK = re.compile(rf"^{BEGIN}.*?^{END}[^\n]*\n?", re.DOTALL | re.MULTILINE)
 
@@ -51,8 +50,8 @@ class Block(Resource):
         return Script(
             f"""[ -e {path} ] || exit 0
             [ -r {path} ] || {{ echo unreadable=yes; exit; }}
-            echo marks=$(grep -anoE '^({BEGIN}|{END})' {path})
-            printf digest=; {PRINT_BLOCK} {path} | sha256sum""",
+            marks=$(grep -anoE '^({BEGIN}|{END})' {path}); echo marks=$marks
+            [ -z "$marks" ] || {{ printf digest=; {PRINT_BLOCK} {path} | sha256sum; }}""",
             user=self.user,
         )
 
@@ -115,7 +114,7 @@ class HostsBlock(Block):
     """A block of a hosts file, whose names are also taken off the file's loopback lines."""
 
     def probe(self) -> Script:
-        loopback = rf"{PRINT_REST} {quote(self.path)} | grep -aE '^\s*(127\.|[0:]*:0*1\s)' | sed 's/^/line=/'"
+        loopback = rf"sed -nE '/^{BEGIN}/,/^{END}/d; /^\s*(127\.|[0:]*:0*1\s)/s/^/line=/p' {quote(self.path)}; echo"
         return Script(f"{super().probe().text}\n{loopback}")
 
     def compare(self, seen: str) -> Difference | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.resources.resource import Difference, Requirement, Resource
+from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
 
 REBOOT_OWED = "/run/cluster-setup/reboot-required"
 """It says why. A reboot empties /run."""
@@ -42,6 +42,9 @@ class WhileIdle(Resource):
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return self.inner.requirements(seen)
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        return self.inner.bundled(seen)
 
     def space(self) -> Mapping[str, int]:
         return self.inner.space()

@@ -9,6 +9,7 @@ from shlex import quote
 
 from cluster_setup.engine import Remote, Script
 from cluster_setup.engine.batch import printable
+from cluster_setup.resources.file_probe import FileProbe
 from cluster_setup.resources.resource import Difference, Resource
 
 HEADER = "# Written by cluster-setup, which undoes any edits."
@@ -58,8 +59,7 @@ class File(Resource):
     """A command to run after a change."""
 
     def probe(self) -> Script:
-        path = quote(self.path)
-        return Script(f"[ ! -e {path} ] || {{ stat -Lc '%a %u' {path} && sha256sum <{path}; }}")
+        return FileProbe.of(self.path)
 
     def compare(self, seen: str) -> Difference | None:
         if self.content is None:

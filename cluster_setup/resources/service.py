@@ -32,7 +32,7 @@ class Service(Resource):
         show = f"systemctl show --property=ActiveState,UnitFileState {self.unit}"
         if not self.reads:
             return Script(show)
-        current = f'[ "$({_digest_of(self.reads)})" = "$(cat {_LOADED}/{self.unit} 2>/dev/null)" ]'
+        current = f'read -r it 2>/dev/null <{_LOADED}/{self.unit} && [ "$({_digest_of(self.reads)})" = "$it" ]'
         return Script(f"{show} && {{ {current} || echo Stale=$(ls {self.reads[-1]} 2>/dev/null); }}")
 
     def compare(self, seen: str) -> Difference | None:

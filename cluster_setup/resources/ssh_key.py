@@ -39,10 +39,9 @@ def ssh_permissions(user: str, home: str) -> Resource:
     """What sshd and ssh insist on before they use a key."""
     ssh, owner = f"{quote(home)}/.ssh", quote(user)
     shared, private = f"{quote(home)}/. {ssh} {ssh}/authorized_keys", f"{ssh}/{USUAL_KEY} {ssh}/{SPARE_KEY}"
-    only = "-maxdepth 0 ! -type l"
     as_user = becoming(user)
-    wrong = f"""find {shared} {private} {only} ! -user {owner}
-        find {shared} {only} -perm /022; find {private} {only} -perm /077"""
+    tests = f"! -user {owner} -o -perm /022 -o -name '{USUAL_KEY}*' -perm /077"
+    wrong = rf"find {shared} {private} -maxdepth 0 ! -type l \( {tests} \)"
     return Ensure(
         f"correct the owner and mode of {user}'s home and SSH files",
         # Root sees what the user is locked out of, and the user what is on a share that squashes root.

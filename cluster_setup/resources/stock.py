@@ -16,7 +16,7 @@ from cluster_setup.engine import Remote
 SYSTEM = '$(. /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c "A-Za-z0-9._\\n-" _)'
 
 
-class Item(BaseModel):
+class Item(BaseModel, defer_build=True):
     name: str
     file: str
     """As the index calls it."""
@@ -26,7 +26,7 @@ class Item(BaseModel):
         return f"packages/pool/{self.file}"
 
 
-class Stock(BaseModel):
+class Stock(BaseModel, defer_build=True):
     index: dict[str, str]
     """The repository's files other than packages, in base64, by their paths in it."""
     items: list[Item]

@@ -25,10 +25,10 @@ def _limits(view: View) -> Iterator[Resource]:
 
     # Or logind deletes a running job's shared memory when its user logs out.
     yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
-    keeps_ipc = f"! busctl get-property {LOGIND} RemoveIPC | grep -q true"  # An old logind has no such property.
+    keeps_ipc = f"""[ "$(busctl get-property {LOGIND} RemoveIPC)" != 'b true' ]"""  # An old logind lacks it.
     yield Ensure(
         "have logind keep shared memory after logout",
-        test=f"! systemctl is-active systemd-logind || {keeps_ipc}",
+        test=f"[ ! -d /run/systemd/seats ] || {keeps_ipc}",  # As pam_systemd tells whether there is a logind.
         # A restart would end graphical logins.
         fix=f"""systemctl kill --kill-who=main --signal=HUP systemd-logind
             for _ in 1 2 3 4 5; do {keeps_ipc} || sleep 1; done""",

@@ -33,7 +33,8 @@ def _keys(view: View) -> Iterator[Resource]:
     for user in view.cluster.logins:
         if user in view.facts.accounts:
             yield ssh_permissions(user, view.home(user))
-            yield ssh_key(user, view.home(user))
+            if user not in view.facts.user_keys:
+                yield ssh_key(user, view.home(user))
             yield from selinux.key_access(view, user)
         else:
             yield Deferred(f"make an SSH key for {user}", after="users")

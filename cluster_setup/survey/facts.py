@@ -77,7 +77,6 @@ class Facts:
     login: str
     """Whom we log in as."""
     ssh_port: int
-    ssh_version: tuple[int, ...]
     sshd_drop_ins: bool
     sshd_complaint: str | None
     host_keys: tuple[str, ...]
@@ -123,9 +122,10 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
     if not answers["system"].ok:
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
-    parts = (part.partition("=") for part in answers["system"].stdout.split("\0"))
+    parts = [part.partition("=") for part in answers["system"].stdout.split("\036")]
     said = {name: " ".join(text.split()) for name, _, text in parts}
-    release = {name: value.strip("\"'") for name, value in fields(answers["os-release"].stdout).items()}
+    os_release = next(text for name, _, text in parts if name == "os-release")
+    release = {name: value.strip("\"'") for name, value in fields(os_release).items()}
     distro = _distro(release, said)
     reached_at, port = said["connection"].split()[2:] or ("", "22")
     networks = [word.rpartition("=") for word in said["networks"].split()]
@@ -133,7 +133,7 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
     addresses = list(filter(is_address, listed))
     address = _address(node, reached_at, addresses)
     interface, network = next(((name, cidr) for name, _, cidr in networks if cidr.split("/")[0] == address), ("", ""))
-    memlock, open_files = ("unlimited", said["unlimited"]) if said["unlimited"] else said["hard-limits"].split()
+    memlock, open_files = said["hard-limits"].split()
     hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
     return Facts(
         distro=distro,
@@ -142,8 +142,8 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
         architecture=said["architecture"],
         glibc=tuple(map(int, re.findall(r"\d+", said["libc"]))),
         container=bool(said["container"]),
-        seconds=(int(said["ended"]) - int(said["began"])) / 1e9,
-        cores=int(said["cores"]),
+        seconds=float(said["ended"].split()[0]) - float(said["began"].split()[0]),
+        cores=len(set(re.findall(r"\S*,\d+", said["cores"]))),
         kernel=said["kernel"],
         boot=said["boot"],
         selinux=bool(said["selinux"]),
@@ -158,7 +158,7 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
         max_memlock=int(memlock) if memlock.isdigit() else None,
         max_open_files=int(open_files),
         hostname=said["hostname"],
-        fqdn=said["fqdn"],
+        fqdn=said["fqdn"].partition(" ")[0],
         address=address,
         addresses=tuple(addresses),
         interface=interface or None,
@@ -172,7 +172,6 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
         time_servers=tuple(dict.fromkeys(re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", said["time-servers"]))),
         login=said["sudo-user"] or "root",
         ssh_port=int(port),
-        ssh_version=tuple(map(int, re.findall(r"\d+", said["ssh-version"])[:2])),
         sshd_drop_ins=bool(said["sshd-drop-ins"]),
         sshd_complaint=None if answers["sshd"].ok else answers["sshd"].complaint,
         host_keys=tuple(re.findall(rf"(?m)^{_PUBLIC_KEY}", answers["sshd"].stdout)),
@@ -192,7 +191,7 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
         has_conda=answers["conda"].ok,
         cached=frozenset(said["cached"].split()),
         envs={name: EnvState.parse(text) for name, text in _named("env", answers).items()},
-        munge_key=said["munge-key"],
+        munge_key=said["munge-key"].partition(" ")[0],
         slurm_conf="ours" if HEADER in said["slurm-conf"] else "foreign" if said["slurm-conf"] else None,
         slurm_daemons=frozenset(path.rpartition("/")[2] for path in said["slurm-daemons"].split()),
         slurm_version=said["slurm-version"].rpartition(" ")[2],

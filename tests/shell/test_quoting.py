@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import Batch, Bundle
+from cluster_setup.engine.batch import Batch, Together
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import File, write_script
 
@@ -27,7 +27,7 @@ def run(*scripts):
 def test_in_a_batch_and_in_the_variables_for_downloads(one, other):
     plain = Script(f"printf %s {quote(one)}")
     proxied = Script(Network("http://" + other, (), "", "").preamble + 'printf %s "$https_proxy"')
-    together = Bundle("root", [plain, proxied])
+    together = Together("root", [plain, proxied])
     *alone, both = run(plain, proxied, together.script)
     assert [each.stdout for each in (*alone, *together.successes(both).values())] == [one, "http://" + other] * 2
 

@@ -49,7 +49,6 @@ def facts(name, number, cluster):
         time_servers=(),
         login="root",
         ssh_port=22,
-        ssh_version=(9, 2),
         sshd_drop_ins=True,
         sshd_complaint=None,
         host_keys=(f"ssh-ed25519 AAAAhost{number}",),

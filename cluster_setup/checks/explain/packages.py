@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
+from cluster_setup.inventory.settings import VIA_CONTROLLER
 
 
 def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
@@ -15,7 +16,7 @@ def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
     if not damaged:
         return None
     packages = list(dict.fromkeys(package for package, _ in damaged))
-    proxy = exam.cluster.settings.proxy
+    proxy = exam.cluster.settings.proxy if exam.cluster.settings.proxy != VIA_CONTROLLER else None
     through = f"http_proxy={proxy} " if proxy and re.fullmatch(r"[\w.:/-]+", proxy) else ""  # Never with a password.
     return replace(
         symptom,
