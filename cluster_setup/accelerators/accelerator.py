@@ -102,6 +102,8 @@ class Accelerator:
     """Whether its runtime counts only the devices that a cgroup leaves it."""
     home = "/usr/local"
     tool = ""
+    device_row = ""
+    """What a working device's line looks like in the tool's answer, for the health check."""
     signs: Sequence[str] = ()
     """Patterns of paths that only its driver makes."""
     device_files: Sequence[str] = ()

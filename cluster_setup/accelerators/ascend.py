@@ -78,6 +78,7 @@ class Ascend(Accelerator):
     visible_variable = "ASCEND_RT_VISIBLE_DEVICES"
     renumbers_when_confined = False
     tool = "npu-smi"
+    device_row = r"\| *(OK|Warning) *\|"
     signs = ("/dev/davinci_manager", "/dev/davinci[0-9]*", f"{_ROOT}/driver/version.info")
     device_files = ("/dev/davinci[0-9]*", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
     container_mounts = (

@@ -48,6 +48,7 @@ class Dcu(Accelerator):
     visible_variable = "HIP_VISIBLE_DEVICES"
     home = "/opt"
     tool = "hy-smi"
+    device_row = r"^\s*[0-9]+\s"
     signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
     device_files = ("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD[0-9]*")
     groups = ("video",)

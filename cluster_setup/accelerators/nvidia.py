@@ -55,6 +55,7 @@ class Nvidia(Accelerator):
     backend = "nccl"
     visible_variable = "CUDA_VISIBLE_DEVICES"
     tool = "nvidia-smi"
+    device_row = r":[0-9a-f]{2}\.[0-7],"
     signs = ("/dev/nvidia[0-9]*",)
     device_files = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm")
     library = "libcuda.so.1"

@@ -14,10 +14,7 @@ from pydantic import BaseModel
 
 from cluster_setup.engine import Remote
 from cluster_setup.engine.batch import becoming
-from cluster_setup.resources.file import File
 from cluster_setup.resources.resource import Resource
-from cluster_setup.resources.service import Service
-from cluster_setup.resources.sshd import RootLogin
 from cluster_setup.survey.paths import BACKUPS
 
 _KEPT = 20
@@ -43,20 +40,6 @@ def state_of(path: str, user: str) -> str:
     return as_user(user, f"[ ! -e {file} ] || {{ stat -L --printf '%a %u:%g ' {file} && sha256sum <{file}; }}")
 
 
-def _reload(resource: Resource) -> str:
-    match resource:
-        case File():
-            return resource.then
-        case RootLogin():
-            return f"sshd -t; {resource.reload}"
-        case Service(unit=unit, reads=(*_, drop_in), ready=ready):
-            # Without our drop-in it has lost its configuration too, and may well not come up.
-            return f"""[ -e {drop_in} ] || exec systemctl try-restart --no-block {unit}
-                systemctl reset-failed {unit} || true; systemctl restart {unit}
-                for _ in $(seq 60); do {{ {ready}; }} >/dev/null 2>&1 && exit; sleep 0.5; done; {ready}"""
-    return "hostname --file /etc/hostname" if resource.writes() == "/etc/hostname" else ""
-
-
 class Backups:
     def __init__(self) -> None:
         self.id = f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S.%f}"
@@ -66,7 +49,7 @@ class Backups:
 
     def save(self, node: Remote, stage: str, resource: Resource, what: str) -> None:
         path, user, saved = resource.writes(), resource.probe().user, self.saved[node.name]
-        entry = Entry(stage=stage, what=what, path=path, user=user, reload=_reload(resource))
+        entry = Entry(stage=stage, what=what, path=path, user=user, reload=resource.reload())
         script = f"""mkdir -p {BACKUPS}; umask 077; mkdir -p {self._directory}; cd {self._directory}
             printf '%s\\n' {quote(entry.model_dump_json(exclude_defaults=True))} >>journal"""
         if path and path not in saved:

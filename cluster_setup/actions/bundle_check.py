@@ -8,15 +8,12 @@ from cluster_setup.results import Finding
 from cluster_setup.stages.plan import Plan
 
 
-def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan], others: list[Finding]) -> list[Finding]:
-    """The bundle's faults, and after them the `others`."""
+def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan]) -> list[Finding]:
     run.progress.announce(f"check {bundle.path.name}")
     if damaged := next((name for name in bundle.manifest.members if not bundle.is_intact(name)), None):
         cause, evidence = f"the bundle {bundle.path} is damaged", f"{damaged} does not have its checksum"
-        found = [Finding(id="bundle-damaged", nodes=(), cause=cause, evidence=evidence, fix="Copy it again.")]
-    else:
-        found = [each for name in run.nodes for each in _lacks(run, bundle, name, plans[name])]
-    return [*found, *others]
+        return [Finding(id="bundle-damaged", nodes=(), cause=cause, evidence=evidence, fix="Copy it again.")]
+    return [each for name in run.nodes for each in _lacks(run, bundle, name, plans[name])]
 
 
 def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding]:

@@ -6,12 +6,13 @@ from shlex import quote
 
 from cluster_setup.actions.bundle_check import bundle_obstacles
 from cluster_setup.actions.run import Run
+from cluster_setup.actions.trials import Trials
 from cluster_setup.engine import Remote, Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import Deferred
 from cluster_setup.results import Finding, has_error
 from cluster_setup.stages import Stage
 from cluster_setup.stages.plan import Plan
+from cluster_setup.text import excerpt
 
 
 def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
@@ -20,18 +21,18 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
         return {}, False
     findings = list(run.remarks(stages))
     plans = run.plans(stages)
-    chosen = {stage.name for stage in stages}
-    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen)))
+    chosen, trials = {stage.name for stage in stages}, Trials()
+    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
     run.lose(errors)
     findings += [finding for each in found.values() for finding in each]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
-        findings = bundle_obstacles(run, run.cluster.bundle, plans, findings)
+        findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
     run.report.findings += findings
     unfit = any(error.id != "unreachable" and name in run.wanted for name, error in run.lost.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
-def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str]) -> Iterator[Finding]:
+def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Trials) -> Iterator[Finding]:
     yield from plan.refusals
     if node.name not in run.wanted:
         return
@@ -48,7 +49,7 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str]) -> Iterator
     if deferred := next(missing, None):
         yield deferred.error().finding(node.name)
 
-    # A third round trip, but only where there is something to download or install.
+    # More round trips, but only where there is something to download or install.
     inspector = run.inspectors[node.name]
     requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(inspector.seen(each))))
     if requirements and run.fleet.tunnel and not node.has_tunnel:
@@ -58,11 +59,11 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str]) -> Iterator
         return
     space = [entry for resource in resources for entry in resource.space().items()]
     with run.progress.task(node.name, "try package sources"):
-        outcomes = node.batch([*(need.script for need in requirements), *(_free_space(path) for path, _ in space)])
-    for need, outcome in zip(requirements, outcomes, strict=False):
+        outcomes = [trials.outcome(node, need) for need in requirements]
+        answers = [outcome.stdout for outcome in node.batch([_free_space(path) for path, _ in space])]
+    for need, outcome in zip(requirements, outcomes, strict=True):
         if not outcome.ok:
             yield Finding(id=need.id, nodes=(node.name,), cause=need.cause, evidence=outcome.complaint, fix=need.fix)
-    answers = [outcome.stdout for outcome in outcomes[len(requirements) :]]
     yield from _full_disks(node.name, [megabytes for _, megabytes in space], answers)
 
 

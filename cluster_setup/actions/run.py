@@ -10,7 +10,6 @@ from cluster_setup.actions import lock
 from cluster_setup.actions.backups import Backups
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
-from cluster_setup.engine.batch import printable
 from cluster_setup.engine.tunnel import Tunnel
 from cluster_setup.inventory import Cluster
 from cluster_setup.inventory.settings import VIA_CONTROLLER
@@ -24,6 +23,7 @@ from cluster_setup.stages.stage import Step
 from cluster_setup.survey import Survey, directory
 from cluster_setup.survey.facts import Facts, parse
 from cluster_setup.survey.questions import questions
+from cluster_setup.text import printable
 
 # After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
 _LOOK_AHEAD = 12

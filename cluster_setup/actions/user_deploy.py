@@ -23,12 +23,12 @@ from pyinfra_cli.util import PYTHON_CODES, load_deploy_file
 
 from cluster_setup.actions.run import Run
 from cluster_setup.engine import NodeError
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.engine.fleet import new_state
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import InventorySource, validate
 from cluster_setup.inventory.python_file import describe
 from cluster_setup.results import Change
+from cluster_setup.text import excerpt
 
 
 def check(file: Path) -> CodeType:

@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cluster_setup.bundle.order import Order
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import Cluster
 from cluster_setup.inventory.files import carried_member
 from cluster_setup.inventory.image import Image
 from cluster_setup.resources.downloads import member_for
 from cluster_setup.resources.image import auth_file, pulled_member
+from cluster_setup.text import excerpt
 
 _OCI_NAMES = {"x86_64": "amd64", "aarch64": "arm64"}
 

@@ -14,10 +14,10 @@ from urllib.request import Request, urlopen
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from cluster_setup.archive import file_checksum
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.resources.channels import public
 from cluster_setup.resources.file import digest
+from cluster_setup.text import excerpt
 
 
 class DownloadError(ClusterSetupError):

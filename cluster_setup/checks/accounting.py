@@ -5,8 +5,8 @@ from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.units import complaints, restart
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.stages.slurm_conf import has_accounting
+from cluster_setup.text import excerpt
 
 
 def _records(exam: Exam) -> Observations:

@@ -12,8 +12,8 @@ from cluster_setup.checks.explain.lines import Line, find_lines, shell_files
 from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.network import blame
 from cluster_setup.checks.pairs import Pair
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
+from cluster_setup.text import excerpt
 
 _PAIR_SECONDS = 20
 # A fault found by one of these would only make the job fail or hang for a known reason.

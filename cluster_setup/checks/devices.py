@@ -14,10 +14,10 @@ from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.units import explain_unit, state_script
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
 from cluster_setup.survey import Survey
+from cluster_setup.text import excerpt
 
 
 def working(exam: Exam) -> dict[str, Stack]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from cluster_setup.checks.check import PROVISION, Symptom
 from cluster_setup.checks.ranking import DRIFT, Drift
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.results import Finding
 from cluster_setup.stages.plan import Pending, Plan
 from cluster_setup.survey import Survey
+from cluster_setup.text import excerpt
 
 # The stage to which each kind of refusal belongs.
 _REFUSALS = {

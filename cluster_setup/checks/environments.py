@@ -15,11 +15,11 @@ from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.paths import blocked_path, paths_in
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import NodeError, Outcome, Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
 from cluster_setup.stages import View, conda
+from cluster_setup.text import excerpt
 
 _FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 

@@ -8,10 +8,10 @@ from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.stages.fabric import unknown_ports
 from cluster_setup.survey import Survey, rdma
 from cluster_setup.survey.fabric import Port
+from cluster_setup.text import excerpt
 
 _CABLE = "Look at that port's cable, its transceiver and its switch port."
 _LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host's `rdma_ports`, or give [] for none."

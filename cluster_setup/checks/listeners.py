@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from shlex import join, quote
 
-from cluster_setup.checks import routes, slurm
+from cluster_setup.checks import slurm
 from cluster_setup.checks.check import Skipped
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
@@ -47,7 +47,7 @@ def _start(exam: Exam) -> dict[str, Listener]:
             echo loopback=$(cat /sys/class/net/lo/flags); echo range=$(cat /proc/sys/net/ipv4/ip_local_port_range)
             echo others=$(ss -ltn | awk 'NR > 1 {{ sub(/.*:/, "", $4); print $4 }}')
             {agent("serve", facts.address, *_PORTS)} {"" if busy else _TORCHRUN}"""
-        return Script(text, 10, exam.user if node in routes.with_user(exam) else "root")
+        return Script(text, 10, exam.user if exam.user in facts.accounts else "root")
 
     started = {node: fields(outcome.stdout) for node, outcome in exam.ask(script).items() if outcome.ok}
     found = {

@@ -14,9 +14,9 @@ from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.checks.explain.ssh import OWN_FAULT, client_fault
 from cluster_setup.checks.pairs import Pair, culprits, in_all, summary
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.results import Command
 from cluster_setup.survey.paths import KNOWN_HOSTS
+from cluster_setup.text import excerpt
 
 _STRAY = "the login prints stray text: "
 

@@ -53,14 +53,16 @@ def culprits(
             or (received[node] and node not in receives)
             or (node in suspects and sent[node] + received[node])
         }
-        best = [node for node in scores if scores[node] == max(scores.values())]
+        highest = max(scores.values(), default=None)
+        best = [node for node in scores if scores[node] == highest]
         if not best or (len(nodes) == len(best) == 2):
             blamed = tuple(node for node in nodes if node in remaining[0])
             explained = [pair for pair in remaining if set(pair) == set(blamed)]
         else:
             blamed, explained = (best[0],), [pair for pair in remaining if best[0] in pair]
         yield blamed, explained
-        remaining = [pair for pair in remaining if pair not in explained]
+        settled = set(explained)
+        remaining = [pair for pair in remaining if pair not in settled]
 
 
 def in_all(pairs: Collection[Pair]) -> set[str]:

@@ -12,9 +12,9 @@ from cluster_setup.checks.exam import Exam, abandonable
 from cluster_setup.checks.explain.lines import find_lines, shell_files
 from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.engine import Remote
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
 from cluster_setup.stages.slurm_conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
+from cluster_setup.text import excerpt
 
 _MIN_INODES = 100
 _SLURMS = (NODE_SPOOL, CONTROLLER_STATE, LOGS)

@@ -11,7 +11,6 @@ from cluster_setup.checks.explain.slurm import failed_step, out_of_service, refu
 from cluster_setup.checks.explain.units import complaints, restart
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Outcome, Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.launch import as_login
 from cluster_setup.resources.slurm import UNHEALTHY
 from cluster_setup.results import Command
@@ -19,6 +18,7 @@ from cluster_setup.stages.slurm_versions import incompatible
 from cluster_setup.survey import slurm_nodes
 from cluster_setup.survey.paths import ENV_SH, SLURM_CONF
 from cluster_setup.survey.slurm_nodes import SlurmNode
+from cluster_setup.text import excerpt
 
 
 def _sinfo(exam: Exam) -> Outcome | None:
@@ -29,6 +29,10 @@ def _sinfo(exam: Exam) -> Outcome | None:
 
 def states(exam: Exam) -> dict[str, SlurmNode]:
     """By node name. Empty without Slurm, or without an answer from it."""
+    return exam.once(_states)
+
+
+def _states(exam: Exam) -> dict[str, SlurmNode]:
     answer = exam.once(_sinfo)
     return slurm_nodes.by_node(answer.stdout, exam.survey, exam.computing) if answer and answer.ok else {}
 
@@ -45,7 +49,8 @@ def steps(exam: Exam) -> dict[str, Outcome]:
             return Script(as_login(exam.user, ["sh", "-c", run]), 15)
         return Script(f"[ ! -r {ENV_SH} ] || . {ENV_SH}\n{run}", 12, exam.user)
 
-    return exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in _unfit(exam)])
+    unfit = _unfit(exam)
+    return exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in unfit])
 
 
 def _unfit(exam: Exam) -> set[str]:
@@ -77,6 +82,7 @@ def _scheduling(exam: Exam) -> Observations:
         )
         yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
 
+    unfit = _unfit(exam)
     for node in exam.computing:
         state = states(exam).get(node)
         if state is None:
@@ -92,8 +98,8 @@ def _scheduling(exam: Exam) -> Observations:
         elif state.reason.startswith(UNHEALTHY) and exam.cluster.settings.health_check:
             yield Skipped([node], "the health check has drained it")
         elif not state.is_free:
-            yield out_of_service(exam, node, state, fit=node not in _unfit(exam))
-        elif node in _unfit(exam):
+            yield out_of_service(exam, node, state, fit=node not in unfit)
+        elif node in unfit:
             yield Skipped([node], "another fault would stop a step there")
     yield from _failed_steps(exam)
 

@@ -45,7 +45,8 @@ def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
 def _speed(exam: Exam) -> Observations:
     found, skipped = listeners(exam)
     busy = [node for node, state in slurm.states(exam).items() if state.is_busy]
-    nodes = [node for node in found if node not in busy and node not in exam.faulty(PORTS.name, PACKETS.name)]
+    unfit = exam.faulty(PORTS.name, PACKETS.name).union(busy)
+    nodes = [node for node in found if node not in unfit]
     yield from (skipped, Skipped(busy, "a job runs there"))
     links: dict[Pair, Link] = {}
     for pairs in exam.costly_rounds(nodes, least=2):

@@ -68,6 +68,15 @@ class Apt:
             ! echo "$plan" | grep -vE {quote(f"^Remv (({TIME_DAEMONS}) |{replacing or '$'})")} |
                 sed -n 's/^Remv/It would remove/p' | grep . >&2"""
 
+    def likeness(self) -> str:
+        releases = "-o Acquire::IndexTargets::deb::Packages::DefaultEnabled=false -o Acquire::Languages=none"
+        # A source in the node's own files may have no checksums.
+        return f"""mkdir "$scratch/partial"; ! grep -rqsE '(file|copy|cdrom):' /etc/apt/sources.list* || exit
+            said=$(apt-get -qq {_NETWORK} -o Acquire::Retries=0 {releases} {_OWN_LISTS} update 2>&1) || exit
+            [ -z "$said" ] || exit
+            {{ dpkg --print-foreign-architectures; cat "$scratch"/*Release /var/lib/dpkg/status
+                find -L /etc/apt -type f -exec sha256sum {{}} + | sort; }} | sha256sum"""
+
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
         keep = ("--force-confdef", "--force-confold")
         sources = f"{_STOCK_ALONE} {_OWN_LISTS}" if self.from_stock else f"{_NETWORK} -o Acquire::Retries=3"

@@ -60,6 +60,9 @@ class Dnf:
             ! echo "$plan" | awk '/^[^ ]/ {{ on = /^Removing/ }} on && /^ [^ ]/ {{ print "It would remove " $1 }}' |
                 grep -vE {quote(f" ({replacing or '$'})[^ ]*$")} >&2"""
 
+    def likeness(self) -> None:
+        """dnf cannot fetch a repository's checksums without its index."""
+
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str:
         return f"""{self._command(replacing)}
             "$@" clean expire-cache; "$@" --assumeyes install {join(names)}"""

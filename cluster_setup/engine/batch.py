@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from shlex import quote
 
+from cluster_setup.text import excerpt
+
 PREAMBLE = "export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; cd /"
 _TIMED_OUT = 124
 
@@ -39,16 +41,6 @@ class Outcome:
         """The end of what the script said, fit for a report."""
         said = excerpt(self.stderr.strip() or self.stdout)
         return f"{said}\n(stopped: it did not finish in time)".strip() if self.timed_out else said
-
-
-def excerpt(text: str, lines: int = 20) -> str:
-    """The last lines of a node's output, without control characters or the credentials in URLs."""
-    text = re.sub(r"(?<=://)[^/\s]+@", "***@", printable(text))
-    return "\n".join([line.rstrip() for line in text.splitlines() if line.strip()][-lines:])
-
-
-def printable(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\x80-\x9f\ud800-\udfff\ufffe\uffff]", "", text)
 
 
 def becoming(user: str) -> str:

@@ -20,11 +20,12 @@ from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from cluster_setup.engine import host_keys
-from cluster_setup.engine.batch import Batch, Outcome, Script, Together, excerpt
+from cluster_setup.engine.batch import Batch, Outcome, Script, Together
 from cluster_setup.engine.shell import Shell, run_by_connector
 from cluster_setup.engine.stream import Stream
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.results import Command, Finding
+from cluster_setup.text import excerpt
 
 if TYPE_CHECKING:
     from cluster_setup.engine.fleet import Fleet

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cluster_setup.archive import Archive
 from cluster_setup.inventory.conda_env import CondaEnv
+from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.settings import NodeSettings, Settings, Share, User
 from cluster_setup.inventory.values import is_address
 
@@ -43,6 +44,11 @@ class Cluster:
 
     def computes(self, node: Node) -> bool:
         return self.settings.head_computes or node != self.head
+
+    def repositories(self, node: Node) -> dict[str, Repository]:
+        """The node's own, and those that the environments' steps need."""
+        steps = (step for env in self.settings.conda_envs.values() for step in env.steps)
+        return {name: each for step in steps for name, each in step.repositories.items()} | node.settings.repositories
 
     def with_users(self, names: Iterable[str]) -> "Cluster":
         users = self.settings.users | {name: User() for name in names if name not in self.settings.users}

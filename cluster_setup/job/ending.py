@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from os.path import isfile
 
 from cluster_setup.engine import Script
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.job.request import Request
+from cluster_setup.text import excerpt
 
 # What gloo, NCCL, HCCL, MPI, Horovod and TensorFlow say when the fault is a peer's.
 _BEREAVED = re.compile(

@@ -7,8 +7,8 @@ from pathlib import Path
 from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Stream
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.text import excerpt
 
 _LEFT_OUT = (".git", ".venv", "__pycache__")
 _UNPACK = 'mkdir -p "$0" && tar -x --no-same-owner --no-overwrite-dir -C "$0" && echo unpacked'

@@ -8,11 +8,11 @@ from math import ceil, floor, log10
 
 from jinja2 import Environment, StrictUndefined
 
-from cluster_setup.engine.batch import printable
 from cluster_setup.names import fold
 from cluster_setup.report.grid import SIGNS, grid
 from cluster_setup.report.terminal import BY_TRANSPORT
 from cluster_setup.results import JobResult, Link, Report
+from cluster_setup.text import printable
 
 _WIDTH, _HEIGHT = 400, 200
 

@@ -3,8 +3,8 @@
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cluster_setup.engine.batch import printable
 from cluster_setup.results import Cell, Report
+from cluster_setup.text import printable
 
 
 def as_junit(report: Report) -> str:

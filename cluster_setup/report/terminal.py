@@ -7,10 +7,11 @@ from textwrap import indent
 from rich.console import Console
 from rich.text import Text
 
-from cluster_setup.engine.batch import Outcome, printable
+from cluster_setup.engine.batch import Outcome
 from cluster_setup.names import fold
 from cluster_setup.report.grid import SIGNS, grid
 from cluster_setup.results import Cell, Change, Finding, JobResult, Report
+from cluster_setup.text import printable
 
 BY_TRANSPORT = {"rdma": " by RDMA", "sockets": " by sockets", "other": " by neither sockets nor verbs", "": ""}
 _CONSEQUENCES_SHOWN = 4

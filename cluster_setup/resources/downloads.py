@@ -7,10 +7,10 @@ from shlex import quote
 
 from cluster_setup.archive import Archive, file_checksum
 from cluster_setup.engine import NodeError, Remote
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.inventory.steps import without_logins
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled
+from cluster_setup.text import excerpt
 
 CACHE = "/var/cache/cluster-setup"
 IN_BUNDLE = "bundle:"
@@ -18,6 +18,7 @@ IN_BUNDLE = "bundle:"
 _CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
 _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
 RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
+CURL = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
 NETWORK_FIX = "Give the node a route to it, or set `proxy` (which may be `controller`), `ca_bundle` or a mirror."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
 
@@ -93,7 +94,7 @@ class Download:
         expected, path = self._expected, self.path
         verify = f"echo {expected} {path}.part | sha256sum --check --quiet" if expected else "true"
         with node.fleet.relay(path, address, origin) as holder:
-            if node.run(f"mkdir -p {CACHE}; rm -rf {path}.part.upload; test -f {path}").ok:
+            if node.run(f"mkdir -p {CACHE}; rm -rf {path}.part*; test -f {path}").ok:
                 return path
             if holder:
                 node.check(f"{RSYNC} {holder}:{path} {path}.part", timeout=3600, fix=RELAY_FIX)
@@ -117,8 +118,7 @@ class Download:
     def _fetch(self, node: Remote, path: str) -> None:
         # The URL may hold a password, so curl reads it from its input.
         config = 'url = "{}"'.format(self.source.replace("\\", "\\\\").replace('"', '\\"'))
-        curl = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
-        script = f"{self.network.preamble}printf '%s\\n' {quote(config)} | {curl} --output {path}"
+        script = f"{self.network.preamble}printf '%s\\n' {quote(config)} | {CURL} --output {path}"
         node.check(script, timeout=3600, fix=NETWORK_FIX)
 
 

@@ -9,8 +9,8 @@ from shlex import join, quote
 
 from cluster_setup.lock_file import Pins, pip_pin
 from cluster_setup.resources.channels import file_name, located, public
+from cluster_setup.resources.downloads import CURL
 
-_CURL = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
 NOTES = '"$env"/.cluster-setup'
 # What pip took from an index, and so can be asked for again by its version.
 LIST_PIP = """grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER | while read -r each; do
@@ -57,7 +57,7 @@ def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: st
     # The URL may hold a password, so curl reads it from its input.
     lines = [
         f"""mkdir -p {directory}; fetch() {{
-            printf 'url = "%s"\\n' "$1" | {_CURL} --output {directory}/"$2" ||
+            printf 'url = "%s"\\n' "$1" | {CURL} --output {directory}/"$2" ||
                 {{ echo "$2 was not fetched" >&2; exit 1; }}
             (cd {directory}; echo "$3  $2" | sha256sum --check --quiet >&2)
         }}"""

@@ -8,9 +8,9 @@ from hashlib import sha256
 from shlex import quote
 
 from cluster_setup.engine import Remote, Script
-from cluster_setup.engine.batch import printable
 from cluster_setup.resources.file_probe import FileProbe
 from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.text import printable
 
 HEADER = "# Written by cluster-setup, which undoes any edits."
 
@@ -81,6 +81,9 @@ class File(Resource):
 
     def diff(self, node: Remote) -> str:
         return text_diff(self.path, read(node, self.path), self.content or "")
+
+    def reload(self) -> str:
+        return self.then
 
     def writes(self) -> str:
         return self.path

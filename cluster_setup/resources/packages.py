@@ -40,6 +40,9 @@ class PackageManager(Protocol):
     def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
         """Prints a plan, and succeeds if the packages can be had without removing others. Changes nothing."""
 
+    def likeness(self) -> str | None:
+        """Asks each source for its index's checksums, and prints a digest of all that a rehearsal depends on."""
+
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str: ...
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
@@ -114,6 +117,7 @@ class Packages(Resource):
             self._rehearsal(missing),
             "the system packages cannot be installed from the node's package sources",
             f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
+            Script(self.network.preamble + likeness, timeout=60) if (likeness := self.manager.likeness()) else None,
         )
 
     def bundled(self, seen: str) -> Iterable[Bundled]:

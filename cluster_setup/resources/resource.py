@@ -24,6 +24,8 @@ class Requirement:
     script: Script
     cause: str
     fix: str
+    likeness: Script | None = None
+    """At less cost, prints a digest of all that the script depends on. Of nodes with the same, one need run it."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Resource(ABC):
 
     def writes(self) -> str | None:
         return None
+
+    def reload(self) -> str:
+        """Shell text after which its files are in effect, once `rollback` has put them back."""
+        return ""
 
     def follows(self, written: set[str]) -> Difference | None:
         """What it will need once these files are written. A dry run cannot see that on the node."""
@@ -139,6 +145,11 @@ class Ensure(Resource):
     user: str = "root"
     path: str | None = None
     """The file that `fix` replaces, which is then backed up."""
+    loads: str = ""
+    """A command that puts that file into effect."""
+
+    def reload(self) -> str:
+        return self.loads
 
     def writes(self) -> str | None:
         return self.path

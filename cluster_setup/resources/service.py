@@ -46,6 +46,15 @@ class Service(Resource):
     def follows(self, written: set[str]) -> Difference | None:
         return Difference(f"restart {self.unit}") if written.intersection(self.reads) else None
 
+    def reload(self) -> str:
+        if not self.reads:
+            return ""
+        unit, ready = self.unit, self.ready
+        # Without our drop-in it has lost its configuration too, and may well not come up.
+        return f"""[ -e {self.reads[-1]} ] || exec systemctl try-restart --no-block {unit}
+            systemctl reset-failed {unit} || true; systemctl restart {unit}
+            for _ in $(seq 60); do {{ {ready}; }} >/dev/null 2>&1 && exit; sleep 0.5; done; {ready}"""
+
     def apply(self, node: Remote, seen: str) -> None:
         unit, state = self.unit, fields(seen)
         outcome = node.run(

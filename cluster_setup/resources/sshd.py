@@ -65,7 +65,7 @@ class RootLogin(Resource):
             fix = "Read the node's log of that login: journalctl -u " + self.unit
         else:
             return
-        node.check(block.swap_script(read(node, self.path), old) + self.reload)
+        node.check(block.swap_script(read(node, self.path), old) + self._signal)
         raise NodeError(f"{cause}, so they were undone", evidence, fix, id="sshd-override")
 
     def _load(self, node: Remote, block: Block, old: str) -> bool:
@@ -73,12 +73,15 @@ class RootLogin(Resource):
         new = block.edit(old)
         node.check(
             f"trap '' HUP PIPE\n{block.swap_script(old, new)}\n"
-            f"sshd -t || {{ {block.swap_script(new, old)}\nexit 1; }}\n{self.reload}"
+            f"sshd -t || {{ {block.swap_script(new, old)}\nexit 1; }}\n{self._signal}"
         )
         return not set(old.splitlines()) <= set(new.splitlines())
 
-    @property
     def reload(self) -> str:
+        return f"sshd -t; {self._signal}"
+
+    @property
+    def _signal(self) -> str:
         return f"systemctl reload-or-try-restart {self.unit}"  # The spelling that systemd 219 knows too.
 
     @property

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from cluster_setup.engine import Outcome
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.results import Transport
+from cluster_setup.text import excerpt
 
 # Those of a rank that was ended from outside: by our time limit, or by the launcher's SIGKILL or SIGTERM.
 _STOPPED = (124, 137, 143)

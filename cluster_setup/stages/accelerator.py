@@ -32,7 +32,7 @@ def _install(view: View) -> Iterator[Resource]:
     for part, file in site.files.items():
         if site.lacks(part):
             download = site.download(part)
-            origin = next((facts.address for _, facts in view.survey.present if download.name in facts.cached), None)
+            origin = view.survey.holder_of(download.name)
             yield Fetched(file.name, download, view.facts.address, origin, view.accelerator.home)
     yield from (WhileIdle(resource, stack.holders) for resource in view.accelerator.install(site))
 

@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from urllib.parse import urlsplit
 
-from cluster_setup.engine import Script
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.inventory.settings import PINNED_MINICONDA, NodeSettings
 from cluster_setup.lock_file import LockFile, read_lock_file
@@ -15,9 +13,9 @@ from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.resources.env_request import Request
 from cluster_setup.resources.env_state import BASE, Place
-from cluster_setup.resources.env_steps import Recipe
+from cluster_setup.resources.env_steps import Recipe, system_packages
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Deferred, Requirement, Resource
+from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.variables import RESTORE, bash_lines, imported
 from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
@@ -36,20 +34,6 @@ _MINICONDA_SHA256 = {
 def has_own_conda(view: View) -> bool:
     """On a share, the head's conda serves all."""
     return bool(view.node.settings.conda_installer) and (view.is_head or not view.share_of(view.settings.conda_prefix))
-
-
-def _reachable(view: View, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
-    return tuple(
-        Requirement(
-            "no-package-source",
-            Script(view.network.preamble + view.distro.manager.reach(url), timeout=90),
-            f"{url} cannot be downloaded",
-            fix,
-        )
-        for url in urls
-        # A password would show in the node's process list.
-        if url.startswith(("http://", "https://")) and not urlsplit(url).username and not view.network.bundle
-    )
 
 
 def installer_for(settings: NodeSettings, architecture: str, glibc: tuple[int, ...]) -> tuple[str, str | None]:
@@ -73,14 +57,14 @@ def _install(view: View) -> Iterator[Resource]:
     conda = Conda(view.settings.conda_prefix, installer, view.facts.address, theirs=theirs)
     if view.facts.has_conda or theirs:
         yield conda
-    elif origin := next((facts.address for _, facts in survey.present if installer.name in facts.cached), None):
+    elif origin := survey.holder_of(installer.name):
         yield replace(conda, origin=origin)
     else:
         # The first node that needs it fetches it for all, so only that one must reach the site.
         needing = (node for node, facts in survey.present if node.name in survey.targets and not facts.has_conda)
         first = next((node for node in needing if _installer(View(survey, node)).source == installer.source), None)
         fix = f"{NETWORK_FIX} Or set `conda_installer` to a file on the controller, or to None."
-        yield replace(conda, reachable=_reachable(view, [installer.source] if first == view.node else [], fix))
+        yield replace(conda, reachable=view.reachable([installer.source] if first == view.node else [], fix))
 
 
 def readable(cluster: Cluster) -> Readable | None:
@@ -166,7 +150,7 @@ def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
     for place, request in requests(view, names):
         if origin_of(view, place.name, request)[0] == view.node:
             mirror, platform = settings.conda_mirror, view.facts.platform
-            reachable = _reachable(view, _channel_indexes(request, mirror), NETWORK_FIX)
+            reachable = view.reachable(_channel_indexes(request, mirror), NETWORK_FIX)
             yield BuiltEnv(place, request, view.network, variables, reachable, _recipe(view, place), platform, mirror)
 
 
@@ -191,8 +175,7 @@ def _activation(view: View) -> Iterator[Resource]:
 
 
 def _packages(view: View) -> Iterator[str]:
-    for step in (step for env in view.settings.conda_envs.values() for step in env.steps):
-        yield from (*step.system_packages, *(["git"] if step.git else []), *(["patch"] if step.patches else []))
+    return system_packages(view.settings.conda_envs.values())
 
 
 def _no_miniconda(survey: Survey) -> Iterator[Finding]:

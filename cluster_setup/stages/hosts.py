@@ -25,6 +25,7 @@ def _names(view: View) -> Iterator[Resource]:
         test=f'[ "$(uname -n)" = {quote(hostname)} ]',
         fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"hostname {quote(hostname)}",
         path="/etc/hostname",
+        loads="hostname --file /etc/hostname",
     )
 
 

@@ -7,7 +7,7 @@ from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service
 from cluster_setup.results import Finding
 from cluster_setup.stages.slurm import foreign_slurm
-from cluster_setup.stages.stage import Stage, View
+from cluster_setup.stages.stage import Stage, View, head_outside_limit
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import MUNGE_KEY
 
@@ -42,12 +42,7 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
     yield from foreign_slurm(survey)  # It would lose its key, even if the stage slurm is left out.
     head = survey.cluster.head.name
     if head not in survey.targets and survey.head.slurm_conf != "ours":
-        yield Finding(
-            id="head-not-provisioned",
-            nodes=(head,),
-            cause="the head is outside --limit, but has not been provisioned",
-            fix=f"Add {head} to --limit.",
-        )
+        yield head_outside_limit(survey, "has not been provisioned")
 
 
 STAGE = Stage(

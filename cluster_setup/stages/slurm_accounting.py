@@ -11,7 +11,7 @@ from cluster_setup.resources.service import Service, service
 from cluster_setup.resources.slurm import SLURMDBD_CONF, NoForeignSlurmdbd, Recorded
 from cluster_setup.results import Finding
 from cluster_setup.stages import slurm_conf, slurm_source
-from cluster_setup.stages.stage import View
+from cluster_setup.stages.stage import View, head_outside_limit
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import SLURM_CONF
 
@@ -125,9 +125,4 @@ def obstacles(survey: Survey) -> Iterator[Finding]:
     needed = {"AccountingStorageType": slurm_conf.has_accounting(settings), "AccountingStorageEnforce": settings.scow}
     lacking = any(wanted and not slurm_conf.current(survey, name) for name, wanted in needed.items())
     if lacking and head in survey.facts and head not in survey.targets:
-        yield Finding(
-            id="head-not-provisioned",
-            nodes=(head,),
-            cause="the head is outside --limit, but accounting has yet to be set up on it",
-            fix=f"Add {head} to --limit.",
-        )
+        yield head_outside_limit(survey, "accounting has yet to be set up on it")

@@ -12,9 +12,6 @@ from cluster_setup.stages.slurm_conf import LOGS, NODE_SPOOL
 from cluster_setup.stages.stage import View
 from cluster_setup.survey import rdma
 
-DEVICE_ROWS = {"nvidia": r":[0-9a-f]{2}\.[0-7],", "dcu": r"^\s*[0-9]+\s", "ascend": r"\| *(OK|Warning) *\|"}
-"""What a working device's line looks like, in the answer of each vendor's tool."""
-
 Check = tuple[str, ...]
 
 
@@ -46,7 +43,7 @@ def _checks(view: View) -> Iterator[Check]:
     if stack.devices:
         kind = stack.accelerator
         query = f"{TOOLS_PATH}\n{kind.questions['devices']}"
-        yield kind.tool, "devices", kind.tool, query, DEVICE_ROWS[kind.name], *(each.file for each in stack.devices)
+        yield kind.tool, "devices", kind.tool, query, kind.device_row, *(each.file for each in stack.devices)
 
 
 def health_check(view: View) -> Iterator[Resource]:

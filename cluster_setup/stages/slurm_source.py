@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from functools import partial
-from urllib.parse import urlsplit
 
-from cluster_setup.engine import NodeError, Script
+from cluster_setup.engine import NodeError
 from cluster_setup.inventory import Node
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
-from cluster_setup.resources.resource import Requirement, Resource
+from cluster_setup.resources.resource import Resource
 from cluster_setup.resources.slurm_build import MANIFEST, Build, BuiltSlurm, InstalledSlurm
 from cluster_setup.results import Finding
 from cluster_setup.stages.slurm_versions import may_follow
@@ -30,11 +29,6 @@ def _build_for(view: View) -> Build:
     return Build(source, view.facts.system)
 
 
-def _origin(survey: Survey, build: Build) -> str | None:
-    name = build.name
-    return next((facts.address for _, facts in survey.present if name in facts.cached), None)
-
-
 def packages(view: View) -> Iterator[str]:
     yield from view.distro.packages["slurm-libraries"]
     yield from view.distro.packages["slurm-build"] if _builds(view) else ()
@@ -45,17 +39,11 @@ def loaded(view: View) -> list[str]:
     return [MANIFEST] if view.settings.slurm_source else []
 
 
-def _reachable(view: View, source: Download) -> Iterator[Requirement]:
-    # A password would show in the node's process list.
-    if source.is_url and not (source.bundled or source.name in view.facts.cached or urlsplit(source.source).username):
-        script = Script(view.network.preamble + view.distro.manager.reach(source.source), timeout=90)
-        fix = f"{NETWORK_FIX} Or set `slurm_source` to a file on the controller."
-        yield Requirement("no-package-source", script, f"{source.source} cannot be downloaded", fix)
-
-
 def build(view: View) -> Iterator[Resource]:
-    if view.settings.slurm_source and _builds(view) and not _origin(view.survey, wanted := _build_for(view)):
-        yield BuiltSlurm(wanted, view.facts.address, tuple(_reachable(view, wanted.source)))
+    if view.settings.slurm_source and _builds(view) and not view.survey.holder_of((wanted := _build_for(view)).name):
+        urls = [] if wanted.source.name in view.facts.cached else [wanted.source.source]
+        fix = f"{NETWORK_FIX} Or set `slurm_source` to a file on the controller."
+        yield BuiltSlurm(wanted, view.facts.address, view.reachable(urls, fix))
 
 
 def _admit(running: str, version: str) -> None:
@@ -70,7 +58,7 @@ def _admit(running: str, version: str) -> None:
 def install(view: View) -> Iterator[Resource]:
     if view.settings.slurm_source:
         wanted, running = _build_for(view), view.facts.slurm_version if view.facts.slurm_conf == "ours" else ""
-        yield InstalledSlurm(wanted, view.facts.address, _origin(view.survey, wanted), partial(_admit, running))
+        yield InstalledSlurm(wanted, view.facts.address, view.survey.holder_of(wanted.name), partial(_admit, running))
 
 
 def obstacles(survey: Survey) -> Iterator[Finding]:

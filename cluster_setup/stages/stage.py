@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 from shlex import quote
+from urllib.parse import urlsplit
 
 from cluster_setup.accelerators import Accelerator, Site
 from cluster_setup.distros import Distro
+from cluster_setup.engine import Script
 from cluster_setup.inventory import Cluster, Node
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.settings import VIA_CONTROLLER, Settings
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import text_of
-from cluster_setup.resources.resource import Resource
+from cluster_setup.resources.resource import Requirement, Resource
 from cluster_setup.results import Finding
 from cluster_setup.survey import Facts, Survey
 
@@ -76,10 +78,7 @@ class View:
 
     @property
     def repositories(self) -> dict[str, Repository]:
-        steps = (step for env in self.settings.conda_envs.values() for step in env.steps)
-        return {
-            name: each for step in steps for name, each in step.repositories.items()
-        } | self.node.settings.repositories
+        return self.cluster.repositories(self.node)
 
     @property
     def sources_ready(self) -> str:
@@ -93,6 +92,19 @@ class View:
                 tests.append(f"printf %s {quote(text_of(*lines))} | cmp -s - {path}")
         return " && ".join(tests)
 
+    def reachable(self, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
+        """For those that the node will download. Not one with a password, which would show in its process list."""
+        return tuple(
+            Requirement(
+                "no-package-source",
+                Script(self.network.preamble + self.distro.manager.reach(url), timeout=90),
+                f"{url} cannot be downloaded",
+                fix,
+            )
+            for url in urls
+            if url.startswith(("http://", "https://")) and not urlsplit(url).username and not self.cluster.bundle
+        )
+
     def home(self, user: str) -> str:
         if user in self.facts.accounts:
             return self.facts.accounts[user].home
@@ -100,6 +112,12 @@ class View:
 
     def share_of(self, path: str) -> str | None:
         return next((share for share in self.cluster.shares if PurePosixPath(path).is_relative_to(share)), None)
+
+
+def head_outside_limit(survey: Survey, but: str) -> Finding:
+    head = survey.cluster.head.name
+    cause = f"the head is outside --limit, but {but}"
+    return Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
 
 
 def key_path(repository: str) -> str:

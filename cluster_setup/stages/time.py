@@ -6,7 +6,7 @@ from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import service
 from cluster_setup.results import Finding
-from cluster_setup.stages.stage import Stage, View
+from cluster_setup.stages.stage import Stage, View, head_outside_limit
 from cluster_setup.survey import Facts, Survey
 
 
@@ -58,8 +58,7 @@ def _remarks(survey: Survey) -> Iterator[Finding | str]:
     head = survey.cluster.head.name
     waiting = any(_needs_time(survey, facts) for node, facts in survey.present if node.name in survey.targets)
     if waiting and head not in survey.targets and survey.head.keeps_time and not survey.head.container:
-        cause = "the head is outside --limit, but has yet to be set up to serve time"
-        yield Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
+        yield head_outside_limit(survey, "has yet to be set up to serve time")
     if any(facts.container for facts in survey.facts.values()):
         yield "Containers have their host's clock, so they run no chrony."
 

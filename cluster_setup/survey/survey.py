@@ -55,6 +55,14 @@ class Survey:
         known: T = self._known[key]
         return known
 
+    def holder_of(self, download: str) -> str | None:
+        """The address of a node that has it in its cache."""
+        return self._holders.get(download)
+
+    @cached_property
+    def _holders(self) -> dict[str, str]:
+        return {name: facts.address for _, facts in reversed(self.present) for name in facts.cached}
+
     def recall(self, file: str, pattern: str, node: Node) -> list[str]:
         """The entries for a node in one of the head's files. `pattern` has `{}` for the name, in its first line."""
         if self.cluster.head.name not in self.facts:

@@ -14,7 +14,6 @@ from cluster_setup.errors import UsageError
 from cluster_setup.report.progress import Progress
 from cluster_setup.resources.packages import Packages
 from cluster_setup.resources.resource import Bundled
-from cluster_setup.results import Finding
 from cluster_setup.stages.plan import Pending, Plan
 from tests.support.surveys import resources, survey
 from tests.unit.test_bundle_files import MACHINE
@@ -53,16 +52,14 @@ def test_an_older_survey_gains_what_the_stages_would_now_install(tmp_path):
         ("a", "debian 12 x86_64", b"altered", [("bundle-damaged", "is damaged")]),
     ],
 )
-def test_preflight_names_a_bundles_fault_and_hides_no_other(tmp_path, member, system, content, expected):
+def test_preflight_names_a_bundles_fault(tmp_path, member, system, content, expected):
     with packing(path := tmp_path / "bundle", "test", {"n1": system}) as packer:
         packer.add_bytes("a", b"content")
     path.write_bytes(path.read_bytes().replace(b"content", content))
     inspectors = {"n1": SimpleNamespace(seen=lambda resource: "")}
     run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), inspectors=inspectors)
     resource = SimpleNamespace(bundled=lambda seen: [Bundled(member, "the thing")])
-    rehearsed = Finding(id="bundle-wrong", nodes=("n1",), cause="the bundle lacks system packages", fix="")
     plans = {"n1": Plan([Pending("conda", resource, "build it")])}
-    *found, last = bundle_obstacles(run, Archive(path), plans, [rehearsed])
-    assert last == rehearsed
+    found = bundle_obstacles(run, Archive(path), plans)
     for finding, (id, ending) in zip(found, expected, strict=True):
         assert finding.id == id and finding.cause.endswith(ending)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from cluster_setup import stages
-from cluster_setup.accelerators import ASCEND, Device, Stack
+from cluster_setup.accelerators import ACCELERATORS, ASCEND, Device, Stack
 from cluster_setup.checks import Exam, scratch
 from cluster_setup.engine import NodeError
 from cluster_setup.errors import UsageError
@@ -16,7 +16,6 @@ from cluster_setup.resources.resource import Deferred
 from cluster_setup.resources.slurm import HEALTH_CHECK, InService, Recorded
 from cluster_setup.resources.slurm_build import BuiltSlurm, InstalledSlurm
 from cluster_setup.stages import View, slurm_conf
-from cluster_setup.stages.slurm_health import DEVICE_ROWS
 from cluster_setup.survey.facts import Passwd
 from cluster_setup.survey.paths import SLURM_CONF
 from tests.support.samples import sample
@@ -129,7 +128,8 @@ def test_the_health_check_knows_the_devices():
     ],
 )
 def test_devices_are_counted_in_real_output(kind, capture, count):
-    assert sum(bool(re.search(DEVICE_ROWS[kind], line, re.I)) for line in sample(capture).splitlines()) == count
+    (row,) = (each.device_row for each in ACCELERATORS if each.name == kind)
+    assert sum(bool(re.search(row, line, re.I)) for line in sample(capture).splitlines()) == count
 
 
 @pytest.mark.parametrize(("reason", "resumed"), [("health check: /tmp", True), ("new fan", False), ("none", False)])

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from cluster_setup.bundle.web import Web
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.text import excerpt
 
 _PATIENCE = 3600
 

@@ -37,13 +37,11 @@ class _Need:
 
 def collect(order: Order) -> None:
     settings = order.cluster.settings
-    steps = (step for env in settings.conda_envs.values() for step in env.steps)
-    of_steps = {name: each for step in steps for name, each in step.repositories.items()}
     systems: dict[str, dict[_Need, list[str]]] = defaultdict(lambda: defaultdict(list))
     for node in order.cluster.nodes:
         if machine := order.machines.get(node.name):
             state, files = State(machine.package_state), node.settings.slurm_files if settings.slurm else ()
-            need = _Need(state, machine.packages, files, tuple((of_steps | node.settings.repositories).values()))
+            need = _Need(state, machine.packages, files, tuple(order.cluster.repositories(node).values()))
             systems[state.section("system")][need].append(node.name)
     for system, needs in systems.items():
         need, nodes = next(iter(needs.items()))

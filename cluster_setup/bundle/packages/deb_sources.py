@@ -13,9 +13,9 @@ from urllib.request import url2pathname
 from cluster_setup.bundle.packages.family import ENDINGS, SourceError, expand
 from cluster_setup.bundle.packages.state import State
 from cluster_setup.bundle.web import DownloadError, Web
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory.repository import Repository
+from cluster_setup.text import excerpt
 
 Stanza = dict[str, str]
 _ARMOUR = re.compile(rb"-BEGIN PGP PUBLIC KEY BLOCK-+(.*?)-+END", re.DOTALL)

@@ -10,10 +10,10 @@ from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.explain.paths import blocked_path, paths_in
 from cluster_setup.checks.explain.units import complaints, foreign_drop_in, restart
 from cluster_setup.engine import Outcome
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.results import Command
 from cluster_setup.survey.paths import SLURM_CONF
 from cluster_setup.survey.slurm_nodes import SlurmNode
+from cluster_setup.text import excerpt
 
 
 def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:

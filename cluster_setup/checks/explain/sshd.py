@@ -8,8 +8,8 @@ from shlex import quote
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import Line, find_lines
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
+from cluster_setup.text import excerpt
 
 _CONFIG = "/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config"
 # A log message, the file that it comes from, and the lines there that refuse.

@@ -42,8 +42,8 @@ def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, 
         interface, addresses = exam.facts[node].interface, [exam.facts[peer].address for peer in peers[node]]
         route = wrong_route(routes, table, interface, exam.facts[node].address, addresses)
         # The rules of a front end that trusts the cluster are full of drops that do not touch it.
-        trusting = "Status: active" in ufw or firewalld.startswith("running")
-        iptables, nft = (_FRONT_END_RULES.sub("", rules) if trusting else rules for rules in (iptables, nft))
+        managed = "Status: active" in ufw or firewalld.startswith("running")
+        iptables, nft = (_FRONT_END_RULES.sub("", rules) if managed else rules for rules in (iptables, nft))
         # Jobs also talk to their own node, over loopback.
         firewall = front_end(ufw, firewalld, cluster) or filter_rules(iptables, nft, [*cluster, "127.0.0.1"])
         if slow and firewall and not re.search(r"limit|statistic|numgen|length", firewall.evidence):

@@ -7,8 +7,8 @@ from shlex import quote
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.packages import damaged_package
-from cluster_setup.engine.batch import excerpt
 from cluster_setup.resources.resource import fields
+from cluster_setup.text import excerpt
 
 _COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
 _PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}

@@ -1,0 +1,13 @@
+"""What a node has said, made fit to be shown."""
+
+import re
+
+
+def excerpt(text: str, lines: int = 20) -> str:
+    """The last lines of a node's output, without control characters or the credentials in URLs."""
+    text = re.sub(r"(?<=://)[^/\s]+@", "***@", printable(text))
+    return "\n".join([line.rstrip() for line in text.splitlines() if line.strip()][-lines:])
+
+
+def printable(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\x80-\x9f\ud800-\udfff\ufffe\uffff]", "", text)
