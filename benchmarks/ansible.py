@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from benchmarks.bench import SCRIPTS, SITE, Bench
-from benchmarks.measure import Cost, Times, all_at_once, cost, in_turn, require
+from benchmarks.measure import Cost, all_at_once, cost, require
 
 # The connections outlast the runs, so no timed one logs in. They end with the lab's nodes.
 _CONFIG = """\
@@ -22,8 +22,8 @@ ssh_args = -F none -o ControlMaster=auto -o ControlPersist=10m -o UserKnownHosts
 """
 
 
-def unchanged(bench: Bench, packages: Mapping[str, list[str]]) -> Times:
-    """On nodes that have the packages, and nothing else of ours."""
+def prepared(bench: Bench, packages: Mapping[str, list[str]]) -> Callable[[], Cost]:
+    """Have it make a cluster of nodes that have only the packages. Return a way to run it again."""
     python = f"http_proxy={bench.settings['proxy']} apt-get -q install --yes --no-install-recommends python3-apt"
     all_at_once(bench.on(node, f"DEBIAN_FRONTEND=noninteractive {python}") for node in bench.addresses)
     config, inventory = SITE.directory / "ansible.cfg", SITE.directory / "ansible.json"
@@ -41,4 +41,4 @@ def unchanged(bench: Bench, packages: Mapping[str, list[str]]) -> Times:
 
     cost(command)
     bench.command("verify", bench.inventory, "--no-drift")  # Its cluster too has to train, by mpirun and by Slurm.
-    return in_turn(3, again)[0]
+    return again

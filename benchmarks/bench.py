@@ -34,6 +34,10 @@ class Bench:
     def with_settings(self, **settings: object) -> "Bench":
         return replace(self, settings={**self.settings, **settings})
 
+    def halves(self) -> tuple["Bench", "Bench"]:
+        nodes, half = list(self.addresses.items()), len(self.addresses) // 2
+        return replace(self, addresses=dict(nodes[:half])), replace(self, addresses=dict(nodes[half:]))
+
     @property
     def inventory(self) -> Path:
         hosts = [(node, {"ssh_hostname": address}) for node, address in self.addresses.items()]

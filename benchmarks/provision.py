@@ -1,6 +1,7 @@
-"""Eight nodes, from bare to a running job. The baselines that need bare nodes get a second lab."""
+"""Eight nodes, from bare to a running job. Eight more are for the baselines, and idle in between."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 from benchmarks import ansible
 from benchmarks.bench import USER, Bench, changes, lab
@@ -11,20 +12,29 @@ _DRIFTING = "/etc/security/limits.d/90-cluster-setup.conf"
 
 
 def figures() -> Iterator[Figure]:
-    with lab(_NODES) as bench:
-        fresh = bench.provision()
-        unchanged, drifted = in_turn(9, bench.unchanged, lambda: _mend_drift(bench))
+    with lab(2 * _NODES) as both:
+        ours, theirs = both.halves()
+        fresh = ours.provision()
+        packages = dict(zip(theirs.addresses, _installed(fresh, ours), strict=True))
+        yield at_most(1.15, f"Fresh, {_NODES} nodes", Times([fresh.seconds]), "`apt-get`", _apt(theirs, packages))
+        yield _against_ansible(ours, ansible.prepared(theirs, packages))
+        unchanged, drifted = in_turn(9, ours.unchanged, lambda: _mend_drift(ours))
         yield at_most(1.5, "One file drifted on one node", drifted, "no change", unchanged)
-        yield _verify(bench, unchanged)
-        yield _job(bench)
-    installs = ((node, what) for node, what in changes(fresh) if what.startswith("install "))
-    packages = {node: what.removeprefix("install ").split(", ") for node, what in installs}
-    with lab(_NODES) as bench:
-        yield at_most(1.15, f"Fresh, {_NODES} nodes", Times([fresh.seconds]), "`apt-get`", _apt(bench, packages))
-        theirs = ansible.unchanged(bench, packages)
-    ratio = theirs.median / unchanged.median
+        yield _verify(ours)
+        yield from (_job(ours, nodes) for nodes in (2, _NODES))
+
+
+def _installed(fresh: Cost, bench: Bench) -> list[list[str]]:
+    lists = {node: what.removeprefix("install ") for node, what in changes(fresh) if what.startswith("install ")}
+    return [lists[node].split(", ") for node in bench.addresses]
+
+
+def _against_ansible(bench: Bench, playbook: Callable[[], Cost]) -> Figure:
+    theirs, *repeats = in_turn(3, playbook, *[bench.unchanged] * 5)
+    ours = Times([seconds for times in repeats for seconds in times.each])
+    ratio = theirs.median / ours.median
     work = f"Nothing to change, {_NODES} nodes"
-    yield Figure(work, unchanged, f"Ansible: {theirs}", f"{ratio:.0f}x faster", "30x; aim 50x", ratio >= 30)
+    return Figure(work, ours, f"Ansible: {theirs}", f"{ratio:.0f}x faster", "30x; aim 50x", ratio >= 30)
 
 
 def _mend_drift(bench: Bench) -> Cost:
@@ -34,25 +44,25 @@ def _mend_drift(bench: Bench) -> Cost:
     return done
 
 
-def _verify(bench: Bench, unchanged: Times) -> Figure:
-    (ours,) = in_turn(5, lambda: bench.command("verify", bench.inventory, "--quick"))
+def _verify(bench: Bench) -> Figure:
+    ours, unchanged = in_turn(5, lambda: bench.command("verify", bench.inventory, "--quick"), bench.unchanged)
     work, ratio = f"`verify --quick`, {_NODES} nodes", f"{ours.median / unchanged.median:.1f}x"
     return Figure(work, ours, f"no change: {unchanged}", ratio, "under 10 s", ours.median < 10)
 
 
-def _job(bench: Bench) -> Figure:
-    ranks = ("--launcher", "mpirun", "--per-node", "1")
-    mpirun = "cd; mpirun --hostfile /etc/cluster-setup/hostfile --map-by ppr:1:node sleep 10"
+def _job(cluster: Bench, nodes: int) -> Figure:
+    """`run` looks at every node of its inventory, so that has just the job's."""
+    bench = replace(cluster, addresses=dict(list(cluster.addresses.items())[:nodes]))
+    ranks, mpirun = ("--launcher", "mpirun", "--per-node", "1"), f"cd; mpirun --host {','.join(bench.addresses)}"
     ours, bare = in_turn(
         5,
         lambda: bench.command("run", "-i", bench.inventory, *ranks, "--", "sleep", "10"),
-        lambda: cost(bench.on("n1", mpirun, USER)),
+        lambda: cost(bench.on("n1", f"{mpirun} sleep 10", USER)),
     )
-    return at_most(1.1, f"`run` of a 10 s job, {_NODES} nodes", ours, "`ssh` and `mpirun`", bare)
+    return at_most(1.1, f"`run` of a 10 s job, {nodes} nodes", ours, "`ssh` and `mpirun`", bare)
 
 
 def _apt(bench: Bench, packages: Mapping[str, list[str]]) -> Times:
-    require(packages.keys() == bench.addresses.keys(), "provision names each node's packages")
     setup = f"export DEBIAN_FRONTEND=noninteractive http_proxy={bench.settings['proxy']}; apt-get -q update"
     install = "apt-get -q install --yes --no-install-recommends"
     return all_at_once(bench.on(node, f"{setup}; {install} {' '.join(names)}") for node, names in packages.items())

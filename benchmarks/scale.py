@@ -25,7 +25,8 @@ def figures() -> Iterator[Figure]:
         for size in _SIZES:
             nodes.grow(size)
             bench = Bench(nodes.addresses, _SETTINGS)
-            bench.provision()
+            before = bench.sent()
+            print(size, _figure("grow", size, bench.provision(), bench.sent() - before, 1), flush=True)
             for work, flags in {"Dry run": ["--dry-run"], "Nothing to change": []}.items():
                 before = bench.sent()
                 done = bench.unchanged(*flags)
