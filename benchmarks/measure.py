@@ -40,14 +40,14 @@ class Times:
 class Figure:
     work: str
     measured: object
-    baseline: str
-    ratio: str
-    target: str
-    met: bool
+    baseline: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool = True
 
     def __str__(self) -> str:
-        cells = (self.work, self.measured, self.baseline, self.ratio, self.target, "yes" if self.met else "**no**")
-        return f"| {' | '.join(map(str, cells))} |"
+        verdict = self.target and ("yes" if self.met else "**no**")
+        return f"| {self.work} | {self.measured} | {self.baseline} | {self.ratio} | {self.target} | {verdict} |"
 
 
 def at_most(limit: float, work: str, ours: Times, name: str, baseline: Times) -> Figure:

@@ -1,10 +1,12 @@
 """What the controller spends as the cluster grows. The nodes share its processors, so the clock says little."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from benchmarks.bench import SITE, USER, Bench
 from benchmarks.light_nodes import light_nodes
-from benchmarks.measure import Cost, Figure
+from benchmarks.measure import Cost, Figure, Times
 from cluster_setup.lab.plan import LOGIN
 
 _SIZES = (32, 64, 128, 256)
@@ -20,27 +22,29 @@ _SETTINGS = {
 
 
 def figures() -> Iterator[Figure]:
-    per_node: dict[str, float] = {}
+    halves: dict[str, Times] = {}
     with light_nodes() as nodes:
+        bench = Bench(nodes.addresses, _SETTINGS)
         for size in _SIZES:
+            nodes.grow(size - 1)
+            bench.provision()
             nodes.grow(size)
-            bench = Bench(nodes.addresses, _SETTINGS)
-            before = bench.sent()
-            print(size, _figure("grow", size, bench.provision(), bench.sent() - before, 1), flush=True)
+            _, _, spent = _spent(bench, bench.provision, runs=1)
+            yield Figure(f"Adding a node, to make {size}", spent)
             for work, flags in {"Dry run": ["--dry-run"], "Nothing to change": []}.items():
-                before = bench.sent()
-                done = bench.unchanged(*flags)
-                first = per_node.setdefault(work, done.cpu / size)
-                yield _figure(work, size, done, bench.sent() - before, first)
+                cpu, megabytes, spent = _spent(bench, partial(bench.unchanged, *flags), runs=3)
+                figure = Figure(f"{work}, {size} nodes", spent, target="at most 500 MB", met=megabytes <= 500)
+                if half := halves.get(work):
+                    ratio = cpu.median / half.median
+                    figure = replace(figure, baseline=f"half as many: {half.median:.3g} s", ratio=f"{ratio:.2f}x")
+                    figure = replace(figure, target=f"at most 2x; {figure.target}", met=figure.met and ratio <= 2)
+                halves[work] = cpu
+                yield figure
 
 
-def _figure(work: str, size: int, done: Cost, sent: int, first: float) -> Figure:
-    growth = done.cpu / size / first
-    return Figure(
-        f"{work}, {size} nodes",
-        f"{done.cpu:.2f} s of CPU in {done.seconds:.0f} s, {done.megabytes:.0f} MB; {sent / size / 1e3:.0f} kB to each",
-        f"{first * 1e3:.0f} ms a node at {_SIZES[0]}",
-        f"{growth:.2f}x a node",
-        "linear; at most 500 MB",
-        growth <= 1 and done.megabytes <= 500,
-    )
+def _spent(bench: Bench, work: Callable[[], Cost], runs: int) -> tuple[Times, float, str]:
+    before = bench.sent()
+    costs = [work() for _ in range(runs)]
+    to_each = (bench.sent() - before) / runs / len(bench.addresses)
+    cpu, megabytes = Times([each.cpu for each in costs]), max(each.megabytes for each in costs)
+    return cpu, megabytes, f"{cpu} of CPU, {megabytes:.0f} MB; {to_each / 1e3:.0f} kB to each node"

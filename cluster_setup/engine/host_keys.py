@@ -13,6 +13,7 @@ from pyinfra.api.host import Host
 from pyinfra.connectors.sshuserclient import client as pyinfra_client
 from pyinfra.connectors.sshuserclient.client import HOST_KEYS_LOCK, get_host_keys, get_missing_host_key_policy
 
+from cluster_setup.engine.known_hosts import KnownHosts
 from cluster_setup.errors import ClusterSetupError
 
 
@@ -43,7 +44,8 @@ class ChangedKey:
 
 
 def prepare(hosts: Sequence[Host]) -> None:
-    """Make up for two ways in which pyinfra fails at a first contact."""
+    """Make up for the ways in which pyinfra fails at a first contact, or is slow."""
+    pyinfra_client.HostKeys = KnownHosts  # type: ignore[attr-defined, assignment]
     # It takes a missing ~/.ssh for a node that cannot be reached.
     if not all(host.data.get("ssh_known_hosts_file") for host in hosts):
         with suppress(OSError):

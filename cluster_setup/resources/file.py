@@ -3,7 +3,7 @@
 from base64 import b64encode
 from dataclasses import dataclass, field
 from difflib import unified_diff
-from functools import cache
+from functools import lru_cache
 from hashlib import sha256
 from shlex import quote
 
@@ -15,7 +15,7 @@ from cluster_setup.text import printable
 HEADER = "# Written by cluster-setup, which undoes any edits."
 
 
-@cache  # Every node has the same slurm.conf, with a line for each.
+@lru_cache(64)  # Every node has the same slurm.conf, with a line for each.
 def digest(text: str) -> str:
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 

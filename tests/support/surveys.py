@@ -91,4 +91,4 @@ def resources(survey, node, stage):
 def text(survey, node, stage, path):
     """What the stage puts in a file."""
     (resource,) = (resource for resource in resources(survey, node, stage) if resource.writes() == path)
-    return "\n".join(resource.lines) if hasattr(resource, "lines") else resource.content
+    return "\n".join((*resource.lines, *resource.own)) if hasattr(resource, "lines") else resource.content

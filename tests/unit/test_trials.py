@@ -1,0 +1,37 @@
+"""Which nodes rehearse an installation."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from cluster_setup.actions.trials import Trials
+from cluster_setup.engine import Outcome, Script
+from cluster_setup.resources.resource import Requirement
+
+NEED = Requirement("no-package-source", Script("rehearse"), "", "", likeness=Script("digest"))
+ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "rehearsing", "statuses"),
+    [
+        ([(ONE, 0), (ONE, 0), (ONE, 0)], [0], [0, 0, 0]),
+        ([(ONE, 0), (OTHER, 9), (ONE, 0)], [0, 1], [0, 9, 0]),
+        ([(ONE, 7), (ONE, 8), (ONE, 0)], [0, 1, 2], [7, 8, 0]),
+        ([(UNKNOWN, 0), (UNKNOWN, 9)], [0, 1], [0, 9]),
+    ],
+)
+def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuses):
+    trials, rehearsed = Trials(), []
+
+    def outcome(number, likeness, status):
+        def batch(scripts):
+            if scripts == [NEED.likeness]:
+                return [likeness]
+            rehearsed.append(number)
+            return [Outcome(status)]
+
+        return trials.outcome(SimpleNamespace(batch=batch), NEED)
+
+    assert [outcome(number, *node).status for number, node in enumerate(nodes)] == statuses
+    assert rehearsed == rehearsing
