@@ -1,4 +1,5 @@
 import compileall
+import signal
 from pathlib import Path
 
 import click
@@ -14,6 +15,8 @@ SUITES = {"start": start.figures, "provision": provision.figures, "conda": conda
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
 def main(suites: tuple[str, ...]) -> None:
     """Run these suites, or else all, and print a table. A missed target is a result, not a failure."""
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.default_int_handler)  # So that the lab is removed.
     compileall.compile_dir(Path(cluster_setup.__file__).parent, quiet=1)  # As installing it does.
     click.echo("| Work | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     try:

@@ -26,7 +26,11 @@ def figures() -> Iterator[Figure]:
             conda_installer=str(conda_installer()), conda_envs={"train": {"packages": _TORCH}}
         )
         yield _environment(with_torch)
-        yield _from_afar(bare, with_torch)
+        yield _from_afar(with_torch)
+
+
+def _is_once(times: float) -> bool:
+    return 0.9 <= times <= 1.1
 
 
 def _big_installer() -> Path:
@@ -52,7 +56,7 @@ def _installer(bench: Bench, usual: Cost) -> Figure:
         f"a run without it: {usual.megabytes:.0f} MB",
         f"sent {crossings:.2f} times",
         "once, in constant memory",
-        round(crossings) == 1 and done.megabytes < usual.megabytes + 50,
+        _is_once(crossings) and done.megabytes < usual.megabytes + 50,
     )
 
 
@@ -79,20 +83,19 @@ def _environment(bench: Bench) -> Figure:
         f"`conda create` on each: {theirs}, {their_fetched / 1e6:.0f} MB",
         f"{theirs.median / seconds:.2f}x faster",
         "faster, with one download",
-        seconds < theirs.median and round(downloads) == 1,
+        seconds < theirs.median and _is_once(downloads),
     )
 
 
-def _from_afar(bare: Bench, with_torch: Bench) -> Figure:
+def _from_afar(with_torch: Bench) -> Figure:
+    plain = with_torch.with_settings(conda_envs={})
     far = replace(with_torch, controller=far_controller(SITE, _ROUND_TRIP))
-    handshake = f"import socket, time; began = time.time(); socket.create_connection(({bare.addresses['n1']!r}, 22))"
+    handshake = f"import socket, time; began = time.time(); socket.create_connection(({far.addresses['n1']!r}, 22))"
     seconds = float(cost([*far.controller, sys.executable, "-c", f"{handshake}; print(time.time() - began)"]).output)
     require(seconds >= _ROUND_TRIP, "the link is delayed")
-    bare.provision()
-    (near,) = in_turn(9, bare.unchanged)
     with_torch.provision()
     os.sync()
-    (ours,) = in_turn(9, far.unchanged)
+    near, ours = in_turn(9, plain.unchanged, far.unchanged)
     more = ours.median - near.median
     work = "Nothing to change, with PyTorch and a 50 ms round trip"
     return Figure(work, ours, f"without either: {near}", f"{more:+.2f} s", "at most +1.5 s", more <= 1.5)

@@ -1,5 +1,6 @@
-# The cluster that `provision` makes of the lab's containers, in as few tasks as still look at all of it.
-# It gathers no facts, and leaves out our preflight, backups, task prolog and rank wrapper.
+# The cluster that `provision` makes of the lab's containers, in few tasks. `verify` trains on it before it is timed.
+# It gathers no facts. It also looks at less than we do: not at root's login policy, the numbers of service accounts,
+# most owners and modes, locked memory, or services that run on old files. It has no task prolog or rank wrapper.
 - hosts: all
   become: true
   gather_facts: false

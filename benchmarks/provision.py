@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from importlib.metadata import version
 
 from benchmarks import ansible
 from benchmarks.bench import USER, Bench, changes, lab
@@ -34,7 +35,9 @@ def _against_ansible(bench: Bench, playbook: Callable[[], Cost]) -> Figure:
     ours = Times([seconds for times in repeats for seconds in times.each])
     ratio = theirs.median / ours.median
     work = f"Nothing to change, {_NODES} nodes"
-    return Figure(work, ours, f"Ansible: {theirs}", f"{ratio:.0f}x faster", "30x; aim 50x", ratio >= 30)
+    return Figure(
+        work, ours, f"Ansible {version('ansible-core')}: {theirs}", f"{ratio:.0f}x faster", "30x; aim 50x", ratio >= 30
+    )
 
 
 def _mend_drift(bench: Bench) -> Cost:

@@ -36,7 +36,8 @@ def figures() -> Iterator[Figure]:
                 figure = Figure(f"{work}, {size} nodes", spent, target="at most 500 MB", met=megabytes <= 500)
                 if half := halves.get(work):
                     ratio = cpu.median / half.median
-                    figure = replace(figure, baseline=f"half as many: {half.median:.3g} s", ratio=f"{ratio:.2f}x")
+                    further = f"{ratio:.2f}x; {(cpu.median - half.median) / (size / 2) * 1e3:.0f} ms a further node"
+                    figure = replace(figure, baseline=f"half as many: {half.median:.3g} s", ratio=further)
                     figure = replace(figure, target=f"at most 2x; {figure.target}", met=figure.met and ratio <= 2)
                 halves[work] = cpu
                 yield figure

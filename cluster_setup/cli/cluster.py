@@ -52,7 +52,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", type=INVENTORY)
 @click.option("--dry-run", is_flag=True, help="Show what would change, with diffs, and change nothing.")
-@list_option("--limit", "NODES", "Provision only these nodes. The others just learn of them.")
+@list_option("--limit", "NODES", "Provision only these nodes. On the others, only the lists of nodes are updated.")
 @list_option("--only", "STAGES", "Run only these stages.")
 @list_option("--skip", "STAGES", "Leave out these stages.")
 @click.option("--no-smoke", is_flag=True, help="Do not run the training job.")

@@ -30,7 +30,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
-@click.option("--launcher", type=LAUNCHER, help="Default: srun, or mpirun where there is no Slurm.")
+@click.option("--launcher", type=LAUNCHER, help="Default: srun; mpirun without Slurm, or with --devices or Docker.")
 @click.option("--launcher-args", metavar="'ARGS'", multiple=True, callback=_words, help="More arguments for it.")
 @click.option("--env", metavar="NAME", help="The conda environment: a name from the inventory, or a path.")
 @click.option("--user", metavar="NAME", help="Default: the first of the inventory's users, or else root.")
@@ -57,7 +57,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
     callback=_variables,
     help="A variable for every rank; by default with the value that it has here. May be repeated.",
 )
-@click.option("--expand", is_flag=True, help="Fill in {rank}, {local_rank} and {world_size} in COMMAND and in those.")
+@click.option("--expand", is_flag=True, help="Fill in {rank}, {local_rank} and {world_size} in COMMAND and in --set.")
 @click.option("--tag", is_flag=True, help="Begin each line of output with its rank.")
 @click.option("--log", type=OutputFile(), help="Add the output to this file, in place of a new one.")
 @click.option("--partition", metavar="NAME", help="Slurm's partition.")
@@ -74,7 +74,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 )
 @click.option("--bind", "binds", metavar="FROM[:TO[:ro]]", multiple=True, help="Mount this too. May be repeated.")
 @click.option("--shm-size", metavar="SIZE", help="Private shared memory for Docker or Podman. Default: the node's.")
-@click.option("--container-args", metavar="'ARGS'", multiple=True, callback=_words, help="More for the runtime.")
+@click.option("--container-args", metavar="'ARGS'", multiple=True, callback=_words, help="More runtime arguments.")
 def run(inventory: str | None, **given: Any) -> None:
     """Run COMMAND as every rank of a job: run --env train --nodes 2 -- python train.py
 

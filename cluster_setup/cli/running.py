@@ -107,9 +107,8 @@ def _prepare_process() -> None:
     from importlib import metadata
 
     gc.set_threshold(1_000_000)  # By default, a quarter of the start-up goes to searching new modules for garbage.
-    # gevent, pyinfra and pydantic would search the installed packages for plugins some thirty times.
+    # gevent and pyinfra would search the installed packages for plugins some thirty times.
     metadata.entry_points = metadata.entry_points().select
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from gevent import get_hub, monkey
 
     monkey.patch_all()

@@ -68,8 +68,15 @@ def init(
 @click.argument("command", nargs=-1, required=True)
 @click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
 @list_option("--limit", "NODES", "Only on these nodes.")
-@click.option("--user", default="root", show_default=True, metavar="NAME", help="In whose login it runs.")
-@click.option("--timeout", type=click.IntRange(1, 86400), default=60, show_default=True, metavar="SECONDS")
+@click.option("--user", default="root", show_default=True, metavar="NAME", help="The user who runs it.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 86400),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="Stop it after this long.",
+)
 def execute(inventory: str | None, command: tuple[str, ...], limit: list[str], user: str, timeout: int) -> None:
     """Run COMMAND on every node, and show equal output once.
 

@@ -71,7 +71,8 @@ class Apt:
     def likeness(self) -> str:
         releases = "-o Acquire::IndexTargets::deb::Packages::DefaultEnabled=false -o Acquire::Languages=none"
         # A source in the node's own files may have no checksums.
-        return f"""mkdir "$scratch/partial"; ! grep -rqsE '(file|copy|cdrom):' /etc/apt/sources.list* || exit
+        return f"""mkdir "$scratch/partial"
+            ! grep -rqsE '^[^#]*[[:space:]](file|copy|cdrom):' /etc/apt/sources.list /etc/apt/sources.list.d || exit
             said=$(apt-get -qq {_NETWORK} -o Acquire::Retries=0 {releases} {_OWN_LISTS} update 2>&1) || exit
             [ -z "$said" ] || exit
             {{ dpkg --print-foreign-architectures; cat "$scratch"/*Release /var/lib/dpkg/status

@@ -102,9 +102,10 @@ class Batch:
 def in_one_piece(text: str) -> str:
     """Shell text that holds back the output of `text` until it ends or is stopped. It must print no NUL.
 
-    Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node.
+    Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node. At a time
+    limit, `cat` ends and lets go of the output even if what hangs cannot be killed. The exit status is lost.
     """
-    return f"""trap : TERM; said=$({text}\n); status=$?; printf '%s\\n' "$said"; exit $status"""
+    return f"""trap : TERM; {{ said=$({{ {text}\n}} 2>&3 3>&- | cat); }} 3>&2 2>/dev/null; printf '%s\\n' "$said" """
 
 
 class Together:

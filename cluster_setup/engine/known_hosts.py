@@ -17,6 +17,8 @@ _HASHED = re.compile(r"\|1\|([A-Za-z0-9+/]{27}=)\|([A-Za-z0-9+/]{27}=)")
 
 
 class KnownHosts(HostKeys):
+    """Entries may only be added, which is all that pyinfra does."""
+
     _entries: list[HostKeyEntry]
 
     def __init__(self) -> None:

@@ -8,6 +8,8 @@ from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 
 LOGIND = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
+# Asking it would start it. The link is the quicker sign, but an old systemd makes none.
+_LOGIND_RUNS = "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
 
 
 def open_files(facts: Facts) -> tuple[int, int]:
@@ -28,7 +30,7 @@ def _limits(view: View) -> Iterator[Resource]:
     keeps_ipc = f"""[ "$(busctl get-property {LOGIND} RemoveIPC)" != 'b true' ]"""  # An old logind lacks it.
     yield Ensure(
         "have logind keep shared memory after logout",
-        test=f"[ ! -d /run/systemd/seats ] || {keeps_ipc}",  # As pam_systemd tells whether there is a logind.
+        test=f"! {_LOGIND_RUNS} || {keeps_ipc}",
         # A restart would end graphical logins.
         fix=f"""systemctl kill --kill-who=main --signal=HUP systemd-logind
             for _ in 1 2 3 4 5; do {keeps_ipc} || sleep 1; done""",

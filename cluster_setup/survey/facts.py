@@ -119,7 +119,7 @@ class Facts:
 
 
 def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts:
-    if not answers["system"].ok:
+    if not (answers["system"].ok and "\036ended=" in answers["system"].stdout):
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
         raise NodeError("does not answer simple questions", answers["system"].complaint, fix, id="survey-failed")
     parts = [part.partition("=") for part in answers["system"].stdout.split("\036")]

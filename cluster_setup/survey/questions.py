@@ -30,6 +30,7 @@ _AS_PACKAGED = f"""{{ [ -d /etc/yum.repos.d ] && rpm --query --quiet --file {SLU
 
 
 def _first_line(path: str) -> str:
+    """Never for a number in /proc/sys: dash reads a byte at a time, and such a file ends after the first read."""
     return f"""read -r it <{path}; printf '%s\\n' "$it" """
 
 
@@ -54,7 +55,7 @@ _SYSTEM = {
     "boot": _first_line("/proc/sys/kernel/random/boot_id"),
     "managers": "for each in apt-get dnf yum; do command -v $each >/dev/null && echo $each; done",
     "selinux": "test -e /sys/fs/selinux/enforce && echo yes",
-    "hard-limits": f"if prlimit --memlock=unlimited true; then echo unlimited; {_first_line('/proc/sys/fs/nr_open')};"
+    "hard-limits": "if prlimit --memlock=unlimited true; then echo unlimited; cat /proc/sys/fs/nr_open;"
     " else prlimit --pid 1 --memlock --nofile --output HARD --noheadings; fi",
     "firewalld": "command -v firewall-cmd >/dev/null && systemctl is-active --quiet firewalld && echo yes",
     "ufw": "command -v ufw >/dev/null && grep -x ENABLED=yes /etc/ufw/ufw.conf",

@@ -1,27 +1,20 @@
 """Any text reaches a real shell, and a file, as the text that it is."""
 
-import subprocess
-from dataclasses import replace
 from shlex import quote
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cluster_setup.engine import Outcome, Script
-from cluster_setup.engine.batch import Batch, Together
+from cluster_setup.engine import Script
+from cluster_setup.engine.batch import Together
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import File, write_script
 from cluster_setup.resources.file_probe import FileProbe, JointProbe
+from tests.support.shell import run
 
 HOSTILE = ["'", '"', "\\", "$(touch hacked)", "`id`", "\n", "}", "#", "-n", "%s", "*", " ", "EOF", "\r", "!", "é"]
 texts = st.lists(st.sampled_from(HOSTILE) | st.text(st.characters(exclude_characters="\0", codec="utf-8"))).map("".join)
 names = texts.map(lambda text: "x" + text.replace("/", "")[:40].rstrip("\n"))
-
-
-def run(*scripts):
-    batch = Batch(scripts)
-    done = subprocess.run(["sh"], input=batch.text().encode(), capture_output=True, timeout=30)
-    return batch.outcomes(done.stdout.decode(), done.stderr.decode())
 
 
 @settings(max_examples=25)
@@ -54,15 +47,3 @@ def test_files_that_are_probed_together_answer_as_each_does_alone(tmp_path_facto
     joint = JointProbe(FileProbe.of(str(directory / name)) for name in files)
     together, *alone = run(joint.script, *joint.members)
     assert joint.answers(together) == dict(zip(joint.members, alone, strict=True))
-
-
-def test_one_file_that_cannot_be_read_leaves_each_to_answer_alone(tmp_path):
-    joint = JointProbe([FileProbe.of(__file__), FileProbe.of(str(tmp_path))])
-    assert joint.answers(*run(joint.script)) == {}
-
-
-def test_what_was_seen_before_a_probe_hung_is_kept():
-    quick, stuck = Script("echo seen"), Script("sleep 30")
-    together = Together("root", [quick, stuck])
-    (outcome,) = run(replace(together.script, timeout=1))
-    assert outcome.timed_out and together.successes(outcome) == {quick: Outcome(0, "seen\n")}

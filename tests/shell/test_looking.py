@@ -1,0 +1,40 @@
+"""The survey and the probes, in a real shell. They only read."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from cluster_setup.engine import Outcome, Script
+from cluster_setup.engine.batch import Together
+from cluster_setup.resources.file_probe import FileProbe, JointProbe
+from cluster_setup.survey.questions import questions
+from tests.support.shell import run
+from tests.support.surveys import survey
+
+
+def test_the_survey_reads_the_kernels_values_whole():
+    """No container may lift its limits, so a stand-in for prlimit leads down the path of a real machine."""
+    cluster = survey().cluster
+    system = questions(cluster, cluster.head)["system"]
+    (answer,) = run(replace(system, text=f"prlimit() {{ :; }}\n{system.text}"))
+    said = {name: text.split() for name, text in re.findall(r"\036([\w-]+)=([^\036]*)", answer.stdout)}
+    assert said["hard-limits"] == ["unlimited", Path("/proc/sys/fs/nr_open").read_text().strip()]
+    assert said["boot"] == Path("/proc/sys/kernel/random/boot_id").read_text().split()
+    assert said["hostname"] + said["kernel"] == [os.uname().nodename, os.uname().release]
+    assert 0 < float(said["began"][0]) <= float(said["ended"][0])
+
+
+def test_one_file_that_cannot_be_read_leaves_each_to_answer_alone(tmp_path):
+    joint = JointProbe([FileProbe.of(__file__), FileProbe.of(str(tmp_path))])
+    assert joint.answers(*run(joint.script)) == {}
+
+
+@pytest.mark.parametrize("hang", ["sleep 30", "trap '' TERM; sleep 3 2>&-", "timeout 3 sleep 3 2>&-"])
+def test_what_was_seen_before_a_probe_hung_is_kept(hang):
+    quick, stuck = Script("echo seen"), Script(hang)
+    together = Together("root", [quick, stuck])
+    (outcome,) = run(replace(together.script, timeout=1))
+    assert outcome.timed_out and together.successes(outcome) == {quick: Outcome(0, "seen\n")}

@@ -1,0 +1,11 @@
+"""Scripts in this machine's shell, packed as they are for a node."""
+
+import subprocess
+
+from cluster_setup.engine.batch import Batch
+
+
+def run(*scripts):
+    batch = Batch(scripts)
+    done = subprocess.run(["sh"], input=batch.text().encode(), capture_output=True, timeout=30)
+    return batch.outcomes(done.stdout.decode(), done.stderr.decode())
