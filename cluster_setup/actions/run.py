@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from statistics import median_high
 
 from cluster_setup.actions import lock
@@ -66,22 +66,18 @@ class Run:
     def look(self, exclusive: bool = False, accept_keys: Collection[str] = ()) -> None:
         """Connect to every node and survey it: the first round trip. An `exclusive` run takes the cluster's lock."""
 
-        def connect(node: Remote) -> None:
+        @cache  # The head may be needed twice.
+        def connected(node: Remote) -> Remote:
             self._connect(node, exclusive, node.name in accept_keys)
+            return node
 
-        def connect_and_ask(node: Remote) -> Facts:
+        def ask(node: Remote) -> Facts:
             with self.progress.task(node.name, "connect"):
-                if node.name not in early:
-                    connect(node)
-                return self._ask(node)
+                return self._ask(connected(node))
 
-        # The questions name the users, so whole groups cost a round trip before them.
-        early = [self.cluster.head.name] if self.cluster.settings.user_groups else []
-        self.lose(self.fleet.each(early, connect)[1])
-        self.lose(self.fleet.each(set(early) - self.lost.keys(), self._add_members)[1])
-        facts, errors = self.fleet.each(
-            [each for each in self.cluster.by_name if each not in self.lost], connect_and_ask
-        )
+        if self.cluster.settings.user_groups:  # The questions name the users, so whole groups cost a round trip first.
+            self.lose(self.fleet.each([self.cluster.head.name], lambda head: self._add_members(connected(head)))[1])
+        facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.lost], ask)
         self.survey = replace(self.survey, facts=facts)
         # By the median, or one stuck node would lengthen every wait.
         seconds = median_high([each.seconds for each in facts.values()] or [0])

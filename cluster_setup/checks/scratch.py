@@ -20,20 +20,20 @@ _MIN_INODES = 100
 _SLURMS = (NODE_SPOOL, CONTROLLER_STATE, LOGS)
 
 
-class Place(NamedTuple):
+class Spot(NamedTuple):
     path: str
     user: str
     megabytes: int
     """The least free space that will do."""
 
 
-def _places(exam: Exam, node: str) -> list[Place]:
-    places = [Place("/tmp", exam.user, 100), Place("/dev/shm", exam.user, 128)]
+def _places(exam: Exam, node: str) -> list[Spot]:
+    places = [Spot("/tmp", exam.user, 100), Spot("/dev/shm", exam.user, 128)]
     account = exam.facts[node].accounts.get(exam.user)
     if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shares):
-        places.append(Place(account.home, exam.user, 10))
+        places.append(Spot(account.home, exam.user, 10))
     if exam.cluster.settings.slurm:
-        places += [Place(path, "root", 50) for path in _SLURMS]
+        places += [Spot(path, "root", 50) for path in _SLURMS]
     return [place for place in places if place.user in exam.facts[node].accounts]
 
 
@@ -43,7 +43,7 @@ def try_writing(path: str, name: str, then: str = ":") -> str:
         /bin/echo x >{name} || {{ rm -f {name}; exit 1; }}; {then}"""
 
 
-def _try_places(exam: Exam, node: str, places: list[Place]) -> dict[Place, str]:
+def _try_places(exam: Exam, node: str, places: list[Spot]) -> dict[Spot, str]:
     """One user's places, in turn. After one that hangs, the rest get another turn."""
     name = f".cluster-setup.{secrets.token_hex(4)}"
     # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
@@ -58,7 +58,7 @@ def _try_places(exam: Exam, node: str, places: list[Place]) -> dict[Place, str]:
 
 
 def _usable(exam: Exam) -> Observations:
-    def look(node: Remote) -> dict[Place, str]:
+    def look(node: Remote) -> dict[Spot, str]:
         users = groupby(_places(exam, node.name), key=lambda place: place.user)
         return {
             place: said for _, places in users for place, said in _try_places(exam, node.name, list(places)).items()
@@ -82,7 +82,7 @@ def _mount_point(exam: Exam, node: str, path: str) -> str:
     return exam.on(node, f"findmnt -n -T {quote(path)}/. -o TARGET | tail -n 1").stdout.strip() or path
 
 
-def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
+def unusable(exam: Exam, node: str, place: Spot, said: str) -> Symptom | None:
     state, path = fields(said), quote(place.path)
     error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|status)=", line)))
     if state.get("status") in (None, "137"):
@@ -124,7 +124,7 @@ def unusable(exam: Exam, node: str, place: Place, said: str) -> Symptom | None:
     )
 
 
-def _full(exam: Exam, node: str, place: Place, state: dict[str, str]) -> Symptom | None:
+def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom | None:
     *numbers, kind = state["space"].split(maxsplit=5)
     available, blocks, block_size, free_inodes, inodes = map(int, numbers)
     free, size = available * block_size >> 20, blocks * block_size >> 20

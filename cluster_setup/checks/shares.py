@@ -8,7 +8,7 @@ from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
 from cluster_setup.checks.explain.units import restart
 from cluster_setup.checks.pairs import Pair, culprits, summary
-from cluster_setup.checks.scratch import Place, try_writing, unusable
+from cluster_setup.checks.scratch import Spot, try_writing, unusable
 from cluster_setup.engine import Script
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
@@ -63,7 +63,7 @@ def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
 def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
     share = exam.cluster.shares[path]
     server = share.server if share.server in exam.cluster.by_name else None
-    found = {node: symptom for node in said if (symptom := unusable(exam, node, Place(path, exam.user, 1), said[node]))}
+    found = {node: symptom for node in said if (symptom := unusable(exam, node, Spot(path, exam.user, 1), said[node]))}
     stale = tuple(node for node in found if "Stale file handle" in said[node])
     hung = tuple(node for node in found if found[node].id == "mount-hung")
     clients = [node for node in said if node != server]

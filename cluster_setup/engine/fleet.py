@@ -11,7 +11,8 @@ from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
 from cluster_setup.engine import host_keys
-from cluster_setup.engine.remote import NodeError, Remote
+from cluster_setup.engine.failures import NodeError
+from cluster_setup.engine.remote import Remote
 from cluster_setup.engine.tunnel import Tunnel
 from cluster_setup.inventory import Cluster
 

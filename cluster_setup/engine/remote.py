@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
-from textwrap import indent
 from typing import IO, TYPE_CHECKING, Any
 
 import gevent
@@ -21,40 +20,15 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_d
 
 from cluster_setup.engine import host_keys
 from cluster_setup.engine.batch import Batch, Outcome, Script, Together
+from cluster_setup.engine.failures import NodeError, sudo_unusable, unreachable
 from cluster_setup.engine.shell import Shell, run_by_connector
 from cluster_setup.engine.stream import Stream
-from cluster_setup.errors import ClusterSetupError
-from cluster_setup.results import Command, Finding
-from cluster_setup.text import excerpt
 
 if TYPE_CHECKING:
     from cluster_setup.engine.fleet import Fleet
 
 _CONNECTION_ERRORS = (PyinfraError, SSHException, OSError, EOFError)
 _SILENCE_LIMIT_MS = 60_000
-
-
-class NodeError(ClusterSetupError):
-    def __init__(
-        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: str = ""
-    ) -> None:
-        """`command` is for the controller."""
-        super().__init__(cause)
-        self.id, self.cause, self.evidence = id, cause, evidence
-        self.commands = (Command((), command),) if command else ()
-        self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
-
-    def on(self, node: str) -> ClusterSetupError:
-        """For a command that has no report."""
-        finding = self.finding(node)
-        lines = (f"{node}: {finding.cause}", indent(finding.evidence, "  | "), f"Fix: {finding.fix}")
-        return ClusterSetupError("\n".join(filter(None, lines)))
-
-    def finding(self, node: str) -> Finding:
-        fix = "\n".join([self.fix, *map(str, self.commands)])
-        return Finding(
-            id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=fix, commands=self.commands
-        )
 
 
 # A busy sshd drops new connections at random (MaxStartups). A refusal or a time-out is not worth repeating.
@@ -150,7 +124,7 @@ class Remote:
         outcomes = batch.outcomes(stdout, stderr)
         if outcomes is None:
             if batch.mark not in stdout and "sudo" in stderr:
-                raise _sudo_error(stderr)
+                raise sudo_unusable(stderr)
             raise self._unreachable("the answer was cut off" if batch.mark in stdout else stdout + stderr)
         return outcomes
 
@@ -230,34 +204,4 @@ class Remote:
         return self.host.connector.client if isinstance(self.host.connector, SSHConnector) else None
 
     def _unreachable(self, error: object) -> NodeError:
-        said = excerpt(str(error))
-        if changed := host_keys.changed(error, self._client):
-            fix = f"If you know why, as after a reinstall, provision with --accept-host-key {self.name}. Or forget it:"
-            return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", changed.forget)
-        if "host key" in said.lower():
-            fix = "Log in to it once with ssh, which says what to do about the key."
-            return NodeError("its SSH host key, or its jump host's, is not on record", said, fix, "host-key-changed")
-        if "private key" in said.lower():
-            fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
-            return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")
-        if "No existing session" in said:
-            said = "the port is open, but no SSH server answered in time"
-        if "Authentication" in said:
-            return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
-        fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
-        return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
-
-
-def _sudo_error(said: str) -> NodeError:
-    rule = "As root on the node, let the login user run sudo: add `<user> ALL=(ALL) NOPASSWD: ALL` with visudo"
-    if "tty" in said:
-        cause, fix = "sudo insists on a terminal", "Remove `Defaults requiretty` from the node's sudoers with visudo."
-    elif "not found" in said:
-        cause, fix = "sudo is not installed", "Install sudo on the node, or log in as root (ssh_user)."
-    elif "incorrect password" in said:
-        cause, fix = "sudo refused the password", "Correct the password of sudo_password_env or _sudo_password."
-    elif "is required" in said:
-        cause, fix = "sudo wants a password", f"{rule}; or set sudo_password_env in the inventory."
-    else:
-        cause, fix = "the login user may not use sudo", f"{rule}."
-    return NodeError(cause, excerpt(said), fix, id="sudo-unusable")
+        return unreachable(self.name, error, self._client)

@@ -11,10 +11,16 @@ from cluster_setup.inventory.problems import suggestion
 
 
 def contradictions(cluster: Cluster) -> Iterator[str]:
-    settings, nodes = cluster.settings, cluster.nodes
+    settings = cluster.settings
     if settings.head and settings.head not in cluster.by_name:
         yield f"head: {settings.head} is not one of the hosts{suggestion(settings.head, cluster.by_name)}"
         return
+    for topic in (_machines, _slurm, _software, _containers, _shares, _partitions):
+        yield from topic(cluster)
+
+
+def _machines(cluster: Cluster) -> Iterator[str]:
+    settings, nodes = cluster.settings, cluster.nodes
     if any(node.label.split(".")[0].lower() == "localhost" for node in nodes):
         yield "hosts: localhost cannot name a node; give it another name, and set its ssh_hostname to localhost"
     yield from _shared("hosts", "short name", ((node.host, node.label.split(".")[0].lower()) for node in nodes))
@@ -26,6 +32,10 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         yield "head_computes: the head is the only node, so it must compute"
     if settings.root_password_hash and settings.root_password_env:
         yield "root_password_hash: give either this or root_password_env"
+
+
+def _slurm(cluster: Cluster) -> Iterator[str]:
+    settings, nodes = cluster.settings, cluster.nodes
     for setting in ("accounting", "health_check", "scow", "slurm_source"):
         if getattr(settings, setting) and not settings.slurm:
             yield f"{setting}: this needs Slurm, but slurm is False"
@@ -33,6 +43,10 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         yield "slurm_source: root will build this download, so give its slurm_source_sha256"
     if settings.slurm_source and any(node.settings.slurm_packages for node in nodes):
         yield "slurm_source: give either this or slurm_packages"
+
+
+def _software(cluster: Cluster) -> Iterator[str]:
+    settings, nodes = cluster.settings, cluster.nodes
     if not settings.rdma and any(node.settings.rdma_ports for node in nodes):
         yield "rdma_ports: these would not be used, since rdma is False"
     if settings.conda_envs and any(node.settings.conda_installer is None for node in nodes):
@@ -45,14 +59,16 @@ def contradictions(cluster: Cluster) -> Iterator[str]:
         for folder in (step.editable for step in env.steps if step.editable):
             if len(nodes) > 1 and not any(PurePosixPath(folder).is_relative_to(share) for share in cluster.shares):
                 yield f"conda_envs.{name}.steps: {folder} is to be editable, so it must be on a share"
+
+
+def _containers(cluster: Cluster) -> Iterator[str]:
+    settings = cluster.settings
     for setting in ("container_images", "container_packages"):
         if getattr(settings, setting) and not settings.container_runtime:
             yield f"{setting}: say with container_runtime what they are for"
     for name, image in settings.container_images.items():
         if image.is_sif and settings.container_runtime in ("docker", "podman"):
             yield f"container_images.{name}: {settings.container_runtime} cannot load a .sif file"
-    yield from _shares(cluster)
-    yield from _partitions(cluster)
 
 
 def shared_logins(hosts: Iterable[Host]) -> Iterator[str]:
