@@ -22,20 +22,23 @@ ssh_args = -F none -o ControlMaster=auto -o ControlPersist=10m -o UserKnownHosts
 """
 
 
-def prepared(bench: Bench, packages: Mapping[str, list[str]]) -> Callable[[], Cost]:
-    """Have it make a cluster of nodes that have only the packages. Return a way to run it again."""
+def prepared(bench: Bench, packages: Mapping[str, list[str]], ours: Path) -> Callable[..., Cost]:
+    """Have it make a cluster of nodes that have only the packages. Return a way to run it again, with options.
+
+    It takes the files that are the same on all nodes from under `ours`, the root of a node that we provisioned.
+    """
     python = f"http_proxy={bench.settings['proxy']} apt-get -q install --yes --no-install-recommends python3-apt"
     all_at_once(bench.on(node, f"DEBIAN_FRONTEND=noninteractive {python}") for node in bench.addresses)
     config, inventory = SITE.directory / "ansible.cfg", SITE.directory / "ansible.json"
     config.write_text(_CONFIG.format(home=SITE.directory / "ansible", known_hosts=SITE.known_hosts))
     hosts = {node: {"ansible_host": address, "packages": packages[node]} for node, address in bench.addresses.items()}
     login = {"ansible_user": bench.settings["ssh_user"], "ansible_ssh_private_key_file": bench.settings["ssh_key"]}
-    inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": login}}))
+    inventory.write_text(json.dumps({"all": {"hosts": hosts, "vars": {**login, "ours": str(ours)}}}))
     playbook = [SCRIPTS / "ansible-playbook", "--inventory", inventory, Path(__file__).with_name("playbook.yml")]
     command = [*bench.controller, "env", "LC_ALL=C.UTF-8", f"ANSIBLE_CONFIG={config}", *playbook]
 
-    def again() -> Cost:
-        done = cost(command)
+    def again(*options: str) -> Cost:
+        done = cost([*command, *options])
         require(re.findall(r"changed=(\d+)", done.output) == ["0"] * len(hosts), "the playbook changes nothing")
         return done
 

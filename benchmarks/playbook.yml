@@ -1,6 +1,6 @@
 # The cluster that `provision` makes of the lab's containers, in few tasks. `verify` trains on it before it is timed.
-# It gathers no facts. It also looks at less than we do: not at root's login policy, the numbers of service accounts,
-# most owners and modes, locked memory, or services that run on old files. It has no task prolog or rank wrapper.
+# Without the tasks tagged `whole` it is the least that trains, and lacks part of what `provision` leaves.
+# Either way it gathers no facts, and does not notice a service that runs on old files.
 - hosts: all
   become: true
   gather_facts: false
@@ -42,6 +42,27 @@
         content: "trainer - nofile 4096\n"
     - lineinfile: {path: /etc/systemd/logind.conf, regexp: "^#?RemoveIPC=", line: RemoveIPC=no}
     - command: {cmd: loginctl enable-linger root trainer, creates: /var/lib/systemd/linger/trainer}
+
+    - shell: sshd -T -C user=root,host={{ head }},addr={{ hostvars[head].ansible_host }} | grep -x 'permitrootlogin no'
+      register: root_refused
+      failed_when: root_refused.rc == 0
+      changed_when: false
+      tags: whole
+    - file: {path: "{{ item.value }}/.ssh", owner: "{{ item.key }}", mode: "700"}
+      loop: "{{ homes | dict2items }}"
+      tags: whole
+    - copy: {src: "{{ ours }}{{ item }}", dest: "{{ item | dirname }}/", mode: preserve}
+      loop:
+        - /etc/cluster-setup/rank
+        - /etc/cluster-setup/supervise.pl
+        - /etc/cluster-setup/container.sh
+        - /etc/cluster-setup/slurm-task-prolog
+        - /etc/slurm/cgroup.conf
+        - /etc/systemd/system/munge.service.d/cluster-setup.conf
+        - /etc/systemd/system/slurmd.service.d/cluster-setup.conf
+      tags: whole
+    - lineinfile: {path: /etc/openmpi/openmpi-mca-params.conf, line: oob_tcp_if_include = eth0}
+      tags: whole
 
     - slurp: {src: /etc/munge/munge.key}
       run_once: true

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 from benchmarks import ansible
-from benchmarks.bench import USER, Bench, changes, lab
+from benchmarks.bench import SITE, USER, Bench, changes, lab
 from benchmarks.measure import Cost, Figure, Times, all_at_once, at_most, cost, in_turn, require
+from cluster_setup.lab.layer import Layer
 
 _NODES = 8
 _DRIFTING = "/etc/security/limits.d/90-cluster-setup.conf"
@@ -18,8 +20,8 @@ def figures() -> Iterator[Figure]:
         fresh = ours.provision()
         packages = dict(zip(theirs.addresses, _installed(fresh, ours), strict=True))
         yield at_most(1.15, f"Fresh, {_NODES} nodes", Times([fresh.seconds]), "`apt-get`", _apt(theirs, packages))
-        yield _against_ansible(ours, ansible.prepared(theirs, packages))
-        unchanged, drifted = in_turn(9, ours.unchanged, lambda: _mend_drift(ours))
+        yield from _against_ansible(ours, ansible.prepared(theirs, packages, Layer(SITE.node_directory("n2")).files))
+        unchanged, drifted = in_turn(7, ours.unchanged, lambda: _mend_drift(ours))
         yield at_most(1.5, "One file drifted on one node", drifted, "no change", unchanged)
         yield _verify(ours)
         yield from (_job(ours, nodes) for nodes in (2, _NODES))
@@ -30,14 +32,13 @@ def _installed(fresh: Cost, bench: Bench) -> list[list[str]]:
     return [lists[node].split(", ") for node in bench.addresses]
 
 
-def _against_ansible(bench: Bench, playbook: Callable[[], Cost]) -> Figure:
-    theirs, *repeats = in_turn(3, playbook, *[bench.unchanged] * 5)
-    ours = Times([seconds for times in repeats for seconds in times.each])
-    ratio = theirs.median / ours.median
-    work = f"Nothing to change, {_NODES} nodes"
-    return Figure(
-        work, ours, f"Ansible {version('ansible-core')}: {theirs}", f"{ratio:.0f}x faster", "30x; aim 50x", ratio >= 30
-    )
+def _against_ansible(bench: Bench, playbook: Callable[..., Cost]) -> Iterator[Figure]:
+    baselines = {"the same end state": playbook, "the least that trains": partial(playbook, "--skip-tags=whole")}
+    for name, baseline in baselines.items():
+        theirs, *repeats = in_turn(2, baseline, *[bench.unchanged] * 5)
+        ours = Times([seconds for times in repeats for seconds in times.each])
+        ratio, against = theirs.median / ours.median, f"Ansible {version('ansible-core')}, {name}: {theirs}"
+        yield Figure(f"Nothing to change, {_NODES} nodes", ours, against, f"{ratio:.0f}x faster", "30x", ratio >= 30)
 
 
 def _mend_drift(bench: Bench) -> Cost:
@@ -58,7 +59,7 @@ def _job(cluster: Bench, nodes: int) -> Figure:
     bench = replace(cluster, addresses=dict(list(cluster.addresses.items())[:nodes]))
     ranks, mpirun = ("--launcher", "mpirun", "--per-node", "1"), f"cd; mpirun --host {','.join(bench.addresses)}"
     ours, bare = in_turn(
-        5,
+        3,
         lambda: bench.command("run", "-i", bench.inventory, *ranks, "--", "sleep", "10"),
         lambda: cost(bench.on("n1", f"{mpirun} sleep 10", USER)),
     )

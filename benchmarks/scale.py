@@ -32,7 +32,7 @@ def figures() -> Iterator[Figure]:
             _, _, spent = _spent(bench, bench.provision, runs=1)
             yield Figure(f"Adding a node, to make {size}", spent)
             for work, flags in {"Dry run": ["--dry-run"], "Nothing to change": []}.items():
-                cpu, megabytes, spent = _spent(bench, partial(bench.unchanged, *flags), runs=3)
+                cpu, megabytes, spent = _spent(bench, partial(bench.unchanged, *flags), runs=2)
                 figure = Figure(f"{work}, {size} nodes", spent, target="at most 500 MB", met=megabytes <= 500)
                 if half := halves.get(work):
                     ratio = cpu.median / half.median

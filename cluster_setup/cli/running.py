@@ -1,8 +1,5 @@
-"""What the cluster commands share: the process's set-up, and a report on the way out, whatever happens."""
+"""What the cluster commands share: a report on the way out, whatever happens."""
 
-import gc
-import logging
-import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -11,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from cluster_setup.cli import process
 from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.report.json import as_json
 from cluster_setup.results import Finding, Report
@@ -78,13 +76,12 @@ class Output:
         show(self._results, report, success, list_changes)
         if self._json:
             click.echo(as_json(report), self._stdout)
-        gc.freeze()  # Spares the collector a last search, of a tenth of a second.
         sys.exit(0 if report.ok else 1)
 
 
 @contextmanager
 def reporting(json: bool) -> Iterator[Output]:
-    _prepare_process()
+    process.prepare()
     output = Output(json)
     try:
         with redirect_stdout(sys.stderr):  # An inventory may print.
@@ -99,24 +96,3 @@ def reporting(json: bool) -> Iterator[Output]:
         if json:
             click.echo(_failure("interrupted", "the run was interrupted", "Run the command again."))
         raise
-
-
-def _prepare_process() -> None:
-    """All this must happen before pyinfra is imported."""
-    import resource
-    from importlib import metadata
-
-    gc.set_threshold(1_000_000)  # By default, a quarter of the start-up goes to searching new modules for garbage.
-    # gevent and pyinfra would search the installed packages for plugins some thirty times.
-    metadata.entry_points = metadata.entry_points().select
-    from gevent import get_hub, monkey
-
-    monkey.patch_all()
-    get_hub().NOT_ERROR += (KeyboardInterrupt,)  # Ctrl-C still ends the run, but without a traceback.
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
-    os.environ["PYINFRA_PROGRESS"] = "off"
-    for library in ("paramiko", "pyinfra"):  # What they would log, the findings say better.
-        logging.getLogger(library).addHandler(logging.NullHandler())
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]

@@ -6,7 +6,6 @@ from pydantic import ValidationInfo, model_validator
 
 from cluster_setup.inventory.steps import PipLine, Step, Variables
 from cluster_setup.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
-from cluster_setup.inventory.yaml_file import read_yaml
 
 _CHANGES = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
 
@@ -42,6 +41,8 @@ class CondaEnv(Variables):
         given = cls.tidied(given) if isinstance(given, dict) else given
         if not isinstance(given, dict) or not isinstance(given.get("file"), str):
             return given
+        from cluster_setup.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
+
         path = controller_file(given["file"], info)
         try:
             lists = _lists(fold_keys(read_yaml(path)))

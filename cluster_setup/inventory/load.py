@@ -21,7 +21,6 @@ from cluster_setup.inventory.ranges import MAX_NODES, expand
 from cluster_setup.inventory.settings import Settings
 from cluster_setup.inventory.validate import KNOWN
 from cluster_setup.inventory.values import fold_keys
-from cluster_setup.inventory.yaml_file import read_yaml
 
 Data = dict[str, Any]
 Group = tuple[list[tuple[str, Data]], Data]
@@ -93,6 +92,8 @@ def _read(path: Path) -> dict[str, Group]:
     if not path.is_file():
         raise ValueError("this is a directory; name the inventory in it" if path.is_dir() else "no such inventory file")
     if path.suffix.lower() in (".yml", ".yaml"):
+        from cluster_setup.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
+
         groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
     elif path.suffix.lower() == ".py":
         groups = _python_groups(path)

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
-
 from cluster_setup.inventory.scow import Scow
 from cluster_setup.resources.database import HOST, PASSWORD, PORT, DatabaseLogin, FileWithPassword
 from cluster_setup.resources.file import HEADER, File
@@ -24,6 +22,8 @@ _NAME = r"[a-z0-9_]+"
 
 
 def _yaml(content: dict[str, Any]) -> str:
+    import yaml  # It is slow to load.
+
     return f"{HEADER}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
 
 
