@@ -14,7 +14,10 @@ SUITES = {"start": start.figures, "provision": provision.figures, "conda": conda
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
 def main(suites: tuple[str, ...]) -> None:
-    """Run these suites, or else all, and print a table. A missed target is a result, not a failure."""
+    """Run these suites, or else all, and print a table. A missed target is a result, not a failure.
+
+    All take about 50 minutes on two cores. They need root, and replace any lab that is named `benchmark`.
+    """
     for each in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.default_int_handler)  # So that the lab is removed.
     compileall.compile_dir(Path(cluster_setup.__file__).parent, quiet=1)  # As installing it does.

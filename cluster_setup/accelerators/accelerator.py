@@ -101,6 +101,7 @@ class Accelerator:
     renumbers_when_confined = True
     """Whether its runtime counts only the devices that a cgroup leaves it."""
     home = "/usr/local"
+    pci_vendor = ""
     tool = ""
     device_row = ""
     """What a working device's line looks like in the tool's answer, for the health check."""
@@ -116,7 +117,7 @@ class Accelerator:
     needs_toolkit = False
     driver_advice = ""
     questions: ClassVar[Mapping[str, str]] = {}
-    """Shell text for the survey, by name."""
+    """Shell text for the survey, by name. One must be "devices", which lists them."""
     versions: ClassVar[Mapping[str, str]] = {}
     """Shell text that prints the installed version, by part."""
 

@@ -77,6 +77,7 @@ class Ascend(Accelerator):
     backend = "hccl"
     visible_variable = "ASCEND_RT_VISIBLE_DEVICES"
     renumbers_when_confined = False
+    pci_vendor = "19e5"
     tool = "npu-smi"
     device_row = r"\| *(OK|Warning) *\|"
     signs = ("/dev/davinci_manager", "/dev/davinci[0-9]*", f"{_ROOT}/driver/version.info")
@@ -105,7 +106,7 @@ class Ascend(Accelerator):
     }
 
     def is_card(self, pci: Pci) -> bool:
-        return pci.vendor == "19e5" and pci.kind == "1200"
+        return pci.vendor == self.pci_vendor and pci.kind == "1200"
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
         answer = answers["devices"]

@@ -47,6 +47,7 @@ class Dcu(Accelerator):
     backend = "nccl"  # RCCL, under the name that PyTorch gives it.
     visible_variable = "HIP_VISIBLE_DEVICES"
     home = "/opt"
+    pci_vendor = "1d94"
     tool = "hy-smi"
     device_row = r"^\s*[0-9]+\s"
     signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
@@ -77,7 +78,7 @@ class Dcu(Accelerator):
 
     def is_card(self, pci: Pci) -> bool:
         """Hygon's processors have the same vendor number."""
-        return pci.vendor == "1d94" and pci.device[0] in "56" and pci.kind[:2] in ("03", "0b", "12")
+        return pci.vendor == self.pci_vendor and pci.device[0] in "56" and pci.kind[:2] in ("03", "0b", "12")
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
         answer = answers["devices"]

@@ -20,9 +20,10 @@ TROUBLES = ("driver-missing", "device-query-failed", "device-count", "accelerato
 """Those that a reboot is not known to end."""
 
 _UNANSWERED = Outcome(124)
-_PCI = """cd /sys/bus/pci/devices && for each in *; do
+_VENDORS = " | ".join(f"0x{each.pci_vendor}" for each in ACCELERATORS)
+_PCI = f"""cd /sys/bus/pci/devices && for each in *; do
     read -r vendor <$each/vendor
-    case $vendor in 0x10de | 0x1d94 | 0x19e5) echo $vendor $(cat $each/device $each/class) ;; esac
+    case $vendor in {_VENDORS}) echo $vendor $(cat $each/device $each/class) ;; esac
 done"""
 
 

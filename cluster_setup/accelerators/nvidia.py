@@ -54,6 +54,7 @@ class Nvidia(Accelerator):
     torch_device = "cuda"
     backend = "nccl"
     visible_variable = "CUDA_VISIBLE_DEVICES"
+    pci_vendor = "10de"
     tool = "nvidia-smi"
     device_row = r":[0-9a-f]{2}\.[0-7],"
     signs = ("/dev/nvidia[0-9]*",)
@@ -75,7 +76,7 @@ class Nvidia(Accelerator):
     }
 
     def is_card(self, pci: Pci) -> bool:
-        return pci.vendor == "10de" and pci.kind in ("0300", "0302")
+        return pci.vendor == self.pci_vendor and pci.kind in ("0300", "0302")
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
         answer = answers["devices"]

@@ -1,9 +1,12 @@
 """From what a node's tools print to what is known of its devices."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from cluster_setup.accelerators import CPU, dcu, detect, npu_smi, nvidia
+from cluster_setup.accelerators import ACCELERATORS, CPU, dcu, detect, npu_smi, nvidia
 from cluster_setup.inventory.settings import NodeSettings
+from cluster_setup.resources.disruption import HOLDERS, WhileIdle
 from cluster_setup.resources.toolkit import version_key
 from tests.support.samples import sample
 
@@ -174,3 +177,16 @@ def test_a_head_that_does_not_compute_needs_no_devices():
 )
 def test_versions(one, other, same):
     assert (version_key(one) == version_key(other)) == same
+
+
+@pytest.mark.parametrize("accelerator", ACCELERATORS, ids=lambda each: each.name)
+def test_each_vendor_is_known_wherever_it_has_to_be(accelerator):
+    assert f"0x{accelerator.pci_vendor}" in detect.question(NodeSettings()).text and len(accelerator.pci_vendor) == 4
+    assert accelerator.questions["devices"] and accelerator.device_row
+    assert any(file in HOLDERS for file in accelerator.device_files)
+    assert NodeSettings(accelerator=accelerator.name).accelerator == accelerator.name
+
+
+def test_a_change_that_waits_for_idle_devices_still_names_what_it_needs_of_a_bundle():
+    inner = SimpleNamespace(bundled=lambda seen: [seen])
+    assert list(WhileIdle(inner, ()).bundled("packages")) == ["packages"]
