@@ -41,12 +41,13 @@ _retry_when_dropped = retry(
 
 
 def _transport(sock: socket.socket, **options: Any) -> Transport:
-    """Without TCP_NODELAY, the handshake alone waits twice for an acknowledgement that is held back for 40 ms."""
+    transport = Transport(sock, **options)
     if isinstance(sock, socket.socket):  # Not through a jump host or a proxy command.
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(2)  # paramiko would wake ten times a second for each idle connection.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Before the handshake, which would stall without.
         if hasattr(socket, "TCP_USER_TIMEOUT"):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENCE_LIMIT_MS)
-    return Transport(sock, **options)
+    return transport
 
 
 class Remote:
