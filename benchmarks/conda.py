@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.bench import INSTALLED, SITE, Bench, lab
 from benchmarks.delay import far_controller
 from benchmarks.measure import Cost, Figure, all_at_once, cost, in_turn, require
+from cluster_setup.distros.apt import CERTIFICATES
 from cluster_setup.lab.installer import conda_installer
 
 _TORCH = ["python=3.11", "pytorch-cpu", "numpy"]
@@ -62,9 +63,9 @@ def _installer(bench: Bench, usual: Cost) -> Figure:
 
 def _environment(bench: Bench) -> Figure:
     """Each way has four nodes of its own, and so starts with empty caches."""
-    ours, others = list(bench.addresses)[:4], list(bench.addresses)[4:]
+    ours, others = (half.addresses for half in bench.halves())
     certificates = SITE.directory / "share/ca.pem"
-    shutil.copy(str(bench.settings["ca_bundle"] or "/etc/ssl/certs/ca-certificates.crt"), certificates)
+    shutil.copy(str(bench.settings["ca_bundle"] or CERTIFICATES), certificates)
     network = f"https_proxy={bench.settings['proxy']} CONDA_SSL_VERIFY=/srv/share/{certificates.name}"
     wanted = f"--name plain --override-channels --channel conda-forge {' '.join(_TORCH)}"
     create = f"{network} /opt/miniconda3/bin/conda create --yes --quiet {wanted}"

@@ -67,10 +67,8 @@ class Survey:
         """The entries for a node in one of the head's files. `pattern` has `{}` for the name, in its first line."""
         if self.cluster.head.name not in self.facts:
             return []
-        entry, text = (
-            re.compile(pattern.replace("{}", re.escape(node.label)), re.MULTILINE),
-            self.head.files.get(file, ""),
-        )
+        entry = re.compile(pattern.replace("{}", re.escape(node.label)), re.MULTILINE)
+        text = self.head.files.get(file, "")
         matches = (entry.match(text, start) for start in self.once(_lines_by_word, file).get(node.label, ()))
         return [match[0] for match in matches if match]
 
