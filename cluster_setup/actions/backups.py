@@ -68,5 +68,5 @@ class Backups:
             f'mkdir -p "$(dirname "$to"{quote(path)})"; {state_of(path, user)} >"$to"{quote(path)}'
             for path, user in self.saved[node.name].items()
         ]
-        prune = f"cd {BACKUPS}; ls | sed 1d | head -n -{_KEPT} | xargs -r rm -r"
+        prune = f"printf '%s\\n' {BACKUPS}/[0-9]*-*.* | sed 1d | head -n -{_KEPT} | xargs -r rm -r --one-file-system"
         node.run("\n".join([f"umask 077; to={self._directory}/after", *lines, prune]))
