@@ -1,23 +1,24 @@
 """Many shell scripts in one round trip: how they are packed, and how their answers are taken apart.
 
-Scripts travel on standard input and reach their shell as here-documents, so nothing in them shows in a process list.
+Scripts travel on standard input and reach their shell through a pipe, so nothing in them shows in a process list.
+A here-document would not do: bash keeps those in /tmp, which may be full.
 """
 
 import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from shlex import quote
 
+from cluster_setup.shell import BASH, Shell, lines, program, sh
 from cluster_setup.text import excerpt
 
-PREAMBLE = "export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; cd /"
+PREAMBLE = sh("export LC_ALL=C PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin; umask 022; cd /")
 _TIMED_OUT = 124
 
 
 @dataclass(frozen=True)
 class Script:
-    text: str = field(repr=False)
+    text: Shell = field(repr=False)
     timeout: int = 30
     user: str = "root"
 
@@ -43,14 +44,33 @@ class Outcome:
         return f"{said}\n(stopped: it did not finish in time)".strip() if self.timed_out else said
 
 
-def becoming(user: str) -> str:
-    """A shell word that holds the command prefix to run as the user. Older setpriv knows no names or --init-groups."""
-    numbers = f"set -- $(id -u {quote(user)}; exec id -G {quote(user)})"
-    return f'$(exec 2>&-; {numbers}; echo setpriv --reuid=$1 --regid=$2; shift; IFS=,; echo "--groups=$*")'
+def becoming(user: str) -> Shell:
+    """A shell word that expands to the command prefix for running as the user. It fails if there is no such user.
+
+    Older setpriv knows no names or --init-groups.
+    """
+    return sh(
+        """$(exec 2>&-; set +eu -- $(id -u {user}; exec id -G {user})
+        echo setpriv --reuid=$1 --regid=$2; shift; IFS=,; echo "--groups=$*")""",
+        user=user,
+    )
 
 
-def _prefix_variable(user: str) -> str:
-    return f"as_{user.encode().hex()}"
+def as_user(user: str, text: Shell) -> Shell:
+    """Run `text` with the user's rights alone, from inside one of root's scripts and under the same rules."""
+    return sh("({text}\n)", text=text) if user == "root" else sh("{ {run}; } 3<&0", run=piped(text, becoming(user)))
+
+
+def piped(text: Shell, *prefix: Shell) -> Shell:
+    """A command that runs `text` in a bash of its own, under `prefix`. Its input is what descriptor 3 has."""
+    reader = 'script=$(cat) && exec <&3 3<&- && eval "unset script; $script"'
+    return sh(
+        "printf %s {script} | {prefix} {bash} -c {reader}",
+        script=program(text).quoted,
+        prefix=prefix,
+        bash=BASH,
+        reader=reader,
+    )
 
 
 class Batch:
@@ -64,17 +84,17 @@ class Batch:
     def timeout(self) -> int:
         return sum(script.timeout * self.pace + 5 for script in self.scripts) + 30
 
-    def text(self) -> str:
+    def text(self) -> Shell:
         """One brace group, so that the shell has read all its input before it writes any output."""
         users = {script.user for script in self.scripts} - {"root"}
-        lookups = [f"{_prefix_variable(user)}={becoming(user)}" for user in users]
-        lines = [
-            f"{PREAMBLE}; export PACE={self.pace}; echo {self.mark}; echo {self.mark} >&2",
-            *lookups,
+        body = lines(
+            PREAMBLE,
+            sh("export PACE={pace}; echo {mark}; echo {mark} >&2", pace=self.pace, mark=self.mark),
+            *(sh("as_{digits}={prefix}", digits=user.encode().hex(), prefix=becoming(user)) for user in users),
             *map(self._entry, self.scripts),
-            f"echo {self.end}; echo {self.end} >&2",
-        ]
-        return "{ " + "\n".join(lines) + "; }\n"
+            sh("echo {end}; echo {end} >&2", end=self.end),
+        )
+        return sh("{ {body}; } 3</dev/null\n", body=body)
 
     def outcomes(self, stdout: str, stderr: str) -> list[Outcome] | None:
         """None unless the whole answer arrived."""
@@ -90,22 +110,25 @@ class Batch:
         """What the login shell printed before the batch began."""
         return stdout.partition(self.mark)[0].strip()
 
-    def _entry(self, script: Script) -> str:
-        become = "" if script.user == "root" else f"${_prefix_variable(script.user)} "
-        return (
-            f"timeout -k 5 {script.timeout * self.pace} {become}sh <<'{self.mark}_'\n"
-            f"{{ {script.text}\n}} </dev/null\n{self.mark}_\n"
-            f'echo "{self.mark} $?"; echo {self.mark} >&2'
-        )
+    def _entry(self, script: Script) -> Shell:
+        limit = sh("timeout -k 5 {seconds}", seconds=script.timeout * self.pace)
+        become = [] if script.user == "root" else [sh("$as_{digits}", digits=script.user.encode().hex())]
+        return sh("{run}; echo {mark} $?; echo {mark} >&2", run=piped(script.text, limit, *become), mark=self.mark)
 
 
-def in_one_piece(text: str) -> str:
+def in_one_piece(text: Shell) -> Shell:
     """Shell text that holds back the output of `text` until it ends or is stopped. It must print no NUL.
 
     Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node. At a time
-    limit, `cat` ends and lets go of the output even if what hangs cannot be killed. The exit status is lost.
+    limit, `cat` ends and lets go of the output even if what hangs cannot be killed. The exit status is lost,
+    and as under `keep_going`, a command that fails does not stop the rest.
     """
-    return f"""trap : TERM; {{ said=$({{ {text}\n}} 2>&3 3>&- | cat); }} 3>&2 2>/dev/null; printf '%s\\n' "$said" """
+    held = sh(
+        """set +e +o pipefail; trap : TERM; { said=$({ {text}\n} 2>&3 3>&- | cat); } 3>&2 2>/dev/null
+        printf '%s\\n' "$said\"""",
+        text=Shell(text),
+    )
+    return held if isinstance(text, Shell) else str(held)  # TRANSITION
 
 
 class Together:
@@ -113,7 +136,12 @@ class Together:
 
     def __init__(self, user: str, scripts: Sequence[Script]) -> None:
         self.members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
-        text = "\n".join(f' (eval {quote(script.text)}); echo "{self._mark} $?"' for script in self.members)
+        text = lines(
+            *(
+                sh("(set +u; eval {script}); echo {mark} $?", script=program(each.text).quoted, mark=self._mark)
+                for each in self.members
+            )
+        )
         self.script = Script(in_one_piece(text), 5 + len(self.members) // 10, user)
 
     def successes(self, outcome: Outcome) -> dict[Script, Outcome]:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from shlex import quote
 from typing import IO, TYPE_CHECKING, Any
 
 import gevent
@@ -21,8 +20,9 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_d
 from cluster_setup.engine import host_keys
 from cluster_setup.engine.batch import Batch, Outcome, Script, Together
 from cluster_setup.engine.failures import NodeError, sudo_unusable, unreachable
-from cluster_setup.engine.shell import Shell, run_by_connector
+from cluster_setup.engine.shell import RootShell, run_by_connector
 from cluster_setup.engine.stream import Stream
+from cluster_setup.shell import Shell, lines, sh
 
 if TYPE_CHECKING:
     from cluster_setup.engine.fleet import Fleet
@@ -55,7 +55,7 @@ class Remote:
         self.name, self.host, self.fleet = name, host, fleet
         self.stray_text = ""
         self.has_tunnel = False
-        self._idle: list[Shell] = []
+        self._idle: list[RootShell] = []
         self._channels = BoundedSemaphore(4)  # sshd allows ten on a connection (MaxSessions).
 
     def connect(self, accept_new_key: bool = False) -> None:
@@ -94,9 +94,10 @@ class Remote:
 
     def reboot(self, patience: int = 1200) -> None:
         """Return when it is back, which takes a server with many cards several minutes."""
-        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        boot_id = sh("cat /proc/sys/kernel/random/boot_id")
         # By a timer, so that the answer arrives before the connection is cut.
-        old = self.check(f"{boot_id}; systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
+        timer = sh("systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
+        old = self.check(lines(boot_id, timer))
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             self.close()
@@ -105,7 +106,7 @@ class Remote:
             gevent.sleep(3)
             with suppress(NodeError):
                 self.connect()
-                now = self.check(f"{boot_id}; systemctl is-system-running || true").split()
+                now = self.check(lines(boot_id, sh("systemctl is-system-running || true"))).split()
                 if now[0] != old.split()[0] and now[-1] in ("running", "degraded"):
                     return
         fix = "Look at its console, and provision again when it is up."
@@ -151,7 +152,7 @@ class Remote:
         if not transport:
             return run_by_connector(self.host, batch, password)
         self._idle = [shell for shell in self._idle if not shell.channel.exit_status_ready()]
-        shell = self._idle.pop() if self._idle else Shell(transport, password)
+        shell = self._idle.pop() if self._idle else RootShell(transport, password)
         try:
             answer = shell.run(batch)
         except BaseException:
@@ -160,12 +161,12 @@ class Remote:
         self._idle.append(shell)
         return answer
 
-    def run(self, text: str, timeout: int = 60, user: str = "root") -> Outcome:
+    def run(self, text: Shell, timeout: int = 60, user: str = "root") -> Outcome:
         return self.batch([Script(text, timeout, user)])[0]
 
-    def check(self, text: str, timeout: int = 60, user: str = "root", fix: str = "") -> str:
-        """Run a script under `set -e`, and return its output or raise."""
-        outcome = self.run(f"set -e\n{text}", timeout, user)
+    def check(self, text: Shell, timeout: int = 60, user: str = "root", fix: str = "") -> str:
+        """Run a script, and return its output or raise."""
+        outcome = self.run(text if isinstance(text, Shell) else f"set -e\n{text}", timeout, user)  # TRANSITION
         if not outcome.ok:
             raise NodeError(f"a command ended with status {outcome.status}", outcome.complaint, fix)
         return outcome.stdout
@@ -174,7 +175,7 @@ class Remote:
     def has_streams(self) -> bool:
         return self._client is not None
 
-    def stream(self, text: str) -> Stream:
+    def stream(self, text: Shell) -> Stream:
         if not (transport := self._client and self._client.get_transport()):
             raise NodeError("a job can be watched only over SSH", fix="Reach it by SSH, or use --print or --detach.")
         try:
@@ -183,18 +184,19 @@ class Remote:
             raise self._unreachable(error) from None
 
     def upload(self, source: Path | IO[bytes], target: str) -> None:
-        """Stream a controller file to `target`, in a directory that belongs to root."""
+        """Stream a controller file to `target`, in a directory of ours."""
         staging = f"{target}.upload"
-        self.check(f'rm -rf {quote(staging)}; install -d -m 700 -o "${{SUDO_USER:-root}}" {quote(staging)}')
+        clear = sh("remove_tree {staging}", staging=staging)
+        self.check(lines(clear, sh('install -d -m 700 -o "${SUDO_USER:-root}" {staging}', staging=staging)))
         try:
             self.host.put_file(str(source) if isinstance(source, Path) else source, f"{staging}/file")
-            self.check(f"install -m 644 {quote(staging)}/file {quote(target)}", timeout=600)
+            self.check(sh("install -m 644 {staging}/file {target}", staging=staging, target=target), timeout=600)
         except _CONNECTION_ERRORS as error:
             raise NodeError(
                 f"{source if isinstance(source, Path) else source.name} could not be uploaded", str(error)
             ) from None
         finally:
-            self.run(f"rm -rf {quote(staging)}")
+            self.run(clear)
 
     @property
     def _password(self) -> str:

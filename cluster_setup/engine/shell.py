@@ -3,7 +3,6 @@
 from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
-from shlex import quote
 
 import gevent
 from paramiko import Transport
@@ -11,16 +10,17 @@ from pyinfra.api.command import StringCommand
 from pyinfra.api.host import Host
 
 from cluster_setup.engine.batch import Batch
+from cluster_setup.shell import Shell, sh, words
 
 
-def start_command(with_password: bool) -> str:
+def start_command(with_password: bool) -> Shell:
     """A command that runs its input, from the line BEGIN on, as root. Before that line, sudo may read a password."""
-    shell = quote('while read -r line && [ "$line" != BEGIN ]; do :; done; exec sh')
-    sudo = "sudo -H " + ("-S -k -p ''" if with_password else "-n")
     # It always succeeds, because pyinfra answers a failed sudo by prompting for a password.
-    return (
-        f'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
-        f'else LC_ALL=C {sudo} env SSH_CONNECTION="$SSH_CONNECTION" sh -c {shell}; fi; true'
+    return sh(
+        'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
+        'else LC_ALL=C sudo -H {options} env SSH_CONNECTION="$SSH_CONNECTION" sh -c {shell}; fi; true',
+        shell='while read -r line && [ "$line" != BEGIN ]; do :; done; exec sh',
+        options=("-S", "-k", "-p", "") if with_password else "-n",
     )
 
 
@@ -28,10 +28,10 @@ def opening(password: str) -> str:
     return f"{password}\nBEGIN\n"
 
 
-class Shell:
+class RootShell:
     def __init__(self, transport: Transport, password: str) -> None:
         self.channel = transport.open_session()
-        self.channel.exec_command(f"sh -c {quote(start_command(bool(password)))}")  # The login's shell may be csh.
+        self.channel.exec_command(words("sh", "-c", start_command(bool(password)).quoted))  # The login may be csh.
         self._unsent = opening(password)
 
     def run(self, batch: Batch) -> tuple[str, str]:
@@ -52,8 +52,12 @@ class Shell:
 def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]:
     """pyinfra's other connectors return lines of text. So each stream is encoded whole, for any bytes to survive."""
     mark = batch.end
-    text = f"""{{ echo {mark}; echo {mark} >&2
-        {{ {{ {batch.text()}}} 2>&1 >&3 3>&- | base64 -w0 >&2; }} 3>&1 | base64 -w0; echo; echo >&2; }}\n"""
+    text = sh(
+        """{ echo {mark}; echo {mark} >&2
+        { { {batch} } 2>&1 >&3 3>&- | base64 -w0 >&2; } 3>&1 | base64 -w0; echo; echo >&2; }\n""",
+        mark=mark,
+        batch=batch.text(),
+    )
     _, output = host.run_shell_command(StringCommand(start_command(bool(password))), _stdin=opening(password) + text)
 
     def decoded(stream: str) -> str:

@@ -5,17 +5,19 @@ from contextlib import suppress
 
 from paramiko import SSHException, Transport
 
-from cluster_setup.engine.batch import PREAMBLE
-from cluster_setup.engine.shell import Shell, opening
+from cluster_setup.engine.batch import PREAMBLE, piped
+from cluster_setup.engine.shell import RootShell, opening
+from cluster_setup.shell import Shell, sh
 
 _LOST = (OSError, EOFError, SSHException)
 
 
 class Stream:
-    def __init__(self, transport: Transport, password: str, text: str) -> None:
+    def __init__(self, transport: Transport, password: str, text: Shell) -> None:
         """Say nothing to it before it has spoken, or the shell may read that along with the script."""
-        self._channel = Shell(transport, password).channel
-        self._channel.sendall(f"{opening(password)}{{ {PREAMBLE}\n{text}\nexit; }}\n".encode(errors="surrogateescape"))
+        self._channel = RootShell(transport, password).channel
+        script = sh("{ {preamble}; {run}; exit; } 3<&0\n", preamble=PREAMBLE, run=piped(text))
+        self._channel.sendall(f"{opening(password)}{script}".encode(errors="surrogateescape"))
         self._lines = self._channel.makefile("rb")
 
     def write(self, data: bytes) -> None:
