@@ -1,15 +1,16 @@
 """How nodes reach the outside, and how a big file gets to all of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from shlex import quote
 
 from cluster_setup.archive import Archive, file_checksum
 from cluster_setup.engine import NodeError, Remote
 from cluster_setup.inventory.steps import without_logins
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled
+from cluster_setup.shell import Shell, lines, sh, sh_file
 from cluster_setup.text import excerpt
 
 CACHE = "/var/cache/cluster-setup"
@@ -17,10 +18,18 @@ IN_BUNDLE = "bundle:"
 # The fastest first. Before 8.1, OpenSSH cannot be told just to prefer one.
 _CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
 _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
-RSYNC = f"rsync -aH --numeric-ids --timeout=120 -e '{_SSH}'"
-CURL = "curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60"
+RSYNC = sh("rsync -aH --numeric-ids --timeout=120 -e {ssh}", ssh=_SSH)
+CURL = sh("curl --config - --globoff -fsSL --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60")
 NETWORK_FIX = "Give the node a route to it, or set `proxy` (which may be `controller`), `ca_bundle` or a mirror."
 RELAY_FIX = "Nodes pass files on as root, over SSH. See that the stages hosts and ssh have run, then provision again."
+_CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "CONDA_SSL_VERIFY",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+)
 
 _checksum_once = cache(file_checksum)
 
@@ -37,18 +46,27 @@ class Network:
     """With one, all that would be downloaded is taken from it."""
 
     @property
-    def preamble(self) -> str:
+    def preamble(self) -> Shell:
         """Shell text that sets up the environment for downloading, and a directory "$scratch" that ends with it."""
-        lines = ['scratch=$(mktemp -d); chmod 755 "$scratch"; trap \'rm -rf "$scratch"\' EXIT']
+        return lines(
+            sh_file("cluster_setup.shell.running", "remove_tree.sh"),  # TRANSITION
+            sh("scratch=$(mktemp -d --tmpdir .cluster-setup.XXXXXX)"),
+            sh("""trap 'remove_tree "$scratch"' EXIT; chmod 755 "$scratch\""""),
+            *self._exports(),
+            sh(" \n"),  # TRANSITION
+        )
+
+    def _exports(self) -> Iterator[Shell]:
         if self.proxy:
-            lines.append(f"export http_proxy={quote(self.proxy)} https_proxy={quote(self.proxy)}")
-            lines.append(f"export no_proxy={quote(','.join(('localhost', '127.0.0.1', *self.no_proxy)))}")
+            direct = ",".join(("localhost", "127.0.0.1", *self.no_proxy))
+            yield sh("export http_proxy={proxy} https_proxy={proxy} no_proxy={direct}", proxy=self.proxy, direct=direct)
         if self.certificates:
-            lines.append(f"printf '%s\\n' {quote(self.certificates)} >\"$scratch/ca.pem\"")
-            lines.append(f'cat {self.system_certificates} >>"$scratch/ca.pem" 2>/dev/null || true')
-            names = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CONDA_SSL_VERIFY", "PIP_CERT")
-            lines.append("export " + " ".join(f'{name}="$scratch/ca.pem"' for name in (*names, "GIT_SSL_CAINFO")))
-        return "\n".join(lines) + "\n"
+            yield sh(
+                """printf '%s\\n' {ours} >"$scratch/ca.pem"; [ ! -f {system} ] || cat {system} >>"$scratch/ca.pem\"""",
+                ours=self.certificates,
+                system=self.system_certificates,
+            )
+            yield from (sh('export {name}="$scratch/ca.pem"', name=name) for name in _CERTIFICATE_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -92,34 +110,44 @@ class Download:
     def deliver(self, node: Remote, address: str, origin: str | None) -> str:
         """Put the file in the node's cache, and return its path there. `origin` is a node that has it already."""
         expected, path = self._expected, self.path
-        verify = f"echo {expected} {path}.part | sha256sum --check --quiet" if expected else "true"
+        part = f"{path}.part"
         with node.fleet.relay(path, address, origin) as holder:
-            if node.run(f"mkdir -p {CACHE}; rm -rf {path}.part*; test -f {path}").ok:
+            if node.run(sh("test -f {path}", path=path)).ok:
                 return path
+            node.check(sh("mkdir -p {cache}; remove_tree {path}.part*", cache=CACHE, path=path))
             if holder:
-                node.check(f"{RSYNC} {holder}:{path} {path}.part", timeout=3600, fix=RELAY_FIX)
+                node.check(copy_command(holder, path, part), timeout=3600, fix=RELAY_FIX)
             elif self.network.bundle and self._member:
                 with self.network.bundle.open(self._member) as file:
-                    node.upload(file, f"{path}.part")
+                    node.upload(file, part)
             elif self.is_url:
-                self._fetch(node, f"{path}.part")
+                self._fetch(node, part)
             else:
-                node.upload(Path(self.source), f"{path}.part")
-            if not node.run(f"{verify} && mv {path}.part {path}", timeout=600).ok:
-                found = node.check(f"sha256sum <{path}.part; rm {path}.part", timeout=600).split()[0]
+                node.upload(Path(self.source), part)
+            if expected and (found := node.check(sh("sha256sum <{part}", part=part), 600)[:64]) != expected:
+                node.run(sh("rm {part}", part=part))
                 raise NodeError(
                     "the file is not the one expected",
                     f"its SHA-256 is {found}, not {expected}",
                     "Check the file's source, and the checksum in the inventory.",
                     id="checksum-mismatch",
                 )
+            node.check(sh("sync {part}; mv -T {part} {path}", part=part, path=path), timeout=600)
         return path
 
     def _fetch(self, node: Remote, path: str) -> None:
-        # The URL may hold a password, so curl reads it from its input.
-        config = 'url = "{}"'.format(self.source.replace("\\", "\\\\").replace('"', '\\"'))
-        script = f"{self.network.preamble}printf '%s\\n' {quote(config)} | {CURL} --output {path}"
-        node.check(script, timeout=3600, fix=NETWORK_FIX)
+        fetch = sh("printf '%s\\n' {url} | {curl} --output {path}", url=curl_config(self.source), curl=CURL, path=path)
+        node.check(lines(self.network.preamble, fetch), timeout=3600, fix=NETWORK_FIX)
+
+
+def curl_config(url: str) -> str:
+    """What `CURL` reads from its input to fetch `url`, which may hold a password."""
+    return 'url = "{}"'.format(url.replace("\\", "\\\\").replace('"', '\\"'))
+
+
+def copy_command(holder: str | None, source: str, target: str) -> Shell:
+    """Copy a file from the node at the address `holder`."""
+    return sh("{rsync} {holder}:{source} {target}", rsync=RSYNC, holder=holder or "", source=source, target=target)
 
 
 def member_for(url: str) -> str:

@@ -11,6 +11,7 @@ from shlex import quote
 from cluster_setup.engine import Script
 from cluster_setup.resources import env_pins
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import Shell, sh
 
 BASE = "base"
 _FRAMEWORKS = ("torch", "tensorflow", "deepspeed", "horovod")
@@ -60,9 +61,9 @@ class Place:
         return f"{self.prefix}/.cluster-setup/{self.name}"
 
     @property
-    def invalidate(self) -> str:
+    def invalidate(self) -> Shell:
         """A command after which `provision` copies or builds the environment anew."""
-        return f"echo damaged >{quote(self.record)}"
+        return sh("echo damaged >{record}", record=self.record)
 
     @property
     def preamble(self) -> str:

@@ -11,9 +11,10 @@ from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.inventory.image import Image
 from cluster_setup.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
 from cluster_setup.resources.resource import Bundled, Difference, Resource
+from cluster_setup.shell import sh
 
 IMAGES = "/var/lib/cluster-setup/images"
-LIST_IMAGES = f"find {IMAGES} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'"
+LIST_IMAGES = sh("find {images} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'", images=IMAGES)
 _TIMEOUT = 4 * 3600
 
 

@@ -11,6 +11,7 @@ from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import CACHE, RELAY_FIX, RSYNC, Download
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.shell import Shell, sh
 
 PREFIX = "/usr/local"
 _MANIFEST = "lib/slurm/cluster-setup.sha256"
@@ -44,10 +45,15 @@ class Build:
         return f"{CACHE}/{self.name}"
 
     @property
-    def is_installed(self) -> str:
+    def is_installed(self) -> Shell:
         """A shell test."""
-        return f"""(cd {PREFIX} && grep -qxF '# {self.name}' {_MANIFEST} && sha256sum --check --status {_MANIFEST} &&
-            sbin/slurmd -V) >/dev/null 2>&1"""
+        return sh(
+            """(cd {prefix} && grep -qxF {heading} {manifest} && sha256sum --check --status {manifest} &&
+            sbin/slurmd -V) >/dev/null 2>&1""",
+            prefix=PREFIX,
+            heading=f"# {self.name}",
+            manifest=_MANIFEST,
+        )
 
     def pack(self, directory: str) -> str:
         """Shell text that makes the archive of the files that the manifest there lists."""
