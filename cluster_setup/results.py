@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cluster_setup.names import fold
+from cluster_setup.shell import Shell
 
 Transport = Literal["rdma", "sockets", "other", ""]
 """Other: neither was seen, as on Ascend's own network. Empty: the job had one node, or no result."""
@@ -23,7 +24,7 @@ class Change:
 class Command:
     nodes: tuple[str, ...]
     """Where root is to run it. None at all: on the controller."""
-    command: str
+    command: Shell
 
     def __str__(self) -> str:
         return f"On {fold(self.nodes)}, as root: {self.command}" if self.nodes else f"Run: {self.command}"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from cluster_setup.engine import NodeError, Remote
+from cluster_setup.shell import sh
+from cluster_setup.survey.answers import parsing
 from cluster_setup.survey.survey import Survey, short
 
 NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
 _SLURMDS_REASONS = re.compile(r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task|launch fail|batch job complete")
-SINFO = "sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'"
+SINFO = sh("sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'")
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class SlurmNode:
 def parse(sinfo: str) -> dict[str, SlurmNode]:
     nodes: dict[str, SlurmNode] = {}
     for line in sinfo.splitlines():
-        name, partition, state, set_by, reason = line.split("|", 4)
+        with parsing("sinfo"):
+            name, partition, state, set_by, reason = line.split("|", 4)
         earlier = nodes[name].partitions if name in nodes else ()
         nodes[name] = SlurmNode(name, (*earlier, partition), state, reason, set_by)
     return nodes
