@@ -49,7 +49,7 @@ class Guards:
         self._stopping = False
 
     def post(self, claims: Mapping[str, Sequence[str]]) -> None:
-        write = write_files(wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()})
+        write = write_files(".", wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()})
 
         def start(node: Remote) -> str:
             stream = self._streams[node.name] = node.stream(

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from os import fsencode
-from shlex import join, quote
+from shlex import join
 from typing import Literal
 
+from cluster_setup import shell
+from cluster_setup.shell import Shell, sh, words
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import ENV_SH, RANK_WRAPPER
 
@@ -142,12 +144,20 @@ def wrapper_files() -> dict[str, str]:
     return {name: files(__package__).joinpath(f"node/{name}").read_text() for name in names}
 
 
-def write_files(texts: Mapping[str, str]) -> str:
-    """Shell text that puts them in the working directory, by name."""
-    return "\n".join(f"printf %s {quote(text)} >{name}" for name, text in texts.items())
+def write_files(directory: str, texts: Mapping[str, str]) -> Shell:
+    """Write each text to the file of its name. Those that begin with `#!` become programs."""
+    paths = {f"{directory}/{name}": text for name, text in texts.items()}
+    return shell.lines(
+        *(sh("printf %s {text} >{path}", text=str(text), path=path) for path, text in paths.items()),
+        *(words("chmod", "+x", path) for path, text in paths.items() if text.startswith("#!")),
+    )
 
 
-def as_login(user: str, argv: list[str]) -> str:
-    """Root's shell text that runs a command with the user's groups, limits and profile."""
-    command = f"[ ! -r {ENV_SH} ] || . {ENV_SH}; exec {join(argv)}"
-    return f"runuser --login {quote(user)} --shell /bin/bash --command {quote(command)}"
+def as_login(user: str, argv: Sequence[str], first: Shell | None = None) -> Shell:
+    """Run a command from root's script with the user's groups, limits and profile.
+
+    A script in `argv` must be `.quoted`. `first` runs in the process that then becomes the command.
+    """
+    profile = sh("[ ! -r {path} ] || . {path}", path=ENV_SH)
+    command = shell.lines(profile, first or sh(""), sh("exec {argv}", argv=argv))
+    return words("runuser", "--login", user, "--shell", "/bin/bash", "--command", command.quoted)

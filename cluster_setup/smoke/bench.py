@@ -52,7 +52,7 @@ class Bench:
 
     def set_up(self, node: Remote) -> None:
         programs = files(__package__).joinpath("programs")
-        write = write_files({name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files())
+        write = write_files(".", {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files())
         mpi = self.survey.facts[node.name].mpi
         mpicc = mpi.mpicc if self.managed or mpi.theirs else "mpicc"
         build = ["sh", "-c", _BUILD.format(directory=self.directory, mpicc=mpicc)]
