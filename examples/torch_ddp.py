@@ -3,11 +3,13 @@
 cluster-setup run --env train --send examples/torch_ddp.py -- python torch_ddp.py
 """
 
+import gc
 import os
 import socket
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported after init_process_group, it would keep the group alive for good.
 
 on_gpu = torch.cuda.is_available()
 device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpu else "cpu")
@@ -35,5 +37,9 @@ print(
     f"rank {dist.get_rank()} of {dist.get_world_size()} on {socket.gethostname()}:",
     f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}",
 )
+
+# Free the group before Python exits. Otherwise its threads run on, and now and then one aborts the rank (status 134).
 dist.barrier()
+del model, optimizer, loss
+gc.collect()
 dist.destroy_process_group()

@@ -4,6 +4,7 @@ cluster-setup run --launcher deepspeed --send examples/deepspeed -- python train
 """
 
 import argparse
+import os
 import socket
 
 import deepspeed
@@ -29,6 +30,9 @@ weights = sum(each.sum().item() for each in model.parameters())
 print(
     f"rank {dist.get_rank()} of {dist.get_world_size()} on {socket.gethostname()}:",
     f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}",
+    flush=True,
 )
 dist.barrier()
 dist.destroy_process_group()
+# DeepSpeed keeps its process groups, and so their threads. One could abort the rank while Python shuts down.
+os._exit(0)

@@ -3,6 +3,7 @@
 Each rank draws its own data and initial weights, so only real communication makes the final weights equal.
 """
 
+import gc
 import hashlib
 import importlib.util
 import json
@@ -14,6 +15,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Before there is a process group; see main.
 import traffic  # type: ignore[import-not-found]
 
 FEATURES, SAMPLES, STEPS, LARGE = 16, 256, 30, 1 << 20
@@ -60,10 +62,7 @@ def distinct_hosts() -> int:
     return len({tuple(name.tolist()) for name in everyone})
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    device = take_device()
-    dist.init_process_group(BACKEND, timeout=timedelta(seconds=120 if device is None else 600))
+def train(device: "int | None") -> "dict[str, object]":
     rank, world_size = dist.get_rank(), dist.get_world_size()
 
     torch.manual_seed(rank)
@@ -87,7 +86,7 @@ def main() -> None:
     weights = repr([parameter.tolist() for parameter in model.parameters()])
     latency, before = fastest_all_reduce(1, 20), traffic.socket_bytes()
     transfer = fastest_all_reduce(LARGE, 3)
-    result = {
+    return {
         "socket_bytes": traffic.socket_bytes() - before,
         "holds_verbs": traffic.holds_verbs(),
         "rank": rank,
@@ -100,8 +99,21 @@ def main() -> None:
         "latency_us": round(latency * 1e6, 1),
         "bandwidth_mb_s": round(4 * LARGE / transfer / 1e6, 1),
     }
-    print("\nRESULT", json.dumps(result), flush=True)
+
+
+def main() -> None:
+    """Train, and free the process group before Python exits.
+
+    gloo's threads end only when the last reference to the group goes. One that is still releasing a tensor while
+    Python shuts down aborts the process. The model holds such a reference. So do the default arguments in
+    torch.distributed.nn, if it is first imported when the group exists, as DistributedDataParallel would do.
+    """
+    torch.set_num_threads(1)
+    device = take_device()
+    dist.init_process_group(BACKEND, timeout=timedelta(seconds=120 if device is None else 600))
+    print("\nRESULT", json.dumps(train(device)), flush=True)
     dist.barrier()
+    gc.collect()
     dist.destroy_process_group()
 
 
