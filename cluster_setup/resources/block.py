@@ -6,17 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from ipaddress import ip_address
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.resources.file import digest, read, text_diff, write_script
+from cluster_setup.resources.file import USERS_LIMIT, digest, read, read_script, text_diff, write_script
 from cluster_setup.resources.resource import Difference, Resource, fields
+from cluster_setup.shell import Shell, sh, sh_file
 
 BEGIN = "# BEGIN cluster-setup"
 END = "# END cluster-setup"
-PRINT_BLOCK = f"sed -n '/^{BEGIN}/,/^{END}/p'"
+PRINT_BLOCK = sh("sed -n {program}", program=f"/^{BEGIN}/,/^{END}/p")
 
 _BLOCK = re.compile(rf"^{BEGIN}.*?^{END}[^\n]*\n?", re.DOTALL | re.MULTILINE)
+_HIDDEN = "(a line that is not shown)"
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,21 @@ class Block(Resource):
         return whole.hexdigest()
 
     def probe(self) -> Script:
-        path = quote(self.path)
-        return Script(
-            f"""[ -e {path} ] || exit 0
-            [ -r {path} ] || {{ echo unreadable=yes; exit; }}
-            marks=$(grep -anoE '^({BEGIN}|{END})' {path}); echo marks=$marks
-            [ -z "$marks" ] || {{ printf digest=; {PRINT_BLOCK} {path} | sha256sum; }}""",
-            user=self.user,
+        text = sh_file(
+            __name__,
+            "find_block.sh",
+            path=self.path,
+            markers=f"^({BEGIN}|{END})",
+            limit="" if self.user == "root" else USERS_LIMIT,
+            print_block=sh('{print_block} "$path"', print_block=PRINT_BLOCK),
         )
+        return Script(text, user=self.user)
 
     def compare(self, seen: str) -> Difference | None:
         found = fields(seen)
+        if "unfit" in found and self.text:
+            cause = f"{self.path} {found['unfit']}, so our lines cannot be kept in it"
+            raise NodeError(cause, fix=f"Move {self.path} aside, then provision again.", id="file-unfit")
         if "unreadable" in found:  # An earlier change may mend that.
             return Difference(f"look at {self.path} once {self.user} can read it")
         marks = found.get("marks", "").replace(" cluster-setup", "")
@@ -93,17 +98,33 @@ class Block(Resource):
                 return
         raise NodeError(f"another program keeps changing {self.path}")
 
-    def swap_script(self, old: str, new: str) -> str:
+    def swap_script(self, old: str, new: str) -> Shell:
         """Shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
-        attributes = f"""
-            [ "$(cat "$path" 2>/dev/null | sha256sum)" = '{digest(old)}  -' ] || {{ echo changed; exit; }}
+        attributes = sh(
+            """if [ -e "$path" ]; then now=$(sha256sum <"$path"); else now={empty}; fi
+            [ "${now%% *}" = {expected} ] || { echo changed; exit; }
             if [ -e "$path" ]; then cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
-            else chmod {self.mode:o} "$new"; fi"""
+            else chmod {mode} "$new"; fi""",
+            empty=digest(""),
+            expected=digest(old),
+            mode=f"{self.mode:o}",
+        )
         return write_script(self.path, new, attributes)
 
     def diff(self, node: Remote) -> str:
-        old = node.run(f"cat {quote(self.path)}", user=self.user).stdout
-        return text_diff(self.path, old, self.edit(old), context=0)  # The other lines may hold secrets.
+        outcome = node.run(read_script(self.path, self.user), user=self.user)
+        return self.diff_from(outcome.stdout) if outcome.ok else ""
+
+    def diff_from(self, old: str) -> str:
+        """Compare the blocks alone, since the other lines may hold secrets.
+
+        In a home, even a line between the markers may be the user's. So there only lines that we write are shown.
+        """
+        present = "".join(_BLOCK.findall(old)).splitlines()
+        if self.user != "root" or not self.path.startswith("/etc/"):
+            ours = {BEGIN, END, *self.text.splitlines()}
+            present = [line if line in ours else _HIDDEN for line in present]
+        return text_diff(self.path, "\n".join(present), self.text, context=0)
 
     def writes(self) -> str:
         return self.path
@@ -114,8 +135,9 @@ class HostsBlock(Block):
     """A block of a hosts file, whose names are also taken off the file's loopback lines."""
 
     def probe(self) -> Script:
-        loopback = rf"sed -nE '/^{BEGIN}/,/^{END}/d; /^\s*(127\.|[0:]*:0*1\s)/s/^/line=/p' {quote(self.path)}; echo"
-        return Script(f"{super().probe().text}\n{loopback}")
+        loopback = rf"/^{BEGIN}/,/^{END}/d; /^\s*(127\.|[0:]*:0*1\s)/s/^/line=/p"
+        block = super().probe().text
+        return Script(sh("{block}\nsed -nE {loopback} {path}; echo", block=block, loopback=loopback, path=self.path))
 
     def compare(self, seen: str) -> Difference | None:
         lines = "".join(f"{line[5:]}\n" for line in seen.split("\n") if line.startswith("line="))
@@ -124,6 +146,9 @@ class HostsBlock(Block):
 
     def edit(self, old: str) -> str:
         return super().edit(self._strip(old))
+
+    def diff_from(self, old: str) -> str:
+        return text_diff(self.path, old, self.edit(old), context=0)
 
     def _strip(self, text: str) -> str:
         ours, kept = _names(self.lines), []

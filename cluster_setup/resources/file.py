@@ -5,14 +5,20 @@ from dataclasses import dataclass, field
 from difflib import unified_diff
 from functools import lru_cache
 from hashlib import sha256
-from shlex import quote
 
-from cluster_setup.engine import Remote, Script
+from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.file_probe import FileProbe
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.resource import NOTHING, Difference, Resource
+from cluster_setup.shell import Shell, lines, sh, sh_file
 from cluster_setup.text import printable
 
 HEADER = "# Written by cluster-setup, which undoes any edits."
+USERS_LIMIT = 4 << 20
+"""The most bytes that are read of a user's file. The keys of 4,000 nodes take a tenth of that."""
+_ROOTS_LIMIT = 1 << 30
+
+ENTER = sh_file(__name__, "enter.sh")
+"""Defines `enter PATH`, by which root goes to a directory without following a user's link."""
 
 
 @lru_cache(64)  # Every node has the same slurm.conf, with a line for each.
@@ -20,33 +26,32 @@ def digest(text: str) -> str:
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
+def read_script(path: str, user: str = "root") -> Shell:
+    return sh_file(__name__, "read_file.sh", path=path, limit=_ROOTS_LIMIT if user == "root" else USERS_LIMIT)
+
+
 def read(node: Remote, path: str, user: str = "root") -> str:
-    return node.check(f"[ ! -e {quote(path)} ] || cat {quote(path)}", user=user)
+    """Return the file's content, which is empty if there is no such file. Raise NodeError if it cannot be read."""
+    return node.check(read_script(path, user), user=user)
 
 
-def write_script(path: str, text: str, attributes: str) -> str:
-    """Shell text that writes beside `path`, lets `attributes` set up "$new", and renames. It needs `set -e`."""
-    encoded = b64encode(text.encode(errors="surrogateescape")).decode()
-    return f"""
-        path=$(readlink -m {quote(path)})
-        mkdir -p "${{path%/*}}"
-        new=$(mktemp "${{path%/*}}/.cluster-setup.XXXXXX")
-        trap 'rm -f "$new"' EXIT
-        printf %s '{encoded}' | base64 -d >"$new"
-        {attributes}
-        sync "$new"
-        # A container's /etc/hosts is a mount point, which nothing can be renamed onto.
-        if mountpoint -q "$path"; then cat "$new" >"$path"; else mv -f "$new" "$path"; fi
-        [ ! -e /sys/fs/selinux/enforce ] || [ "$(id -u)" != 0 ] || restorecon "$path"
+def write_script(path: str, text: str, attributes: Shell) -> Shell:
+    """Shell text that writes beside `path`, lets `attributes` set up "$new", and renames.
+
+    It is a subshell, which `attributes` may leave with `exit`. Never put it where errors do not stop the shell.
     """
+    content = b64encode(text.encode(errors="surrogateescape")).decode()
+    return sh(
+        "({write}\n)", write=sh_file(__name__, "write_file.sh", path=path, content=content, prepare=Shell(attributes))
+    )
 
 
 def text_diff(path: str, old: str, new: str, context: int = 3) -> str:
     return printable("\n".join(unified_diff(old.splitlines(), new.splitlines(), path, path, n=context, lineterm="")))
 
 
-def text_of(*lines: str) -> str:
-    return "".join(f"{line}\n" for line in (HEADER, *lines))
+def text_of(*content: str) -> str:
+    return "".join(f"{line}\n" for line in (HEADER, *content))
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class File(Resource):
     content: str | None = field(repr=False)
     """None: the file should not exist."""
     mode: int = 0o644
-    then: str = ""
+    then: Shell = NOTHING
     """A command to run after a change."""
 
     def probe(self) -> Script:
@@ -75,14 +80,15 @@ class File(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         if self.content is None:
-            node.check(f"rm {quote(self.path)}\n{self.then}")
+            change = sh("rm {path}", path=self.path)
         else:
-            node.check(write_script(self.path, self.content, f'chmod {self.mode:o} "$new"') + self.then)
+            change = write_script(self.path, self.content, sh('chmod {mode} "$new"', mode=f"{self.mode:o}"))
+        node.check(lines(change, self.then))
 
     def diff(self, node: Remote) -> str:
         return text_diff(self.path, read(node, self.path), self.content or "")
 
-    def reload(self) -> str:
+    def reload(self) -> Shell:
         return self.then
 
     def writes(self) -> str:
@@ -96,7 +102,7 @@ class Directory(Resource):
     mode: int
 
     def probe(self) -> Script:
-        return Script(f"[ ! -d {quote(self.path)} ] || stat -Lc '%a %U' {quote(self.path)}")
+        return Script(sh("[ ! -d {path} ] || stat -Lc '%a %U' {path}", path=self.path))
 
     def compare(self, seen: str) -> Difference | None:
         if not seen:
@@ -106,9 +112,11 @@ class Directory(Resource):
         return None
 
     def apply(self, node: Remote, seen: str) -> None:
-        path = quote(self.path)
         # Five digits, or chmod leaves a directory's set-group-ID bit as it is.
-        node.check(f"mkdir -p {path}; chown {quote(self.owner)}: {path}; chmod {self.mode:05o} {path}")
+        change = sh(
+            "enter {path}; chown {owner}: .; chmod {mode} .", path=self.path, owner=self.owner, mode=f"{self.mode:05o}"
+        )
+        node.check(lines(ENTER, change))
 
 
 @dataclass(frozen=True)
@@ -121,8 +129,7 @@ class Secret(Resource):
     checksum: str = field(repr=False)
 
     def probe(self) -> Script:
-        path = quote(self.path)
-        return Script(f"[ ! -e {path} ] || {{ stat -Lc '%a %U' {path} && sha256sum <{path}; }}")
+        return Script(sh("[ ! -e {path} ] || { stat -Lc '%a %U' {path} && sha256sum <{path}; }", path=self.path))
 
     def compare(self, seen: str) -> Difference | None:
         if self.checksum not in seen:
@@ -133,10 +140,15 @@ class Secret(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         content = read(node.fleet[self.origin], self.path)
-        keep_first = (
-            '[ ! -e "$path" ] || [ -e "$path.before-cluster-setup" ] || cp -p "$path" "$path.before-cluster-setup"'
+        if digest(content) != self.checksum:
+            raise NodeError(
+                f"{self.path} on {self.origin} changed during this run, so it was not copied"
+            )
+        keep_first = sh(
+            """first=$path.before-cluster-setup
+            [ ! -e "$path" ] || [ -e "$first" ] || cp -p "$path" "$first" || { rm -f "$first"; exit 1; }"""
         )
-        node.check(write_script(self.path, content, f'chown {quote(self.owner)}: "$new"; {keep_first}'))
+        node.check(write_script(self.path, content, lines(sh('chown {owner}: "$new"', owner=self.owner), keep_first)))
 
     def writes(self) -> str:
         return self.path

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from shlex import join, quote
 
 from cluster_setup.engine import Outcome, Script
+from cluster_setup.shell import sh
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +15,7 @@ class FileProbe(Script):
 
     @classmethod
     def of(cls, path: str) -> "FileProbe":
-        file = quote(path)
-        return cls(f"[ ! -e {file} ] || {{ stat -Lc '%a %u' {file} && sha256sum <{file}; }}", path=path)
+        return cls(sh("[ ! -e {path} ] || { stat -Lc '%a %u' {path} && sha256sum <{path}; }", path=path), path=path)
 
 
 class JointProbe:
@@ -25,10 +24,13 @@ class JointProbe:
     def __init__(self, scripts: Iterable[Script]) -> None:
         self.members = [script for script in scripts if isinstance(script, FileProbe)]
         self.script = Script(
-            f"""set --; for file in {join(probe.path for probe in self.members)}; do
-                if [ -e "$file" ]; then set -- "$@" "$file"; printf y; else printf n; fi
-            done; echo
-            [ $# = 0 ] || {{ stat -Lc '%a %u' "$@" && sha256sum "$@"; }}""",
+            sh(
+                """set --; for file in {paths}; do
+                    if [ -e "$file" ]; then set -- "$@" "$file"; printf y; else printf n; fi
+                done; echo
+                [ $# = 0 ] || { stat -Lc '%a %u' "$@" && sha256sum "$@"; }""",
+                paths=[probe.path for probe in self.members],
+            ),
             timeout=5,
         )
 

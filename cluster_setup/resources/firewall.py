@@ -7,16 +7,17 @@ from typing import Literal
 
 from cluster_setup.engine import Remote, Script
 from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.shell import Shell, lines, sh, words
 
-_TRUSTED = "firewall-cmd --zone=trusted"
+_TRUSTED = sh("firewall-cmd --zone=trusted")
 
 
-def trusting(firewall: str, addresses: Sequence[str]) -> tuple[str, ...]:
+def trusting(firewall: str, addresses: Sequence[str]) -> tuple[Shell, ...]:
     if firewall == "ufw":
-        return tuple(f"ufw prepend allow from {address} comment cluster-setup" for address in addresses)
+        return tuple(sh("ufw prepend allow from {address} comment cluster-setup", address=each) for each in addresses)
     # Twice, instead of a reload, which would drop the rules that Docker has added.
-    sources = " ".join(f"--add-source={address}" for address in addresses)
-    return f"{_TRUSTED} {sources}", f"{_TRUSTED} --permanent {sources}"
+    sources = [f"--add-source={address}" for address in addresses]
+    return words(_TRUSTED, sources), words(_TRUSTED, "--permanent", sources)
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Trust(Resource):
     def probe(self) -> Script:
         """A line of addresses for each place in which all must be."""
         if self.firewall == "firewalld":
-            return Script(f"{_TRUSTED} --list-sources && {_TRUSTED} --permanent --list-sources")
-        return Script(r"""all=$(ufw status) && echo $(echo "$all" | sed -nE 's/^Anywhere +ALLOW +(\S+).*/\1/p')""")
+            return Script(sh("{zone} --list-sources; {zone} --permanent --list-sources", zone=_TRUSTED))
+        return Script(sh(r"ufw status | sed -nE 's/^Anywhere +ALLOW +(\S+).*/\1/p' | tr '\n' ' '; echo"))
 
     def compare(self, seen: str) -> Difference | None:
         if missing := self._missing(seen):
@@ -38,7 +39,7 @@ class Trust(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         missing = self._missing(seen)
-        node.check("\n".join(trusting(self.firewall, missing)), timeout=60 + 10 * len(missing))
+        node.check(lines(*trusting(self.firewall, missing)), timeout=60 + 10 * len(missing))
 
     def _missing(self, seen: str) -> list[str]:
         places = [set(re.sub(r"/32\b", "", line).split()) for line in seen.splitlines()]

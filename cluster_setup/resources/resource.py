@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.shell import Shell, sh
+
+NOTHING = sh("")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class Resource(ABC):
     membership: bool = False
     """Whether it follows the list of nodes, and so is kept current even outside `--limit`."""
 
+    for_user: str | None = None
+    """The job user whose own files are all that it concerns. Its failure then costs that user alone."""
+
     volatile: ClassVar[bool] = False
     """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
 
@@ -76,9 +82,9 @@ class Resource(ABC):
     def writes(self) -> str | None:
         return None
 
-    def reload(self) -> str:
+    def reload(self) -> Shell:
         """Shell text after which its files are in effect, once `rollback` has put them back."""
-        return ""
+        return NOTHING
 
     def follows(self, written: set[str]) -> Difference | None:
         """What it will need once these files are written. A dry run cannot see that on the node."""
@@ -95,7 +101,7 @@ class Deferred(Resource):
     derived = True
 
     def probe(self) -> Script:
-        return Script(":")
+        return Script(sh(":"))
 
     def compare(self, seen: str) -> Difference:
         return Difference(f"{self.what} (known after {self.after})", update=self.membership)
@@ -126,7 +132,7 @@ class Blocked(Resource):
     derived = True
 
     def probe(self) -> Script:
-        return Script(":")
+        return Script(sh(":"))
 
     def compare(self, seen: str) -> Difference:
         return Difference(self.what)
@@ -140,28 +146,38 @@ class Ensure(Resource):
     """A state that one command can test and another can bring about."""
 
     what: str
-    test: str
-    fix: str
+    test: Shell
+    """One condition. It runs inside `if`, where a command that fails does not stop it."""
+    fix: Shell
     user: str = "root"
     path: str | None = None
     """The file that `fix` replaces, which is then backed up."""
-    loads: str = ""
+    loads: Shell = NOTHING
     """A command that puts that file into effect."""
+    tester: str | None = None
+    """As whom `test` runs, if not as `user`."""
 
-    def reload(self) -> str:
+    def reload(self) -> Shell:
         return self.loads
 
     def writes(self) -> str | None:
         return self.path
 
     def probe(self) -> Script:
-        return Script(f"if {{ {self.test}\n}} >/dev/null; then echo yes; fi", user=self.user)
+        return Script(
+            sh("if { {test}\n} >/dev/null; then echo yes; fi", test=Shell(self.test)), user=self.tester or self.user
+        )
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(self.what)
 
     def apply(self, node: Remote, seen: str) -> None:
         node.check(self.fix, timeout=120, user=self.user)
+
+
+def job_user(user: str) -> str | None:
+    """Give the value of `for_user` for a resource in this user's home. The whole node depends on root's."""
+    return None if user == "root" else user
 
 
 def fields(seen: str) -> dict[str, str]:

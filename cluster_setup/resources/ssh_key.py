@@ -4,18 +4,23 @@ from shlex import quote
 
 from cluster_setup.engine.batch import becoming
 from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.shell import Shell, sh
 
 USUAL_KEY = "id_ed25519"
 SPARE_KEY = "id_ed25519_cluster"
 """Made when the usual key exists but cannot be used unattended, because it has a passphrase."""
 
 
-def public_key_script(user: str) -> str:
-    """Shell text that prints the name and the public half of the first usable key, or fails."""
-    return f"""( cd ~{quote(user)}/.ssh || exit
-        for name in {USUAL_KEY} {SPARE_KEY}; do
-            key=$(ssh-keygen -y -P '' -f $name) && echo $name "$key" && exit
-        done; false ) 2>/dev/null"""
+def public_key_script(user: str) -> Shell:
+    """Shell text that prints the name and the public half of the first usable key, or fails. Run it as the user."""
+    return sh(
+        """( cd ~{user}/.ssh || exit
+        for name in {names}; do
+            [ -f "$name" ] && key=$(ssh-keygen -y -P '' -f "$name") && echo "$name $key" && exit
+        done; false ) 2>/dev/null""",
+        user=user,
+        names=(USUAL_KEY, SPARE_KEY),
+    )
 
 
 def ssh_key(user: str, home: str) -> Resource:

@@ -65,7 +65,7 @@ class RootLogin(Resource):
             fix = "Read the node's log of that login: journalctl -u " + self.unit
         else:
             return
-        node.check(block.swap_script(read(node, self.path), old) + self._signal)
+        node.check(block.swap_script(read(node, self.path), old) + "\n" + self._signal)
         raise NodeError(f"{cause}, so they were undone", evidence, fix, id="sshd-override")
 
     def _load(self, node: Remote, block: Block, old: str) -> bool:

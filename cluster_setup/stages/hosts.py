@@ -23,7 +23,7 @@ def _names(view: View) -> Iterator[Resource]:
     yield Ensure(
         f"set the host name to {hostname}",
         test=f'[ "$(uname -n)" = {quote(hostname)} ]',
-        fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"hostname {quote(hostname)}",
+        fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"\nhostname {quote(hostname)}",
         path="/etc/hostname",
         loads="hostname --file /etc/hostname",
     )

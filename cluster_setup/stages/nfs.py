@@ -11,6 +11,7 @@ from cluster_setup.resources.nfs import Exported, Mount
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import Service
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.stages.users import SHARE_GROUP
 from cluster_setup.survey import Survey
@@ -58,7 +59,7 @@ def _export(view: View) -> Iterator[Resource]:
     # A path with no client after it would be exported to the world.
     lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
     serves = bool(exports) and not view.facts.container
-    yield File(_EXPORTS, text_of(*lines) if serves else None, then="exportfs -ra || true", membership=True)
+    yield File(_EXPORTS, text_of(*lines) if serves else None, then=sh("exportfs -ra || true"), membership=True)
     if serves:
         yield Service(view.distro.nfs_unit)
         yield from exports
