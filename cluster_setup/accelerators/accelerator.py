@@ -12,6 +12,7 @@ from cluster_setup.inventory.vendor_files import VendorFile
 from cluster_setup.resources.downloads import Download, Network
 from cluster_setup.resources.resource import Resource
 from cluster_setup.resources.toolkit import Toolkit, version_key
+from cluster_setup.shell import Shell, sh
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Site:
     network: Network
     architecture: str
     container: bool
-    sources_ready: str
+    sources_ready: Shell
 
     @property
     def files(self) -> dict[str, VendorFile]:
@@ -70,7 +71,7 @@ class Site:
         file = self.files[part]
         return Download(file.source, file.sha256, self.network, ".installer")
 
-    def toolkit(self, part: str, title: str, install: str) -> Iterator[Toolkit]:
+    def toolkit(self, part: str, title: str, install: Shell) -> Iterator[Toolkit]:
         if file := self.files.get(part):
             yield Toolkit(title, file.kind.version, self.download(part), self.stack.accelerator.versions[part], install)
 
@@ -105,9 +106,9 @@ class Accelerator:
     tool = ""
     device_row = ""
     """What a working device's line looks like in the tool's answer, for the health check."""
-    signs: Sequence[str] = ()
+    signs: Sequence[Shell] = ()
     """Patterns of paths that only its driver makes."""
-    device_files: Sequence[str] = ()
+    device_files: Sequence[Shell] = ()
     """Patterns of all that a job opens."""
     groups: Sequence[str] = ()
     container_mounts: Sequence[str] = ()
@@ -116,14 +117,17 @@ class Accelerator:
     """One that every job loads."""
     needs_toolkit = False
     driver_advice = ""
-    questions: ClassVar[Mapping[str, str]] = {}
-    """Shell text for the survey, by name. One must be "devices", which lists them."""
-    versions: ClassVar[Mapping[str, str]] = {}
+    questions: ClassVar[Mapping[str, Shell]] = {}
+    """Shell text for the survey, by name. One must be "devices", which lists them, in sh too.
+
+    These and `versions` only read, and run under `keep_going`.
+    """
+    versions: ClassVar[Mapping[str, Shell]] = {}
     """Shell text that prints the installed version, by part."""
 
     @property
-    def find_tool(self) -> str:
-        return f"command -v {self.tool}"
+    def find_tool(self) -> Shell:
+        return sh("command -v {tool}", tool=self.tool)
 
     def is_card(self, pci: Pci) -> bool:
         return False
@@ -157,7 +161,7 @@ class Accelerator:
     def services(self, site: Site) -> Iterable[Resource]:
         return ()
 
-    def toolkit_lines(self) -> Sequence[str]:
+    def toolkit_lines(self) -> Sequence[Shell]:
         """Bash that sets up the toolkit, if it is there."""
         return ()
 

@@ -12,25 +12,26 @@ from cluster_setup.engine import Outcome
 from cluster_setup.resources.disruption import REBOOT_OWED
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.variables import prepend
+from cluster_setup.shell import Shell, sh, sh_file
 
 _ROOT = "/usr/local/Ascend"
 _USER = "HwHiAiUser"
 _HEALTH: dict[str, Literal["ok", "warning", "error"]] = {"ok": "ok", "warning": "warning"}
 
 # From 8.5 on, CANN is in cann/, and ascend-toolkit/ only leads there. After a downgrade cann/ is stale.
-_CANN = f"""cann={_ROOT}/ascend-toolkit/latest; script={_ROOT}/ascend-toolkit/set_env.sh
-    if [ -e {_ROOT}/cann/set_env.sh ] && {{ [ ! -d $cann ] || [ $cann -ef {_ROOT}/cann ] ||
-        [ "$(stat -c %Y {_ROOT}/cann)" -ge "$(stat -c %Y $cann)" ]; }}
-    then cann={_ROOT}/cann script={_ROOT}/cann/set_env.sh; fi"""
-_CANN_FLAGS = "--quiet --install --install-for-all"
-
-_TABLE = "timeout $((20 * PACE)) npu-smi info"
-# The table is asked for once. On A3, whose chips have a Phy-ID, each is then asked for its place in the super pod.
-_PODS = r"""echo "$table" | grep -q Phy-ID && echo "$table" | tr -d '|' |
-    awk '/Process id/ { exit } $1 ~ /^[0-9]+$/ { if (n++ % 2) print card, $1; card = $1 }' |
-    { while read -r card chip; do
-        echo "pod $card $chip" $(timeout $((10 * PACE)) npu-smi info -t spod-info -i $card -c $chip 2>&1) &
-    done; wait; }"""
+_CANN = sh(
+    """cann={root}/ascend-toolkit/latest; script={root}/ascend-toolkit/set_env.sh
+    if [ -e {root}/cann/set_env.sh ] && { [ ! -d $cann ] || [ $cann -ef {root}/cann ] ||
+        [ "$(stat -c %Y {root}/cann)" -ge "$(stat -c %Y $cann)" ]; }
+    then cann={root}/cann script={root}/cann/set_env.sh; fi""",
+    root=_ROOT,
+)
+_CANN_FLAGS = ("--quiet", "--install", "--install-for-all")
+_INSTALL_WITH_CANN = sh(
+    """{cann}; bash -c {install} bash "$script" "$file" """,
+    cann=_CANN,
+    install=sh('. "$1"; exec bash "$2" {flags}', flags=_CANN_FLAGS).quoted,
+)
 
 
 def _device(chip: npu_smi.Chip, file: str, ports: Mapping[str, str], pods: Mapping[str, str]) -> Device:
@@ -59,14 +60,8 @@ def _pod(said: str) -> tuple[str, str]:
     return pod[1], own[1]
 
 
-def _hardware_installer(what: str, first_time: str) -> str:
-    """Huawei's own deployer takes status 2 for success. The version that is left decides."""
-    return f"""[ -e {_ROOT}/{what}/version.info ] && flags=--upgrade || flags='--full {first_time}'
-        status=0; bash "$file" --nox11 $flags --quiet >log || status=$?; cat log
-        [ $status = 0 ] || [ $status = 2 ] || exit $status
-        if grep -qi reboot log || ! {_TABLE} >/dev/null; then
-            mkdir -p {REBOOT_OWED.rpartition("/")[0]}; echo 'the new Ascend {what} is not in use yet' >{REBOOT_OWED}
-        fi"""
+def _hardware_installer(part: str, owner: str = "") -> Shell:
+    return sh_file(__name__, "ascend_hardware.sh", root=_ROOT, part=part, owner=owner, owed=REBOOT_OWED)
 
 
 class Ascend(Accelerator):
@@ -80,8 +75,8 @@ class Ascend(Accelerator):
     pci_vendor = "19e5"
     tool = "npu-smi"
     device_row = r"\| *(OK|Warning) *\|"
-    signs = ("/dev/davinci_manager", "/dev/davinci[0-9]*", f"{_ROOT}/driver/version.info")
-    device_files = ("/dev/davinci[0-9]*", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+    signs = (sh("/dev/davinci_manager"), sh("/dev/davinci[0-9]*"), sh("{root}/driver/version.info", root=_ROOT))
+    device_files = (sh("/dev/davinci[0-9]*"), sh("/dev/davinci_manager"), sh("/dev/devmm_svm"), sh("/dev/hisi_hdc"))
     container_mounts = (
         f"{_ROOT}/driver",
         "/usr/local/dcmi",
@@ -92,17 +87,22 @@ class Ascend(Accelerator):
     library = "libascendcl.so"
     needs_toolkit = True
     driver_advice = "Add Huawei's driver and firmware to `accelerator_files`."
-    questions: ClassVar[Mapping[str, str]] = {
-        "devices": f'table=$({_TABLE} 2>&1); status=$?; echo "$table"; {_PODS}; exit $status',
-        "ports": each_port(hccn("-ip -g")),
+    questions: ClassVar[Mapping[str, Shell]] = {
+        "devices": sh_file(__name__, "ascend_devices.sh"),
+        "ports": each_port(hccn(sh("-ip -g"))),
     }
-    versions: ClassVar[Mapping[str, str]] = {
-        "driver": f"sed -n 's/^Version=//p' {_ROOT}/driver/version.info",
-        "firmware": f"sed -n 's/^Version=//p' {_ROOT}/firmware/version.info",
-        "toolkit": f"{_CANN}; [ -e $script ] && sed -n 's/^version=//p' $cann/*-linux/ascend_toolkit_install.info",
-        "kernels": f"{_CANN}; sed -n 's/^version=//p' $cann/*-linux/ascend_ops_install.info;"
-        " sed -n 's/^version_dir=//p' $cann/opp_kernel/version.info",
-        "nnal": rf"sed -n 's/^\s*Ascend-cann-atb\s*:\s*//p' {_ROOT}/nnal/atb/latest/version.info",
+    versions: ClassVar[Mapping[str, Shell]] = {
+        "driver": sh("sed -n 's/^Version=//p' {root}/driver/version.info", root=_ROOT),
+        "firmware": sh("sed -n 's/^Version=//p' {root}/firmware/version.info", root=_ROOT),
+        "toolkit": sh(
+            "{cann}; [ -e $script ] && sed -n 's/^version=//p' $cann/*-linux/ascend_toolkit_install.info", cann=_CANN
+        ),
+        "kernels": sh(
+            "{cann}; sed -n 's/^version=//p' $cann/*-linux/ascend_ops_install.info;"
+            " sed -n 's/^version_dir=//p' $cann/opp_kernel/version.info",
+            cann=_CANN,
+        ),
+        "nnal": sh(r"sed -n 's/^\s*Ascend-cann-atb\s*:\s*//p' {root}/nnal/atb/latest/version.info", root=_ROOT),
     }
 
     def is_card(self, pci: Pci) -> bool:
@@ -135,28 +135,29 @@ class Ascend(Accelerator):
         """The account owns the device files. Its number never leaves the node, so any that it has will do."""
         if self.installs_driver(site):
             # A system number, since Huawei's own choice, 1000, is usually the first person's.
-            create = f"""groupadd --force --system {_USER}
-                useradd --system --gid {_USER} --create-home --shell /bin/bash {_USER}"""
-            yield Ensure(f"create the user {_USER}", test=f"getent passwd {_USER}", fix=create)
+            create = sh(
+                """groupadd --force --system {user}
+                useradd --system --gid {user} --create-home --shell /bin/bash {user}""",
+                user=_USER,
+            )
+            yield Ensure(f"create the user {_USER}", test=sh("getent passwd {user}", user=_USER), fix=create)
 
     def install(self, site: Site) -> Iterator[Resource]:
-        owner = f"--install-username={_USER} --install-usergroup={_USER}"
-        driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", owner))
-        firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware", ""))
+        driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", _USER))
+        firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware"))
         # Firmware is flashed through the driver, and a new driver may not load on old firmware.
         yield from (
             (*firmware, *driver) if "driver" in site.stack.versions and site.stack.devices else (*driver, *firmware)
         )
-        yield from site.toolkit("toolkit", "CANN", f'bash "$file" {_CANN_FLAGS}')
-        with_cann = f"""{_CANN}; bash -c '. "$1"; exec bash "$2" {_CANN_FLAGS}' bash $script "$file\""""
-        yield from site.toolkit("kernels", "CANN's operators", with_cann)
-        yield from site.toolkit("nnal", "NNAL", with_cann)
+        yield from site.toolkit("toolkit", "CANN", sh('bash "$file" {flags}', flags=_CANN_FLAGS))
+        yield from site.toolkit("kernels", "CANN's operators", _INSTALL_WITH_CANN)
+        yield from site.toolkit("nnal", "NNAL", _INSTALL_WITH_CANN)
 
-    def toolkit_lines(self) -> Sequence[str]:
+    def toolkit_lines(self) -> Sequence[Shell]:
         return [
             prepend("LD_LIBRARY_PATH", f"{_ROOT}/driver/lib64/common", f"{_ROOT}/driver/lib64/driver"),
             _CANN,
-            f"for script in $script {_ROOT}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done",
+            sh("for script in $script {root}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done", root=_ROOT),
         ]
 
     def defaults(self, site: Site) -> Mapping[str, str]:

@@ -8,22 +8,12 @@ from cluster_setup.accelerators.accelerator import Accelerator, Concern, Site
 from cluster_setup.accelerators.device import Device, Pci, Trouble, not_understood, paired
 from cluster_setup.engine import Outcome
 from cluster_setup.resources.resource import Resource
+from cluster_setup.shell import Shell, sh, sh_file
 
 _DTK = "/opt/dtk"
-_FIND_TOOL = "command -v hy-smi || command -v rocm-smi"  # Older drivers have none, and DTK brings the second.
+_FIND_TOOL = sh("command -v hy-smi || command -v rocm-smi")  # Older drivers have none, and DTK brings the second.
 # From each release of DTK on, the oldest driver that Hygon lists for it.
 _DRIVERS = {(23, 4): (5, 16, 29), (24, 4): (6, 2, 26), (26, 4): (6, 3, 30)}
-
-_UNPACK = f"""if [ -e {_DTK} ] && [ ! -L {_DTK} ]
-    then echo '{_DTK} is a directory. Rename it to dtk-VERSION.'; exit 1; fi
-    new=/opt/.cluster-setup-dtk; rm -rf $new; mkdir -p $new; trap 'rm -rf $new $TMPDIR' EXIT
-    tar --no-same-owner -xf "$file" -C $new
-    set -- $new/*; top=${{1##*/}}
-    [ $# = 1 ] && [ -f "$1/env.sh" ] || {{ echo 'The archive is not one folder with an env.sh in it.'; exit 1; }}
-    [ "$top" != dtk ] || top=dtk-$version
-    [ ! -e "/opt/$top" ] || [ -f "/opt/$top/env.sh" ] || mv -T "/opt/$top" "/opt/$top.damaged.$(date +%s)"
-    [ -e "/opt/$top" ] || mv -T "$1" "/opt/$top"
-    ln -s "/opt/$top" $new/.link; mv -T $new/.link {_DTK}"""
 
 
 def cards(text: str) -> list[dict[str, str]]:
@@ -50,27 +40,33 @@ class Dcu(Accelerator):
     pci_vendor = "1d94"
     tool = "hy-smi"
     device_row = r"^\s*[0-9]+\s"
-    signs = ("/dev/mkfd", "/sys/module/hycu", "/sys/module/hydcu")
-    device_files = ("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD[0-9]*")
+    signs = (sh("/dev/mkfd"), sh("/sys/module/hycu"), sh("/sys/module/hydcu"))
+    device_files = (sh("/dev/kfd"), sh("/dev/mkfd"), sh("/dev/dri/renderD[0-9]*"))
     groups = ("video",)
     container_mounts = ("/opt/hyhal",)
     library = "libgalaxyhip.so"
     needs_toolkit = True
     driver_advice = "Run Hygon's rock-*.run there by hand: it asks whether to flash the cards."
-    questions: ClassVar[Mapping[str, str]] = {
-        "devices": f"timeout $((20 * PACE)) $({_FIND_TOOL})",
-        "others": "grep -L 0x1d94 /sys/class/drm/renderD*/device/vendor 2>/dev/null",
+    questions: ClassVar[Mapping[str, Shell]] = {
+        "devices": sh('timeout $((20 * PACE)) "$({tool})"', tool=_FIND_TOOL),
+        "others": sh("grep -L 0x1d94 /sys/class/drm/renderD*/device/vendor 2>/dev/null"),
     }
-    versions: ClassVar[Mapping[str, str]] = {
+    versions: ClassVar[Mapping[str, Shell]] = {
         # As in rock-5.7.1-6.2.26-V1.5, the driver's own number is the last of three parts before the V.
-        "driver": f"{{ cat /sys/module/hy*cu/version || timeout 20 $({_FIND_TOOL}) --showdriverversion; }} |"
-        r" sed 's/-V.*//' | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | tail -n 1",
-        "toolkit": f"[ -f {_DTK}/env.sh ] && {{ grep -shm 1 . {_DTK}/.dtk_version {_DTK}/.info/version;"
-        rf" readlink {_DTK}; }} | grep -oE '[0-9]+(\.[0-9]+)+(-rc[0-9]+)?'",
+        "driver": sh(
+            '{ cat /sys/module/hy*cu/version || timeout 20 "$({tool})" --showdriverversion; } |'
+            r" sed 's/-V.*//' | grep -oE '[0-9]+\.[0-9]+\.[0-9]+' | tail -n 1",
+            tool=_FIND_TOOL,
+        ),
+        "toolkit": sh(
+            "[ -f {dtk}/env.sh ] && { grep -shm 1 . {dtk}/.dtk_version {dtk}/.info/version; readlink {dtk}; } |"
+            r" grep -oE '[0-9]+(\.[0-9]+)+(-rc[0-9]+)?'",
+            dtk=_DTK,
+        ),
     }
 
     @property
-    def find_tool(self) -> str:
+    def find_tool(self) -> Shell:
         return _FIND_TOOL
 
     def mends(self, site: Site, trouble: Trouble) -> bool:
@@ -98,10 +94,11 @@ class Dcu(Accelerator):
         return devices
 
     def install(self, site: Site) -> Iterator[Resource]:
-        yield from site.toolkit("toolkit", "DTK", f"version={site.version('toolkit')}; {_UNPACK}")
+        unpack = sh_file(__name__, "unpack_dtk.sh", link=_DTK, version=site.version("toolkit"))
+        yield from site.toolkit("toolkit", "DTK", unpack)
 
-    def toolkit_lines(self) -> Sequence[str]:
-        return [f"if [ -r {_DTK}/env.sh ]; then . {_DTK}/env.sh; export ROCM_PATH={_DTK}; fi"]
+    def toolkit_lines(self) -> Sequence[Shell]:
+        return [sh("if [ -r {dtk}/env.sh ]; then . {dtk}/env.sh; export ROCM_PATH={dtk}; fi", dtk=_DTK)]
 
     def defaults(self, site: Site) -> Mapping[str, str]:
         every = ",".join(map(str, range(len(site.stack.devices))))

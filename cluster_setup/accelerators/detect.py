@@ -12,45 +12,62 @@ from cluster_setup.accelerators.device import Pci, Trouble
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.inventory.settings import NodeSettings
 from cluster_setup.resources.disruption import HOLDERS, REBOOT_OWED
+from cluster_setup.shell import Shell, keep_going, lines, sh, words
 
 DEVICE_SH = "/etc/cluster-setup/device.sh"
-TOOLS_PATH = """export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
-export LD_LIBRARY_PATH=/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver"""
+TOOLS_PATH = sh("""export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
+export LD_LIBRARY_PATH=/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver""")
 TROUBLES = ("driver-missing", "device-query-failed", "device-count", "accelerator-ambiguous", "nvidia-driver-unloaded")
 """Those that a reboot is not known to end."""
 
 _UNANSWERED = Outcome(124)
-_VENDORS = " | ".join(f"0x{each.pci_vendor}" for each in ACCELERATORS)
-_PCI = f"""cd /sys/bus/pci/devices && for each in *; do
-    read -r vendor <$each/vendor
-    case $vendor in {_VENDORS}) echo $vendor $(cat $each/device $each/class) ;; esac
-done"""
+_PCI = sh(
+    """for each in /sys/bus/pci/devices/*; do
+        read -r vendor <"$each/vendor" || continue
+        for known in {vendors}; do
+            [ "$vendor" != "$known" ] || echo "$vendor $(cat "$each/device") $(cat "$each/class")"
+        done
+    done""",
+    vendors=[f"0x{each.pci_vendor}" for each in ACCELERATORS],
+)
 
 
-def _part(name: str, text: str) -> str:
-    return f"printf '\\0%s\\0' {name}; ({text}\n) 2>&1; printf '\\0%s\\0' $?"
+def _part(name: str, text: Shell) -> Shell:
+    return sh("printf '\\0%s\\0' {name}; ({text}\n) 2>&1; printf '\\0%s\\0' $?", name=name, text=text)
 
 
 def question(own: NodeSettings) -> Script:
-    """A vendor's tools are asked only where there is a sign of that vendor."""
-    lines = [TOOLS_PATH, _part("pci", _PCI), _part("record", f"head -n 3 {DEVICE_SH}")]
-    for each in (each for each in ACCELERATORS if own.accelerator in ("auto", each.name)):
-        parts = {
-            "signs": 'echo "$signs"',
-            "owed": f"cat {REBOOT_OWED}",
-            **{f"version-{part}": f"exec 2>/dev/null; {text}" for part, text in each.versions.items()},
-            "holders": HOLDERS,
-            **each.questions,
-            "files": f"stat -Lc '%n %a %G' {' '.join(each.device_files)} 2>/dev/null",  # A tool may have made them.
-        }
-        lines += [
-            _part(f"{each.name}.tool", each.find_tool),
-            f'signs=; for sign in {" ".join(each.signs)}; do [ ! -e "$sign" ] || signs=yes; done',
-            f'if [ "$signs" ] || command -v {each.tool} >/dev/null || [ {own.accelerator} != auto ]; then',
-            *(_part(f"{each.name}.{name}", text) for name, text in parts.items()),
-            "fi",
-        ]
-    return Script("\n".join(lines), timeout=45)
+    """Ask about every kind that the node may have. Each part is answered with its status, whatever the others do."""
+    vendors = (
+        _vendor(each, named=own.accelerator != "auto")
+        for each in ACCELERATORS
+        if own.accelerator in ("auto", each.name)
+    )
+    text = lines(TOOLS_PATH, _part("pci", _PCI), _part("record", words("head", "-n", 3, DEVICE_SH)), *vendors)
+    return Script(keep_going(text), timeout=45)
+
+
+def _vendor(accelerator: Accelerator, named: bool) -> Shell:
+    """Ask a vendor's tools, but only if the inventory names that vendor or there is a sign of it."""
+    parts = {
+        "signs": sh('echo "$signs"'),
+        "owed": words("cat", REBOOT_OWED),
+        **{f"version-{part}": sh("exec 2>/dev/null; {text}", text=text) for part, text in accelerator.versions.items()},
+        "holders": HOLDERS,
+        **accelerator.questions,
+        # Last, since a tool may have made them.
+        "files": sh("stat -Lc '%n %a %G' {files} 2>/dev/null", files=accelerator.device_files),
+    }
+    asked = lines(*(_part(f"{accelerator.name}.{name}", text) for name, text in parts.items()))
+    if not named:
+        asked = sh(
+            'if [ "$signs" ] || command -v {tool} >/dev/null; then\n{asked}\nfi', tool=accelerator.tool, asked=asked
+        )
+    return lines(
+        _part(f"{accelerator.name}.tool", accelerator.find_tool),
+        sh('signs=; for sign in {signs}; do [ ! -e "$sign" ] || signs=yes; done', signs=accelerator.signs),
+        asked,
+    )
 
 
 def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, Outcome]:
@@ -64,8 +81,8 @@ def read(text: str, own: NodeSettings, computes: bool, container: bool) -> Stack
         return Stack(CPU)
     common = _answers(text)
     # A container sees all of its host's cards, whether it was given any or not.
-    lines = [] if container else re.findall(r"0x(\w{4}) 0x(\w{4}) 0x(\w{4})", common["pci"].stdout)
-    pci = tuple(Pci(*line) for line in lines)
+    cards = [] if container else re.findall(r"0x(\w{4}) 0x(\w{4}) 0x(\w{4})", common["pci"].stdout)
+    pci = tuple(Pci(*card) for card in cards)
     record = re.search(r"accelerator=(\w+) devices=(\d+)", common["record"].stdout)
     recorded = {record[1]: int(record[2])} if record else {}
 

@@ -6,18 +6,25 @@ from ipaddress import IPv4Interface
 
 from cluster_setup.engine import Remote, Script
 from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.shell import Shell, sh, words
 
-HCCN_TOOL = "$(command -v hccn_tool || echo /usr/local/Ascend/driver/tools/hccn_tool)"
-
-
-def each_port(text: str) -> str:
-    """Shell text that prints, for all devices at once, the ID and what `text` says of "$id", on one line."""
-    return f"""set -f; for id in $(set +f; ls -d /dev/davinci[0-9]* | tr -dc '0-9\\n'); do
-        echo $id $({{ {text}; }} 2>&1) & done; wait"""
+HCCN_TOOL = sh('"$(command -v hccn_tool || echo /usr/local/Ascend/driver/tools/hccn_tool)"')
 
 
-def hccn(arguments: str) -> str:
-    return f"timeout $((10 * PACE)) {HCCN_TOOL} -i $id {arguments}"
+def each_port(text: Shell) -> Shell:
+    """Print, for all devices at once, the ID and what `text` says of "$id", on one line. `text` may fail."""
+    return sh(
+        """set -- /dev/davinci[0-9]*; set -f; for file; do
+            id=${file#/dev/davinci}
+            # shellcheck disable=SC2046 # Splitting puts the answer on one line.
+            [ ! -e "$file" ] || echo "$id" $(set +e; { {text}; } 2>&1) &
+        done; wait""",
+        text=Shell(text),  # TRANSITION
+    )
+
+
+def hccn(arguments: Shell) -> Shell:
+    return sh('timeout $((10 * PACE)) {tool} -i "$id" {arguments}', tool=HCCN_TOOL, arguments=Shell(arguments))
 
 
 def address_in(said: str) -> str:
@@ -28,9 +35,9 @@ def address_in(said: str) -> str:
         return ""
 
 
-def set_address(id: int, address: str) -> str:
+def set_address(id: int, address: str) -> Shell:
     interface = IPv4Interface(address)
-    return f"{HCCN_TOOL} -i {id} -ip -s address {interface.ip} netmask {interface.netmask}"
+    return words(HCCN_TOOL, "-i", id, "-ip", "-s", "address", str(interface.ip), "netmask", str(interface.netmask))
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class DeviceAddress(Resource):
     address: str
 
     def probe(self) -> Script:
-        return Script(f"id={self.id}; {hccn('-ip -g')} || true")
+        return Script(sh("id={id}; {ask} || true", id=self.id, ask=hccn(sh("-ip -g"))))
 
     def compare(self, seen: str) -> Difference | None:
         return (

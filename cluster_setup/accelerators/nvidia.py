@@ -13,16 +13,19 @@ from cluster_setup.resources.packages import Held, Packages
 from cluster_setup.resources.resource import Resource
 from cluster_setup.resources.service import Service
 from cluster_setup.resources.variables import prepend
+from cluster_setup.shell import Shell, sh
 
 FABRIC_MANAGER = "nvidia-fabricmanager"
 _PERSISTENCE = "cluster-setup-nvidia"
 _ECC = "ecc.errors.uncorrected.volatile.total"
 # The driver's packages, as against the container toolkit's, whose versions are their own.
 DRIVER_PACKAGES = "(lib|kmod-|firmware-|xserver-xorg-video-)?nvidia-([^cd]|c[^o]|co[^n]|d[^o])|cuda-drivers|libcuda1"
-NEWEST_CUDA = "nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\\([0-9.]*\\).*/\\1/p'"
-"""Prints the newest version that the driver supports."""
-_LOADED = r"sed -nE 's/^NVRM version:.* ([0-9]{3}\.[0-9.]+) .*/\1/p' /proc/driver/nvidia/version"
-_ON_DISK = r"ls /usr/lib*/libnvidia-ml.so.*.* /usr/lib/*/libnvidia-ml.so.*.* | sed 's/.*\.so\.//'"
+NEWEST_CUDA = sh(r"{ nvidia-smi 2>/dev/null || true; } | sed -n 's/.*CUDA Version: *\([0-9.]*\).*/\1/p'")
+"""Prints the newest version that the driver supports, or nothing if there is no driver."""
+_LOADED = sh(r"sed -nE 's/^NVRM version:.* ([0-9]{3}\.[0-9.]+) .*/\1/p' /proc/driver/nvidia/version")
+_ON_DISK = sh(
+    r"""printf '%s\n' /usr/lib*/libnvidia-ml.so.*.* /usr/lib/*/libnvidia-ml.so.*.* | sort | sed '/\*/d; s/.*\.so\.//'"""
+)
 
 
 def gpus(text: str) -> list[dict[str, str]]:
@@ -57,22 +60,24 @@ class Nvidia(Accelerator):
     pci_vendor = "10de"
     tool = "nvidia-smi"
     device_row = r":[0-9a-f]{2}\.[0-7],"
-    signs = ("/dev/nvidia[0-9]*",)
-    device_files = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm")
+    signs = (sh("/dev/nvidia[0-9]*"),)
+    device_files = (sh("/dev/nvidia[0-9]*"), sh("/dev/nvidiactl"), sh("/dev/nvidia-uvm"))
     library = "libcuda.so.1"
     driver_advice = "Name the driver's packages in `nvidia_packages`, or install it yourself."
-    questions: ClassVar[Mapping[str, str]] = {
-        "devices": f"timeout $((20 * PACE)) nvidia-smi --query-gpu=index,name,pstate,pci.bus_id,{_ECC} --format=csv",
-        "minors": "sed -n 's/^Device Minor:\\s*//p' /proc/driver/nvidia/gpus/*/information 2>/dev/null",
-        "loaded": f"exec 2>/dev/null; {_LOADED}",
-        "on-disk": f"exec 2>/dev/null; {_ON_DISK}",
-        "module": "modinfo -F version nvidia || modinfo -F version nvidia-current",
-        "nouveau": "test -d /sys/module/nouveau",
+    questions: ClassVar[Mapping[str, Shell]] = {
+        "devices": sh(
+            "timeout $((20 * PACE)) nvidia-smi --query-gpu=index,name,pstate,pci.bus_id,{ecc} --format=csv", ecc=_ECC
+        ),
+        "minors": sh(r"sed -n 's/^Device Minor:\s*//p' /proc/driver/nvidia/gpus/*/information 2>/dev/null"),
+        "loaded": sh("exec 2>/dev/null; {loaded}", loaded=_LOADED),
+        "on-disk": _ON_DISK,
+        "module": sh("modinfo -F version nvidia || modinfo -F version nvidia-current"),
+        "nouveau": sh("test -d /sys/module/nouveau"),
     }
-    versions: ClassVar[Mapping[str, str]] = {
-        "driver": f"{_LOADED}; {_ON_DISK}",
-        "fabric-manager": r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'",
-        "toolkit": r"""sed -n '/"cuda" *:/,/}/s/.*"version" *: *"\(.*\)".*/\1/p' /usr/local/cuda/version.json""",
+    versions: ClassVar[Mapping[str, Shell]] = {
+        "driver": sh("{loaded}; {on_disk}", loaded=_LOADED, on_disk=_ON_DISK),
+        "fabric-manager": sh(r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'"),
+        "toolkit": sh(r"""sed -n '/"cuda" *:/,/}/s/.*"version" *: *"\(.*\)".*/\1/p' /usr/local/cuda/version.json"""),
     }
 
     def is_card(self, pci: Pci) -> bool:
@@ -117,7 +122,7 @@ class Nvidia(Accelerator):
                 replacing=DRIVER_PACKAGES,
                 sources_ready=site.sources_ready,
             )
-        yield from site.toolkit("toolkit", "CUDA", 'sh "$file" --silent --toolkit --tmpdir=$TMPDIR')
+        yield from site.toolkit("toolkit", "CUDA", sh('sh "$file" --silent --toolkit --tmpdir="$TMPDIR"'))
 
     def services(self, site: Site) -> Iterator[Resource]:
         if self.installs_driver(site):
@@ -136,10 +141,10 @@ class Nvidia(Accelerator):
             if any("fabric" in name for name in site.own.nvidia_packages):
                 yield Service(FABRIC_MANAGER)
 
-    def toolkit_lines(self) -> Sequence[str]:
+    def toolkit_lines(self) -> Sequence[Shell]:
         # Its libraries stay off LD_LIBRARY_PATH, where they would hide those that a framework brings.
-        cuda = f"export CUDA_HOME=${{CUDA_HOME:-/usr/local/cuda}}; {prepend('PATH', '/usr/local/cuda/bin')}"
-        return [f"if [ -d /usr/local/cuda/bin ]; then {cuda}; fi"]
+        cuda = sh("export CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}; {path}", path=prepend("PATH", "/usr/local/cuda/bin"))
+        return [sh("if [ -d /usr/local/cuda/bin ]; then {cuda}; fi", cuda=cuda)]
 
     def defaults(self, site: Site) -> Mapping[str, str]:
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # As nvidia-smi and Slurm count.

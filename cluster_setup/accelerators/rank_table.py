@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from cluster_setup.accelerators.device import Device
 
@@ -16,27 +16,35 @@ class Server:
     devices: tuple[Device, ...]
 
 
+class Obstacle(NamedTuple):
+    node: str
+    problem: str
+    about_addresses: bool = False
+    """Whether assigning addresses ends it."""
+
+
 def ip(device: Device) -> str:
     return device.address.partition("/")[0]
 
 
-def obstacles(servers: Mapping[str, Server]) -> Iterator[tuple[str, str]]:
+def obstacles(servers: Mapping[str, Server]) -> Iterator[Obstacle]:
     """Why no table can be made: each node at fault, and what is wrong with it."""
     in_pods = [name for name, server in servers.items() if server.devices[0].pod]
     if 0 < len(in_pods) < len(servers):
         minority = in_pods if 2 * len(in_pods) <= len(servers) else [name for name in servers if name not in in_pods]
-        yield from ((name, "A3 and older chips cannot be in one table") for name in minority)
+        yield from (Obstacle(name, "A3 and older chips cannot be in one table") for name in minority)
         return
     # Inside one server or super pod, devices talk without their own network.
     domains = {server.devices[0].pod[0] if server.devices[0].pod else name for name, server in servers.items()}
     holders: dict[str, str] = {}
     for name, server in servers.items():
         if len(domains) > 1 and (lacking := [str(device.id) for device in server.devices if not device.address]):
-            yield name, f"hccn_tool gives no address for NPU {', '.join(lacking)}"
+            yield Obstacle(name, f"hccn_tool gives no address for NPU {', '.join(lacking)}", about_addresses=True)
         for device in (device for device in server.devices if device.address):
             own = f"NPU {device.id} of {name}"
             if holders.setdefault(ip(device), own) != own:
-                yield name, f"NPU {device.id} has the address {ip(device)}, as has {holders[ip(device)]}"
+                problem = f"NPU {device.id} has the address {ip(device)}, as has {holders[ip(device)]}"
+                yield Obstacle(name, problem, about_addresses=True)
 
 
 def render(servers: Mapping[str, Server]) -> str:

@@ -11,8 +11,10 @@ from cluster_setup.inventory.repository import Repository
 from cluster_setup.resources.downloads import CACHE, NETWORK_FIX, Network
 from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource, fields
 from cluster_setup.resources.stock import SYSTEM, Stock, needs_member, stock_in, stock_member
+from cluster_setup.shell import Shell, lines, sh, sh_file
 
 _STOCK = f"{CACHE}/packages"
+_ALWAYS = sh("true")
 
 
 class PackageManager(Protocol):
@@ -28,38 +30,38 @@ class PackageManager(Protocol):
     def offline(self) -> "PackageManager":
         """One that installs from a bundle's repository in "$stock", and neither asks nor changes the node's sources."""
 
-    def installed(self, names: Sequence[str]) -> str:
+    def installed(self, names: Sequence[str]) -> Shell:
         """Prints those of the packages that are fully installed."""
 
-    def interrupted(self) -> str:
+    def interrupted(self) -> Shell:
         """Succeeds if a transaction has begun and not ended."""
 
-    def lock_holders(self) -> str:
+    def lock_holders(self) -> Shell:
         """Prints the processes that hold the manager's locks."""
 
-    def rehearse(self, names: Sequence[str], replacing: str = "") -> str:
+    def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
         """Prints a plan, and succeeds if the packages can be had without removing others. Changes nothing."""
 
-    def likeness(self) -> str | None:
+    def likeness(self) -> Shell | None:
         """Asks each source for its index's checksums, and prints a digest of all that a rehearsal depends on."""
 
-    def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> str: ...
+    def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell: ...
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
         """The path and the lines of the file that adds it. `key` is where its key lies on the node."""
 
-    def unheld(self, pattern: str) -> str:
+    def unheld(self, pattern: str) -> Shell:
         """Prints the installed packages whose names start like the pattern, and which an upgrade could change."""
 
-    def hold(self, names: Sequence[str]) -> str: ...
+    def hold(self, names: Sequence[str]) -> Shell: ...
 
-    def damaged(self, pattern: str) -> str:
+    def damaged(self, pattern: str) -> Shell:
         """Prints the package and path of each missing or altered program or library, among the packages that match."""
 
-    def reinstall(self, names: Sequence[str]) -> str:
+    def reinstall(self, names: Sequence[str]) -> Shell:
         """A command for an administrator to type."""
 
-    def reach(self, url: str) -> str:
+    def reach(self, url: str) -> Shell:
         """Succeeds if the URL can be downloaded, using only what a bare node has."""
 
 
@@ -83,16 +85,17 @@ class Packages(Resource):
     """Rpm files on the controller. Less its ending, the name of one is what rpm knows it by."""
     replacing: str = ""
     scarce: Scarce | None = None
-    sources_ready: str = "true"
+    sources_ready: Shell = _ALWAYS
     """A test. Until the inventory's repositories have been added, preflight cannot tell what can be had."""
 
     def probe(self) -> Script:
-        manager = self.manager
-        return Script(
-            f"""{f'echo "system={SYSTEM}"' if self.network.bundle else ""}
-            if {manager.interrupted()}; then [ "$({manager.lock_holders()})" ] || echo interrupted=yes; fi
-            {manager.installed(self._wanted)}"""
+        system = sh("printf system=; {system}", system=SYSTEM) if self.network.bundle else sh("")
+        interrupted = sh(
+            'if {interrupted}; then [ "$({holders})" ] || echo interrupted=yes; fi',
+            interrupted=self.manager.interrupted(),
+            holders=self.manager.lock_holders(),
         )
+        return Script(lines(system, interrupted, self.manager.installed(self._wanted)))
 
     def compare(self, seen: str) -> Difference | None:
         if missing := self._missing(seen):
@@ -112,12 +115,13 @@ class Packages(Resource):
             yield Requirement(self.scarce.id, self._rehearsal(scarce), self.scarce.cause, self.scarce.fix)
             if not (missing := [name for name in missing if name not in scarce]):
                 return
+        likeness = self.manager.likeness()
         yield Requirement(
             "no-package-source",
             self._rehearsal(missing),
             "the system packages cannot be installed from the node's package sources",
             f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
-            Script(self.network.preamble + likeness, timeout=60) if (likeness := self.manager.likeness()) else None,
+            Script(lines(self.network.preamble, likeness), timeout=60) if likeness else None,
         )
 
     def bundled(self, seen: str) -> Iterable[Bundled]:
@@ -136,25 +140,27 @@ class Packages(Resource):
         # Straight from the controller, since the nodes cannot yet log in to each other.
         uploads = {f"{CACHE}/{file.name}": file for file in self._missing_files(seen)}
         for target, file in uploads.items():
-            node.check(f"mkdir -p {CACHE}")
+            node.check(sh("mkdir -p {cache}", cache=CACHE))
             node.upload(file, target)
         self._await_lock(node)
         wanted = [*(name for name in self._missing(seen) if name in self.names), *uploads]
-        manager, setup = self.manager, self.network.preamble
+        manager, stock = self.manager, sh("")
         if bundle := self.network.bundle:
-            manager = manager.offline()
-            setup += self._supply(node, bundle, fields(seen)["system"], wanted)
-        install = manager.install(wanted, self.lock_timeout, self.replacing)
-        node.check(setup + _sheltered(install), timeout=3600 + self.lock_timeout)
+            manager, stock = manager.offline(), self._supply(node, bundle, fields(seen)["system"], wanted)
+        install = lines(stock, manager.install(wanted, self.lock_timeout, self.replacing))
+        sheltered = sh_file(__name__, "sheltered.sh", install_packages=install)
+        node.check(lines(self.network.preamble, sheltered), timeout=3600 + self.lock_timeout)
 
-    def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> str:
-        """Upload what the node's own solver picks. Return shell text that makes it a repository for that shell."""
+    def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> Shell:
+        """Upload what the node's own solver picks. Return text that makes it a repository until its subshell ends."""
         if not (stock := stock_in(bundle, system)):
             raise NodeError(f"the bundle has no system packages for {system}", fix=REMAKE_FIX, id="bundle-wrong")
         rehearsal = self._stock_rehearsal(stock, wanted)
-        plan = node.check(f"rm -rf {_STOCK}; mkdir -p {_STOCK}\n{rehearsal.text}", rehearsal.timeout, fix=REMAKE_FIX)
+        clear = sh("remove_tree {stock}", stock=_STOCK)
+        prepare = lines(clear, sh("mkdir -p {stock}", stock=_STOCK), rehearsal.text)
+        plan = node.check(prepare, rehearsal.timeout, fix=REMAKE_FIX)
         stock.upload(bundle, set(plan.split()), node, _STOCK)
-        return f"""trap 'rm -rf "$scratch" {_STOCK}' EXIT\n{stock.laid_out(_STOCK)}"""
+        return lines(sh("trap {clear} EXIT", clear=clear.quoted), stock.laid_out(_STOCK))
 
     @property
     def _wanted(self) -> list[str]:
@@ -168,19 +174,15 @@ class Packages(Resource):
 
     def _stock_rehearsal(self, stock: Stock, names: Sequence[str]) -> Script:
         rehearse = self.manager.offline().rehearse(names, self.replacing)
-        return Script(self.network.preamble + stock.laid_out('"$scratch/stock"') + rehearse, timeout=600)
+        return Script(lines(self.network.preamble, stock.laid_out(sh('"$scratch/stock"')), rehearse), timeout=600)
 
     def _rehearsal(self, names: Sequence[str]) -> Script:
-        rehearse = self.manager.rehearse(names, self.replacing)
-        return Script(f"{{ {self.sources_ready}\n}} || exit 0\n{self.network.preamble}{rehearse}", timeout=600)
+        ready = sh("{ {ready}\n} || exit 0", ready=Shell(self.sources_ready))  # TRANSITION
+        return Script(lines(ready, self.network.preamble, self.manager.rehearse(names, self.replacing)), timeout=600)
 
     def _await_lock(self, node: Remote) -> None:
-        holders = node.check(
-            f"""end=$(($(date +%s) + {self.lock_timeout}))
-            while holders=$({self.manager.lock_holders()}); [ "$holders" ] && [ $(date +%s) -lt $end ]; do sleep 1; done
-            echo "$holders" """,
-            timeout=self.lock_timeout + 60,
-        ).strip()
+        wait = sh_file(__name__, "await_lock.sh", limit=self.lock_timeout, lock_holders=self.manager.lock_holders())
+        holders = node.check(wait, timeout=self.lock_timeout + 60).strip()
         if holders:
             raise NodeError(
                 f"another program still holds the package manager's lock after {self.lock_timeout} s",
@@ -188,13 +190,6 @@ class Packages(Resource):
                 "Let it finish and provision again, or raise `package_lock_timeout`. Do not delete the lock.",
                 id="dpkg-lock",
             )
-
-
-def _sheltered(text: str) -> str:
-    """Its output is shown afterwards, since writing to a connection that has been cut would kill it half-way."""
-    return f"""trap : TERM # What it said is wanted at the time limit too.
-        status=0; ({text}\n) >"$scratch/said" 2>&1 || status=$?
-        tail -n 100 "$scratch/said"; exit $status"""
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from collections.abc import Collection
 from functools import cache
 from io import BufferedReader, RawIOBase, UnsupportedOperation
 from pathlib import PurePosixPath
-from shlex import quote
 from typing import Any
 
 from pydantic import BaseModel
 
 from cluster_setup.archive import Archive
 from cluster_setup.engine import Remote
+from cluster_setup.shell import Shell, lines, sh
 
-# By the node's own name for it, since Rocky and Alma are one `Distro` but do not share their packages.
-SYSTEM = '$(. /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c "A-Za-z0-9._\\n-" _)'
+SYSTEM = sh(r"""(set +u; . /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c 'A-Za-z0-9._\n-' _)""")
+"""Prints the node's own name for its system. Rocky and Alma are one `Distro`, but do not share their packages."""
 
 
 class Item(BaseModel, defer_build=True):
@@ -31,21 +31,30 @@ class Stock(BaseModel, defer_build=True):
     """The repository's files other than packages, in base64, by their paths in it."""
     items: list[Item]
 
-    def laid_out(self, directory: str) -> str:
-        """Shell text that puts the index in a directory, which is a shell word, and names that "$stock"."""
-        lines = [f"stock={directory}"]
-        for path, encoded in self.index.items():
-            lines.append(f'mkdir -p "$stock"/{quote(str(PurePosixPath(path).parent))}')
-            lines.append(f'printf %s {quote(encoded)} | base64 -d >"$stock"/{quote(path)}')
-        return "\n".join(lines) + "\n"
+    def laid_out(self, directory: str) -> Shell:
+        """Put the index in a directory, and name that "$stock"."""
+        files = (
+            sh(
+                'mkdir -p "$stock"/{parent}; printf %s {encoded} | base64 -d >"$stock"/{path}',
+                parent=PurePosixPath(path).parent,
+                encoded=encoded,
+                path=path,
+            )
+            for path, encoded in self.index.items()
+        )
+        return lines(sh("stock={directory}", directory=directory), *files)
 
     def upload(self, bundle: Archive, names: Collection[str], node: Remote, directory: str) -> None:
         """The packages of those names, in one transfer. They lie end to end, because a minimal RHEL has no tar."""
         items = [item for item in self.items if item.name in names]
+        sizes, whole = bundle.manifest.members, f"{directory}/joined"
         with BufferedReader(_Joined(bundle, [item.member for item in items])) as joined:
-            node.upload(joined, f"{directory}/joined")
-        cuts = (f"head -c {bundle.manifest.members[item.member].size} >{quote(item.file)}" for item in items)
-        node.check("\n".join([f"cd {directory}; exec <joined; rm joined", *cuts]), timeout=600)
+            node.upload(joined, whole)
+        cuts = (
+            sh("head -c {size} >{path}", size=sizes[item.member].size, path=f"{directory}/{item.file}")
+            for item in items
+        )
+        node.check(lines(sh("exec <{whole}; rm {whole}", whole=whole), *cuts), timeout=600)
 
 
 class _Joined(RawIOBase):

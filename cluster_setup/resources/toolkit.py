@@ -8,6 +8,7 @@ from pathlib import Path
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import CACHE, Download
 from cluster_setup.resources.resource import Bundled, Difference, Resource
+from cluster_setup.shell import Shell, keep_going, sh, sh_file
 
 
 def version_key(version: str) -> tuple[int | str, ...]:
@@ -29,7 +30,7 @@ class Fetched(Resource):
     derived = True
 
     def probe(self) -> Script:
-        return Script(f"ls {self.download.path} 2>/dev/null || true")
+        return Script(sh("[ ! -e {path} ] || echo yes", path=self.download.path))
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"fetch {self.name}")
@@ -50,13 +51,13 @@ class Toolkit(Resource):
     title: str
     version: str
     download: Download
-    versions: str
-    """Shell text that prints the installed version. It may print several spellings, a line each."""
-    install: str
-    """Shell text that installs "$file", in an empty directory."""
+    versions: Shell
+    """Prints the installed version. It may print several spellings, a line each."""
+    install: Shell
+    """Installs "$file". It starts in "$TMPDIR", which is empty."""
 
     def probe(self) -> Script:
-        return Script(f"{{ {self.versions}\n}} 2>/dev/null; true")
+        return Script(sh("{versions} 2>/dev/null || true", versions=keep_going(self.versions)))
 
     def compare(self, seen: str) -> Difference | None:
         found = seen.split()
@@ -65,15 +66,8 @@ class Toolkit(Resource):
         return Difference(f"install {self.title} {self.version}" + (f" in place of {found[0]}" if found else ""))
 
     def apply(self, node: Remote, seen: str) -> None:
-        # Not in /tmp, which may be small or mounted noexec. The lock waits out an interrupted run's installer.
-        outcome = node.run(
-            f"""set -e; exec 2>&1 9>{CACHE}/install.lock; flock 9
-            file={self.download.path}; export TMPDIR={CACHE}/install.tmp
-            rm -rf $TMPDIR; mkdir $TMPDIR; cd $TMPDIR; trap 'rm -rf $TMPDIR' EXIT
-            {{ {self.install}
-            }} 9>&-""",
-            timeout=2 * 3600,
-        )
+        script = sh_file(__name__, "run_installer.sh", cache=CACHE, file=self.download.path, run_installer=self.install)
+        outcome = node.run(script, timeout=2 * 3600)
         if not outcome.ok:
             fix = "Remove the cause that the installer names, then run `cluster-setup provision` again."
             raise NodeError(f"it ended with status {outcome.status}", outcome.complaint, fix, id="installer-failed")

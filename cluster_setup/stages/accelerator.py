@@ -1,7 +1,6 @@
 """Drivers, toolkits, and the job users' access to the devices."""
 
-from collections.abc import Iterator
-from shlex import join
+from collections.abc import Iterable, Iterator
 
 from cluster_setup.accelerators import CPU
 from cluster_setup.accelerators.accelerator import Concern
@@ -12,6 +11,7 @@ from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Blocked, Resource
 from cluster_setup.resources.toolkit import Fetched
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh
 from cluster_setup.stages import hccl
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
@@ -61,16 +61,17 @@ def _ranks(view: View) -> Iterator[Resource]:
     if stack.trouble:
         return
     kind, devices = stack.accelerator, stack.devices
-    arrays = {
+    renumbers = sh("yes") if kind.renumbers_when_confined else sh("")
+    arrays: dict[str, Iterable[str]] = {
         "files": [device.file for device in devices],
         "sysfs": [device.sysfs for device in devices],
         "all_files": stack.files,
         "driver": kind.container_mounts,
     }
     lines = (
-        f"accelerator={kind.name} devices={len(devices)}",
-        f"visible={kind.visible_variable} renumbers={'yes' if kind.renumbers_when_confined else ''}",
-        *(f"{name}=({join(words)})" for name, words in arrays.items()),
+        sh("accelerator={name} devices={count}", name=kind.name, count=len(devices)),
+        sh("visible={name} renumbers={yes}", name=kind.visible_variable, yes=renumbers),
+        *(sh("{name}=({items})", name=name, items=items) for name, items in arrays.items()),
     )
     yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if devices else None, membership=True)
 

@@ -6,31 +6,15 @@ from ipaddress import IPv4Network
 
 from cluster_setup.accelerators import ASCEND, rank_table
 from cluster_setup.accelerators.npu_ports import DeviceAddress
-from cluster_setup.accelerators.rank_table import Server
+from cluster_setup.accelerators.rank_table import Obstacle, Server
 from cluster_setup.resources.disruption import WhileIdle
 from cluster_setup.resources.file import File
 from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, sh, sh_file
 from cluster_setup.stages.stage import View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import RANK_TABLE
-
-_START = """\
-export ASCEND_DEVICE_ID=$LOCAL_RANK HCCL_IF_IP=$CLUSTER_SETUP_ADDRESS
-# PyTorch's launchers have settled the ranks and their master, and torch_npu needs no table.
-if [ -z "$RANK_TABLE_FILE$TORCHELASTIC_RUN_ID$CROSS_RANK" ] && [ "$WORLD_SIZE" = "$table_size" ]; then
-    # The table decides, in whatever order the launcher took the nodes.
-    export RANK_TABLE_FILE=$table RANK=$((first_rank + LOCAL_RANK)) MASTER_ADDR=$first_server
-fi
-if [ "$RANK_TABLE_FILE" ]; then
-    export RANK_SIZE=$WORLD_SIZE RANK_ID=$RANK
-    unset CM_CHIEF_IP CM_CHIEF_PORT CM_CHIEF_DEVICE CM_WORKER_IP CM_WORKER_SIZE
-else
-    read -r chief _ < <(getent ahostsv4 "$MASTER_ADDR")
-    export CM_CHIEF_IP=$chief CM_CHIEF_PORT=$((MASTER_PORT + 1)) CM_CHIEF_DEVICE=0
-    export CM_WORKER_IP=$CLUSTER_SETUP_ADDRESS CM_WORKER_SIZE=$WORLD_SIZE
-    unset RANK_TABLE_FILE RANK_SIZE RANK_ID
-fi"""
 
 
 def servers(survey: Survey) -> dict[str, Server]:
@@ -62,7 +46,7 @@ def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
     return rank_table.assign(IPv4Network(network), in_order, taken) if network else {}
 
 
-def _obstacles(survey: Survey) -> list[tuple[str, str]]:
+def _obstacles(survey: Survey) -> list[Obstacle]:
     return list(rank_table.obstacles(survey.once(servers)))
 
 
@@ -86,17 +70,22 @@ def table(view: View) -> Iterator[Resource]:
         yield File(RANK_TABLE, survey.once(_text), membership=True)
 
 
-def rank_lines(view: View) -> Iterator[str]:
+def rank_lines(view: View) -> Iterator[Shell]:
     if view.accelerator is not ASCEND:
         return
     listed, label = view.survey.once(servers), view.node.label
     if view.settings.ascend_start == "table" and label in listed and view.survey.once(_text):
         sizes = [len(server.devices) for server in listed.values()]
-        first_rank = sum(sizes[: list(listed).index(label)])
-        yield f"table={RANK_TABLE} table_size={sum(sizes)} first_rank={first_rank} first_server={next(iter(listed))}"
+        yield sh(
+            "table={table} table_size={size} first_rank={first_rank} first_server={first_server}",
+            table=RANK_TABLE,
+            size=sum(sizes),
+            first_rank=sum(sizes[: list(listed).index(label)]),
+            first_server=next(iter(listed)),
+        )
     else:
-        yield "table_size="
-    yield _START
+        yield sh("table_size=")
+    yield sh_file(__name__, "hccl_start.sh")
 
 
 def remarks(survey: Survey) -> Iterator[Finding]:
@@ -117,8 +106,8 @@ def remarks(survey: Survey) -> Iterator[Finding]:
             evidence=device.port_error,
             fix=f"Run `hccn_tool -i {device.id} -ip -g` there, and remove the cause that it names.",
         )
-    for label, problem in survey.once(_obstacles):
-        will_end = network and names[label] in survey.targets and "address" in problem
+    for label, problem, about_addresses in survey.once(_obstacles):
+        will_end = network and names[label] in survey.targets and about_addresses
         if not will_end and label not in silent and "310" not in listed[label].devices[0].name:
             fix = "Set `ascend_network` to have addresses assigned, or set them with `hccn_tool -i N -ip -s`."
             cause = f"there is no rank table, since {problem}"

@@ -93,13 +93,11 @@ def node(bare, mirror, gpg):
 def preinstall(node, *files):
     for file in files:
         node.upload(file, "/tmp/old.deb")
-        node.check("dpkg --install /tmp/old.deb; rm /tmp/old.deb")
+        node.sh("dpkg --install /tmp/old.deb; rm /tmp/old.deb")
 
 
 def versions(node, pattern):
-    listed = node.check(
-        f"dpkg-query --show --showformat '${{Status}} ${{Package}}=${{Version}}\\n' '{pattern}' || true"
-    )
+    listed = node.sh(f"dpkg-query --show --showformat '${{Status}} ${{Package}}=${{Version}}\\n' '{pattern}' || true")
     return [line.split()[-1] for line in listed.splitlines() if " ok installed " in line]
 
 
@@ -113,10 +111,10 @@ def test_debians_own_packages_install_from_the_bundle_alone(bare, tmp_path):
     names = [name for purpose in purposes for name in DEBIAN.packages[purpose]]
     bundle, warnings = collect(tmp_path, bare.machine(*names))
     traces = "find /etc/apt /var/lib/apt/lists /var/cache/apt /var/cache/cluster-setup /tmp -type f | sort"
-    before = bare.check(traces)
+    before = bare.sh(traces)
     bare.converge(bare.packages(bundle, *names))
-    assert (warnings, bare.check("dpkg --audit"), bare.check(traces)) == ([], "", before)
-    assert "OpenRTE" in bare.check("mpirun.openmpi --version")
+    assert (warnings, bare.sh("dpkg --audit"), bare.sh(traces)) == ([], "", before)
+    assert "OpenRTE" in bare.sh("mpirun.openmpi --version")
     assert bare.uploaded < 0.8 * bundle.path.stat().st_size
 
 
@@ -142,8 +140,8 @@ def test_versions_are_ordered_as_dpkg_does():
 
 
 def test_another_architecture_is_collected_here(bare, tmp_path):
-    bare.check("sed -i 's/^Architecture: amd64/Architecture: arm64/' /var/lib/dpkg/status")
-    bare.check("""echo 'APT::Architecture "arm64"; APT::Architectures { "arm64"; };' >/etc/apt/apt.conf""")
+    bare.sh("sed -i 's/^Architecture: amd64/Architecture: arm64/' /var/lib/dpkg/status")
+    bare.sh("""echo 'APT::Architecture "arm64"; APT::Architectures { "arm64"; };' >/etc/apt/apt.conf""")
     machine = bare.machine("chrony")
     state = machine.package_state.replace("@@ architecture\namd64", "@@ architecture\narm64")
     bundle, _ = collect(tmp_path, machine.model_copy(update={"package_state": state}))
@@ -181,10 +179,10 @@ def test_a_barer_node_is_served_too_and_what_was_never_asked_for_is_refused(node
     preinstall(node, mirror.add("x-lib"), mirror.add("x-app", fields="Depends: x-lib"))
     mirror.add("x-other")
     bundle, _ = collect(tmp_path, node.machine("x-app"))
-    node.check("dpkg --purge x-app x-lib")
+    node.sh("dpkg --purge x-app x-lib")
     node.converge(node.packages(bundle, "x-app"))
     assert "x-other" in node.obstacles(node.packages(bundle, "x-other"))[0]
-    node.check("echo VERSION_ID=99 >>/etc/os-release")
+    node.sh("echo VERSION_ID=99 >>/etc/os-release")
     assert "debian-99" in node.obstacles(node.packages(bundle, "x-other"))[0]
 
 
@@ -259,7 +257,7 @@ def test_a_cloud_images_sources_are_read_and_no_password_leaves_the_node(node, m
     stanzas = [f"URIs: {dead}\n# Was hunter2.", f"URIs: mirror+file:///etc/apt/mirrors.list\nSigned-By:{key}"]
     text = "# Two.\n\n" + "\n".join(f"Types: deb\nSuites: stable\nComponents: main\n{each}\n" for each in stanzas)
     (node.root / "etc/apt/sources.list.d/cloud.sources").write_text(text)
-    node.check(f"rm /etc/apt/sources.list; echo {mirror.url} >/etc/apt/mirrors.list")
+    node.sh(f"rm /etc/apt/sources.list; echo {mirror.url} >/etc/apt/mirrors.list")
     machine = node.machine("x-app")
     bundle, (warning,) = collect(tmp_path, machine)
     assert "hunter2" not in machine.package_state and "/gone/" in warning.cause
@@ -268,7 +266,7 @@ def test_a_cloud_images_sources_are_read_and_no_password_leaves_the_node(node, m
 
 def test_the_inventorys_repositories_count_if_they_have_a_url(node, mirror, tmp_path):
     mirror.add("x-app")
-    node.check("rm /etc/apt/sources.list")
+    node.sh("rm /etc/apt/sources.list")
     (mirror.directory / "Packages").write_text(mirror.stanzas[0])
     repositories = {"flat": {"url": mirror.directory.as_uri(), "trusted": True}, "more": {"package": "x-release"}}
     bundle, (warning,) = collect(tmp_path, node.machine("x-app"), repositories=repositories)
@@ -287,13 +285,13 @@ def test_the_run_after_a_killed_dpkg_converges(node, mirror, tmp_path, victim, s
     resource = node.packages(collect(tmp_path, node.machine("x-app"))[0], "x-app")
     if not offline:
         run("cp", "-a", mirror.directory, node.root / "srv")
-        node.check("echo 'deb [trusted=yes] file:/srv/mirror stable main' >/etc/apt/sources.list")
+        node.sh("echo 'deb [trusted=yes] file:/srv/mirror stable main' >/etc/apt/sources.list")
         resource = node.packages(None, "x-app")
     with pytest.raises(ClusterSetupError):
         node.converge(resource)
-    assert node.check("dpkg --audit || true")
+    assert node.sh("dpkg --audit || true")
     node.converge(resource)
-    assert (node.check("dpkg --audit"), len(versions(node, "x-*"))) == ("", 4)
+    assert (node.sh("dpkg --audit"), len(versions(node, "x-*"))) == ("", 4)
 
 
 def test_a_package_that_was_unpacked_before_what_it_needs_is_finished(node, mirror, tmp_path):
@@ -302,23 +300,23 @@ def test_a_package_that_was_unpacked_before_what_it_needs_is_finished(node, mirr
     mirror.add("x-app", fields="Depends: x-a")
     resource = node.packages(collect(tmp_path, node.machine("x-app"))[0], "x-app")
     run("cp", early, node.root / "early.deb")
-    node.check("dpkg --unpack /early.deb")
+    node.sh("dpkg --unpack /early.deb")
     node.converge(resource)
-    assert (node.check("dpkg --audit"), len(versions(node, "x-*"))) == ("", 3)
+    assert (node.sh("dpkg --audit"), len(versions(node, "x-*"))) == ("", 3)
 
 
 def test_triggers_that_a_kill_left_are_run(node, mirror, tmp_path):
     kill = '[ "$1" != triggered ] || [ -e /killed ] || { touch /killed; kill -9 $PPID; }'
     watcher = mirror.add("x-watcher", scripts={"postinst": kill})
     preinstall(node, watcher)
-    node.check("echo 'x-watcher/noawait' >/var/lib/dpkg/triggers/x-news")
+    node.sh("echo 'x-watcher/noawait' >/var/lib/dpkg/triggers/x-news")
     mirror.add("x-app", scripts={"postinst": "dpkg-trigger --no-await x-news"})
     resource = node.packages(collect(tmp_path, node.machine("x-app"))[0], "x-app")
     with pytest.raises(ClusterSetupError):
         node.converge(resource)
     assert node.pending(resource).what == "finish an interrupted installation"
     node.converge(resource)
-    assert node.check("dpkg --audit") == ""
+    assert node.sh("dpkg --audit") == ""
 
 
 def test_an_installation_outlives_its_connection(node, mirror, tmp_path, monkeypatch):
@@ -334,7 +332,7 @@ def test_an_installation_outlives_its_connection(node, mirror, tmp_path, monkeyp
             return check(text, timeout, **options)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with subprocess.Popen(node.shell, **pipes, text=True) as shell:
-            shell.stdin.write(Batch([Script(f"set -e\n{text}")]).text())
+            shell.stdin.write(Batch([Script(text)]).text())
             shell.stdin.close()
             while not (node.root / "begun").exists() and shell.poll() is None:
                 time.sleep(0.05)
@@ -345,4 +343,4 @@ def test_an_installation_outlives_its_connection(node, mirror, tmp_path, monkeyp
 
     monkeypatch.setattr(node, "check", cut_off)
     resource.apply(node, check(resource.probe().text))
-    assert (versions(node, "x-*"), check("ls /var/cache/cluster-setup")) == (["x-app=1", "x-lib=1"], "")
+    assert (versions(node, "x-*"), node.sh("ls /var/cache/cluster-setup")) == (["x-app=1", "x-lib=1"], "")

@@ -43,7 +43,7 @@ def build(node, repository, name, version="1", tags="", file="", key="site"):
     spec = f"Name: {name}\nVersion: {version}\nSummary: none\nLicense: none\nBuildArch: noarch\n{tags}\n%description\n"
     spec += f"%install\ninstall -D /dev/null %{{buildroot}}{file}\n%files\n{file}\n" if file else "%files\n"
     path = f"/srv/{repository}/noarch/{name}-{version}-*.rpm"
-    made = node.check(
+    made = node.sh(
         f"""printf %s {quote(spec)} >/tmp/a.spec; exec 3>&1 >&2
         rpmbuild --quiet -bb --define '_rpmdir /srv/{repository}' /tmp/a.spec
         {f"rpmsign --addsign -D '__gpg /usr/bin/gpg' -D '_gpg_name {key}' {path}" if key else ""}
@@ -54,19 +54,17 @@ def build(node, repository, name, version="1", tags="", file="", key="site"):
 
 
 def preinstall(node, *files):
-    node.check("rpm --install " + " ".join(f"/{file.relative_to(node.root)}" for file in files))
+    node.sh("rpm --install " + " ".join(f"/{file.relative_to(node.root)}" for file in files))
 
 
 def versions(node, pattern="x-*"):
-    return " ".join(
-        sorted(node.check(f"rpm --query --all --queryformat '%{{NAME}}=%{{VERSION}} ' '{pattern}'").split())
-    )
+    return " ".join(sorted(node.sh(f"rpm --query --all --queryformat '%{{NAME}}=%{{VERSION}} ' '{pattern}'").split()))
 
 
 @pytest.fixture
 def node(tmp_path):
     with chroot(bare_image(_TOOLS), tmp_path / "node", RHEL.manager) as node, serving(node.root / "srv") as url:
-        node.check(_DISGUISE)
+        node.sh(_DISGUISE)
         node.url = url
         (node.root / "etc/yum.repos.d/os.repo").write_text(_SOURCES.format(url=url))
         (node.root / "srv/mirrors").write_text(f"# Near you.\n{url}/crb\n")
@@ -96,10 +94,10 @@ def test_dnf_makes_the_same_choices(node, tmp_path):
     machine = node.machine("x-app", "x-tool")
     bundle, warnings = collect(tmp_path, machine)
     traces = "find /etc/yum.repos.d /var/cache -name '*.repo' -o -name '*.rpm' -o -name '*.solv'"
-    before = node.check(traces)
+    before = node.sh(traces)
     node.converge(node.packages(bundle, "x-app", "x-tool"))
     assert versions(node) == "x-app=1 x-data=1 x-devel=1 x-lib=2 x-perl=1 x-small=1 x-stream=1 x-user=2"
-    assert (warnings, node.check(traces)) == ([], before) and "hunter2" not in machine.package_state
+    assert (warnings, node.sh(traces)) == ([], before) and "hunter2" not in machine.package_state
     assert "x-extra" in node.obstacles(node.packages(bundle, "x-extra"))[0]
 
 
@@ -138,7 +136,7 @@ def test_a_held_driver_is_replaced_and_held_again(node, tmp_path):
 
 
 def test_a_dead_source_is_a_warning_unless_it_is_needed(node, tmp_path):
-    node.check("rm /srv/crb/repodata/*primary.xml*")
+    node.sh("rm /srv/crb/repodata/*primary.xml*")
     _, (warning,) = collect(tmp_path, node.machine("x-base"))
     assert "crb" in warning.cause and "404" in warning.evidence
     with pytest.raises(ClusterSetupError, match=r"(?s)no source has x-devel.*crb was left out"):
@@ -151,7 +149,7 @@ def test_a_metalink_leads_to_an_index_in_zstd(node, tmp_path):
     primary.with_name("primary.xml.zst").write_bytes(packed)
     data = f'<checksum type="sha256">{sha256(packed).hexdigest()}</checksum><location href="repodata/primary.xml.zst"/>'
     primary.with_name("repomd.xml").write_text(f'<repomd><data type="primary">{data}</data></repomd>')
-    node.check("cp /etc/pki/site.asc /srv/key")
+    node.sh("cp /etc/pki/site.asc /srv/key")
     (node.root / "srv/link").write_text(
         f'<metalink><url type="http">{node.url}/9/base/repodata/repomd.xml</url></metalink>'
     )

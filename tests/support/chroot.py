@@ -24,6 +24,7 @@ from cluster_setup.lab import host, image
 from cluster_setup.lab.plan import Plan
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.packages import Packages
+from cluster_setup.shell import Shell
 from tests.support.surveys import survey
 
 
@@ -39,6 +40,10 @@ class Chroot(Remote):
     def _send(self, batch):
         done = subprocess.run(self.shell, input=batch.text(), capture_output=True, text=True, env={"PATH": os.defpath})
         return done.stdout, done.stderr
+
+    def sh(self, text):
+        """Run a test's own shell text."""
+        return self.check(Shell(text))
 
     def upload(self, source, target):
         with get_file_io(str(source) if isinstance(source, Path) else source) as file:
@@ -87,7 +92,7 @@ def chroot(lower, directory, manager):
     subprocess.run(["mount", "-t", "overlay", "-o", options, "overlay", root], check=True)
     try:
         node = Chroot(root, manager)
-        node.check("printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d")
+        node.sh("printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d")
         yield node
     finally:
         subprocess.run(["umount", "--lazy", root], check=True)
