@@ -1,18 +1,21 @@
 """Why work on a node failed, in words that name the fix."""
 
+from pathlib import Path
 from textwrap import indent
+from traceback import extract_tb
 
 from paramiko import SSHClient
 
 from cluster_setup.engine import host_keys
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.results import Command, Finding
+from cluster_setup.shell import Shell
 from cluster_setup.text import excerpt
 
 
 class NodeError(ClusterSetupError):
     def __init__(
-        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: str = ""
+        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: Shell | None = None
     ) -> None:
         """`command` is for the controller."""
         super().__init__(cause)
@@ -50,6 +53,14 @@ def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError
         return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
     fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
     return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
+
+
+def unexpected(error: Exception) -> NodeError:
+    """Describe an exception that nobody foresaw. The usual cause is an answer that could not be parsed."""
+    place = extract_tb(error.__traceback__)[-1]
+    evidence = excerpt(f"{type(error).__name__}: {error}"[:500]) + f" ({Path(place.filename).name}:{place.lineno})"
+    fix = "See whether the node's programs are damaged or replaced. If not, report this as a bug in cluster-setup."
+    return NodeError("the node gave an answer that cluster-setup cannot handle", evidence, fix, id="unexpected-answer")
 
 
 def sudo_unusable(said: str) -> NodeError:

@@ -11,10 +11,13 @@ from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
 
 from cluster_setup.engine import host_keys
-from cluster_setup.engine.failures import NodeError
+from cluster_setup.engine.failures import NodeError, unexpected
+from cluster_setup.engine.relay import Relay
 from cluster_setup.engine.remote import Remote
 from cluster_setup.engine.tunnel import Tunnel
+from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory import Cluster
+from cluster_setup.shell import sh
 
 T = TypeVar("T")
 
@@ -33,25 +36,48 @@ class Fleet:
         """To be opened on each connection."""
         self.pace = 1
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
+        self.names: dict[str, str] = {}
+        """Each node's name, by its address on the cluster network."""
+        self._relays: dict[Hashable, Relay] = {}
         self._holders: dict[Hashable, Queue[str | None]] = {}
 
     def __getitem__(self, name: str) -> Remote:
         return self._remotes[name]
 
     def each(self, names: Iterable[str], work: Callable[[Remote], T]) -> tuple[dict[str, T], dict[str, NodeError]]:
-        """Work on the nodes at once. Return the results, and the errors of those that failed, in the order given."""
+        """Work on the nodes at once. Return the results, and the errors of those that failed, in the order given.
 
-        def attempt(name: str) -> tuple[str, T | NodeError]:
+        Whatever goes wrong with one node is that node's error. Only a `ClusterSetupError` of another kind, which is
+        about the controller, is raised, and not before the other nodes have finished.
+        """
+
+        def attempt(name: str) -> tuple[str, T | ClusterSetupError]:
             try:
                 return name, work(self[name])
-            except NodeError as error:
+            except ClusterSetupError as error:
                 return name, error
+            except Exception as error:
+                return name, unexpected(error)
 
-        answers = Pool(PARALLEL).map(attempt, list(names))
-        return (
-            {name: answer for name, answer in answers if not isinstance(answer, NodeError)},
-            {name: answer for name, answer in answers if isinstance(answer, NodeError)},
-        )
+        results, errors = {}, {}
+        for name, answer in Pool(PARALLEL).map(attempt, list(names)):
+            if isinstance(answer, NodeError):
+                errors[name] = answer
+            elif isinstance(answer, ClusterSetupError):
+                raise answer
+            else:
+                results[name] = answer
+        return results, errors
+
+    def relay_of(self, item: Hashable, origin: str | None) -> Relay:
+        """Return the run's one relay for `item`. `origin` is the address of a node that has it already."""
+        return self._relays.setdefault(item, Relay(origin, self._answers))
+
+    def _answers(self, address: str) -> bool:
+        try:
+            return self[self.names[address]].run(sh("true"), timeout=10).ok
+        except NodeError:
+            return False
 
     @contextmanager
     def relay(self, item: Hashable, receiver: str, origin: str | None = None) -> Iterator[str | None]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from shlex import join
 
 from paramiko import BadHostKeyException, PKey, SSHClient
 from paramiko.hostkeys import HostKeyEntry
@@ -15,6 +14,7 @@ from pyinfra.connectors.sshuserclient.client import HOST_KEYS_LOCK, get_host_key
 
 from cluster_setup.engine.known_hosts import KnownHosts
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.shell import Shell, words
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class ChangedKey:
     key: PKey
 
     @property
-    def forget(self) -> str:
-        return join(self._forget)
+    def forget(self) -> Shell:
+        return words(self._forget)
 
     def accept(self) -> None:
         """The very key that was shown. ssh-keygen keeps the file's other lines, and a copy of the old file."""
