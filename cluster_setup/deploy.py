@@ -6,6 +6,7 @@ provision("hosts", "ssh")
 """
 
 from collections.abc import Generator, Sequence
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -22,7 +23,7 @@ from cluster_setup import stages
 from cluster_setup.actions.preflight import preflight
 from cluster_setup.actions.run import Run
 from cluster_setup.actions.smoke import run_smoke
-from cluster_setup.engine import Fleet, NodeError
+from cluster_setup.engine import Fleet, Remote
 from cluster_setup.errors import UsageError
 from cluster_setup.inventory import validate
 from cluster_setup.report.progress import Progress
@@ -86,18 +87,23 @@ def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None
     name = _own_name(run)
 
     def apply() -> bool:
-        try:
-            if facts := run.apply_step(stage, step, run.fleet[name]):
-                run.learn({name: facts})
-        except NodeError as error:
-            _log([error.finding(name)])
-            run.lose({name: error})
-            raise DeployError(f"{stage.name} failed") from None
+        known = len(run.report.findings)
+        changed, errors = run.fleet.each([name], partial(run.apply_step, stage, step))
+        run.learn({node: facts for node, facts in changed.items() if facts})
+        run.lose(errors)
+        run.seal_backups([name])  # After each step, since pyinfra tells no operation that it is the last.
+        _log([finding for finding in run.report.findings[known:] if name in finding.nodes])
+        if errors:
+            raise DeployError(f"{stage.name} failed")
         return True
 
-    resources = run.resources(name, step)
-    run.inspectors[name].probe(resources)
-    if any(run.difference(name, resource) for resource in resources):
+    def is_pending(node: Remote) -> bool:
+        resources = run.resources(name, step)
+        run.inspectors[name].probe(resources, run.survey.facts[name].hung_homes)
+        return any(run.difference(name, resource) for resource in resources)
+
+    pending, errors = run.fleet.each([name], is_pending)
+    if errors or pending[name]:  # Raised from here, an error would end the run on every node.
         yield FunctionCommand(apply, (), {})
 
 

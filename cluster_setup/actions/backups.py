@@ -2,22 +2,26 @@
 
 RUN/journal      a line of JSON for each change, written before the change
 RUN/files/PATH   the old content
-RUN/before/PATH  the old mode, owner and checksum; empty if there was no such file. It is written last
+RUN/before/PATH  the old mode, owner and checksum; empty if there was no such file. It is written after the content
 RUN/after/PATH   the same at the end of the run, unless that was cut short
 """
 
 from collections import defaultdict
 from datetime import datetime, timezone
-from shlex import quote
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import BaseModel, GetPydanticSchema
+from pydantic_core.core_schema import no_info_after_validator_function, str_schema
 
-from cluster_setup.engine import Remote
-from cluster_setup.engine.batch import becoming
-from cluster_setup.resources.resource import Resource
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.engine.batch import as_user
+from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.shell import Shell, sh, sh_file
 from cluster_setup.survey.paths import BACKUPS
 
 _KEPT = 20
+# Only root can write a journal, so the shell text in it is ours.
+_StoredShell = Annotated[Shell, GetPydanticSchema(lambda *_: no_info_after_validator_function(Shell, str_schema()))]
 
 
 class Entry(BaseModel, defer_build=True):
@@ -26,47 +30,72 @@ class Entry(BaseModel, defer_build=True):
     path: str | None = None
     user: str = "root"
     """As whom the file is read and written."""
-    reload: str = ""
+    reload: _StoredShell = sh("")
     """Shell text after which the restored files are in effect."""
+    restart: bool | None = None
+    """Whether the change only restarted a service, which `reload` does again. Older journals do not say."""
+
+    @property
+    def lasts(self) -> bool:
+        """Whether `rollback` cannot undo it."""
+        restart = self.what.startswith("restart ") if self.restart is None else self.restart
+        return not self.path and not (self.reload and restart)
 
 
-def as_user(user: str, text: str) -> str:
-    return f"{'' if user == 'root' else becoming(user)} sh -c {quote(text)}"
-
-
-def state_of(path: str, user: str) -> str:
+def state_of(path: str, user: str) -> Shell:
     """A command that prints "MODE UID:GID CHECKSUM", or nothing if there is no such file."""
-    file = quote(path)
-    return as_user(user, f"[ ! -e {file} ] || {{ stat -L --printf '%a %u:%g ' {file} && sha256sum <{file}; }}")
+    look = sh(
+        """[ -e {path} ] || exit 0
+        [ -f {path} ] || { echo {path} is not a regular file >&2; exit 1; }
+        stat -L --printf '%a %u:%g ' {path}; sha256sum <{path}""",
+        path=path,
+    )
+    return as_user(user, look)
+
+
+def content_of(path: str, user: str) -> Shell:
+    return as_user(user, sh("[ -f {path} ] && cat {path}", path=path))
 
 
 class Backups:
     def __init__(self) -> None:
         self.id = f"{datetime.now(timezone.utc):%Y%m%d-%H%M%S.%f}"
         self._directory = f"{BACKUPS}/{self.id}"
-        self.saved: dict[str, dict[str, str]] = defaultdict(dict)
-        """For each node that is being changed, its files, each with its user."""
+        self.unsealed: dict[str, dict[str, str]] = defaultdict(dict)
+        """For each node that has been changed since its last `seal`, those files, each with its user."""
 
-    def save(self, node: Remote, stage: str, resource: Resource, what: str) -> None:
-        path, user, saved = resource.writes(), resource.probe().user, self.saved[node.name]
-        entry = Entry(stage=stage, what=what, path=path, user=user, reload=resource.reload())
-        script = f"""mkdir -p {BACKUPS}; umask 077; mkdir -p {self._directory}; cd {self._directory}
-            printf '%s\\n' {quote(entry.model_dump_json(exclude_defaults=True))} >>journal"""
-        if path and path not in saved:
-            file = quote(path)
-            script += f"""
-                (cd /; {state_of(path, user)}) >state
-                mkdir -p "$(dirname files{file})" "$(dirname before{file})"
-                [ ! -s state ] || {{ (cd /; {as_user(user, f"cat {file}")}) >files{file}; sync files{file}; }}
-                mv state before{file}"""
+    def save(self, node: Remote, stage: str, resource: Resource, difference: Difference) -> None:
+        """Note a change in the journal, and copy the file that it is about to replace."""
+        path, user = resource.writes(), resource.probe().user
+        entry = Entry(stage=stage, what=difference.what, path=path, user=user, reload=resource.reload())
+        script = sh_file(
+            __name__,
+            "back_up.sh",
+            directory=self._directory,
+            entry=entry.model_dump_json(exclude_defaults=True),
+            path=path or "",
+            state=state_of(path, user) if path else sh(""),
+            content=content_of(path, user) if path else sh(""),
+        )
         node.check(script)
-        saved |= {path: user} if path else {}
+        self.unsealed[node.name] |= {path: user} if path else {}
 
     def seal(self, node: Remote) -> None:
-        """The oldest run is kept too, since it has the machine's own files."""
-        lines = [
-            f'mkdir -p "$(dirname "$to"{quote(path)})"; {state_of(path, user)} >"$to"{quote(path)}'
-            for path, user in self.saved[node.name].items()
-        ]
-        prune = f"printf '%s\\n' {BACKUPS}/[0-9]*-*.* | sed 1d | head -n -{_KEPT} | xargs -r rm -r --one-file-system"
-        node.run("\n".join([f"umask 077; to={self._directory}/after", *lines, prune]))
+        """Record each changed file's new state, so that `rollback` can tell later edits. Then delete old backups."""
+        files = self.unsealed.pop(node.name, {})
+        prune = sh_file(__name__, "prune_backups.sh", backups=BACKUPS, kept=_KEPT)
+        outcomes = node.batch([*(self._recording(path, user) for path, user in files.items()), Script(prune)])
+        if complaints := [outcome.complaint for outcome in outcomes if not outcome.ok]:
+            fix = "Remove the cause that is shown. `rollback` still works, but cannot tell later edits from ours."
+            raise NodeError(f"the backups in {BACKUPS} could not be completed", complaints[0], fix, "backups-unsealed")
+
+    def _recording(self, path: str, user: str) -> Script:
+        return Script(
+            sh(
+                """umask 077; to={directory}/after{path}; mkdir -p "${to%/*}"
+                {state} >{directory}/state; mv {directory}/state "$to\"""",
+                directory=self._directory,
+                path=path,
+                state=state_of(path, user),
+            )
+        )

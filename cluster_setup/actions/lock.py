@@ -3,19 +3,14 @@
 import getpass
 import os
 import socket
-from shlex import quote
 
 import gevent
 
 from cluster_setup.engine import NodeError, Remote, Stream
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.shell import sh_file
 
 _PATIENCE = 120
-# The wait is for a run that has only just ended.
-_HOLD = """mkdir -p /run/cluster-setup; lock=/run/cluster-setup/lock; umask 077; exec 9>>$lock; echo
-    flock --wait 3 9 || {{ echo "held $(cat $lock)"; exit; }}
-    echo {who}", since $(date '+%F %T %Z')" >$lock; echo ours
-    exec bash -c 'while read -r -t {patience} _; do :; done'"""
 
 
 def hold(head: Remote) -> None:
@@ -27,12 +22,16 @@ def hold(head: Remote) -> None:
 def _take(head: Remote) -> Stream | None:
     """None if there is no root shell to be had, which the survey explains."""
     who = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
-    stream = head.stream(_HOLD.format(who=quote(who), patience=_PATIENCE))
-    with gevent.Timeout(60, NodeError("it does not answer", id="unreachable")):
+    stream = head.stream(sh_file(__name__, "lock.sh", who=who, patience=_PATIENCE))
+    with gevent.Timeout(60, NodeError("the head did not answer within 60 s", id="unreachable")):
         while (answer := stream.hear()) and answer != "ours":  # A login may print other lines first.
-            if answer.startswith("held "):
+            word, _, detail = answer.partition(" ")
+            if word == "held":
                 fix = f"Let it finish. If it has died, the lock frees itself within {_PATIENCE} s."
-                raise NodeError("another run holds the cluster", answer[5:], fix, id="cluster-locked")
+                raise NodeError("another run holds the cluster", detail, fix, id="cluster-locked")
+            if word == "failed":
+                fix = "Make room in /run on the head, then run this again."
+                raise NodeError("the cluster's lock cannot be made in /run", detail, fix, id="disk-full")
     return stream if answer else None
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from shlex import quote
 
 from cluster_setup.actions.bundle_check import bundle_obstacles
 from cluster_setup.actions.run import Run
@@ -10,9 +9,13 @@ from cluster_setup.actions.trials import Trials
 from cluster_setup.engine import Remote, Script
 from cluster_setup.resources.resource import Deferred
 from cluster_setup.results import Finding, has_error
+from cluster_setup.shell import sh
 from cluster_setup.stages import Stage
 from cluster_setup.stages.plan import Plan
 from cluster_setup.text import excerpt
+
+_SKIPPED = ("unreachable", "unexpected-answer")
+"""A worker with one of these errors is left out, and keeps its entries on the others."""
 
 
 def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
@@ -27,13 +30,15 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
     findings += [finding for each in found.values() for finding in each]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
         findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
-    run.report.findings += findings
-    unfit = any(error.id != "unreachable" and name in run.wanted for name, error in run.lost.items())
+    # What is wrong with one user's own files stops nobody else.
+    own = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
+    run.report.findings += [*findings, *own]
+    unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.lost.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
 def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Trials) -> Iterator[Finding]:
-    yield from plan.refusals
+    yield from (finding for finding, resource in plan.refusals.items() if not resource.for_user)
     if node.name not in run.wanted:
         return
     if node.stray_text:
@@ -46,7 +51,7 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Tri
         )
     resources = [pending.resource for pending in plan.pending]
     missing = (each for each in resources if isinstance(each, Deferred) and each.after not in stages)
-    if deferred := next(missing, None):
+    if deferred := next((each for each in missing if not each.for_user), None):
         yield deferred.error().finding(node.name)
 
     # More round trips, but only where there is something to download or install.
@@ -69,8 +74,11 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Tri
 
 def _free_space(path: str) -> Script:
     return Script(
-        f'path={quote(path)}; until [ -e "$path" ]; do path=$(dirname "$path"); done\n'
-        'df --block-size=1M --output=avail,target "$path" | tail -n 1'
+        sh(
+            """path={path}; until [ -e "$path" ]; do path=$(dirname "$path"); done
+            df --block-size=1M --output=avail,target "$path" | tail -n 1""",
+            path=path,
+        )
     )
 
 

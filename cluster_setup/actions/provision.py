@@ -85,7 +85,7 @@ def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str
 
 def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
     pending = {each.stage for plan in plans.values() for each in plan.pending}
-    begun = False
+    begun = any(plan.refusals for plan in plans.values())  # They are met again in their turn, and end that user's.
     for stage in chosen:
         begun = begun or stage.name in pending  # Until then, what preflight saw still holds.
         if run.has_head:

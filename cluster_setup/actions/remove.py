@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from shlex import quote
 
 import gevent
 
@@ -14,6 +13,7 @@ from cluster_setup.inventory import Cluster, load
 from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Change, Finding, Report
+from cluster_setup.shell import sh
 from cluster_setup.stages import STAGES, View
 from cluster_setup.stages.departure import LEAVE, UNDO, users_with_the_heads_key
 from cluster_setup.survey import Survey, slurm_nodes
@@ -72,7 +72,7 @@ def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
 def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
     def look(node: Remote) -> None:
         view = View(run.survey, run.cluster.by_name[node.name])
-        home = node.check(f"getent passwd {quote(view.facts.login)} | cut -d : -f 6").strip()
+        home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=view.facts.login)).strip()
         if share := view.share_of(home):
             fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
             raise NodeError(f"the login's home is on {share}, which the node would lose", home, fix, "login-on-share")
@@ -102,12 +102,12 @@ def _drain(run: Run, leaving: list[str], wait: int) -> None:
         states = slurm_nodes.parse(head.check(slurm_nodes.SINFO))
         known = [label for label in labels if label in states]
         for label in known:
-            head.check(f"scontrol update NodeName={quote(label)} State=DRAIN Reason='cluster-setup remove'")
+            head.check(sh("scontrol update NodeName={label} State=DRAIN Reason='cluster-setup remove'", label=label))
             run.report.changes.append(Change(labels[label], "drain", "drain it"))
         deadline = time.monotonic() + wait
         # A node that we cannot reach may be working still. Only Slurm's own mark says that it is not.
         for label in (label for label in known if not states[label].state.endswith("*")):
-            ask = f"squeue --noheader --nodelist={quote(label)} --format='job %i of %u, with %L left'"
+            ask = sh("squeue --noheader --nodelist={label} --format='job %i of %u, with %L left'", label=label)
             while (jobs := head.check(ask)) and time.monotonic() < deadline:
                 gevent.sleep(2)
             if jobs:

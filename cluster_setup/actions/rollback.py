@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from shlex import quote
 
 from pydantic import ValidationError
 
-from cluster_setup.actions.backups import Entry, as_user, state_of
+from cluster_setup.actions.backups import Entry, content_of, state_of
+from cluster_setup.actions.disk_faults import explained
 from cluster_setup.actions.opening import open_run
 from cluster_setup.actions.run import Run
 from cluster_setup.engine import NodeError, Remote, Script
@@ -16,9 +16,13 @@ from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
 from cluster_setup.resources.file import digest, read, text_diff, write_script
 from cluster_setup.results import Change, Finding, Report
+from cluster_setup.shell import Shell, lines, sh
 from cluster_setup.survey.paths import BACKUPS
 
-_LAST = f"cd {BACKUPS} 2>/dev/null || exit 0; ls -d */journal 2>/dev/null | tail -n 1"
+_LAST = sh(
+    """for run in {backups}/*; do [ ! -e "$run/journal" ] || last=${run##*/}; done; printf %s "${last-}\"""",
+    backups=BACKUPS,
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,15 @@ class _Version:
     def put(self, node: Remote, entry: Entry) -> None:
         path = entry.path or ""
         if not self.state:
-            node.check(f'rm -f "$(readlink -m {quote(path)})"', user=entry.user)
+            node.check(sh('file=$(readlink -m {path}); rm -f "$file"', path=path), user=entry.user)
             return
         mode, owner, *_ = self.state.split()
-        attributes = f"""[ ! -e "$path" ] || cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
-            chown {owner} "$new" || [ "$(id -u)" != 0 ]; chmod {mode} "$new" """
+        attributes = sh(
+            """[ ! -e "$path" ] || cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
+            chown {owner} "$new" || [ "$(id -u)" != 0 ]; chmod {mode} "$new\"""",
+            owner=owner,
+            mode=mode,
+        )
         node.check(write_script(path, self.content, attributes), user=entry.user)
 
 
@@ -43,7 +51,7 @@ def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
         with run.progress.stage("survey", run.report):
             journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
             run.lose(errors)
-        last = max(journals.values(), default="").partition("/")[0]
+        last = max(journals.values(), default="")
         if run.lost:
             note = "Nothing was changed, since every node must say which its last run was. Leave out any that is dead."
             run.report.notes.append(note)
@@ -51,7 +59,7 @@ def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
             return run.report
         undoing = _Undoing(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
-            changed = [name for name, journal in journals.items() if journal.startswith(last)]
+            changed = [name for name, journal in journals.items() if journal == last]
             # The head first, as in provisioning: the other nodes' daemons need its.
             head = run.cluster.head.name
             for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
@@ -71,37 +79,44 @@ class _Undoing:
     def undo(self, node: Remote) -> None:
         entries = _entries(read(node, f"{self._directory}/journal"))
         for entry in entries:
-            if not entry.path and not (entry.reload and entry.what.startswith("restart")):
+            if entry.lasts:
                 self.lasting[entry.what].append(node.name)
+        try:
+            self._put_back(node, entries)
+        except NodeError as error:
+            raise explained(node, error, [each.path for each in entries if each.path and each.user == "root"]) from None
+
+    def _put_back(self, node: Remote, entries: list[Entry]) -> None:
         files = {entry.path: entry for entry in reversed(entries) if entry.path}
         replaced = {path: was for path, entry in files.items() if (was := self._restore(node, path, entry))}
         if self._dry_run:
             return
-        reloads = {entry.reload: entry for entry in entries if entry.reload}
-        complaints = self._reload(node, list(reloads))
-        sshd_complains = any(text.startswith("sshd") for text in complaints)
+        complaints = self._reload(node, entries)
+        sshd_complains = any(entry.stage == "ssh" and entry.reload in complaints for entry in entries)
         if replaced and (sshd_complains or not node.accepts_new_login()):
             for path, version in replaced.items():
                 version.put(node, files[path])
-            self._reload(node, list(reloads))
+            self._reload(node, entries)
             fix = f"See that the inventory's login works without that run. The old files are in {self._directory}/files"
             cause = "the old files would lock us out, so the newer ones were put back"
             raise NodeError(cause, "\n".join(complaints.values()), fix, "sshd-lockout")
-        node.check(f"mv {self._directory}/journal {self._directory}/journal.undone")
+        node.check(sh("mv {journal} {journal}.undone", journal=f"{self._directory}/journal"))
         if complaints:
             fix = "Provision again, or run `cluster-setup verify`, which looks for the cause."
             raise NodeError("a service fails on its old files", "\n".join(complaints.values()), fix, "service-failed")
 
     def _restore(self, node: Remote, path: str, entry: Entry) -> _Version | None:
         """Return the version that it has replaced, if any."""
-        kept = {kind: quote(f"{self._directory}/{kind}{path}") for kind in ("before", "after", "files", "undone")}
-        scripts = [*(f"cat {kept[kind]}" for kind in ("before", "after", "files")), state_of(path, entry.user)]
-        content = as_user(entry.user, f"cat {quote(path)}")
-        before, after, backup, now, present = node.batch([Script(text) for text in (*scripts, content)])
+        kept = {kind: f"{self._directory}/{kind}{path}" for kind in ("before", "after", "files", "undone")}
+        scripts = [sh("cat {file}", file=kept[kind]) for kind in ("before", "after", "files")]
+        scripts += [state_of(path, entry.user), content_of(path, entry.user)]
+        before, after, backup, now, present = node.batch([Script(text) for text in scripts])
+        if not before.ok:  # An earlier release wrote the journal first.
+            node.check(sh("[ ! -e {file} ]", file=kept["before"]))
         if not before.ok or (now.ok and now.stdout == before.stdout):
             return None
         doubts = {
-            "cannot be read": not now.ok,
+            "cannot be read": not now.ok or (now.stdout and digest(present.stdout) not in now.stdout),
             "has been changed since that run": after.ok and now.stdout != after.stdout,
             "has no whole backup": before.stdout and digest(backup.stdout) not in before.stdout,
         }
@@ -112,13 +127,21 @@ class _Undoing:
         if self._dry_run:
             # Of a file that others may not read, even our own lines may be secret.
             is_public = all(int(each.stdout.split()[0], 8) & 0o4 for each in (before, now) if each.stdout)
-            diff = text_diff(path, present.stdout, backup.stdout, context=0) if is_public else ""
+            shown = is_public and entry.user == "root"  # A user's may lie in a home that others cannot enter.
+            diff = text_diff(path, present.stdout, backup.stdout, context=0) if shown else ""
             self._run.report.changes.append(Change(node.name, entry.stage, what, diff))
             return None
         with self._run.progress.task(node.name, what, changes=True):
             if now.stdout:  # After a run that was cut short, it may hold edits that we cannot know of.
-                node.check(f'umask 077; mkdir -p "$(dirname {kept["undone"]})"; {content} >{kept["undone"]}')
-            _Version(before.stdout, backup.stdout).put(node, entry)
+                keep = sh('umask 077; to={to}; mkdir -p "${to%/*}"', to=kept["undone"])
+                node.check(lines(keep, sh('{content} >"$to"', content=content_of(path, entry.user))))
+            try:
+                _Version(before.stdout, backup.stdout).put(node, entry)
+            except NodeError as error:
+                if entry.user == "root" or error.id == "unreachable":
+                    raise
+                self._skip(node, path, f"cannot be written ({explained(node, error, [path]).cause})")
+                return None
         self._run.report.changes.append(Change(node.name, entry.stage, what))
         return _Version(now.stdout, present.stdout)
 
@@ -130,10 +153,10 @@ class _Undoing:
         )
 
     @staticmethod
-    def _reload(node: Remote, scripts: list[str]) -> dict[str, str]:
-        """Return what those that fail have said."""
-        scripts = ["systemctl daemon-reload", *scripts]
-        outcomes = node.batch([Script(f"set -e\n{text}", timeout=300) for text in scripts])
+    def _reload(node: Remote, entries: list[Entry]) -> dict[Shell, str]:
+        """Put the files into effect. Return what the scripts that fail have said."""
+        scripts = [sh("systemctl daemon-reload"), *dict.fromkeys(entry.reload for entry in entries if entry.reload)]
+        outcomes = node.batch([Script(text, timeout=300) for text in scripts])
         return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
 
 

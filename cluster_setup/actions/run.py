@@ -8,6 +8,7 @@ from statistics import median_high
 
 from cluster_setup.actions import lock
 from cluster_setup.actions.backups import Backups
+from cluster_setup.actions.disk_faults import explained
 from cluster_setup.actions.inspector import Inspector
 from cluster_setup.engine import Fleet, NodeError, Remote
 from cluster_setup.engine.tunnel import Tunnel
@@ -46,6 +47,8 @@ class Run:
         self.wanted = self.survey.targets
         self.lost: dict[str, NodeError] = {}
         """Nodes that take no further part."""
+        self._given_up: set[tuple[str, str | None]] = set()
+        """Each node and user whose own files there are left alone, since one of them has failed."""
         self.inspectors = {name: Inspector(fleet[name]) for name in cluster.by_name}
 
     @property
@@ -79,6 +82,7 @@ class Run:
             self.lose(self.fleet.each([self.cluster.head.name], lambda head: self._add_members(connected(head)))[1])
         facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.lost], ask)
         self.survey = replace(self.survey, facts=facts)
+        self.fleet.names = {each.address: name for name, each in facts.items()}
         # By the median, or one stuck node would lengthen every wait.
         seconds = median_high([each.seconds for each in facts.values()] or [0])
         self.fleet.pace = max(1, min(8, round(seconds / _USUAL_SECONDS)))
@@ -130,17 +134,34 @@ class Run:
         name = node.name
         inspector, resources, changed = self.inspectors[name], self.resources(name, step), False
         for index, resource in enumerate(resources):
-            inspector.probe(resources[index : index + 1 if changed else None])
-            if difference := self.difference(name, resource):
-                with self.progress.task(name, difference.what, changes=True):
-                    self._change(inspector, stage, difference, resources[index : index + _LOOK_AHEAD])
-                self.report.changes.append(Change(name, stage.name, difference.what))
-                changed = True
+            if (name, resource.for_user) in self._given_up:
+                continue
+            ahead = [each for each in resources[index:] if (name, each.for_user) not in self._given_up]
+            try:
+                inspector.probe(ahead[: 1 if changed else None], self.survey.facts[name].hung_homes)
+                if difference := self.difference(name, resource):
+                    with self.progress.task(name, difference.what, changes=True):
+                        self._change(inspector, stage, difference, ahead[:_LOOK_AHEAD])
+                    self.report.changes.append(Change(name, stage.name, difference.what))
+                    changed = True
+            except NodeError as error:
+                if not resource.for_user or error.id == "unreachable":
+                    raise
+                self.report.findings.append(error.finding(name))
+                self._given_up.add((name, resource.for_user))
         return self._ask(node) if changed and stage.resurvey else None
 
-    def seal_backups(self) -> None:
-        silent = [name for name, error in self.lost.items() if error.id == "unreachable"]
-        self.fleet.each(self.backups.saved.keys() - silent, self.backups.seal)
+    def seal_backups(self, only: Collection[str] = ()) -> None:
+        def seal(node: Remote) -> None:
+            try:
+                self.backups.seal(node)
+            except NodeError as error:
+                raise explained(node, error, ()) from None
+
+        silent = {name for name, error in self.lost.items() if error.id == "unreachable"}
+        nodes = [name for name in self.backups.unsealed if name not in silent and (not only or name in only)]
+        _, errors = self.fleet.each(nodes, seal)
+        self.report.findings += [replace(error.finding(name), severity="warning") for name, error in errors.items()]
 
     def learn(self, facts: dict[str, Facts]) -> None:
         if facts:
@@ -176,12 +197,15 @@ class Run:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
         with self.progress.task(name, "probe"):
             self.inspectors[name].probe((resource for _, resource in declared), self.survey.facts[name].hung_homes)
-        plan, written = Plan(), set[str]()
+        plan, written, given_up = Plan(), set[str](), set[str]()
         for stage, resource in declared:
+            if resource.for_user in given_up:
+                continue
             try:
                 own = self.difference(name, resource)
             except NodeError as error:
                 plan.refusals[error.finding(name)] = resource
+                given_up |= {resource.for_user} if resource.for_user else set()
                 continue
             if difference := own or resource.follows(written):
                 follows = not own or resource.derived
@@ -194,12 +218,14 @@ class Run:
         resource = ahead[0]
         try:
             if not isinstance(resource, Deferred | Blocked):
-                self.backups.save(inspector.node, stage.name, resource, difference.what)
+                self.backups.save(inspector.node, stage.name, resource, difference)
             inspector.apply(resource)
             inspector.probe(ahead)
             if remaining := inspector.compare(resource):
                 raise NodeError("the change did not hold", f"still to do: {remaining.what}")
         except NodeError as error:
-            if error.id not in ("unreachable", "stage-missing", "reboot-required"):
-                error.cause = f"could not {difference.what}: {error.cause}"
-            raise
+            if error.id in ("unreachable", "stage-missing", "reboot-required"):
+                raise
+            failure = explained(inspector.node, error, filter(None, [resource.writes(), *resource.space()]))
+            failure.cause = f"could not {difference.what}: {failure.cause}"
+            raise failure from None
