@@ -11,6 +11,7 @@ from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import InventorySource
 from cluster_setup.inventory.draft import Entry, render
 from cluster_setup.inventory.ranges import MAX_NODES, expand
+from cluster_setup.inventory.strays import STRAY, complaint
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Report
 from cluster_setup.survey import belongings
@@ -39,22 +40,34 @@ def init(
         reaching = [Entry("How the nodes are reached.", dict(login))] if login else []
         text = render(proposal.hosts(hosts), [*reaching, *proposal.settings()], path.suffix.lower() == ".py")
         try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
+            _write_new(path, text)
         except OSError as error:
             raise ClusterSetupError(f"{path} could not be written: {error.strerror}") from None
     return run.report
 
 
+def _write_new(path: Path, text: str) -> None:
+    """Write the whole file or none, since the first half of an inventory may load."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(text)
+    except OSError:
+        path.unlink()
+        raise
+
+
 def _hosts(targets: Sequence[str]) -> dict[str, dict[str, Any]]:
     hosts: dict[str, dict[str, Any]] = {}
     for target in (part for each in targets for part in re.split(r"[,\s]+(?![^\[]*\])", each) if part):
+        if stray := STRAY.search(target):
+            raise UsageError(f"HOSTS: {complaint(stray[0])}.")
         match = re.fullmatch(r"(?:([^:]+)@)?([^@:/]+)(?::([0-9]{1,5}))?", target)
         if not match:
             raise UsageError("Give each host as [USER@]HOST[:PORT], and many as a range such as 192.0.2.[11-14].")
         own = {"ssh_user": match[1], "ssh_port": match[3] and int(match[3])}
         try:
-            names = expand(re.sub(r"^((?:\d+\.){3})(\d+-\d+)$", r"\1[\2]", match[2]))
+            names = expand(match[2])
         except ValueError as error:
             raise UsageError(f"{match[2]}: {error}") from None
         if twice := next((name for name in names if name in hosts), None):

@@ -17,16 +17,19 @@ class GroupData(dict[str, Any]):
         self.files: dict[str, Path] = _files(below) | dict.fromkeys(added, file)
 
 
-def read_group_data(path: Path) -> dict[str, Any]:
+def read_group_data(path: Path, is_used: bool) -> dict[str, Any]:
     file = read_python(path)
     exported = file.variables.get("__all__", file.variables.keys() - file.imported)
     if not isinstance(exported, list | tuple | set):
         raise ValueError("__all__: expected a list of names")
-    return {
+    data = {
         name: value
         for name, value in file.variables.items()
         if name in exported and not name.startswith("__") and not isinstance(value, ModuleType) and not callable(value)
     }
+    if is_used:
+        file.refuse_strays(data)
+    return data
 
 
 def origin(host: Host, setting: str) -> Path | None:

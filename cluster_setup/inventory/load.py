@@ -5,27 +5,20 @@ here, by the same rules of precedence.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pyinfra.api.inventory import Inventory
 
 from cluster_setup.inventory.group_data import GroupData, read_group_data
+from cluster_setup.inventory.groups import Data, Group, group
 from cluster_setup.inventory.problems import refusal
-from cluster_setup.inventory.python_file import read_python
-from cluster_setup.inventory.ranges import MAX_NODES, expand
-from cluster_setup.inventory.settings import Settings
-from cluster_setup.inventory.validate import KNOWN
+from cluster_setup.inventory.python_groups import python_groups
+from cluster_setup.inventory.ranges import MAX_NODES, count, expand
 from cluster_setup.inventory.values import fold_keys
 
-Data = dict[str, Any]
-Group = tuple[list[tuple[str, Data]], Data]
-
-_LIST_SETTINGS = {name for name, field in Settings.model_fields.items() if isinstance(field.default, tuple)}
 # Groups reach `Inventory` as keyword arguments, beside these.
 _RESERVED_GROUPS = {"self", "names_data", "override_data"}
 
@@ -65,7 +58,7 @@ def load(argument: str) -> InventorySource:
     path = Path(argument)
     with _blaming(argument):
         if argument.startswith("@") and not path.is_file():
-            directory, groups = Path.cwd(), {"all": _group("hosts", argument.split(","), {})}
+            directory, groups = Path.cwd(), {"all": group("hosts", argument.split(","), {})}
         else:
             directory, groups = path.parent.absolute(), _read(path)
         if reserved := groups.keys() & _RESERVED_GROUPS:
@@ -74,7 +67,7 @@ def load(argument: str) -> InventorySource:
         for file in sorted(folder.glob("group_data/[!.]*.py")):
             members, data = groups.get(file.stem, ([], {}))
             with _blaming(str(file)):
-                groups[file.stem] = members, GroupData(data, read_group_data(file), file)
+                groups[file.stem] = members, GroupData(data, read_group_data(file, is_used=file.stem in groups), file)
     return InventorySource(argument, directory, groups)
 
 
@@ -96,7 +89,7 @@ def _read(path: Path) -> dict[str, Group]:
 
         groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
     elif path.suffix.lower() == ".py":
-        groups = _python_groups(path)
+        groups = python_groups(path)
     else:
         raise ValueError("an inventory's name must end in .py, .yml or .yaml")
     hosts = dict.fromkeys(name for members, _ in groups.values() for name, _ in members)
@@ -105,62 +98,23 @@ def _read(path: Path) -> dict[str, Group]:
     return groups
 
 
-def _python_groups(path: Path) -> dict[str, Group]:
-    file = read_python(path)
-    groups = {}
-    for name, value in file.variables.items():
-        if name.startswith("_"):
-            continue
-        match value:
-            case list() if name in _LIST_SETTINGS and "all" not in file.variables:
-                raise ValueError(f"{name}: a top-level list is a group of hosts; move it into a group's settings")
-            case tuple([list() | tuple() as hosts, dict() as data]):
-                groups[name] = _group(name, hosts, data)
-            case [list(), dict(), *_] | tuple([list(), *_]):
-                raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
-            case list() if name in file.used and "all" not in file.variables and _is_no_host_list(value):
-                pass  # As in `PACKAGES = ["python=3.11"]`, a value that the file uses further down.
-            case list() if not value or any(isinstance(host, str | tuple) for host in value):
-                groups[name] = _group(name, value, {})
-            case _ if name in KNOWN and name not in file.used | file.imported:
-                raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
-    return groups
-
-
-def _is_no_host_list(value: list[Any]) -> bool:
-    return any(isinstance(entry, str) and re.search(r"[=<>*\s]|^[^@].*/", entry.strip()) for entry in value)
-
-
 def _yaml_group(document: Data) -> Group:
     entries = document.pop("hosts", None)
     if isinstance(entries, str):
         entries = [entries]
     if not isinstance(entries, list):
         raise ValueError("hosts: expected a list of names, ranges such as node[01-16], or mappings with a name")
-    hosts: list[tuple[str, Data]] = []
+    patterns, total = [], 0
     for number, entry in enumerate(entries, 1):
         try:
             data = fold_keys(entry) if isinstance(entry, dict) else {"name": entry}
             name = data.pop("name", None)
             if type(name) not in (str, int) or not str(name).strip():
                 raise ValueError("expected a name, or a mapping with a `name`")
-            hosts += [(expanded, data) for expanded in expand(str(name))]
+            total += count(str(name))
         except ValueError as error:
             raise ValueError(f"hosts: entry {number}: {error}") from None
-        if len(hosts) > MAX_NODES:
-            raise ValueError(f"hosts: there may be at most {MAX_NODES}")
-    return _group("hosts", hosts, document)
-
-
-def _group(name: str, entries: Any, data: Data) -> Group:
-    hosts = []
-    for number, entry in enumerate(entries, 1):
-        match (entry, {}) if isinstance(entry, str) else entry:
-            case (str() as host, dict() as host_data) if host.strip():
-                hosts.append((host.strip(), host_data))
-            case _:
-                raise ValueError(f"{name}: entry {number} is neither a name nor a (name, settings) pair")
-    for host, count in Counter(host for host, _ in hosts).items():
-        if count > 1:
-            raise ValueError(f"{name}: {host} is listed twice")
-    return hosts, data
+        patterns.append((str(name), data))
+    if total > MAX_NODES:
+        raise ValueError(f"hosts: there may be at most {MAX_NODES}")
+    return group("hosts", [(name, data) for pattern, data in patterns for name in expand(pattern)], document)

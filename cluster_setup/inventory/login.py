@@ -11,7 +11,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from pyinfra.connectors.ssh import ConnectorData
 
 from cluster_setup.errors import UsageError
-from cluster_setup.inventory.values import ANY_CASE, NOT_BOOLEAN, Model, controller_file, controller_path, matching
+from cluster_setup.inventory.values import (
+    ADDRESS_RANGE,
+    ANY_CASE,
+    NOT_BOOLEAN,
+    Model,
+    controller_file,
+    controller_path,
+    matching,
+)
 
 
 def _private_key(value: str, info: ValidationInfo) -> str:
@@ -42,6 +50,7 @@ _NARROWED: dict[str, Any] = {
             r"(?a)\w[\w.-]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*(%[\w.-]+)?",
             "a host name or address alone; put a login or port in ssh_user or ssh_port",
         ),
+        matching(rf"(?!{ADDRESS_RANGE}$).*", "one address; a range goes in the list of hosts"),
     ],
     "ssh_port": Annotated[int, Field(ge=1, le=65535), NOT_BOOLEAN],
     "ssh_user": Annotated[str, matching(r"[^\s:]+", "a login name")],

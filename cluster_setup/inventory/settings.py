@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.image import ImageEntry, ImageName
+from cluster_setup.inventory.ranges import MAX_MENTIONS, count, expand_all
 from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.scow import Scow
 from cluster_setup.inventory.values import (
@@ -27,8 +28,8 @@ from cluster_setup.inventory.values import (
     Model,
     Name,
     Network,
-    NodeNames,
     NodePath,
+    NodeRanges,
     PackageName,
     Sha256,
     Url,
@@ -120,7 +121,7 @@ class Share(Model):
 
 
 class Partition(Model):
-    nodes: NodeNames = ()
+    nodes: NodeRanges = ()
     """Names or ranges. Unset: every compute node."""
     default: bool = False
     """Whether jobs go here unless they say otherwise. Unset everywhere: the first partition."""
@@ -262,6 +263,16 @@ class Settings(Model):
     """Images for every node, as `{name: image}`; an image may be just its `source`."""
     vars: dict[str, Any] = Field(default={})
     """Your own data, for your own deploys. It may differ between nodes."""
+
+    @field_validator("slurm_partitions")
+    @classmethod
+    def _expand_ranges(cls, partitions: dict[str, Partition]) -> dict[str, Partition]:
+        if sum(count(pattern) for each in partitions.values() for pattern in set(each.nodes)) > MAX_MENTIONS:
+            raise ValueError(f"together they may list at most {MAX_MENTIONS} nodes")
+        return {
+            name: each.model_copy(update={"nodes": tuple(expand_all(each.nodes))}) if each.nodes else each
+            for name, each in partitions.items()
+        }
 
     @property
     def default_partition(self) -> str:

@@ -1,6 +1,7 @@
 """From pyinfra's host data to a `Cluster`, or to one error that lists everything wrong with it."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
@@ -18,7 +19,8 @@ from cluster_setup.inventory.group_data import origin
 from cluster_setup.inventory.login import PASSWORD_SOURCES, Login, password
 from cluster_setup.inventory.problems import explain, refusal, unknown
 from cluster_setup.inventory.settings import NodeSettings, Settings
-from cluster_setup.inventory.values import HostName, Model
+from cluster_setup.inventory.strays import STRAY, complaint
+from cluster_setup.inventory.values import ADDRESS_RANGE, HostName, Model
 
 M = TypeVar("M", bound=Model)
 
@@ -96,16 +98,20 @@ class _Reader:
                 members.append(host)
             else:
                 camps.append((given, [host]))
-        (first, host), *others = [(self._parse(Settings, _data(hosts[0]), hosts), hosts[0]) for _, hosts in camps]
-        if first is None:
-            return Settings()
-        for key in _CLUSTER_WIDE:
-            if rival := next((h for other, h in others if other and getattr(other, key) != getattr(first, key)), None):
-                problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
-                if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
-                    problem += "; every top-level list is a group of hosts, unless its name starts with _"
-                self._found[self._name, problem] = []
-        return first
+        # One at a time, since each may hold many expanded ranges.
+        parsed = ((self._parse(Settings, _data(hosts[0]), hosts), hosts[0]) for _, hosts in camps)
+        first, host = next(parsed)
+        rivals: dict[str, Host] = {}
+        for other, rival in parsed:
+            for key in _CLUSTER_WIDE if first and other else ():
+                if getattr(other, key) != getattr(first, key):
+                    rivals.setdefault(key, rival)
+        for key, rival in rivals.items():
+            problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
+            if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
+                problem += "; every top-level list is a group of hosts, unless its name starts with _"
+            self._found[self._name, problem] = []
+        return first or Settings()
 
     def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host]) -> M | None:
         files = Files(self.files.directory) if model is Login else self.files  # No private key goes into a bundle.
@@ -125,8 +131,10 @@ def _data(host: Host) -> dict[str, Any]:
 
 
 def _name_hint(name: str) -> str:
-    if "[" in name:
-        return "ranges such as node[01-16] are for YAML; in Python use a list comprehension"
+    if stray := STRAY.search(name):
+        return complaint(stray[0])
+    if "[" in name or re.fullmatch(ADDRESS_RANGE, name):
+        return "ranges such as node[01-16] and 192.0.2.11-14 are for YAML; in Python use a list comprehension"
     if "@" in name or ":" in name:
         return "put a login, port or IPv6 address in ssh_user, ssh_port or ssh_hostname"
     return "give one IPv4 address, or one name of letters, digits, '-' and '.'"

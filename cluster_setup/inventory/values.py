@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from cluster_setup.inventory.files import Files
-from cluster_setup.inventory.ranges import MAX_NODES, expand
+from cluster_setup.inventory.ranges import count
 
 SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
+ADDRESS_RANGE = r"(?=.*-)[0-9-]+(\.[0-9-]+){3,}"
 
 
 class Model(BaseModel):
@@ -130,7 +131,7 @@ def web_url(value: str) -> str:
 
 
 def _no_false_address(name: str) -> str:
-    if re.fullmatch(r"[0-9.]+", name) and not is_address(name):
+    if re.fullmatch(rf"[0-9.]+|{ADDRESS_RANGE}", name) and not is_address(name):
         raise ValueError("expected a host name or an IPv4 address")
     return name
 
@@ -176,13 +177,10 @@ def _network(value: str) -> str:
     raise ValueError("expected an IPv4 network from /16 to /30, such as 192.168.100.0/24")
 
 
-def _expanded(patterns: tuple[str, ...]) -> tuple[str, ...]:
-    names: dict[str, None] = {}
-    for pattern in dict.fromkeys(patterns):
-        names |= dict.fromkeys(expand(pattern))
-        if len(names) > MAX_NODES:
-            raise ValueError(f"there may be at most {MAX_NODES}")
-    return tuple(names)
+def _countable(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns:
+        count(pattern)
+    return patterns
 
 
 ANY_CASE = BeforeValidator(_lower)
@@ -213,7 +211,7 @@ NodePath = Annotated[
     matching(r"(?a)/[\w./+@-]*", "an absolute path of letters, digits and _ . / + @ -"),
     AfterValidator(_node_path),
 ]
-NodeNames = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_expanded)]
+NodeRanges = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_countable)]
 Network = Annotated[str, AfterValidator(_network)]
 ControllerFile = Annotated[Path, AfterValidator(controller_file)]
 ControllerPath = Annotated[Path, AfterValidator(_own_path)]

@@ -1,18 +1,33 @@
 """YAML read as its writer meant it: `no`, `3.10` and `010` stay text, and a repeated key is an error."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
+from cluster_setup.inventory.yaml_strays import stray_in_lines, strays_in_document
+
 _MAX_SIZE = 5_000_000
 _NODE_SIZE = 20
+_TAB = re.compile(r"(?m)(?P<indentation>^ *\t[ \t]*(?=[^\s#\0]))|\t")
 
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._spaced = _TAB.sub(lambda tab: tab["indentation"] or " ", self.buffer)
+
+    def peek(self, index: int = 0) -> str:
+        """Show the scanner a space for each tab that does not indent. YAML allows those, and PyYAML does not.
+
+        A tab inside a value stays, since values are cut from the buffer itself.
+        """
+        return self._spaced[self.pointer + index]
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
@@ -44,6 +59,8 @@ class _Loader(yaml.SafeLoader):
 
         if size(node) > _MAX_SIZE:
             raise _error("too large once its aliases are expanded", None)
+        if stray := next(strays_in_document(node), None):
+            raise _error(stray, None)
         return super().construct_document(node)
 
 
@@ -66,8 +83,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     try:
         document = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ValueError(f"{line}{error.problem}{_hint(error, content)}") from None
+        raise ValueError(_explain(error)) from None
     except yaml.reader.ReaderError as error:
         raise ValueError(f"position {error.position}: not plain text; save the file as UTF-8") from None
     except RecursionError:
@@ -79,12 +95,31 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     return document
 
 
-def _hint(error: yaml.MarkedYAMLError, content: bytes) -> str:
-    problem = error.problem or ""
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    problem, mark = error.problem or "", error.problem_mark
+    if not mark:
+        return problem
+    if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError):
+        text = (mark.buffer or "").removeprefix("\ufeff").removesuffix("\0")
+        if stray := stray_in_lines(text.splitlines(), _first_suspect_line(error, text, mark.line), mark.line):
+            return f"{stray} (YAML stops at line {mark.line + 1}: {problem})"
+    return f"line {mark.line + 1}: {problem}{_hint(problem)}"
+
+
+def _first_suspect_line(error: yaml.MarkedYAMLError, text: str, last: int) -> int:
+    """Find where the text began that ran on to the line of the error, as it does after a false colon or quote."""
+    if error.context_mark and "block" not in (error.context or ""):
+        last = error.context_mark.line
+    scanner = _Loader(text.encode())
+    with suppress(yaml.YAMLError, ValueError, OverflowError):
+        while not scanner.done and scanner.line <= last:
+            scanner.fetch_more_tokens()
+    return min([last, *(token.start_mark.line for token in scanner.tokens if token.end_mark.line >= last)])
+
+
+def _hint(problem: str) -> str:
     if "'\\t'" in problem:
         return "; use spaces in place of tabs"
     if problem.endswith("but got '['"):
         return "; inside [...] or {...}, put a range in quotes"
-    if "\N{NO-BREAK SPACE}".encode() in content:
-        return "; the file has no-break spaces, as text copied from a web page does: retype them"
     return ""

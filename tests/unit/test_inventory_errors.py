@@ -61,7 +61,7 @@ def refused(name, content=None):
         ("i.yml", b"hosts: [n1] # \xe9\n", "position 14: not plain text"),
         ("i.yml", "hosts:\n\t- n1", "line 2: found character '\\t' that cannot start any token; use spaces"),
         ("i.yml", "hosts: [n[1-2]]", "line 1: expected ',' or ']', but got '['; inside"),
-        ("i.yml", "head:\xa0n1\n" + HOSTS, "line 2: mapping values are not allowed here; the file has no-break"),
+        ("i.yml", "head:\xa0n1\n" + HOSTS, "line 1: there is a U+00A0 NO-BREAK SPACE; type an ordinary"),
         ("i.yml", HOSTS + HOSTS, "line 2: hosts is given twice"),
         ("i.yml", HOSTS + "Hosts: [n3]", "hosts is given twice"),
         ("i.yml", HOSTS + "head: {{ x }}", "line 2: a key must be a word"),

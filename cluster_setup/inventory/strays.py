@@ -1,0 +1,101 @@
+"""Stray characters: what an input method or a web page puts in place of ASCII, such as a full-width colon."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
+_SPACES = "\u00a0\u2000-\u200a\u202f\u205f\u3000"
+# Those for which Unicode's compatibility mapping gives no ASCII.
+_MEANT = {
+    "\u2018\u2019": "'",
+    "\u201c\u201d\u300c\u300d": '"',
+    "\u2010\u2011\u2012\u2013\u2014\u2015\u2212": "-",
+    "\u3001": ",",
+    "\u3002\uff61": ".",
+    "\u3010\u3014": "[",
+    "\u3011\u3015": "]",
+    "\u300a\u3008": "<",
+    "\u300b\u3009": ">",
+    "\u301c": "~",
+    "\u2236": ":",
+    "\uffe5": "$",
+}
+STRAY = re.compile(f"[{_INVISIBLE}{_SPACES}{''.join(_MEANT)}\ufe50-\ufe57\uff01-\uff5e]")
+CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
+FALSE_INDENT = re.compile(f"[ ]*([{_SPACES}{_INVISIBLE}])")
+_UNSEEN = re.compile(f"[{_INVISIBLE}]")
+_FALSE_SYNTAX = re.compile(f"^{CURLY_QUOTE.pattern}|[{_SPACES}](?=#)|(?<=\\s)\uff03|{_UNSEEN.pattern}")
+_FALSE_KEY = re.compile(f"^[{_SPACES}]|\uff1a|{_UNSEEN.pattern}")
+# A letter of another script, or English as it is typeset.
+_PROSE = re.compile("[^\\W\x00-\x7f\uff01-\uff5e]|(?<=[A-Za-z])\u2019(?=[a-z])| [\u2013\u2014] ")
+
+_PASSWORDS = {"ssh_password", "ssh_key_password", "_sudo_password"}
+_TEXTS = {*_PASSWORDS, "display_name", "ssh_keys", "variables"}
+_PATHS = {
+    *("ssh_key", "ssh_config_file", "ssh_known_hosts_file", "conda_installer", "accelerator_files", "slurm_packages"),
+    *("lock_file", "ca_bundle", "bundle", "slurm_source", "container_images", "public_key", "key", "file", "source"),
+    *("paths", "wheels", "folder", "patches"),
+}
+# The last two are an environment.yml's.
+_UNREAD = {"vars", "ssh_paramiko_connect_kwargs", "name", "prefix"}
+# Their keys are names that the user chose, and their values are of the setting's own kind.
+_BY_NAME = {"variables", "paths", "container_images"}
+
+
+def complaint(character: str) -> str:
+    """Name a stray character, and say what to type in its place."""
+    name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
+    if _UNSEEN.match(character):
+        return f"there is an invisible {name}; delete it"
+    meant = next((plain for strays, plain in _MEANT.items() if character in strays), None)
+    meant = meant or unicodedata.normalize("NFKC", character)
+    if meant == " ":
+        return f"there is a {name}; type an ordinary space in its place"
+    return f"there is a {character} ({name}); type {meant} in its place"
+
+
+def refuse_strays(text: str) -> None:
+    """Raise ValueError if the text, which can only be ASCII, has a stray character."""
+    if stray := STRAY.search(text):
+        raise ValueError(complaint(stray[0]))
+
+
+def is_prose(text: str) -> bool:
+    return bool(_PROSE.search(text))
+
+
+def stray_in_key(keys: Sequence[str], text: str, quoted: bool) -> str | None:
+    """Find a stray character in the key of a mapping, to which `keys` lead from the top of the settings."""
+    if _is_own([*keys, text]):
+        found = None if quoted else _FALSE_KEY.search(text)
+    else:
+        found = STRAY.search(text.strip() if quoted else text.rstrip())
+    return found[0] if found else None
+
+
+def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
+    """Find a character that cannot be meant in the value to which `keys` lead.
+
+    Names, versions and addresses never have one. Free text and paths may, in quotes or as part of prose.
+    """
+    if _is_own(keys) and list(keys) != ["vars"]:
+        return None
+    setting = keys[-2] if len(keys) > 1 and keys[-2] in _BY_NAME else "".join(keys[-1:])
+    text = text if setting in _PASSWORDS else text.strip()
+    if not quoted:
+        is_free = setting in _TEXTS | _PATHS or "/" in text
+        found = (_FALSE_SYNTAX if is_free and is_prose(text) else STRAY).search(text)
+    elif setting in _TEXTS:
+        found = None
+    else:
+        lines = (line.partition("#")[0].strip() for line in text.split("\n"))
+        searches = ((_UNSEEN if setting in _PATHS or is_prose(line) else STRAY).search(line) for line in lines)
+        found = next(filter(None, searches), None)
+    return found[0] if found else None
+
+
+def _is_own(keys: Sequence[str]) -> bool:
+    """Whether the keys lead to data that we ignore or only pass on."""
+    top = "".join(keys[:1])
+    return top in _UNREAD or (top.startswith("_") and not top.startswith("_sudo"))
