@@ -14,6 +14,7 @@ from typing import IO
 from pydantic import BaseModel, Field, ValidationError
 
 from cluster_setup.errors import UsageError
+from cluster_setup.whole_file import replacing
 
 FORMAT = 1
 REMAKE_FIX = "Make the bundle again, from this inventory and a new survey of the nodes."
@@ -143,13 +144,8 @@ def _public(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 @contextmanager
 def packing(path: Path, made_by: str, systems: dict[str, str]) -> Iterator[Packer]:
     """An earlier file of that name stays until this one is whole."""
-    part = path.with_name(f"{path.name}.part")
-    try:
-        with zipfile.ZipFile(part, "w") as zipped:
-            packer = Packer(zipped, path.parent)
-            yield packer
-            manifest = Manifest(format=FORMAT, made_by=made_by, systems=systems, members=packer.members)
-            zipped.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
+        packer = Packer(zipped, path.parent)
+        yield packer
+        manifest = Manifest(format=FORMAT, made_by=made_by, systems=systems, members=packer.members)
+        zipped.writestr(_MANIFEST, manifest.model_dump_json(indent=1))

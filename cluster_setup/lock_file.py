@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
 
 from cluster_setup.errors import UsageError
+from cluster_setup.whole_file import replacing
 
 FORMAT = 1
 
@@ -71,13 +72,8 @@ class LockFile(_Strict):
         return LockFile(format=1, environments=dict(sorted({**self.environments, name: platforms}.items())))
 
     def write(self, path: Path) -> None:
-        path = path.resolve()
-        part = path.with_name(f".{path.name}.part")
-        try:
-            part.write_text(self.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
-            part.replace(path)
-        finally:
-            part.unlink(missing_ok=True)
+        with replacing(path.resolve()) as file:
+            file.write(self.model_dump_json(indent=2, exclude_defaults=True).encode() + b"\n")
 
 
 def read_lock_file(path: Path | None) -> LockFile:
@@ -93,8 +89,10 @@ def read_lock_file(path: Path | None) -> LockFile:
 
 
 def _parse(content: bytes) -> LockFile:
+    if not content.strip():
+        raise ValueError("is empty. Restore it, or delete it to have `provision` pin what is installed.")
     try:
-        document = json.loads(content) if content.strip() else {"format": FORMAT}
+        document = json.loads(content)
         version = document.get("format") if isinstance(document, dict) else None
         if not (isinstance(version, int) and version > FORMAT):
             return LockFile.model_validate(document)
