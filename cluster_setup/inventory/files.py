@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from glob import glob
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import quote, unquote
+from urllib import parse
 
 from cluster_setup.archive import Archive
 
@@ -19,7 +19,7 @@ def cache_directory() -> Path:
 
 
 def carried_member(written: str) -> str:
-    return _CARRIED + quote(written, safe="")
+    return _CARRIED + parse.quote(written, safe="")
 
 
 class Files:
@@ -49,7 +49,10 @@ class Files:
             found = [f"~/{os.path.relpath(each, Path.home())}" for each in found]
         if self._bundle and not found:
             members = (name for name in self._bundle.manifest.members if name.startswith(_CARRIED))
-            carried, wanted = [unquote(name.removeprefix(_CARRIED)) for name in members], os.path.normpath(pattern)
+            carried, wanted = (
+                [parse.unquote(name.removeprefix(_CARRIED)) for name in members],
+                os.path.normpath(pattern),
+            )
             found = [each for each in carried if fnmatchcase(each, wanted) and each.count("/") == wanted.count("/")]
         return sorted(found)
 
