@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from shlex import join
 
 import gevent
 
@@ -18,6 +17,7 @@ from cluster_setup.engine import NodeError
 from cluster_setup.inventory import load
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Report
+from cluster_setup.shell import words
 from cluster_setup.stages import STAGES, View
 from cluster_setup.stages.plan import Plan
 
@@ -57,7 +57,7 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
             skipped = [] if run.has_head else [Skipped(exam.nodes, "drift is judged by the head's records")]
             report.checks += grid_column(exam, DRIFT, [each.symptom for each in drifts], skipped)
         report.checks += cells
-        provision = join(["cluster-setup", "provision", inventory])
+        provision = words("cluster-setup", "provision", inventory)
         every = [check for phase in phases for check in phase]
         report.findings = rank([*unreachable, *exam.symptoms], drifts, every, provision)
         report.links, report.smoke = exam.links, exam.smoke

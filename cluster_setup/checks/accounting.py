@@ -5,6 +5,7 @@ from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.units import complaints, restart
 from cluster_setup.engine import Script
+from cluster_setup.shell import sh
 from cluster_setup.stages.slurm_conf import has_accounting
 from cluster_setup.text import excerpt
 
@@ -12,7 +13,8 @@ from cluster_setup.text import excerpt
 def _records(exam: Exam) -> Observations:
     head, nodes = exam.head, routes.with_user(exam)
     yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
-    answers = exam.ask(Script("sacct --noheader --allocations --starttime=now --format=jobid", 8, exam.user), nodes)
+    sacct = sh("sacct --noheader --allocations --starttime=now --format=jobid")
+    answers = exam.ask(Script(sacct, 8, exam.user), nodes)
     failed = {node: each for node, each in answers.items() if not each.ok or "error" in each.stderr}
     if head in failed and len(failed) == len(answers):
         evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(exam, head, 'slurmdbd')}".strip()

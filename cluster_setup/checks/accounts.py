@@ -1,11 +1,12 @@
 """Each account exists on every node, with the same numbers, and has the use of the system's basic files."""
 
-from shlex import quote
+from collections.abc import Iterator
 
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import Script
+from cluster_setup.shell import Shell, sh, words
 from cluster_setup.stages.users import directory_faults
 
 # What hardly any program can do without, with the mode that it should have.
@@ -14,11 +15,16 @@ _ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/
 
 def _accounts(exam: Exam) -> Observations:
     yield from _numbers(exam)
-    for node, outcome in exam.ask(Script(f"stat -Lc '%n %a' {' '.join(_ESSENTIALS)}", 5)).items():
-        for path, mode in map(str.split, outcome.stdout.splitlines()):
-            if int(_ESSENTIALS[path][-1]) & ~int(mode[-1]):
-                cause, command = f"users cannot use {path}, whose mode is {mode}", f"chmod {_ESSENTIALS[path]} {path}"
-                yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
+    for node, outcome in exam.ask(Script(words("stat", "-Lc", "%n %a", *_ESSENTIALS), 5)).items():
+        with exam.reading(node):
+            yield from _closed_essentials(node, outcome.stdout)
+
+
+def _closed_essentials(node: str, listing: str) -> Iterator[Symptom]:
+    for path, mode in map(str.split, listing.splitlines()):
+        if int(_ESSENTIALS[path][-1]) & ~int(mode[-1]):
+            cause, command = f"users cannot use {path}, whose mode is {mode}", words("chmod", _ESSENTIALS[path], path)
+            yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
 
 
 def _numbers(exam: Exam) -> Observations:
@@ -34,9 +40,14 @@ def _numbers(exam: Exam) -> Observations:
         evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
         for node in exam.nodes:
             if node not in ids and uid:
-                create = f"groupadd -f -g {gid} {quote(name)} && useradd -m -u {uid} -g {gid} {quote(name)}"
+                create = sh(
+                    "groupadd -f -g {gid} {name} && useradd -m -u {uid} -g {gid} {name}",
+                    name=name,
+                    uid=uid,
+                    gid=gid or uid,
+                )
                 yield Symptom("account-missing", (node,), f"there is no user {name}", evidence, commands=(create,))
-            elif node in ids and ids[node] != (uid, gid):
+            elif node in ids and uid is not None and gid is not None and ids[node] != (uid, gid):
                 cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
                 advice = f"End {name}'s processes there first."
                 commands = _renumber(name, ids[node], (uid, gid))
@@ -47,25 +58,48 @@ def _numbers(exam: Exam) -> Observations:
                 )
 
 
-def _renumber(name: str, old: tuple[int, ...], new: tuple[int | None, ...]) -> tuple[str, ...]:
-    user, local = quote(name), "/etc /home /opt /run /tmp /var -xdev"
-    stop = "systemctl stop " + ("'slurm*'" if name == "slurm" else f"user@{old[0]}")
+def _renumber(name: str, old: tuple[int, ...], new: tuple[int, int]) -> tuple[Shell, ...]:
+    """Files change hands only once the account has its new number, and nobody else has the old one."""
     commands = []
     if old[0] != new[0]:
+        unit, files = "slurm*" if name == "slurm" else f"user@{old[0]}", _hand_over(str(old[0]), str(new[0]))
         commands += [
-            f"{stop} && usermod -u {new[0]} {user}",
-            f"find {local} -uid {old[0]} -exec chown -h {new[0]} {{}} +",
+            sh("systemctl stop {unit} && usermod -u {uid} {name}", unit=unit, uid=new[0], name=name),
+            sh(
+                '[ "$(id -u {name})" = {uid} ] && ! getent passwd {old} && {files}',
+                name=name,
+                uid=new[0],
+                old=old[0],
+                files=files,
+            ),
         ]
     if old[1] != new[1]:
+        files = _hand_over(f"{new[0]}:{old[1]}", f":{new[1]}")
         commands += [
-            f"{{ getent group {new[1]} || groupmod -g {new[1]} {user}; }} && usermod -g {new[1]} {user}",
-            f"find {local} -uid {new[0]} -gid {old[1]} -exec chgrp -h {new[1]} {{}} +",
+            sh("{ getent group {gid} || groupmod -g {gid} {name}; } && usermod -g {gid} {name}", gid=new[1], name=name),
+            sh(
+                '[ "$(id -u {name}):$(id -g {name})" = {uid}:{gid} ] && {files}',
+                name=name,
+                uid=new[0],
+                gid=new[1],
+                files=files,
+            ),
         ]
     if name == "slurm":
         commands.append(
-            "for unit in slurmctld slurmd; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done"
+            sh("for unit in slurmctld slurmd; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done")
         )
     return tuple(commands)
+
+
+def _hand_over(old: str, new: str) -> Shell:
+    """With -execdir and --from, a user who swaps a directory for a link meanwhile gains nothing."""
+    return sh(
+        "find /etc /home /opt /run /tmp /var -xdev -uid {uid} -execdir /bin/chown -h --from={old} {new} {} +",
+        uid=old.partition(":")[0],
+        old=old,
+        new=new,
+    )
 
 
 CHECK = Check("accounts", _accounts, stages=("users",))

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from cluster_setup.results import Command, Finding
+from cluster_setup.shell import Shell, sh
 from cluster_setup.survey import Survey
 
 if TYPE_CHECKING:
     from cluster_setup.checks.exam import Exam
 
-PROVISION = Command((), "cluster-setup provision")
+PROVISION = Command((), sh("cluster-setup provision"))
 """Stands for provisioning again, with the inventory that is being verified."""
 
 
@@ -23,8 +24,8 @@ class Symptom:
     cause: str
     evidence: str = ""
     advice: str = ""
-    commands: tuple[str | Command, ...] = ()
-    """A plain string is for root on each of `nodes`."""
+    commands: tuple[Shell | Command, ...] = ()
+    """Shell text is for root on each of `nodes`."""
     root: bool = False
     """Whether `cause` is the fault itself, and so follows from no other."""
     involves: Collection[str] = ()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Remote
+from cluster_setup.shell import sh
+from cluster_setup.survey.answers import parsing
 
 TOLERANCE = 5.0
 
@@ -32,7 +34,8 @@ def reference(offsets: dict[str, Offset]) -> str:
 
 def _measure(node: Remote) -> Offset:
     before = time.time()
-    theirs = float(node.check("date +%s.%N"))
+    with parsing("date"):
+        theirs = float(node.check(sh("date +%s.%N")))
     return Offset(theirs - time.time(), theirs - before)
 
 
@@ -45,8 +48,9 @@ def _agreement(exam: Exam) -> Observations:
             ahead = offset.middle - offsets[good].middle
             cause = f"its clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
             unit = exam.facts[node].distro.chrony_unit
-            evidence = exam.on(node, f"echo {unit} is $(systemctl is-active {unit}); chronyc -n sources").stdout.strip()
-            step = f'date --set "{-ahead:+.0f} seconds"; systemctl try-restart {unit}'
+            sources = sh('echo {unit} is "$(systemctl is-active {unit})"; chronyc -n sources', unit=unit)
+            evidence = exam.on(node, sources).stdout.strip()
+            step = sh("date --set {by} && systemctl try-restart {unit}", by=f"{-ahead:+.0f} seconds", unit=unit)
             if exam.facts[node].container:
                 yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", root=True)
             else:

@@ -8,7 +8,7 @@ from gevent.pool import Pool
 from cluster_setup.checks import slurm
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import Line, find_lines, shell_files
+from cluster_setup.checks.explain.lines import Line, login_lines, mca_lines
 from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.network import blame
 from cluster_setup.checks.pairs import Pair
@@ -115,9 +115,8 @@ def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
     """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
 
     def settings(node: str) -> list[Line]:
-        variables = find_lines(exam, node, shell_files(exam.user), r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
-        files = f"{exam.facts[node].mpi.parameters} ~{exam.user}/.openmpi/mca-params.conf"
-        return variables + find_lines(exam, node, files, ".")
+        variables = login_lines(exam, node, r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
+        return variables + mca_lines(exam, node, ".")
 
     found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *exam.nodes[:3]])}
     common = set.intersection(*({line.text for line in lines} for lines in found.values()))

@@ -3,8 +3,9 @@
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.units import explain_unit, state_script
-from cluster_setup.engine import Script
+from cluster_setup.engine import Outcome, Script
 from cluster_setup.resources import database
+from cluster_setup.shell import words
 from cluster_setup.stages.slurm_conf import has_accounting
 
 
@@ -27,16 +28,19 @@ def _running(exam: Exam) -> Observations:
     for node, outcomes in exam.ask_many(
         lambda node: [Script(state_script(unit), 10) for unit in _units(exam, node)]
     ).items():
-        for unit, outcome in zip(_units(exam, node), outcomes, strict=True):
-            if "ActiveState=" not in outcome.stdout:
-                yield Symptom(
-                    "systemd-silent", (node,), "systemd does not answer", outcome.complaint, "Reboot the node."
-                )
-            elif symptom := explain_unit(exam, node, unit, outcome.stdout):
-                yield symptom
-            elif "UnitFileState=disabled" in outcome.stdout and not exam.managed:
-                cause, command = f"{unit} will not start after a reboot", f"systemctl enable {unit}"
-                yield Symptom("unit-disabled", (node,), cause, commands=(command,), severity="warning")
+        with exam.reading(node):
+            for unit, outcome in zip(_units(exam, node), outcomes, strict=True):
+                yield from _unit(exam, node, unit, outcome)
+
+
+def _unit(exam: Exam, node: str, unit: str, state: Outcome) -> Observations:
+    if "ActiveState=" not in state.stdout:
+        yield Symptom("systemd-silent", (node,), "systemd does not answer", state.complaint, "Reboot the node.")
+    elif symptom := explain_unit(exam, node, unit, state.stdout):
+        yield symptom
+    elif "UnitFileState=disabled" in state.stdout and not exam.managed:
+        cause, command = f"{unit} will not start after a reboot", words("systemctl", "enable", unit)
+        yield Symptom("unit-disabled", (node,), cause, commands=(command,), severity="warning")
 
 
 CHECK = Check("daemons", _running, needs=("accounts", "names", "scratch"), stages=("munge", "slurm", "nfs"))

@@ -12,6 +12,7 @@ from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.pairs import Pair, culprits, odd_ones, summary
 from cluster_setup.engine import Script
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import lines, sh, words
 
 _CABLE = "Look at that port's cable, its transceiver and its switch port."
 Ports = dict[str, dict[int, Device]]
@@ -29,9 +30,14 @@ def _links(exam: Exam) -> Observations:
     }
     yield Skipped(set(exam.nodes) - set(ports), "it has no Ascend device with an address")
     # net_health pings the address given as netdetect, and means nothing without one.
-    health = f'! grep -qE "^netdetect_$id=[1-9]" /etc/hccn.conf || {hccn("-net_health -g")}'
-    state = each_port(f"{hccn('-link -g')}; {hccn('-tls -g')}; {health}")
-    answers = exam.ask_many(lambda node: [Script(f"{TOOLS_PATH}\n{state}", 40), Script("cat /etc/hccn.conf")], ports)
+    text = sh(
+        '{link}; {tls}; ! grep -qE "^netdetect_$id=[1-9]" /etc/hccn.conf || {health}',
+        link=hccn(sh("-link -g")),
+        tls=hccn(sh("-tls -g")),
+        health=hccn(sh("-net_health -g")),
+    )
+    scripts = [Script(lines(TOOLS_PATH, each_port(text)), 40), Script(sh("cat /etc/hccn.conf"))]
+    answers = exam.ask_many(lambda _: scripts, ports)
     tls: dict[str, str] = {}
     up: Ports = {}
     for node, (states, conf) in answers.items():
@@ -70,7 +76,7 @@ def _tls(switches: dict[str, str]) -> Iterator[Symptom]:
     good, different = odd_ones(switches) if switches else ("", [])
     for node, id in map(str.split, different):
         cause = f"the TLS switch of NPU {id} differs from the other devices', so HCCL will not start (EI0016)"
-        command = f"{HCCN_TOOL} -i {id} -tls -s enable {switches[good]}"
+        command = words(HCCN_TOOL, "-i", id, "-tls", "-s", "enable", switches[good])
         yield Symptom("device-tls-differs", (node,), cause, commands=(command,), root=True)
 
 
@@ -82,12 +88,11 @@ def _pings(exam: Exam, up: Ports) -> Iterator[Symptom]:
 
         def script(node: str, targets: dict[str, str] = targets) -> Script:
             peers = {id: rank_table.ip(device) for id, device in up[targets[node]].items() if id in up[node]}
-            choose = " ".join(f"{id}) peer={address} ;;" for id, address in peers.items())
-            return Script(
-                f"{TOOLS_PATH}\n"
-                + each_port(f"case $id in {choose} *) exit ;; esac; {hccn('-ping -g address $peer')}"),
-                20,
+            cases = [sh("{id}) peer={address} ;;", id=id, address=address) for id, address in peers.items()]
+            text = sh(
+                "case $id in {cases} *) exit ;; esac; {ping}", cases=cases, ping=hccn(sh('-ping -g address "$peer"'))
             )
+            return Script(lines(TOOLS_PATH, each_port(text)), 20)
 
         for node, outcome in exam.ask(script, targets).items():
             for id in up[node].keys() & up[targets[node]].keys():

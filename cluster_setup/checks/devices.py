@@ -1,21 +1,19 @@
 """Every node has its accelerators, in good health and of the same versions, and the job user can use them."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from shlex import join, quote
 
 from cluster_setup.accelerators import CPU, NVIDIA, Stack
 from cluster_setup.accelerators.nvidia import FABRIC_MANAGER, has_switch
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import PROVISION, Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import login_lines
 from cluster_setup.checks.explain.units import explain_unit, state_script
 from cluster_setup.checks.pairs import odd_ones
-from cluster_setup.engine import Script
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
+from cluster_setup.shell import Shell, sh, words
 from cluster_setup.survey import Survey
 from cluster_setup.text import excerpt
 
@@ -58,8 +56,9 @@ def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
         yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
     elif has_switch(stack.pci):
         state = exam.on(node, state_script(FABRIC_MANAGER)).stdout
-        if "ActiveState=" in state and (symptom := explain_unit(exam, node, FABRIC_MANAGER, state)):
-            yield symptom
+        with exam.reading(node):
+            if "ActiveState=" in state and (symptom := explain_unit(exam, node, FABRIC_MANAGER, state)):
+                yield symptom
 
 
 def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
@@ -81,52 +80,56 @@ def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
 
 
 def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
-    def script(node: str) -> Script:
+    def script(node: str) -> Shell:
         stack = stacks[node]
         files = [file for file in stack.files if "/dri/" not in file or file in {each.file for each in stack.devices}]
         # Tracing finds the library and all that it needs, as a job would, but runs none of it.
-        text = f"""for file in {join(files)}; do [ -r $file ] && [ -w $file ] || echo "shut=$file"; done
-            LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={stack.accelerator.library} /bin/true 2>&1 |
+        return sh(
+            """for file in {files}; do [ -r "$file" ] && [ -w "$file" ] || echo "shut=$file"; done
+            LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={library} /bin/true 2>&1 |
                 grep -E 'cannot be preloaded|not found|error' | sed 's/^/library=/'
-            echo "path=$LD_LIBRARY_PATH"; echo done=yes"""
-        return routes.through_login(exam, node, node, text)
+            echo "path=${LD_LIBRARY_PATH-}"; echo done=yes""",
+            files=files,
+            library=stack.accelerator.library,
+        )
 
-    answers = exam.ask(script, [node for node in routes.with_user(exam) if node in stacks])
+    answers = routes.ask_in_logins(exam, script, [node for node in routes.with_user(exam) if node in stacks])
     found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
     yield Skipped(stacks.keys() - found.keys(), f"{exam.user} cannot log in")
     for node, said in found.items():
-        if "shut" in said:
-            yield _shut(exam, node, re.findall(r"(?m)^shut=(.*)", answers[node].stdout))
+        # The login is the user's to shape, so it may name files that we did not ask about.
+        if shut := [file for file in stacks[node].files if f"shut={file}" in answers[node].stdout.splitlines()]:
+            yield _shut(exam, node, shut)
         accelerator = stacks[node].accelerator
         if "library" in said and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
             yield _no_library(exam, node, accelerator.library, said)
 
 
 def _shut(exam: Exam, node: str, files: list[str]) -> Symptom:
-    listing = exam.on(node, f"stat -Lc '%A %G %n' {join(files)}").stdout
-    mode, group, *_ = listing.split() or ("", "")
+    listing = exam.on(node, words("stat", "-Lc", "%A %G %n", files)).stdout
+    mode, group, *_ = (*listing.split(), "", "")
     cause, evidence = f"{exam.user} cannot open {files[0]}", excerpt(listing, 4)
     if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
         cause, command = (
             f"{cause}, for not being in the group {group}",
-            f"usermod -aG {quote(group)} {quote(exam.user)}",
+            words("usermod", "-aG", group, exam.user),
         )
         return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
     advice = "Also correct the udev rule that sets this, or a reboot undoes it."
-    command = f'chgrp "$(id -g {quote(exam.user)})" {join(files)} && ' if group in ("root", "UNKNOWN") else ""
-    return Symptom(
-        "device-access", (node,), cause, evidence, advice, (f"{command}chmod g+rw {join(files)}",), root=True
-    )
+    command = words("chmod", "g+rw", files)
+    if group in ("root", "UNKNOWN"):
+        command = sh('chgrp "$(id -g {user})" {files} && {chmod}', user=exam.user, files=files, chmod=command)
+    return Symptom("device-access", (node,), cause, evidence, advice, (command,), root=True)
 
 
 def _no_library(exam: Exam, node: str, library: str, said: dict[str, str]) -> Symptom:
     cause = f"{library} does not load in {exam.user}'s logins, so a remote rank will not find it"
-    evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said['path']}"
-    if lines := find_lines(exam, node, shell_files(exam.user), r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
+    evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said.get('path', '')}"
+    if lines := login_lines(exam, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
         evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
         return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
     advice = f"Source the toolkit's script at the top of ~{exam.user}/.bashrc. If that is done, install it again."
-    commands: tuple[Command, ...] = (PROVISION,) if exam.managed and not said["path"] else ()
+    commands: tuple[Command, ...] = (PROVISION,) if exam.managed and not said.get("path") else ()
     return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)
 
 

@@ -4,20 +4,21 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib.resources import files
-from shlex import join, quote
 
 import gevent
 
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import PROVISION, Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import login_lines
 from cluster_setup.checks.explain.paths import blocked_path, paths_in
+from cluster_setup.checks.explain.rights import keeper, set_aside
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.engine import NodeError, Outcome, Script
 from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
+from cluster_setup.shell import Shell, keep_going, sh, sh_file, words
 from cluster_setup.stages import View, conda
 from cluster_setup.text import excerpt
 
@@ -26,16 +27,11 @@ _FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 
 def _listing(exam: Exam, place: Place) -> Script:
     """Prints the packages, and a digest of the files and the processor, which can make an import differ."""
-    home = f"~{quote(exam.user)}"
-    text = f"""cd {quote(place.path)} || exit
-        echo "files=$({{ find bin lib {home}/.local/lib -name __pycache__ -prune -o -type d -printf '%m %p\n' \
-            -o -printf '%m %s %Ts %p\n' | sort; stat -c %a . .. ../.. ../../bin/conda ../../etc/profile.d/conda.sh
-            ls {home}/*.py; grep -m 1 ^flags /proc/cpuinfo; }} 2>&1 | cksum)"
-        echo packages=$(ls conda-meta lib/python*/site-packages | grep -E '\\.json$|-info$' | sort -u)"""
-    return Script(text, 60, exam.user)
+    text = sh_file(__name__, "list_env.sh", env=place.path, home=sh("echo ~{user}", user=exam.user))
+    return Script(keep_going(text), 60, exam.user)
 
 
-def _importing(exam: Exam, place: Place) -> str:
+def _importing(exam: Exam, place: Place) -> Shell:
     env = exam.cluster.settings.conda_envs[place.name]
     named = (
         re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower().replace("-", "_")
@@ -45,11 +41,16 @@ def _importing(exam: Exam, place: Place) -> str:
     modules = [*(f"{name}?" for name in likely), *env.imports]
     program = files(__package__).joinpath("agents/imports.py").read_text()
     # A cluster that others built need not have conda in every login.
-    source = ":" if exam.managed else f". {quote(place.prefix)}/etc/profile.d/conda.sh"
-    return f"""{source} && conda activate {quote(place.path)} || exit
-        echo activated=yes; [ -e {quote(place.path)}/bin/python ] || {{ echo imported=yes; exit; }}
-        program={quote(program)}
-        python -B -c "$program" {join(modules)}"""
+    source = sh(":") if exam.managed else sh(". {prefix}/etc/profile.d/conda.sh", prefix=place.prefix)
+    return sh(
+        """{source} && conda activate {env} || exit
+        echo activated=yes; [ -e {env}/bin/python ] || { echo imported=yes; exit; }
+        python -B -c {program} {modules}""",
+        source=source,
+        env=place.path,
+        program=program,
+        modules=modules,
+    )
 
 
 def _environments(exam: Exam) -> Observations:
@@ -63,7 +64,7 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
     importing = _importing(exam, place)
 
     def import_on(nodes: Iterable[str]) -> dict[str, Outcome]:
-        return exam.ask(lambda node: routes.through_login(exam, node, node, importing, 120), nodes)
+        return routes.ask_in_logins(exam, lambda _: importing, nodes, 120)
 
     first = gevent.spawn(import_on, list(logins)[:1])  # It takes longest, and is needed whatever the listings say.
     listings = {node: fields(outcome.stdout) for node, outcome in exam.ask(_listing(exam, place), logins).items()}
@@ -100,6 +101,7 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
             )
             symptom = Symptom("version-skew", (node,), f"the environment {place.name} differs from {good}'s", evidence)
             yield _shadowed(
+                exam,
                 place,
                 {key: origin for key, origin in working[node].items() if origin != working[good].get(key)},
                 symptom,
@@ -136,11 +138,11 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     editable = any(step.editable for step in exam.cluster.settings.conda_envs[place.name].steps)
     if editable and said.get(f"origin:{module}", "").startswith(tuple(exam.cluster.shares)):
         return replace(symptom, advice=f"It is installed editable, so mend {said[f'origin:{module}']}.", root=True)
-    if shadowed := _shadowed(place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
+    if shadowed := _shadowed(exam, place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
         return shadowed
     pattern = rf"\b({routes.PYTHON_VARIABLES})="
-    harmless = {line.text for line in find_lines(exam, good, shell_files(exam.user), pattern)} if good else set()
-    if lines := [line for line in find_lines(exam, node, shell_files(exam.user), pattern) if line.text not in harmless]:
+    harmless = {line.text for line in login_lines(exam, good, pattern)} if good else set()
+    if lines := [line for line in login_lines(exam, node, pattern) if line.text not in harmless]:
         evidence, commands = "\n".join([error, *map(str, lines)]), tuple(line.comment_out for line in lines)
         return replace(
             symptom,
@@ -152,12 +154,16 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     return _restore(exam, node, place, good, symptom)
 
 
-def _shadowed(place: Place, said: dict[str, str], symptom: Symptom) -> Symptom | None:
+def _shadowed(exam: Exam, place: Place, said: dict[str, str], symptom: Symptom) -> Symptom | None:
+    """The user's Python can claim any origin, so the module is set aside with the user's rights or by hand."""
     for key, origin in said.items():
         if key.startswith("origin:") and origin.startswith("/") and not origin.startswith(f"{place.path}/"):
-            path = quote(origin.removesuffix("/__init__.py"))
+            path = origin.removesuffix("/__init__.py")
             cause = f"{symptom.cause}: {key.partition(':')[2]} comes from {origin}, outside the environment"
-            return replace(symptom, cause=cause, commands=(f"mv {path} {path}.off",), root=True)
+            if keeper(exam, symptom.nodes[0], path) != exam.user:
+                advice = f"Take {path} off the job user's Python path, or rename it."
+                return replace(symptom, cause=cause, advice=advice, root=True)
+            return replace(symptom, cause=cause, commands=(set_aside(exam.user, path),), root=True)
     return None
 
 
@@ -169,7 +175,9 @@ def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Sym
         return replace(symptom, commands=(place.invalidate, PROVISION))
     if good is None:
         return replace(symptom, advice=f"Build {place.path} again.")
-    copy = f"rsync -aH --delete {quote(place.path)}/ {exam.label(node)}:{quote(place.path)}/"
+    if any(keeper(exam, each, f"{place.path}/conda-meta") != "root" for each in (good, node)):
+        return replace(symptom, advice=f"As its owner, copy {place.path} from {good}.")
+    copy = words("rsync", "-aH", "--delete", f"{place.path}/", f"{exam.label(node)}:{place.path}/")
     return replace(symptom, commands=(Command((good,), copy),))
 
 

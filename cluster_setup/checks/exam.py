@@ -1,11 +1,10 @@
 """What all checks are given: the cluster as surveyed, and a way to ask its nodes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from shlex import quote
 from typing import Any, TypeVar
 
 from gevent.lock import RLock
@@ -15,7 +14,9 @@ from cluster_setup.checks.pairs import Pair, rounds
 from cluster_setup.engine import Fleet, NodeError, Outcome, Script
 from cluster_setup.inventory import Cluster
 from cluster_setup.results import Link, SmokeResult
+from cluster_setup.shell import BASH, Shell, keep_going, program, sh, words
 from cluster_setup.survey import Facts, Survey
+from cluster_setup.survey.answers import parsing
 
 T = TypeVar("T")
 
@@ -90,8 +91,18 @@ class Exam:
         self.lost |= errors
         return answers
 
-    def on(self, node: str, text: str, user: str = "root", timeout: int = 10) -> Outcome:
-        return self.ask(Script(text, timeout, user), [node]).get(node, _LOST)
+    def on(self, node: str, text: Shell, user: str = "root", timeout: int = 10) -> Outcome:
+        """Gather evidence from one node, under `keep_going`."""
+        return self.ask(Script(keep_going(text), timeout, user), [node]).get(node, _LOST)
+
+    @contextmanager
+    def reading(self, node: str) -> Iterator[None]:
+        """Guard the parsing of one node's answers. If that fails, the node is lost, and the check goes on."""
+        try:
+            with parsing("a check"):
+                yield
+        except NodeError as error:
+            self.lost.setdefault(node, error)
 
     def once(self, gather: Callable[["Exam"], T]) -> T:
         """What several checks need is gathered for the first that asks."""
@@ -102,10 +113,12 @@ class Exam:
             return known
 
 
-def abandonable(text: str, seconds: int) -> str:
+def abandonable(text: Shell, seconds: int) -> Shell:
     """Shell text that prints what `text` prints and then `status=N`, or else gives up after `seconds`.
 
     A process that waits for a frozen or vanished file system may be beyond even SIGKILL, so it is not waited for.
     """
-    child = f"timeout -s KILL $(({seconds} * PACE + 1)) sh -c {quote(text)}; echo status=$?"
-    return "bash -c " + quote(f"timeout $(({seconds} * PACE)) cat <(exec 2>&1; {child})")
+    inner = words(*BASH, "-c", program(text).quoted)
+    child = sh("timeout -s KILL $(({seconds} * PACE + 1)) {inner}; echo status=$?", seconds=seconds, inner=inner)
+    reader = sh("timeout $(({seconds} * PACE)) cat <(exec 2>&1; {child})", seconds=seconds, child=child)
+    return words("bash", "--norc", "-c", reader.quoted)  # Older versions have no <(...) in POSIX mode.

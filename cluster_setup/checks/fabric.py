@@ -8,6 +8,7 @@ from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
+from cluster_setup.shell import sh
 from cluster_setup.stages.fabric import unknown_ports
 from cluster_setup.survey import Survey, rdma
 from cluster_setup.survey.fabric import Port
@@ -71,9 +72,12 @@ def _closed(exam: Exam, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
     """An active port is of no use without the library for its card, or if the user may not open its device."""
 
     def opening(node: str) -> Script:
-        devices = " ".join(dict.fromkeys(port.device for port in active[node]))
-        each = f"for device in {devices}; do ibv_devinfo -d $device >/dev/null || {{ echo $device; exit; }}; done"
-        return Script(f"command -v ibv_devinfo >/dev/null || exit 0\n{each}", 10, exam.user)
+        text = sh(
+            """command -v ibv_devinfo >/dev/null || exit 0
+            for device in {devices}; do ibv_devinfo -d "$device" >/dev/null || { echo "$device"; exit; }; done""",
+            devices=list(dict.fromkeys(port.device for port in active[node])),
+        )
+        return Script(text, 10, exam.user)
 
     for node, outcome in exam.ask(opening, active).items():
         if device := outcome.stdout.strip():

@@ -4,6 +4,7 @@ from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.slurm import states
 from cluster_setup.resources.slurm import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.shell import words
 
 
 def _drains(exam: Exam) -> Observations:
@@ -16,7 +17,7 @@ def _drains(exam: Exam) -> Observations:
                 (node,),
                 f"the health check has drained it: {state.reason.removeprefix(UNHEALTHY)}",
                 advice="Once that is mended, the next check returns it to service. This makes one now.",
-                commands=(HEALTH_CHECK,),
+                commands=(words(HEALTH_CHECK),),
                 involves=servers if any(path in state.reason for path in exam.cluster.shares) else (),
                 lingers=True,
             )

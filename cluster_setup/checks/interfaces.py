@@ -1,12 +1,15 @@
 """The communication libraries will use the cluster network, and no address that every node has."""
 
 from collections import Counter
+from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network
 
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import login_lines, mca_lines
+from cluster_setup.checks.explain.rights import acting_as, keeper
+from cluster_setup.shell import sh
 
 
 def _selects(variable: str, value: str, interface: str, address: str) -> bool:
@@ -55,16 +58,24 @@ def _pins(exam: Exam) -> Observations:
             and "OMPI_MCA_btl_tcp_if_exclude" not in values
         ):
             cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
-            lines = "".join(f"{part}_tcp_if_include = {facts.subnet}\\n" for part in ("btl", "oob"))
-            command = f"printf '{lines}' >>{facts.mpi.parameters}"
-            yield Symptom("duplicate-bridge-address", (node,), cause, commands=(command,))
+            yield _pin_mpi(exam, Symptom("duplicate-bridge-address", (node,), cause))
+
+
+def _pin_mpi(exam: Exam, symptom: Symptom) -> Symptom:
+    (node,) = symptom.nodes
+    file = exam.facts[node].mpi.parameters
+    pins = [f"{part}_tcp_if_include = {exam.facts[node].subnet}" for part in ("btl", "oob")]
+    if not (editor := keeper(exam, node, file)):
+        return replace(symptom, advice=f"Add `{pins[0]}` and `{pins[1]}` to {file}.")
+    command = sh(r"printf '%s\n' {pins} | {append}", pins=pins, append=acting_as(editor, "tee", "-a", file))
+    return replace(symptom, commands=(command,))
 
 
 def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
     facts = exam.facts[node]
     cause = f"{variable} is {value}, but the cluster address {facts.address} is on {facts.interface}"
-    files = f"{shell_files(exam.user)} {facts.mpi.parameters} ~{exam.user}/.openmpi/mca-params.conf"
-    if lines := [line for line in find_lines(exam, node, files, rf"{variable}\s*=") if value in line.text]:
+    settings = [line for search in (login_lines, mca_lines) for line in search(exam, node, rf"{variable}\s*=")]
+    if lines := [line for line in settings if value in line.text]:
         commands = tuple(line.comment_out for line in lines)
         return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
     return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {exam.user}'s logins.")

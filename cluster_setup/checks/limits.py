@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple
 from cluster_setup.checks import routes, slurm
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import find_lines, login_lines
+from cluster_setup.checks.explain.sshd import LIMITS_FILES, SSHD_FILES, reload_command
 from cluster_setup.checks.explain.units import foreign_drop_in, restart
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import Shell, sh
 from cluster_setup.survey import Facts
 
 _GIB = 1 << 30
@@ -44,7 +46,7 @@ def _too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
     return [
         (limit, int(value))
         for limit in _LIMITS
-        if (value := values.get(limit.name.upper(), "")).isdigit()
+        if (value := values.get(limit.name.upper(), "")).isdecimal()
         and int(value) < min(limit.floor, ceilings.get(limit.name) or limit.floor)
     ]
 
@@ -65,7 +67,7 @@ def _limits(exam: Exam) -> Observations:
             yield _in_step(exam, node, limit, value)
 
 
-def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: str) -> Symptom:
+def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
     cause = f"{exam.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
     # A distribution's defaults are low, and many jobs get by with them.
     severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
@@ -76,24 +78,24 @@ def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     user, wanted = exam.user, "65536" if limit.name == "nofile" else "unlimited"
     if limit.name == "memlock" and (ceiling := exam.facts[node].max_memlock):
         wanted = str(ceiling >> 10)
-    add = f"echo '{user} - {limit.name} {wanted}' >>/etc/security/limits.d/zz-training.conf"
+    add = sh("echo {entry} >>/etc/security/limits.d/zz-training.conf", entry=f"{user} - {limit.name} {wanted}")
     symptom = _symptom(exam, node, limit, value, "in logins", add)
-    lines = find_lines(exam, node, shell_files(user), rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
+    lines = login_lines(exam, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
         entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
-        lines = find_lines(exam, node, "/etc/security/limits.conf /etc/security/limits.d/*.conf", entry)
+        lines = find_lines(exam, node, LIMITS_FILES, entry)
 
     if lines:
         commands = tuple(line.comment_out for line in lines)
         cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))
         return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True, severity="error")
-    if not find_lines(exam, node, "/etc/pam.d/sshd /etc/pam.d/common-session /etc/pam.d/password-auth", "pam_limits"):
-        command = "echo 'session required pam_limits.so' >>/etc/pam.d/sshd"
+    if not find_lines(exam, node, sh("/etc/pam.d/{sshd,common-session,password-auth}"), "pam_limits"):
+        command = sh("sed -i --follow-symlinks '$a session required pam_limits.so' /etc/pam.d/sshd")
         return replace(
             symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), root=True
         )
-    for line in find_lines(exam, node, "/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config", r"^UsePAM[\s=]+no"):
-        command = f"{line.comment_out} && systemctl reload {exam.facts[node].distro.sshd_unit}"
+    for line in find_lines(exam, node, SSHD_FILES, r"^UsePAM[\s=]+no"):
+        command = sh("{edit} && {reload}", edit=line.comment_out, reload=reload_command(exam, node))
         return replace(
             symptom, cause=f"{symptom.cause}: sshd does not use PAM", evidence=str(line), commands=(command,), root=True
         )
@@ -102,7 +104,11 @@ def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
 
 def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     key, directory = f"Limit{limit.name.upper()}", "/etc/systemd/system/slurmd.service.d"
-    write = f"mkdir -p {directory} && printf '[Service]\\n{key}=infinity\\n' >>{directory}/training.conf"
+    write = sh(
+        r"mkdir -p {directory} && printf '[Service]\n%s=infinity\n' {key} >>{directory}/training.conf",
+        directory=directory,
+        key=key,
+    )
     symptom = _symptom(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
     return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
 
@@ -110,14 +116,14 @@ def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
 def _remove_ipc(exam: Exam, node: str) -> Symptom:
     cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
     lines = find_lines(
-        exam, node, "/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf", r"^RemoveIPC\s*=", ours=True
+        exam, node, sh("/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf"), r"^RemoveIPC\s*=", ours=True
     )
-    reload = "systemctl kill --kill-who=main --signal=HUP systemd-logind"
+    reload = sh("systemctl kill --kill-who=main --signal=HUP systemd-logind")
     if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
         edit = lines[-1].edit("s/=.*/=no/")
         return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
     drop_in = "/etc/systemd/logind.conf.d"
-    write = f"mkdir -p {drop_in} && printf '[Login]\\nRemoveIPC=no\\n' >{drop_in}/keep-ipc.conf"
+    write = sh(r"mkdir -p {drop_in} && printf '[Login]\nRemoveIPC=no\n' >{drop_in}/keep-ipc.conf", drop_in=drop_in)
     severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
     return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
 

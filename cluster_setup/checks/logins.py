@@ -1,8 +1,8 @@
 """Every user can log in from every node, unasked and without stray output."""
 
+import re
 from base64 import b64decode
 from dataclasses import replace
-from shlex import join
 
 import gevent
 
@@ -10,26 +10,33 @@ from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain import sshd
+from cluster_setup.checks.explain.lines import Line
 from cluster_setup.checks.explain.paths import blocked_path
+from cluster_setup.checks.explain.rights import acting_as
 from cluster_setup.checks.explain.ssh import OWN_FAULT, client_fault
 from cluster_setup.checks.pairs import Pair, culprits, in_all, summary
+from cluster_setup.checks.privacy import system_messages
 from cluster_setup.engine import Script
 from cluster_setup.results import Command
+from cluster_setup.shell import sh, sh_file
 from cluster_setup.survey.paths import KNOWN_HOSTS
 from cluster_setup.text import excerpt
 
-_STRAY = "the login prints stray text: "
+_STRAY = "the login prints stray text"
+_TIMED_OUT = 124
 
 
 def _mesh(exam: Exam) -> Observations:
     for node in exam.nodes:
         if exam.facts[node].sshd_complaint is not None:
             yield sshd.invalid_config(exam, node)
-        if stray := exam.fleet[node].stray_text:
-            yield _noise(exam, node, exam.facts[node].login, stray)
+        if exam.fleet[node].stray_text:
+            login = exam.facts[node].login
+            yield _noise(node, login, _STRAY, sshd.noisy_line(exam, node, login))
+        yield from _fifos(exam, node)
 
     users = exam.cluster.logins if exam.managed else tuple(exam.cluster.settings.users or ["root"])
-    nodes = {user: [node for node in exam.nodes if user in exam.facts[node].accounts] for user in users}
+    nodes = {user: routes.open_to(exam, user) for user in users}
     every = {user: [pair for pairs in exam.rounds(nodes[user]) for pair in pairs] for user in users}
     # Keys are per user, but routes and host keys are not. So one user tries all pairs, and the rest a ring.
     tried = {user: pairs if exam.all_pairs else pairs[: len(nodes[user])] for user, pairs in every.items()}
@@ -45,11 +52,28 @@ def _mesh(exam: Exam) -> Observations:
             failures[exam.user][Pair(node, node)] = excerpt(outcome.complaint, 3) or "the command was not run"
             tried[exam.user].append(Pair(node, node))
     for user in users:
-        yield Skipped(set(exam.nodes) - set(nodes[user]), f"there is no user {user}")
+        yield Skipped(
+            [node for node in exam.nodes if user not in exam.facts[node].accounts], f"there is no user {user}"
+        )
         failed = failures[user]
         suspects = {pair.source for pair, said in failed.items() if OWN_FAULT.search(said)}
         for blamed, pairs in culprits(failed, tried[user], suspects):
-            yield from _explain(exam, user, blamed, pairs, failed)
+            with exam.reading(blamed[0]):
+                yield from _explain(exam, user, blamed, pairs, failed)
+
+
+def _fifos(exam: Exam, node: str) -> Observations:
+    """Such a login is not tried, since it would hang. It is an error only for those whom every job needs."""
+    for user, paths in exam.facts[node].fifos.items():
+        yield Symptom(
+            "login-file-fifo",
+            (node,),
+            f"{user}'s logins would hang, since {paths[0]} is a FIFO",
+            advice="Put a regular file in its place.",
+            commands=tuple(acting_as(user, "rm", path) for path in paths),
+            root=True,
+            severity="error" if user in ("root", exam.user) else "warning",
+        )
 
 
 def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]:
@@ -57,13 +81,8 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
 
     def script(node: str, user: str) -> Script:
         targets = [exam.label(pair.target) for pair in pairs[user] if pair.source == node]
-        text = f"""slow=0; for target in {join(targets)}; do
-            [ $slow -ge 3 ] ||
-                said=$(timeout $((12 * PACE)) {routes.ssh(exam, node)} -n "$target" \
-                    'echo "in $(uname -n)"' 2>&1) ||
-                case $?$said in 124* | *'timed out'*) slow=$((slow + 1)) said="$said (no answer in time)" ;; esac
-            echo "$target" $(printf %s "$said" | tail -c 2000 | base64 -w 0)
-        done"""
+        login = sh('timeout $((12 * PACE)) {ssh} "$@"', ssh=routes.ssh(exam, node))
+        text = sh_file(__name__, "try_logins.sh", targets=targets, login=login)
         return Script(text, 40 + 5 * len(targets), user)
 
     by_label = {exam.label(node): node for node in exam.nodes}
@@ -73,22 +92,22 @@ def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]
         for user, outcome in zip(pairs, outcomes, strict=True):
             if not outcome.ok:
                 failures[user] |= {pair: "no answer in time" for pair in pairs[user] if pair.source == node}
-            for label, _, encoded in (line.partition(" ") for line in outcome.stdout.splitlines()):
-                said, greeting = (
-                    b64decode(encoded).decode(errors="replace"),
-                    f"in {exam.facts[by_label[label]].hostname}",
-                )
-                if said != greeting:
-                    failures[user][Pair(node, by_label[label])] = _complaint(said, greeting)
+            with exam.reading(node):
+                for label, status, encoded in (line.split(" ") for line in outcome.stdout.splitlines()):
+                    target, said = by_label[label], b64decode(encoded).decode(errors="replace")
+                    if complaint := _complaint(int(status), said, exam.facts[target].hostname):
+                        failures[user][Pair(node, target)] = complaint
     return failures
 
 
-def _complaint(said: str, greeting: str) -> str:
-    if said.endswith(greeting):
-        return _STRAY + excerpt(said.removesuffix(greeting), 2)
-    if said.startswith("in "):
-        return f"the login ended up on {excerpt(said[3:])}"
-    return excerpt(said, 6) or "the command was not run"
+def _complaint(status: int, said: str, hostname: str) -> str:
+    """Say what is wrong with a login, if anything is, without repeating what the user's shell printed."""
+    if said.endswith(f"in {hostname}"):
+        return "" if said == f"in {hostname}" else _STRAY
+    if status == 0 and (match := re.fullmatch(r"in ([\w.-]+)", said)):
+        return f"the login ended up on {match[1]}"
+    messages = excerpt(system_messages(status, said), 6)
+    return f"{messages} (no answer in time)".strip() if status == _TIMED_OUT else messages or "the command was not run"
 
 
 def _explain(
@@ -137,7 +156,7 @@ def _cause(exam: Exam, user: str, pair: Pair, said: str) -> Symptom | None:
     shown = f"{pair}: {said}"
     if symptom := client_fault(exam, pair.source, user, pair.target, shown):
         return symptom
-    if OWN_FAULT.search(said) and not said.startswith(_STRAY):
+    if OWN_FAULT.search(said):
         return blocked_path(exam, pair.source, user, [KNOWN_HOSTS], f"{user} cannot log in from there", shown)
     if "connect to host" in said:
         return None
@@ -146,25 +165,19 @@ def _cause(exam: Exam, user: str, pair: Pair, said: str) -> Symptom | None:
     if "Permission denied (" in said:
         keys = f"{exam.facts[pair.target].accounts[user].home}/.ssh/authorized_keys"
         return blocked_path(exam, pair.target, user, [keys], f"{user} cannot log in", shown)
-    symptom = _noise(exam, pair.target, user, shown)
-    return symptom if symptom.commands else None
+    line = sshd.noisy_line(exam, pair.target, user)
+    return _noise(pair.target, user, shown, line) if line else None
 
 
-def _noise(exam: Exam, node: str, user: str, said: str) -> Symptom:
+def _noise(node: str, user: str, seen: str, line: Line | None) -> Symptom:
     cause = f"{user}'s shell prints, hangs or exits in logins that are not interactive"
-    symptom = Symptom("noisy-shell-rc", (node,), cause, excerpt(said, 3), f"Look in ~{user}/.bashrc.", root=True)
-    if line := sshd.noisy_line(exam, node, user):
-        # Unlike a comment, this is right even if the line is all that an `if` holds.
-        edit = line.edit("s/.*/case $- in *i*)\\n&\\n;; esac/")
-        advice = "Keep that line for interactive shells."
-        return replace(
-            symptom,
-            cause=f"{cause}, at {line.place}",
-            evidence=f"{symptom.evidence}\n{line}",
-            advice=advice,
-            commands=(edit,),
-        )
-    return symptom
+    symptom = Symptom("noisy-shell-rc", (node,), cause, excerpt(seen, 3), f"Look in ~{user}/.bashrc.", root=True)
+    if line is None:
+        return symptom
+    # Unlike a comment, this is right even if the line is all that an `if` holds.
+    edit = line.edit("s/.*/case $- in *i*)\\n&\\n;; esac/")
+    advice = "Keep that line for interactive shells."
+    return replace(symptom, cause=f"{cause}, at {line.place}", advice=advice, commands=(edit,))
 
 
 CHECK = Check("logins", _mesh, needs=("accounts", "names", "ports", "packets", "scratch", "shares"), stages=("ssh",))

@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import replace
-from shlex import quote
 
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import login_lines
 from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.explain.rights import keeper, set_aside
 from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.shell import sh, words
+
+_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prte|prterun)(\.\w+)?")
 
 
 def _launcher(exam: Exam) -> Observations:
@@ -56,7 +59,7 @@ def _not_theirs(exam: Exam, node: str, program: str, evidence: str) -> Symptom:
 
 
 def _from_path(exam: Exam, node: str, symptom: Symptom, directory: str) -> Symptom | None:
-    if lines := find_lines(exam, node, shell_files(exam.user), rf"\bPATH=.*{re.escape(directory)}"):
+    if lines := login_lines(exam, node, rf"\bPATH=.*{re.escape(directory)}"):
         evidence = "\n".join([symptom.evidence, *map(str, lines)])
         return replace(symptom, evidence=evidence, commands=tuple(line.comment_out for line in lines), root=True)
     return None
@@ -67,11 +70,9 @@ def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
         return replace(symptom, advice=f"Install the same Open MPI in {mpi.prefix} on every node.", root=True)
     packaged, directory = exam.facts[node].distro.mpirun, program.rpartition("/")[0]
     if directory in ("", packaged.rpartition("/")[0]):
-        if (
-            exam.facts[node].distro.mpi_suffix
-            and exam.on(node, f"[ -x {packaged} ] && [ ! /usr/bin/mpirun -ef {packaged} ]").ok
-        ):
-            return replace(symptom, commands=(f"update-alternatives --set mpirun {packaged}",), root=True)
+        is_passed_over = sh("[ -x {packaged} ] && [ ! /usr/bin/mpirun -ef {packaged} ]", packaged=packaged)
+        if exam.facts[node].distro.mpi_suffix and exam.on(node, is_passed_over).ok:
+            return replace(symptom, commands=(words("update-alternatives", "--set", "mpirun", packaged),), root=True)
         return damaged_package(exam, node, symptom) or replace(
             symptom, advice="Install the same Open MPI on every node."
         )
@@ -79,8 +80,12 @@ def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
         return explained
     if not exam.managed:
         return replace(symptom, advice="Put the same Open MPI first on every node's PATH.", severity="warning")
-    command = f"mv {quote(program)} {quote(program)}.off"
-    return replace(symptom, advice=f"It comes before {packaged} on the PATH.", commands=(command,), root=True)
+    symptom = replace(symptom, advice=f"It comes before {packaged} on the PATH.", root=True)
+    # The user's `mpirun` may be a link to anything, so root moves only what is a launcher by its name.
+    rights = keeper(exam, node, program)
+    if rights == exam.user or (rights == "root" and _LAUNCHER.fullmatch(program.rpartition("/")[2])):
+        return replace(symptom, commands=(set_aside(rights, program),))
+    return replace(symptom, advice=f"{symptom.advice} Take it off the PATH.")
 
 
 CHECK = Check("mpi", _launcher, stages=("packages",))

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from shlex import join, quote
 
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import find_lines
 from cluster_setup.checks.explain.paths import blocked_path
 from cluster_setup.engine import Script
+from cluster_setup.shell import sh, sh_file, words
 from cluster_setup.stages.hosts import off_loopback
 from cluster_setup.survey.survey import short
 
@@ -20,25 +20,18 @@ def _resolution(exam: Exam) -> Observations:
         return owners | {exam.facts[node].hostname: node}
 
     def script(node: str) -> Script:
-        # With a dead name server every look-up takes long, and the first slow one says enough.
-        return Script(
-            f"""for name in {join(names(node))}; do
-                said=$(timeout $((3 * PACE)) getent ahostsv4 "$name"); [ $? != 124 ] || {{ echo "$name slow"; exit; }}
-                printf %s "$name"
-                for word in $said; do [ "$word" != STREAM ] || printf ' %s' "$last"; last=$word; done; echo
-            done""",
-            user=exam.user,
-        )
+        return Script(sh_file(__name__, "resolve.sh", names=list(names(node))), user=exam.user)
 
     for node, outcome in exam.ask(script).items():
         if not outcome.ok:
             yield Skipped([node], f"{exam.user} could not look up all names")
         wrong = {}
-        for name, *found in map(str.split, outcome.stdout.splitlines()):
-            facts = exam.facts[names(node)[name]]
-            right = [facts.address] if exam.managed else facts.addresses
-            if not found or found[0] not in right or any(address.startswith("127.") for address in found):
-                wrong[name] = (found, facts.address)
+        with exam.reading(node):
+            for name, *found in map(str.split, outcome.stdout.splitlines()):
+                facts = exam.facts[names(node)[name]]
+                right = [facts.address] if exam.managed else facts.addresses
+                if not found or found[0] not in right or any(address.startswith("127.") for address in found):
+                    wrong[name] = (found, facts.address)
         if wrong:
             yield _explain(exam, node, wrong)
     yield from _duplicates(exam)
@@ -59,17 +52,18 @@ def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> 
         )
     if blocked := blocked_path(exam, node, exam.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
         return blocked
-    for line in find_lines(exam, node, "/etc/nsswitch.conf", r"^hosts:(?!\s*files\b)"):
+    for line in find_lines(exam, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
         cause = f"{cause}, since {line.place} does not put /etc/hosts first"
         return Symptom(id, (node,), cause, str(line), commands=(line.edit("s/hosts:/hosts: files/"),), root=True)
 
     pattern = rf"\s({'|'.join(map(re.escape, wrong))})(\s|$)"
-    lines = find_lines(exam, node, "/etc/hosts", pattern, ours=True)
+    lines = find_lines(exam, node, sh("/etc/hosts"), pattern, ours=True)
     commands = []
     for name, (_, address) in wrong.items():
-        remove = r"s/\s{}(\s|$)/\1/I".format(name.replace(".", r"\."))
-        commands.append(f"sed -i -E {quote(remove)} /etc/hosts")
-        commands.append(f"echo {quote(f'{address} {name}')} >>/etc/hosts")
+        literal = re.sub(r"[^\w-]", r"\\\g<0>", name)
+        # In one edit, so that a failure cannot leave the name without a line.
+        remove, add = rf"s/\s{literal}(\s|$)/\1/I", f"$a {address} {name}"
+        commands.append(words("sed", "-i", "-E", "-e", remove, "-e", add, "/etc/hosts"))
     evidence = "\n".join(map(str, lines[:6])) or f"/etc/hosts has no line for {', '.join(list(wrong)[:6])}"
     return Symptom(id, (node,), cause, evidence, commands=tuple(commands), root=not exam.managed)
 
@@ -82,24 +76,25 @@ def _duplicates(exam: Exam) -> Observations:
         for node in nodes if len(nodes) > 1 else ():
             if short(exam.label(node)).lower() != hostname:
                 cause = f"its host name, {hostname}, is also that of {next(each for each in nodes if each != node)}"
-                rename = f"hostname {exam.label(node)} && echo {exam.label(node)} >/etc/hostname"
+                rename = sh("hostname {name} && echo {name} >/etc/hostname", name=exam.label(node))
                 yield Symptom("hostname-duplicate", (node,), cause, commands=(rename,))
 
 
 def _cloud_init(exam: Exam) -> Observations:
     """Its user data outranks its files, and cannot be edited. So the fix is in the template that it writes from."""
-    files = "/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt"
+    files = sh("/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt")
     for node in (node for node in exam.nodes if exam.facts[node].cloud_init):
         lines = find_lines(exam, node, files, r"^manage_etc_hosts:", ours=True)
         if not lines or not re.search(r"(?i):\s*(true|yes|on|template)", lines[-1].text):
             continue
         template = exam.facts[node].distro.cloud_init_hosts_template
-        listed = exam.on(node, f"cat {template}").stdout.split()
+        listed = exam.on(node, words("cat", template)).stdout.split()
         if missing := [
             f"{exam.facts[each].address} {exam.label(each)}" for each in exam.nodes if exam.label(each) not in listed
         ]:
             cause = "cloud-init will rewrite /etc/hosts at the next boot, without the nodes' names"
-            commands = (f"printf '%s\\n' {join(missing)} >>{template}", off_loopback(template))
+            add = sh(r"printf '%s\n' {missing} >>{template}", missing=missing, template=template)
+            commands = (add, off_loopback(template))
             yield Symptom(
                 "cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, root=True, severity="warning"
             )

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from shlex import quote
 
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
@@ -12,13 +11,14 @@ from cluster_setup.checks.listeners import Listener, agent, give_ports_back, lis
 from cluster_setup.checks.pairs import Pair, culprits, in_all, odd_ones, summary
 from cluster_setup.engine import Script
 from cluster_setup.results import Command
+from cluster_setup.shell import Shell, Value, sh, words
 
 _SAVE = "Change the saved configuration too, or a reboot undoes this."
 _SERVICES = {6817: "slurmctld", 6818: "slurmd", 2049: "NFS", 29500: "torchrun"}
 
 
 def _ask_pairs(
-    exam: Exam, ports: Mapping[Pair, Sequence[int]], mode: Mapping[str, Sequence[object]]
+    exam: Exam, ports: Mapping[Pair, Sequence[int]], mode: Mapping[str, Sequence[Value]]
 ) -> dict[Pair, dict[int, str]]:
     """Have the agent on each source try its targets' ports, and return what it says of each."""
     targets: dict[str, dict[str, tuple[Pair, int]]] = defaultdict(dict)
@@ -28,9 +28,10 @@ def _ask_pairs(
     for node, outcome in exam.ask(
         lambda node: Script(agent(*mode[node], *targets[node]), 30 + len(targets[node]) // 10), targets
     ).items():
-        for target, _, said in (line.partition(" ") for line in outcome.stdout.splitlines()):
-            pair, port = targets[node][target]
-            answers[pair][port] = said
+        with exam.reading(node):
+            for target, _, said in (line.partition(" ") for line in outcome.stdout.splitlines()):
+                pair, port = targets[node][target]
+                answers[pair][port] = said
     return answers
 
 
@@ -77,10 +78,10 @@ def _ports(exam: Exam) -> Observations:
     for node, listener in found.items():
         if not listener.loopback_up:
             cause = "its loopback interface is down, so it cannot connect to itself"
-            yield Symptom("loopback-down", (node,), cause, commands=("ip link set lo up",), root=True)
+            yield Symptom("loopback-down", (node,), cause, commands=(sh("ip link set lo up"),), root=True)
         if len(listener.ephemeral) < 1000:
             cause = f"it has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
-            command = "echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range"
+            command = sh("echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range")
             yield Symptom("few-ports", (node,), cause, advice=_SAVE, commands=(command,), root=True)
     wanted = _port_pairs(exam, found)
     answers = _ask_pairs(exam, wanted, dict.fromkeys(found, ("connect",)))
@@ -93,16 +94,16 @@ def _ports(exam: Exam) -> Observations:
     }
     closed = {pair: ports for pair, ports in closed.items() if ports}
     # Only the head has 6817, say, so a pair can clear a node only if it tried a port that failed elsewhere.
-    by_kind: dict[str, dict[Pair, str]] = defaultdict(dict)
+    by_service: dict[int | None, dict[Pair, str]] = defaultdict(dict)
     for pair, ports in closed.items():
-        named = [port for port in ports if port in _SERVICES]
-        kind = "connections" if len(named) < len(ports) else f"connections to port {named[0]} ({_SERVICES[named[0]]})"
-        by_kind[kind][pair] = "; ".join(
+        service = min(ports) if ports.keys() <= _SERVICES.keys() else None
+        by_service[service][pair] = "; ".join(
             f"port {port} is listening, but: {said}" for port, said in list(ports.items())[:2]
         )
-    for kind, failed in by_kind.items():
+    for service, failed in by_service.items():
         shut = {port for pair in failed for port in closed[pair]}
-        tried = [pair for pair in answers if kind == "connections" or shut & answers[pair].keys()]
+        tried = [pair for pair in answers if service is None or shut & answers[pair].keys()]
+        kind = f"connections to port {service} ({_SERVICES[service]})" if service else "connections"
         yield from blame(exam, "blocked-port", f"{kind} are blocked on the way {{}}", failed, tried)
 
 
@@ -117,7 +118,11 @@ def _packets(exam: Exam) -> Observations:
     )
     ports = {pair: [found[pair.target].udp] for pairs in exam.rounds(list(found)) for pair in pairs}
     answers = _ask_pairs(exam, ports, {node: ("packets", min(listener.mtu, 65535)) for node, listener in found.items()})
-    sizes = {pair: int(size) for pair, said in answers.items() for size in said.values() if size != "0"}
+    sizes: dict[Pair, int] = {}
+    for pair, said in answers.items():
+        with exam.reading(pair.source):
+            if size := max(map(int, said.values())):
+                sizes[pair] = size
     yield Skipped(found.keys() - {node for pair in sizes for node in pair} if ports else (), "UDP does not get through")
     failed = {
         pair: f"packets of {found[pair.source].mtu} bytes vanish; {size} get through"
@@ -129,18 +134,20 @@ def _packets(exam: Exam) -> Observations:
             interface, mtu = exam.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
             advice = _SAVE
-            command = f"ip link set {quote(str(interface))} mtu {mtu}"
+            command = _set_mtu(exam, node, mtu)
             yield Symptom("mtu-mismatch", (node,), cause, summary(failed, pairs, 2), advice, (command,), root=True)
     failed = {pair: said for pair, said in failed.items() if not set(pair) & set(different)}
     for symptom in blame(exam, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
         if not symptom.root:
             mtu = min(sizes[pair] for pair in failed)
             advice = f"The path's MTU is too small. Raise it on the switch port, or else lower all nodes to {mtu}."
-            commands = tuple(
-                Command((node,), f"ip link set {quote(str(exam.facts[node].interface))} mtu {mtu}") for node in found
-            )
+            commands = tuple(Command((node,), _set_mtu(exam, node, mtu)) for node in found)
             symptom = replace(symptom, advice=advice, commands=commands, root=True)
         yield symptom
+
+
+def _set_mtu(exam: Exam, node: str, mtu: int) -> Shell:
+    return words("ip", "link", "set", str(exam.facts[node].interface), "mtu", mtu)
 
 
 PORTS = Check("ports", _ports, stages=("firewall",))

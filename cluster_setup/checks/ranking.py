@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from cluster_setup.checks.check import PROVISION, Check, Symptom
 from cluster_setup.names import fold
 from cluster_setup.results import Command, Finding
+from cluster_setup.shell import Shell
 
 REACH, DRIFT = "reach", "drift"
 # On a node where the job user cannot work, all that is that user's own seems wrong too. "" is for failed probes.
@@ -33,7 +34,7 @@ class _Fault:
 
 
 def rank(
-    symptoms: Iterable[Symptom], drifts: Sequence[Drift], checks: Sequence[Check], provision: str
+    symptoms: Iterable[Symptom], drifts: Sequence[Drift], checks: Sequence[Check], provision: Shell
 ) -> list[Finding]:
     """`checks` go from causes to effects. `provision` is the command line that provisions this cluster."""
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
@@ -135,7 +136,7 @@ def _commands(symptom: Symptom) -> list[Command]:
     return [each if isinstance(each, Command) else Command(symptom.nodes, each) for each in symptom.commands]
 
 
-def _finding(fault: _Fault, provision: str) -> Finding:
+def _finding(fault: _Fault, provision: Shell) -> Finding:
     lead, evidence = fault.lead, [fault.lead.evidence]
     advice, commands = lead.advice, _commands(lead)
     if lead.check != DRIFT and fault.drifts:

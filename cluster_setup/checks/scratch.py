@@ -2,17 +2,19 @@
 
 import re
 import secrets
-from itertools import groupby
-from shlex import quote
+from dataclasses import replace
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
-from cluster_setup.checks.explain.lines import find_lines, shell_files
+from cluster_setup.checks.explain.lines import login_lines
 from cluster_setup.checks.explain.paths import blocked_path
+from cluster_setup.checks.explain.rights import acting_as, keeper
 from cluster_setup.engine import Remote
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import Shell, lines, sh, words
 from cluster_setup.stages.slurm_conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
 from cluster_setup.text import excerpt
 
@@ -37,21 +39,27 @@ def _places(exam: Exam, node: str) -> list[Spot]:
     return [place for place in places if place.user in exam.facts[node].accounts]
 
 
-def try_writing(path: str, name: str, then: str = ":") -> str:
-    """Shell text for `abandonable`, whose output `unusable` explains."""
-    return f"""set -e; stat -f -c 'space=%a %b %S %d %c %T' {quote(path)}/.; cd {quote(path)}
-        /bin/echo x >{name} || {{ rm -f {name}; exit 1; }}; {then}"""
+def try_writing(path: str, name: str) -> Shell:
+    """Shell text for `abandonable`, whose output `unusable` explains. It opens nothing that someone put there first."""
+    return sh(
+        """stat -f -c 'space=%a %b %S %d %c %T' {path}/. && cd {path} || exit
+        echo x | dd of={name} conv=excl status=none || { rm -f {name}; exit 1; }""",
+        path=path,
+        name=name,
+    )
 
 
 def _try_places(exam: Exam, node: str, places: list[Spot]) -> dict[Spot, str]:
     """One user's places, in turn. After one that hangs, the rest get another turn."""
+
+    def attempt(path: str) -> Shell:
+        # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
+        optional = sh("[ -d {path} ] || exit 0", path=path) if path in _SLURMS else sh("")
+        steps = lines(optional, try_writing(path, name), words("rm", name))
+        return sh("({steps}) && echo status=0 || echo status=$?; echo {name}-next", steps=steps, name=name)
+
     name = f".cluster-setup.{secrets.token_hex(4)}"
-    # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
-    text = "\n".join(
-        f"({f'[ -d {path} ] || exit 0; ' if path in _SLURMS else ''}{try_writing(path, name, then=f'rm {name}')})\n"
-        f"echo status=$?; echo {name}-next"
-        for path, _, _ in places
-    )
+    text = lines(*(attempt(place.path) for place in places))
     answers = exam.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout.split(f"{name}-next\n")
     said, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
     return said | (_try_places(exam, node, rest) if rest else {})
@@ -65,25 +73,27 @@ def _usable(exam: Exam) -> Observations:
         }
 
     for node, answers in exam.fleet.each(exam.nodes, look)[0].items():
-        for place, said in answers.items():
-            if node not in exam.lost and (symptom := unusable(exam, node, place, said)):
-                yield symptom
+        with exam.reading(node):
+            for place, said in answers.items():
+                if node not in exam.lost and (symptom := unusable(exam, node, place, said)):
+                    yield symptom
     for node, login in routes.in_logins(exam)[0].items():
         if path := login.get("bad-tmpdir"):
-            cause, lines = (
-                f"{exam.user}'s TMPDIR, {path}, cannot be written",
-                find_lines(exam, node, shell_files(exam.user), r"\bTMPDIR="),
-            )
-            commands = tuple(line.comment_out for line in lines) or (f"install -d -m 1777 {quote(path)}",)
-            yield Symptom("unwritable", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
+            # The user chooses the path, so no fix has root make it or open it.
+            settings = login_lines(exam, node, r"\bTMPDIR=")
+            cause, evidence = f"{exam.user}'s TMPDIR, {path}, cannot be written", "\n".join(map(str, settings))
+            advice = "" if settings else f"Set TMPDIR to a directory that {exam.user} can write, or make that one."
+            commands = tuple(line.comment_out for line in settings)
+            yield Symptom("unwritable", (node,), cause, evidence, advice, commands, root=True)
 
 
-def _mount_point(exam: Exam, node: str, path: str) -> str:
-    return exam.on(node, f"findmnt -n -T {quote(path)}/. -o TARGET | tail -n 1").stdout.strip() or path
+def _mount_point(exam: Exam, node: str, place: Spot) -> str:
+    script = sh("findmnt -n -T {path}/. -o TARGET | tail -n 1", path=place.path)
+    return exam.on(node, script, place.user).stdout.strip() or place.path
 
 
 def unusable(exam: Exam, node: str, place: Spot, said: str) -> Symptom | None:
-    state, path = fields(said), quote(place.path)
+    state, path = fields(said), words(place.path)
     error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|status)=", line)))
     if state.get("status") in (None, "137"):
         return Symptom(
@@ -95,33 +105,32 @@ def unusable(exam: Exam, node: str, place: Spot, said: str) -> Symptom | None:
         return None
     cause = f"{place.user} cannot write to {place.path}"
     if "Read-only" in error:
-        mount = _mount_point(exam, node, place.path)
-        remount = f"mount -o remount,rw {quote(mount)} && mount -o remount,bind,rw {quote(mount)}"
+        mount = _mount_point(exam, node, place)
+        remount = sh("mount -o remount,rw {mount} && mount -o remount,bind,rw {mount}", mount=mount)
         cause, advice = f"{cause}: {mount} is mounted read-only", "If `dmesg` shows disk errors, check the disk first."
         return Symptom("read-only", (node,), cause, error, advice, (remount,), root=True)
     parent = place.path.rpartition("/")[0] + "/."
     if blocked := blocked_path(exam, node, place.user, [parent], cause, error):
         return blocked
-    listing = exam.on(
-        node, f"stat -Lc '%A %U:%G %n' {path}; lsattr -d {path} 2>/dev/null | grep -E '^\\S*i\\S* '"
-    ).stdout
-    evidence, user = f"{error}\n{listing}".strip(), quote(place.user)
-    if len(listing.splitlines()) > 1:
-        command = f"chattr -i {path}"
-    elif place.path in ("/tmp", "/dev/shm"):
-        command = f"mkdir -p {path} && chmod 1777 {path}"
-    elif place.path in exam.cluster.shares:
-        command = f'chgrp "$(id -g {user})" {path} && chmod g+rwxs {path}'
-    else:
-        command = f"mkdir -p {path} && chown {user}: {path} && chmod u+rwx {path}"
-    return Symptom(
-        "unwritable",
-        (node,),
-        cause,
-        evidence,
-        commands=(command,),
-        root="Permission denied" in error or "not permitted" in error,
-    )
+    script = sh(r"stat -Lc '%A %U:%G %n' {path}; lsattr -d {path} 2>/dev/null | grep -E '^\S*i\S* '", path=path)
+    listing = exam.on(node, script, place.user).stdout
+    is_refused = "Permission denied" in error or "not permitted" in error
+    symptom = Symptom("unwritable", (node,), cause, f"{error}\n{listing}".strip(), root=is_refused)
+    if keeper(exam, node, place.path) != "root":
+        advice = f"Let {place.user} write there. Others can change the way to it, so first see that it is not a link."
+        return replace(symptom, advice=advice)
+    return replace(symptom, commands=(_make_writable(exam, place, is_immutable=len(listing.splitlines()) > 1),))
+
+
+def _make_writable(exam: Exam, place: Spot, is_immutable: bool) -> Shell:
+    path, user, _ = place
+    if is_immutable:
+        return words("chattr", "-i", path)
+    if path in ("/tmp", "/dev/shm"):
+        return sh("mkdir -p {path} && chmod 1777 {path}", path=path)
+    if path in exam.cluster.shares:
+        return sh('chgrp "$(id -g {user})" {path} && chmod g+rwxs {path}', user=user, path=path)
+    return sh("mkdir -p {path} && chown {user}: {path} && chmod u+rwx {path}", user=user, path=path)
 
 
 def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom | None:
@@ -131,8 +140,8 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
     no_inodes = inodes and free_inodes < _MIN_INODES
     if not no_inodes and (not blocks or free >= place.megabytes):
         return None
-    mount = _mount_point(exam, node, place.path)
-    id, target = "small-shm" if place.path == "/dev/shm" else "disk-full", quote(mount)
+    mount = _mount_point(exam, node, place)
+    id, target = "small-shm" if place.path == "/dev/shm" else "disk-full", words(mount)
     if no_inodes:
         cause, evidence = f"{mount} has run out of inodes", f"{free_inodes} of {inodes} are free"
         if kind == "tmpfs":
@@ -141,7 +150,7 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
                 (node,),
                 cause,
                 evidence,
-                commands=(f"mount -o remount,nr_inodes={max(2 * inodes, 10**6)} {target}",),
+                commands=(words("mount", "-o", f"remount,nr_inodes={max(2 * inodes, 10**6)}", target),),
                 root=True,
             )
         return Symptom(
@@ -151,7 +160,7 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
     if kind == "tmpfs" and size < 2 * place.megabytes:
         advice, command = (
             "Also correct its size in /etc/fstab or in the container's settings.",
-            f"mount -o remount,size=50% {target}",
+            words("mount", "-o", "remount,size=50%", target),
         )
         return Symptom(
             id,
@@ -162,14 +171,17 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
             (command,),
             root=True,
         )
-    largest = exam.on(
-        node, f"timeout 5 find {target} -xdev -type f -size +1M -printf '%k %u %p\\n' | sort -rn | head -n 3"
-    ).stdout
-    files = re.findall(r"(?m)^(\d+) (\S+) (.*)", largest)
+    # A line break in a name would let its owner forge the next entry.
+    largest = sh(
+        r"""timeout 5 find {target} -xdev -type f -size +1M ! -path '*[[:cntrl:]]*' -printf '%k %u %p\n' |
+            sort -rn | sed -n 1,3p""",
+        target=target,
+    )
+    files = re.findall(r"(?m)^(\d+) (\S+) (/.*)", exam.on(node, largest).stdout)
     evidence += "".join(f"\n{int(kilobytes) >> 10} MB, of {owner}: {file}" for kilobytes, owner, file in files)
     # Only what is temporary by its place is offered for deletion.
-    spare = [file for _, _, file in files if file.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", f"{NODE_SPOOL}/"))]
-    commands = (f"rm {quote(spare[0])}",) if spare else ()
+    spare = (file for _, _, file in files if file.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", f"{NODE_SPOOL}/")))
+    commands = tuple(acting_as(rights, "rm", file) for file in islice(spare, 1) if (rights := keeper(exam, node, file)))
     return Symptom(
         id,
         (node,),

@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import replace
-from shlex import join, quote
+from typing import NamedTuple
 
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam, abandonable
@@ -12,8 +12,18 @@ from cluster_setup.checks.scratch import Spot, try_writing, unusable
 from cluster_setup.engine import Script
 from cluster_setup.resources.resource import fields
 from cluster_setup.results import Command
+from cluster_setup.shell import Shell, sh, words
 
 _PATIENCE = 8
+
+
+class _Mount(NamedTuple):
+    source: str
+    point: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.source} on {self.point} type {self.kind}"
 
 
 def _sharing(exam: Exam) -> Observations:
@@ -24,15 +34,16 @@ def _sharing(exam: Exam) -> Observations:
 
 
 def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
-    share, stem = exam.cluster.shares[path], f".cluster-setup.{secrets.token_hex(4)}."
+    share = exam.cluster.shares[path]
+    files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # No name gives away the next.
     only_reads = share.read_only or (share.root_squash if exam.user == "root" else path == "/home")
 
-    def script(text: str) -> Script:
+    def script(text: Shell) -> Script:
         return Script(abandonable(text, _PATIENCE), user=exam.user)
 
     def write(node: str) -> Script:
-        look = f"stat -f {quote(path)}/. >/dev/null && ls -fA {quote(path)} | head -n 1 >/dev/null"
-        return script(look if only_reads else try_writing(path, name=f"{stem}{nodes.index(node)}"))
+        look = sh("stat -f {path}/. >/dev/null; find {path}/. -mindepth 1 -maxdepth 1 -quit || true", path=path)
+        return script(look if only_reads else try_writing(path, files[node]))
 
     said = {node: outcome.stdout for node, outcome in exam.ask(write, nodes).items()}
     wrote = [node for node in said if fields(said[node]).get("status") == "0"]
@@ -43,34 +54,42 @@ def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
         tried = [pair for pairs in exam.rounds(wrote) for pair in pairs]
 
         def read(node: str) -> Script:
-            files = join(f"{stem}{nodes.index(pair.source)}" for pair in tried if pair.target == node)
-            return script(
-                f'cd {quote(path)} && for file in {files}; do cat "$file" >/dev/null && echo "read=$file"; done'
+            text = sh(
+                """cd {path}; for file in {files}; do
+                    ! dd if="$file" iflag=nofollow,nonblock count=1 status=none >/dev/null || echo "read=$file"
+                done""",
+                path=path,
+                files=[files[pair.source] for pair in tried if pair.target == node],
             )
+            return script(text)
 
         seen = exam.ask(read, wrote)
         unseen = {
             pair: "the file is not there"
             for pair in tried
-            if pair.target in seen and f"read={stem}{nodes.index(pair.source)}\n" not in seen[pair.target].stdout
+            if pair.target in seen and f"read={files[pair.source]}\n" not in seen[pair.target].stdout
         }
         yield from _not_shared(exam, path, unseen, tried)
     finally:
         if not only_reads:
-            exam.ask(lambda node: script(f"rm -f {quote(path)}/{stem}{nodes.index(node)}"), wrote)
+            exam.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
 
 
 def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
     share = exam.cluster.shares[path]
     server = share.server if share.server in exam.cluster.by_name else None
-    found = {node: symptom for node in said if (symptom := unusable(exam, node, Spot(path, exam.user, 1), said[node]))}
+    found = {}
+    for node in said:
+        with exam.reading(node):
+            if symptom := unusable(exam, node, Spot(path, exam.user, 1), said[node]):
+                found[node] = symptom
     stale = tuple(node for node in found if "Stale file handle" in said[node])
     hung = tuple(node for node in found if found[node].id == "mount-hung")
     clients = [node for node in said if node != server]
-    remount = f"umount --lazy --types nfs,nfs4 {quote(path)}; ls {quote(path)} >/dev/null || mount {quote(path)}"
+    remount = sh("umount --lazy --types nfs,nfs4 {path}; ls {path} >/dev/null || mount {path}", path=path)
     if stale:
         cause = f"the directory exported as {path} was replaced or withdrawn, so its mount is stale"
-        commands = (*([Command((server,), "exportfs -ra")] if server else []), Command(stale, remount))
+        commands = (*([Command((server,), sh("exportfs -ra"))] if server else []), Command(stale, remount))
         blamed = (server,) if server and len(stale) == len(clients) else stale
         yield Symptom("nfs-stale", blamed, cause, found[stale[0]].evidence, commands=commands, involves=stale)
     if hung and server and server not in hung and len(hung) == len(clients):
@@ -107,10 +126,11 @@ def _is_mounted(exam: Exam, node: str, path: str) -> bool:
     return exam.cluster.shares[path].server == node or bool(_mounts(exam, node, path))
 
 
-def _mounts(exam: Exam, node: str, path: str) -> list[str]:
+def _mounts(exam: Exam, node: str, path: str) -> list[_Mount]:
     """What is mounted at the path or above it, short of the root, from the bottom up."""
-    program = '$2 != "/" && $3 != "autofs" && index(path "/", $2 "/") == 1 { print $1 " on " $2 " type " $3 }'
-    return exam.on(node, f"awk -v path={quote(path)} {quote(program)} /proc/mounts").stdout.splitlines()
+    program = '$2 != "/" && $3 != "autofs" && index(path "/", $2 "/") == 1 { print $1, $2, $3 }'
+    said = exam.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
+    return [_Mount(*parts) for parts in map(str.split, said.splitlines()) if len(parts) == len(_Mount._fields)]
 
 
 def _not_shared(exam: Exam, path: str, unseen: dict[Pair, str], tried: list[Pair]) -> Observations:
@@ -122,13 +142,13 @@ def _not_shared(exam: Exam, path: str, unseen: dict[Pair, str], tried: list[Pair
 
 
 def _wrong_mount(exam: Exam, node: str, path: str, cause: str, evidence: str) -> Symptom:
-    mounts, target = _mounts(exam, node, path), quote(path)
-    evidence = "\n".join([evidence, *(mounts or [f"nothing is mounted on {path}"])])
-    if len([mount for mount in mounts if f" on {path} type " in mount]) > 1:
+    mounts = _mounts(exam, node, path)
+    evidence = "\n".join([evidence, *(map(str, mounts) if mounts else [f"nothing is mounted on {path}"])])
+    if len([mount for mount in mounts if mount.point == path]) > 1:
         cause = f"{cause}: another file system is mounted over it"
-        return Symptom("share-not-shared", (node,), cause, evidence, commands=(f"umount {target}",), root=True)
-    if exam.on(node, f"findmnt --fstab --nocanonicalize {target}").ok:
-        return Symptom("share-not-shared", (node,), cause, evidence, commands=(f"mount {target}",))
+        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("umount", path),), root=True)
+    if exam.on(node, words("findmnt", "--fstab", "--nocanonicalize", path)).ok:
+        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("mount", path),))
     return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")
 
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from shlex import quote
 
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Skipped, Symptom
@@ -10,10 +9,12 @@ from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.slurm import failed_step, out_of_service, refused_everywhere
 from cluster_setup.checks.explain.units import complaints, restart
 from cluster_setup.checks.pairs import odd_ones
+from cluster_setup.checks.privacy import after_mark, marked
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.launch import as_login
 from cluster_setup.resources.slurm import UNHEALTHY
 from cluster_setup.results import Command
+from cluster_setup.shell import Shell, sh, words
 from cluster_setup.stages.slurm_versions import incompatible
 from cluster_setup.survey import slurm_nodes
 from cluster_setup.survey.paths import ENV_SH, SLURM_CONF
@@ -34,7 +35,10 @@ def states(exam: Exam) -> dict[str, SlurmNode]:
 
 def _states(exam: Exam) -> dict[str, SlurmNode]:
     answer = exam.once(_sinfo)
-    return slurm_nodes.by_node(answer.stdout, exam.survey, exam.computing) if answer and answer.ok else {}
+    with exam.reading(exam.head):
+        if answer and answer.ok:
+            return slurm_nodes.by_node(answer.stdout, exam.survey, exam.computing)
+    return {}
 
 
 def steps(exam: Exam) -> dict[str, Outcome]:
@@ -42,15 +46,17 @@ def steps(exam: Exam) -> dict[str, Outcome]:
 
     def step(node: str) -> Script:
         state = states(exam)[node]
-        where = f"--nodelist={quote(state.name)} --partition={quote(state.partitions[0])}"
-        options = f"{where} --immediate={5 * exam.fleet.pace} --time=1 --chdir=/"
-        run = f"srun --job-name=cluster-setup-verify {options} sh -c {quote(routes.LIMITS)}"
+        where = (f"--nodelist={state.name}", f"--partition={state.partitions[0]}")
+        options = ("--job-name=cluster-setup-verify", f"--immediate={5 * exam.fleet.pace}", "--time=1", "--chdir=/")
+        run = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
         if not exam.managed:  # Its Slurm may pass on the limits of the login that submits.
-            return Script(as_login(exam.user, ["sh", "-c", run]), 15)
-        return Script(f"[ ! -r {ENV_SH} ] || . {ENV_SH}\n{run}", 12, exam.user)
+            return Script(as_login(exam.user, ["sh", "-c", run.quoted]), 15)
+        # env.sh sources vendors' scripts, which were not written to stop on errors.
+        return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=run), 12, exam.user)
 
     unfit = _unfit(exam)
-    return exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in unfit])
+    answers = exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in unfit])
+    return {node: after_mark(outcome) for node, outcome in answers.items()}
 
 
 def _unfit(exam: Exam) -> set[str]:
@@ -74,11 +80,14 @@ def _scheduling(exam: Exam) -> Observations:
                 commands=(restart("slurmctld"),),
             )
         return
-    partitions = exam.on(head, "sinfo --noheader --all --format='%R %a'").stdout
+    if not states(exam) and head in exam.lost:
+        yield Skipped(exam.nodes, "the head could not be examined")
+        return
+    partitions = exam.on(head, sh("sinfo --noheader --all --format='%R %a'")).stdout
     for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
         cause, command = (
             f"the Slurm partition {name} is {availability}",
-            f"scontrol update PartitionName={quote(name)} State=UP",
+            sh("scontrol update PartitionName={name} State=UP", name=name),
         )
         yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
 
@@ -110,21 +119,32 @@ def _agreement(exam: Exam) -> Observations:
         yield replace(Symptom.of(finding), root=True)
     if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
         return
-    answers = exam.ask(Script(f"[ -s {SLURM_CONF} ] && grep -v '^\\s*\\(#\\|$\\)' {SLURM_CONF} | sha256sum", 5))
+    digest = sh(r"[ -s {conf} ] && sed '/^\s*\(#\|$\)/d' {conf} | sha256sum", conf=SLURM_CONF)
+    answers = exam.ask(Script(digest, 5))
     digests = {node: outcome.stdout for node, outcome in answers.items() if outcome.ok}
     good, different = odd_ones(digests) if digests else ("", [])
     for node in different:
-        theirs, ours = (set(exam.on(each, f"cat {SLURM_CONF}").stdout.splitlines()) for each in (node, good))
+        theirs, ours = (set(exam.on(each, words("cat", SLURM_CONF)).stdout.splitlines()) for each in (node, good))
         evidence = "\n".join(
             [
                 *(f"{node}: {line}" for line in sorted(theirs - ours)[:3]),
                 *(f"{good}: {line}" for line in sorted(ours - theirs)[:3]),
             ]
         )
-        copy = Command((good,), f"scp {SLURM_CONF} {exam.label(node)}:{SLURM_CONF} && scontrol reconfigure")
+        copy = Command((good,), _copy_conf(exam.label(node)))
         yield Symptom(
             "slurm-conf-differs", (node,), f"its slurm.conf differs from {good}'s", evidence, commands=(copy,)
         )
+
+
+def _copy_conf(target: str) -> Shell:
+    """The file is replaced only once it has arrived whole, and the old one is kept."""
+    return sh(
+        "scp -p {conf} {target}:{conf}.new && ssh {target} mv --backup=numbered {conf}.new {conf}"
+        " && scontrol reconfigure",
+        conf=SLURM_CONF,
+        target=target,
+    )
 
 
 def _failed_steps(exam: Exam) -> Observations:

@@ -11,6 +11,7 @@ from cluster_setup.checks.network import PACKETS, PORTS, blame
 from cluster_setup.checks.pairs import Pair
 from cluster_setup.engine import Script
 from cluster_setup.results import Link
+from cluster_setup.shell import words
 
 _SLOW, _CRIPPLING = 4, 20
 """How many times slower than the usual link is a warning, and an error."""
@@ -25,11 +26,13 @@ def _measure(exam: Exam, pairs: Sequence[Pair]) -> dict[Pair, Link]:
     def script(node: str) -> Script:
         return Script(agent("measure", f"{exam.facts[sources[node]].address}:{found[sources[node]].tcp[0]}"), 12)
 
-    answers = {node: outcome.stdout.split() for node, outcome in exam.ask(script, sources).items() if outcome.ok}
-    return {
-        Pair(sources[node], node): Link(sources[node], node, float(us), float(mb_s))
-        for node, (us, mb_s) in answers.items()
-    }
+    links = {}
+    for node, outcome in exam.ask(script, sources).items():
+        if outcome.ok:
+            with exam.reading(node):
+                us, mb_s = map(float, outcome.stdout.split())
+                links[Pair(sources[node], node)] = Link(sources[node], node, us, mb_s)
+    return links
 
 
 def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
@@ -53,7 +56,7 @@ def _speed(exam: Exam) -> Observations:
         links |= _measure(exam, pairs)
         # A link that carries a connection but no data is the slowest of all, unless our listener has ended.
         failed = {pair.source: pair for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
-        alive = exam.ask(lambda node: Script(f"kill -0 {found[node].pid}", 5), failed)
+        alive = exam.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
         links |= {failed[node]: Link(*failed[node], 3e6, 0) for node in alive if alive[node].ok}
     yield Skipped(
         set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"

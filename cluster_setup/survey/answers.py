@@ -15,4 +15,4 @@ def parsing(question: str) -> Iterator[None]:
     except (ValueError, LookupError, StopIteration, ArithmeticError) as error:
         cause, evidence = f"its answer to {question} cannot be parsed", f"{type(error).__name__}: {error}"
         fix = "Look on the node for a damaged or replaced system program. If there is none, report this as a bug."
-        raise NodeError(cause, excerpt(evidence[:200]), fix, id="answer-unparsable") from error
+        raise NodeError(cause, excerpt(evidence[:200]), fix, id="unexpected-answer") from error

@@ -5,13 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cluster_setup.engine import Remote, Script
+from cluster_setup.shell import sh
 
 _QUESTIONS = (
-    r"""awk -F : '$3 >= 1000 && $3 < 60000 && $7 !~ /nologin|false/ { print $1, $3 }' /etc/passwd""",
+    sh("awk -F : '$3 >= 1000 && $3 < 60000 && $7 !~ /nologin|false/ { print $1, $3 }' /etc/passwd"),
     # From the table, since looking at a mount could hang.
-    r"""awk '$3 ~ /^(nfs4?|lustre|gpfs|ceph|beegfs|fuse\.glusterfs)$/ && $4 ~ /^rw/ { print $2, $1 }' /proc/mounts""",
-    "cat /etc/exports /etc/exports.d/*.exports | awk '$1 ~ /^\\// { print $1, \"here\" }'",
-    "for each in /opt/*conda* /opt/*forge* /usr/local/*conda*; do [ ! -x $each/bin/conda ] || echo $each found; done",
+    sh(r"awk '$3 ~ /^(nfs4?|lustre|gpfs|ceph|beegfs|fuse\.glusterfs)$/ && $4 ~ /^rw/ { print $2, $1 }' /proc/mounts"),
+    sh(r"""{ cat /etc/exports /etc/exports.d/*.exports || true; } | awk '$1 ~ /^\// { print $1, "here" }'"""),
+    sh(
+        """for each in /opt/*conda* /opt/*forge* /usr/local/*conda*; do
+            [ ! -x "$each/bin/conda" ] || echo "$each found"
+        done"""
+    ),
 )
 
 

@@ -2,31 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from shlex import join
 
 from cluster_setup.engine import NodeError, Outcome, Remote, Script
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import keep_going, sh, sh_file
+from cluster_setup.survey.answers import parsing
 
 FREE_IDS = range(2000, 3000)
 """Where a new account without a `uid` gets one."""
 
-# getent fails alike for an unknown name and a dead server. So root is looked up, first in the service alone, and then
-# with the files behind it, which are reached only if the service has given no answer at all.
-# Distributions list sss without having configured it, and it answers from its cache, so it is asked in its own way.
-_SERVICES = """services= down=
-    for each in $(sed -n 's/#.*//; s/^ *passwd://p' /etc/nsswitch.conf); do
-        case $each in
-        ldap | nis | winbind)
-            { getent -s $each passwd root || ! getent -s "$each [NOTFOUND=return] files" passwd root; } >/dev/null ;;
-        sss)
-            [ -e /etc/sssd/sssd.conf ] || continue
-            systemctl is-active --quiet sssd &&
-                ! sssctl domain-list 2>/dev/null | xargs -rn 1 sssctl domain-status --online | grep -q Offline ;;
-        *) continue ;;
-        esac || down="$down $each"
-        services="$services $each"
-    done
-    echo services=$services; echo down=$down"""
 _FIX = "See that its client runs (nslcd or sssd) and reaches the server, until `getent passwd NAME` answers."
 
 
@@ -48,14 +32,7 @@ class Directory:
         return NodeError(cause, f"in nsswitch.conf: {', '.join(self.down)}", _FIX, "directory-unreachable")
 
 
-QUESTION = Script(
-    f"""awk -F : 'FILENAME == "/etc/passwd" {{ names = names " " $1 }}
-            $3 >= {FREE_IDS.start} && $3 < {FREE_IDS.stop} {{ ids = ids " " $3
-                if (FILENAME == "/etc/passwd") held[$3] = held[$4] = 1; else if (!held[$3]) lone = lone " " $1 ":" $3 }}
-        END {{ print "local=" names; print "taken=" ids; print "lone=" lone }}' /etc/passwd /etc/group
-    {_SERVICES}""",
-    timeout=15,
-)
+QUESTION = Script(keep_going(sh_file(__name__, "directory.sh", first=FREE_IDS[0], last=FREE_IDS[-1])), timeout=15)
 
 
 def read(answer: Outcome) -> Directory:
@@ -72,13 +49,18 @@ def read(answer: Outcome) -> Directory:
 
 def members(node: Remote, groups: Sequence[str]) -> list[str]:
     """Those who can log in. A member by primary group is found only where the directory lets itself be listed."""
-    script = f"""for group in {join(groups)}; do
-            entry=$(getent group $group) || {{ echo "$group" >&2; exit 2; }}
-            echo "$entry" | cut -d : -f 4 | tr , '\\n' | xargs -r -d '\\n' getent passwd --
+    script = sh(
+        r"""for group in {groups}; do
+            entry=$(getent group "$group") || { echo "$group" >&2; exit 2; }
+            echo "$entry" | cut -d : -f 4 | tr , '\n' | xargs -r -d '\n' getent passwd -- || [ $? = 123 ]
             getent passwd | awk -F : -v gid="$(echo "$entry" | cut -d : -f 3)" '$4 == gid'
-        done; true"""
+        done""",
+        groups=groups,
+    )
     state, listed = node.batch([QUESTION, Script(script, timeout=120)])
-    if (directory := read(state)).down:  # The list may be short, and those left out would lose their keys.
+    with parsing("the survey"):
+        directory = read(state)
+    if directory.down:  # The list may be short, and those left out would lose their keys.
         raise directory.error
     if not listed.ok:
         fix = "Correct `user_groups`, or create the group on the head."

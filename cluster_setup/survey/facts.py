@@ -15,6 +15,7 @@ from cluster_setup.resources.env_state import EnvState
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.resource import fields
 from cluster_setup.survey import directory, fabric, mpi
+from cluster_setup.survey.answers import parsing
 
 _PUBLIC_KEY = r"(?:ssh|ecdsa)-[\w-]+ AAAA[A-Za-z0-9+/=]+"
 _HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
@@ -85,6 +86,8 @@ class Facts:
     user_keys: Mapping[str, UserKey]
     hung_homes: frozenset[str]
     """The users whose home did not answer in time."""
+    fifos: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By user, the FIFOs that stand in place of files that a login opens."""
 
     has_conda: bool
     cached: frozenset[str]
@@ -118,6 +121,7 @@ class Facts:
         return self.slurm_hardware.get("CPUs", self.cores)
 
 
+@parsing("the survey")
 def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts:
     if not (answers["system"].ok and "\036ended=" in answers["system"].stdout):
         fix = "Look on the node for a hung mount, an unreachable user directory or a very high load."
@@ -185,9 +189,14 @@ def parse(cluster: Cluster, node: Node, answers: Mapping[str, Outcome]) -> Facts
         user_keys={
             user: UserKey(*match.groups())
             for user, text in _named("key", answers).items()
-            if (match := re.match(rf"(\w+) ({_PUBLIC_KEY})", text))
+            if (match := re.search(rf"(?m)^(\w+) ({_PUBLIC_KEY})", text))
         },
         hung_homes=frozenset(user for user in _named("key", answers) if answers[f"key {user}"].timed_out),
+        fifos={
+            user: tuple(paths)
+            for user, text in _named("key", answers).items()
+            if (paths := re.findall(r"(?m)^fifo=(/[^\x00-\x1f]+)$", text))
+        },
         has_conda=answers["conda"].ok,
         cached=frozenset(said["cached"].split()),
         envs={name: EnvState.parse(text) for name, text in _named("env", answers).items()},

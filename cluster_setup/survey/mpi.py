@@ -2,23 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.distros import Distro
 from cluster_setup.engine import Script
 from cluster_setup.inventory.settings import Settings
 from cluster_setup.resources.resource import fields
-
-_QUESTION = r"""cd "$prefix" 2>/dev/null || { echo "trouble=there is no such directory"; exit; }
-for program in mpirun mpicc ompi_info; do
-    [ -x bin/$program ] || { echo "trouble=it has no bin/$program"; exit; }
-done
-said=$(bin/ompi_info --parsable 2>&1) || { echo "trouble=$(echo "$said" | grep -m 1 '[a-z]')"; exit; }
-echo "$said" | sed -n 's/^ompi:version:full:/version=/p'
-echo components=$(echo "$said" | grep -E '^mca:(pml|btl|mtl):[^:]+:version:"?component' | cut -d : -f 2,3)
-echo configured=$(sed -nE 's/^\s*(\w+)\s*=.*/\1/p' etc/openmpi-mca-params.conf 2>/dev/null)
-echo "target=$(readlink -f bin/mpirun)"
-echo pmix=$(ldd lib*/libmpi.so lib*/openmpi/mca_pmix_*.so 2>/dev/null | awk '$1 ~ /^libpmix\.so/ { print $3 }')"""
+from cluster_setup.shell import keep_going, sh_file
 
 _RDMA_COMPONENTS = ("pml:ucx", "btl:openib", "mtl:ofi")
 """The best first."""
@@ -46,7 +35,7 @@ class Mpi:
 
 
 def question(settings: Settings) -> Script | None:
-    return Script(f"prefix={quote(settings.mpi_prefix)}\n{_QUESTION}") if settings.mpi_prefix else None
+    return Script(keep_going(sh_file(__name__, "mpi.sh", prefix=settings.mpi_prefix))) if settings.mpi_prefix else None
 
 
 def read(answer: str, settings: Settings, distro: Distro) -> Mpi:

@@ -10,6 +10,7 @@ import pytest
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.engine.batch import Together
 from cluster_setup.resources.file_probe import FileProbe, JointProbe
+from cluster_setup.shell import lines, sh
 from cluster_setup.survey.questions import questions
 from tests.support.shell import run
 from tests.support.surveys import survey
@@ -19,7 +20,7 @@ def test_the_survey_reads_the_kernels_values_whole():
     """No container may lift its limits, so a stand-in for prlimit leads down the path of a real machine."""
     cluster = survey().cluster
     system = questions(cluster, cluster.head)["system"]
-    (answer,) = run(replace(system, text=f"prlimit() {{ :; }}\n{system.text}"))
+    (answer,) = run(replace(system, text=lines(sh("prlimit() { :; }"), system.text)))
     said = {name: text.split() for name, text in re.findall(r"\036([\w-]+)=([^\036]*)", answer.stdout)}
     assert said["hard-limits"] == ["unlimited", Path("/proc/sys/fs/nr_open").read_text().strip()]
     assert said["boot"] == Path("/proc/sys/kernel/random/boot_id").read_text().split()
@@ -32,9 +33,9 @@ def test_one_file_that_cannot_be_read_leaves_each_to_answer_alone(tmp_path):
     assert joint.answers(*run(joint.script)) == {}
 
 
-@pytest.mark.parametrize("hang", ["sleep 30", "trap '' TERM; sleep 3 2>&-", "timeout 3 sleep 3 2>&-"])
+@pytest.mark.parametrize("hang", [sh("sleep 30"), sh("trap '' TERM; sleep 3 2>&-"), sh("timeout 3 sleep 3 2>&-")])
 def test_what_was_seen_before_a_probe_hung_is_kept(hang):
-    quick, stuck = Script("echo seen"), Script(hang)
+    quick, stuck = Script(sh("echo seen")), Script(hang)
     together = Together("root", [quick, stuck])
     (outcome,) = run(replace(together.script, timeout=1))
     assert outcome.timed_out and together.successes(outcome) == {quick: Outcome(0, "seen\n")}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.inventory.settings import VIA_CONTROLLER
+from cluster_setup.shell import sh
 
 
 def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
@@ -17,13 +18,15 @@ def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
         return None
     packages = list(dict.fromkeys(package for package, _ in damaged))
     proxy = exam.cluster.settings.proxy if exam.cluster.settings.proxy != VIA_CONTROLLER else None
-    through = f"http_proxy={proxy} " if proxy and re.fullmatch(r"[\w.:/-]+", proxy) else ""  # Never with a password.
+    command = manager.reinstall(packages)
+    if proxy and re.fullmatch(r"[\w.:/-]+", proxy):  # Never with a password.
+        command = sh("http_proxy={proxy} {command}", proxy=proxy, command=command)
     return replace(
         symptom,
         nodes=(node,),
         cause=f"{symptom.cause}: {damaged[0][1]} is missing or altered",
         evidence="\n".join([symptom.evidence, *(f"{path} (from {package})" for package, path in damaged[:5])]).strip(),
         advice="",
-        commands=(through + manager.reinstall(packages),),
+        commands=(command,),
         root=True,
     )

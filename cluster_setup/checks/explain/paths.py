@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from shlex import join, quote
 
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.survey.paths import HOSTS, KNOWN_HOSTS, SLURM_CONF
+from cluster_setup.checks.explain.rights import acting_as, keeper
+from cluster_setup.shell import sh
+from cluster_setup.survey.paths import ENV_SH, HOSTFILE, HOSTS, KNOWN_HOSTS, RANK_WRAPPER, SLURM_CONF
 
-# Only the way to these may be opened to everyone, and never through a private directory.
-_PUBLIC = (
-    *(HOSTS, KNOWN_HOSTS, SLURM_CONF, "/etc/nsswitch.conf", "/etc/cluster-setup"),
-    *("/run/munge", "/var/run/munge", "/dev/shm", "/home", "/usr", "/lib", "/bin"),
+# A user's programs can name any path in an error. So only the way to these may be opened to everyone, and what is
+# inside the trees, and never through a private directory.
+_PUBLIC = (HOSTS, KNOWN_HOSTS, SLURM_CONF, ENV_SH, HOSTFILE, RANK_WRAPPER, "/etc/nsswitch.conf", "/dev/shm", "/home")
+_PUBLIC_TREES = (
+    *("/run/munge", "/bin", "/lib", "/lib64"),
+    *(f"{usr}/{name}" for usr in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64", "libexec")),
 )
 _PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/\.ssh(/.*)?")
 
@@ -24,19 +27,31 @@ def paths_in(text: str) -> list[str]:
 def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: str, said: str = "") -> Symptom | None:
     """If the user cannot get at one of the paths, name the first obstacle. `what` is the failure to be explained."""
     chain = [str(part) for path in map(PurePosixPath, paths) for part in [*reversed(path.parents), path]]
-    script = f"""for path in {join(dict.fromkeys(chain))}; do
-        if [ -d "$path" ]; then [ -x "$path" ]; else [ ! -f "$path" ] || [ -r "$path" ]; fi ||
-            {{ stat -Lc '%A %U:%G %n' "$path"; exit; }}; done"""
-    found = exam.on(node, script, user, timeout=5).stdout.strip()
+    script = sh(
+        """for path in {chain}; do
+            if [ -d "$path" ]; then [ -x "$path" ]; else [ ! -f "$path" ] || [ -r "$path" ]; fi ||
+                { stat -c '%A %U:%G %n' "$(readlink -f "$path")"; exit; }
+        done""",
+        chain=list(dict.fromkeys(chain)),
+    )
+    found = re.fullmatch(r"\S+ ([^\s:]+):[^/]+ (/.*)", exam.on(node, script, user, timeout=5).stdout.strip())
     if not found:
         return None
-    _, owner, path = found.split(" ", 2)
-    cause, evidence = f"{what}: {user} has no access to {path}", f"{said}\n{found}".strip()
-    if owner.startswith(f"{user}:"):
-        return Symptom("path-blocked", (node,), cause, evidence, commands=(f"chmod u+rX {quote(path)}",), root=True)
-    public = (*_PUBLIC, exam.cluster.settings.conda_prefix)
-    on_the_way = any(f"{each}/".startswith(f"{path}/") or path.startswith(f"{each}/") for each in public)
-    if not on_the_way or _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
+    owner, path = found.groups()
+    cause, evidence = f"{what}: {user} has no access to {path}", f"{said}\n{found[0]}".strip()
+    if owner == user:
+        command = acting_as(user, "chmod", "u+rX", path)
+    elif _is_public(exam, node, user, path) and (rights := keeper(exam, node, path) or "") in ("root", owner):
+        command = acting_as(rights, "chmod", "a+rX", path)
+    else:
         advice = f"Give {path} to {user}, or move what jobs need out of it."
         return Symptom("path-blocked", (node,), cause, evidence, advice)
-    return Symptom("path-blocked", (node,), cause, evidence, commands=(f"chmod a+rX {quote(path)}",), root=True)
+    return Symptom("path-blocked", (node,), cause, evidence, commands=(command,), root=True)
+
+
+def _is_public(exam: Exam, node: str, user: str, path: str) -> bool:
+    if _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
+        return False
+    trees = (*_PUBLIC_TREES, exam.cluster.settings.conda_prefix)
+    on_the_way = any(PurePosixPath(each).is_relative_to(path) for each in (*_PUBLIC, *trees))
+    return on_the_way or any(map(PurePosixPath(path).is_relative_to, trees))

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.checks.exam import Exam
 from cluster_setup.engine import Script
 from cluster_setup.resources.firewall import trusting
+from cluster_setup.shell import Shell, keep_going, sh, words
 
 _FRONT_END_RULES = re.compile(r"^(-A ufw|-P ).*|^table \w+ firewalld \{(?s:.*?)^\}", re.MULTILINE)
 _LOOKS = (
-    "ufw status verbose",
-    "firewall-cmd --state && firewall-cmd --zone=trusted --list-sources",
-    "iptables -S",
-    "nft list ruleset",
-    "ip -4 route show table all",
-    "tc qdisc show",
-    "ip -4 neighbour show nud permanent",
+    sh("ufw status verbose"),
+    sh("firewall-cmd --state && firewall-cmd --zone=trusted --list-sources"),
+    sh("iptables -S"),
+    sh("nft list ruleset"),
+    sh("ip -4 route show table all"),
+    sh("tc qdisc show"),
+    sh("ip -4 neighbour show nud permanent"),
 )
 
 
@@ -25,15 +25,16 @@ _LOOKS = (
 class Obstacle:
     what: str
     evidence: str
-    commands: tuple[str, ...]
+    commands: tuple[Shell, ...]
 
 
 def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
     """For each node, the likeliest reason on it why its traffic with its `peers` fails, or is `slow`."""
 
     def scripts(node: str) -> list[Script]:
-        routes = "; ".join(f"ip -4 route get {exam.facts[peer].address} 2>&1 | head -n 1" for peer in peers[node][:8])
-        return [Script(text, 10) for text in (routes, *_LOOKS)]
+        addresses = [exam.facts[peer].address for peer in peers[node][:8]]
+        routes = sh('for peer in {peers}; do ip -4 route get "$peer" 2>&1 | sed -n 1p; done', peers=addresses)
+        return [Script(keep_going(text), 10) for text in (routes, *_LOOKS)]
 
     cluster = list(exam.survey.addresses.values())
     found = {}
@@ -57,11 +58,12 @@ def wrong_route(routes: str, table: str, interface: str | None, own: str, peers:
     for peer, route in zip(peers, routes.splitlines(), strict=False):
         for entry in table.splitlines():
             if re.match(rf"(blackhole |unreachable |prohibit )?{re.escape(peer)} ", entry + " "):
-                command = "ip route del " + re.sub(r" (linkdown|dead)\b", "", entry.strip())
+                command = words(
+                    "ip", "route", "del", [word for word in entry.split() if word not in ("linkdown", "dead")]
+                )
                 return Obstacle(f"it has a route of its own to {peer}", entry.strip(), (command,))
         if interface and f" dev {interface} " not in route + " ":
-            command = f"ip route replace {peer} dev {quote(interface)} src {own}"
-            commands = tuple(command.replace(peer, each, 1) for each in peers)
+            commands = tuple(words("ip", "route", "replace", each, "dev", interface, "src", own) for each in peers)
             return Obstacle(f"its route to {peer} does not use {interface}", route.strip(), commands)
     return None
 
@@ -69,7 +71,7 @@ def wrong_route(routes: str, table: str, interface: str | None, own: str, peers:
 def fixed_neighbour(neighbours: str, peers: Sequence[str]) -> Obstacle | None:
     for entry, peer, interface in re.findall(r"(?m)^((\S+) dev (\S+) .*)", neighbours):
         if peer in peers:
-            command = f"ip neighbour del {peer} dev {quote(interface)}"
+            command = words("ip", "neighbour", "del", peer, "dev", interface)
             return Obstacle(f"it has a fixed ARP entry for {peer}", entry.strip(), (command,))
     return None
 
@@ -90,7 +92,10 @@ def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | 
     rules, commands = [], []
     if stops := re.findall(r"(?m)^-[AP] (?!FORWARD|DOCKER).*\b(?:DROP|REJECT)\b.*", iptables):
         rules += stops
-        commands += [f"iptables -I {chain} {','.join(cluster)} -j ACCEPT" for chain in ("INPUT -s", "OUTPUT -d")]
+        commands += [
+            words("iptables", "-I", chain, end, ",".join(cluster), "-j", "ACCEPT")
+            for chain, end in (("INPUT", "-s"), ("OUTPUT", "-d"))
+        ]
     for family, table, chains in re.findall(r"(?ms)^table (\w+) (\S+) \{(.*?)^\}", nft):
         if family == "ip6" or (iptables and (family, table) == ("ip", "filter")):
             continue
@@ -101,9 +106,9 @@ def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | 
             for chain, hook in hooks:
                 match = "daddr" if hook in ("output", "postrouting") else "saddr"
                 rule = f"insert rule {family} {table} {chain} ip {match} {{ {', '.join(cluster)} }} accept"
-                commands.append(f"nft {quote(rule)}")
+                commands.append(words("nft", rule))
                 if family == "inet":  # As a step starts, hwloc looks for displays on localhost, over IPv6 first.
-                    commands.append(f"nft insert rule inet {quote(table)} {quote(chain)} ip6 {match} ::1 accept")
+                    commands.append(words("nft", "insert", "rule", "inet", table, chain, "ip6", match, "::1", "accept"))
     return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands)) if rules else None
 
 
@@ -111,6 +116,6 @@ def shaper(qdiscs: str, interface: str | None) -> Obstacle | None:
     for line in qdiscs.splitlines():
         match = re.match(r"qdisc (tbf|netem|htb|hfsc|cake|ingress) \S+ dev (\S+) ", line)
         if match and match[2] == interface:
-            command = f"tc qdisc del dev {quote(match[2])} {'ingress' if match[1] == 'ingress' else 'root'}"
+            command = words("tc", "qdisc", "del", "dev", match[2], "ingress" if match[1] == "ingress" else "root")
             return Obstacle(f"traffic on {interface} is shaped", line.strip(), (command,))
     return None

@@ -2,35 +2,45 @@
 
 import re
 from dataclasses import replace
-from shlex import quote
 
 from cluster_setup.checks.check import Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.packages import damaged_package
+from cluster_setup.checks.explain.rights import acting_as, keeper, set_aside
 from cluster_setup.resources.resource import fields
+from cluster_setup.shell import Shell, sh, words
 from cluster_setup.text import excerpt
 
 _COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
 _PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}
 
 
-def restart(unit: str) -> str:
-    return f"systemctl daemon-reload && systemctl reset-failed {unit} && systemctl restart {unit}"
+def restart(unit: str) -> Shell:
+    return sh("systemctl daemon-reload && systemctl reset-failed {unit} && systemctl restart {unit}", unit=unit)
+
+
+def _then_restart(command: Shell, unit: str) -> Shell:
+    return sh("{command} && {restart}", command=command, restart=restart(unit))
 
 
 def complaints(exam: Exam, node: str, unit: str) -> str:
     """The last errors in the unit's log."""
-    said = exam.on(node, f"journalctl --unit {unit} --since=-3min --lines 60 --output cat --no-pager").stdout
+    journal = sh("journalctl --unit {unit} --since=-3min --lines 60 --output cat --no-pager", unit=unit)
+    said = exam.on(node, journal).stdout
     errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 
 def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
     """Blame the newest local override of the unit that has a line like `pattern`."""
-    script = f"""for file in $(ls -t $(systemctl show --property=DropInPaths {unit} | cut -d = -f 2-) /dev/null); do
-        case $file in */cluster-setup.conf | /run/systemd/generator*) ;;
-        /etc/* | /run/*) grep -HnE {quote(pattern)} "$file" && exit ;; esac
-    done"""
+    script = sh(
+        """systemctl show --property=DropInPaths {unit} | cut -d = -f 2- | xargs -r ls -t | while read -r file; do
+            case $file in */cluster-setup.conf | /run/systemd/generator*) ;;
+            /etc/* | /run/*) grep -HnE {pattern} "$file" && exit ;; esac
+        done""",
+        unit=unit,
+        pattern=pattern,
+    )
     said = exam.on(node, script).stdout
     if not said:
         return None
@@ -40,7 +50,7 @@ def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern:
         cause=f"{symptom.cause}, under the override {file}",
         evidence=f"{symptom.evidence}\n{excerpt(said, 5)}".strip(),
         advice="Correct that override, or set it aside.",
-        commands=(f"mv {quote(file)} {quote(file)}.off && {restart(unit)}",),
+        commands=(_then_restart(set_aside("root", file), unit),),
         root=True,
     )
 
@@ -49,37 +59,45 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
     """`seen` is the output of `state_script`. None: the unit runs."""
     state = fields(seen)
 
-    def found(cause: str, command: str, evidence: str = "", root: bool = True) -> Symptom:
+    def found(cause: str, command: Shell, evidence: str = "", root: bool = True) -> Symptom:
         return Symptom(f"{unit}-down", (node,), f"{unit} {cause}", evidence, commands=(command,), root=root)
 
     if state.get("LoadState") == "masked" and state["ActiveState"] != "active":
-        return found("is masked, so it cannot start", f"systemctl unmask {unit} && systemctl start {unit}")
+        return found(
+            "is masked, so it cannot start", sh("systemctl unmask {unit} && systemctl start {unit}", unit=unit)
+        )
     if state.get("LoadState") == "not-found":
         return Symptom(f"{unit}-down", (node,), f"{unit} is not installed", advice=f"Install {unit}.", root=True)
     if state.get("Process", "").startswith("T"):
-        return found("is frozen by a stop signal", f"systemctl kill --signal=CONT {unit}", f"PID {state['MainPID']}")
+        command = words("systemctl", "kill", "--signal=CONT", unit)
+        return found("is frozen by a stop signal", command, f"PID {state['MainPID']}")
     if state["ActiveState"] == "active":
         return None
     if state["ActiveState"] == "inactive" and state["Result"] == "success":
-        return found("is stopped", f"systemctl enable --now {unit}", f"inactive, {state['UnitFileState']}")
+        return found("is stopped", words("systemctl", "enable", "--now", unit), f"inactive, {state['UnitFileState']}")
 
-    log = complaints(exam, node, unit) or exam.on(node, f"journalctl -u {unit} -n 6 -o cat --no-pager").complaint
-    if match := re.search(r'writable permissions.* on "(/[^"]*)"', log):
-        return found(
-            f"refuses to start, since others can write to {match[1]}",
-            f"chmod go-w {quote(match[1])} && {restart(unit)}",
-            log,
-        )
+    last_lines = sh("journalctl -u {unit} -n 6 -o cat --no-pager", unit=unit)
+    log = complaints(exam, node, unit) or exam.on(node, last_lines).complaint
+    # Only munged's log is believed: Slurm's repeat what users have typed.
+    if unit == "munge" and (match := re.search(r'writable permissions.* on "(/[^"]*)"', log)):
+        close = acting_as(keeper(exam, node, match[1]) or "munge", "chmod", "go-w", match[1])
+        return found(f"refuses to start, since others can write to {match[1]}", _then_restart(close, unit), log)
     if unit in _PORTS and "Address already in use" in log:
-        holder = exam.on(node, f"ss -Htlnp sport = :{_PORTS[unit]}").stdout
-        if match := re.search(r'"(.*?)",pid=(\d+)', holder):
+        holders = sh("ss -Htlnp sport = :{port}", port=_PORTS[unit])
+        # From the end, since a process may have any name.
+        if match := re.search(r'"([^"]*)",pid=([0-9]+),fd=\d+\)\)\s*\Z', exam.on(node, holders).stdout):
             cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {_PORTS[unit]}"
-            return found(cause, f"kill {match[2]} && {restart(unit)}", log)
+            kill = sh("{holders} | grep -F pid={pid}, && kill {pid}", holders=holders, pid=match[2])
+            return found(cause, _then_restart(kill, unit), log)
     failed = found("has failed", restart(unit), log, root=False)
     return damaged_package(exam, node, failed) or foreign_drop_in(exam, node, unit, failed) or failed
 
 
-def state_script(unit: str) -> str:
-    return f"""state=$(systemctl show --property=LoadState,ActiveState,UnitFileState,Result,MainPID {unit})
+def state_script(unit: str) -> Shell:
+    return sh(
+        r"""state=$(systemctl show --property=LoadState,ActiveState,UnitFileState,Result,MainPID {unit})
         echo "$state"
-        sed -n 's/^State:\\s*/Process=/p' /proc/$(echo "$state" | sed -n 's/^MainPID=//p')/status 2>/dev/null"""
+        pid=$(echo "$state" | sed -n 's/^MainPID=//p')
+        sed -n 's/^State:\s*/Process=/p' "/proc/$pid/status" 2>/dev/null || true""",
+        unit=unit,
+    )

@@ -114,6 +114,9 @@ OTHERS = {
         "tc qdisc add dev eth0 root tbf rate 10mbit burst 32k latency 50ms", "traffic from it is slow.*tbf"
     ),
     "key-deleted": Fault("rm ~trainer/.ssh/id_ed25519*", "trainer cannot log in from there"),
+    "key-is-a-fifo": Fault(
+        "runuser -u trainer -- mkfifo ~trainer/.ssh/id_rsa", "trainer's logins would hang.*id_rsa is a FIFO"
+    ),
     "hostname-changed": Fault("hostname other", "other does not resolve.*on record", tidy="hostname n2"),
     "share-covered": Fault("mount -t tmpfs tmpfs /srv/share", "mounted over it"),
     "passwd-unreadable": Fault("chmod 600 /etc/passwd", "/etc/passwd"),
@@ -132,8 +135,9 @@ OTHERS = {
     "program-damaged": Fault("chmod -x /usr/sbin/slurmstepd", "slurmstepd.* is missing or altered"),
     "library-damaged": Fault(f"truncate -s 1M {SITE}/../../libtorch_cpu.so", "torch does not load", with_envs=True),
     "collective-fails": Fault(
-        "mkdir -p ~trainer/.openmpi; echo 'btl = self' >~trainer/.openmpi/mca-params.conf",
-        "mca-params.conf:1: btl = self",
+        "mkdir -p ~trainer/.openmpi; echo 'btl = self' >~trainer/.openmpi/mca-params.conf;"
+        " chown -R trainer: ~trainer/.openmpi",
+        r"\A(?!.*btl = self).*/home/trainer/.openmpi/mca-params.conf:1$",
         flags=(),
         tidy="rm -r ~trainer/.openmpi",
     ),

@@ -1,0 +1,170 @@
+"""The survey, the checks and their fixes, among paths that a user controls. The user is nobody, the node this shell."""
+
+import os
+import pwd
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from cluster_setup.checks import Exam, accounts, environments, mpi, routes, scratch
+from cluster_setup.checks.check import Symptom
+from cluster_setup.checks.explain.lines import find_lines
+from cluster_setup.checks.explain.paths import blocked_path
+from cluster_setup.checks.explain.rights import keeper
+from cluster_setup.checks.explain.ssh import client_fault
+from cluster_setup.engine import Script
+from cluster_setup.resources.env_state import Place
+from cluster_setup.shell import words
+from cluster_setup.survey import mpi as surveyed_mpi
+from cluster_setup.survey.facts import Passwd
+from tests.support.shell import run
+from tests.support.surveys import survey
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+USER = "nobody"
+UID, GID = pwd.getpwnam(USER)[2:4]
+
+
+@pytest.fixture
+def top():
+    """A directory of root's that the user can enter, with a home and a file that only root may read."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        top = Path(name)
+        top.chmod(0o755)
+        (top / "home").mkdir()
+        os.chown(top / "home", UID, GID)
+        (top / "precious").write_text("TMPDIR=roots-secret\n")
+        (top / "precious").chmod(0o600)
+        yield top
+
+
+@pytest.fixture
+def exam(top):
+    node = SimpleNamespace(name="n1", batch=lambda scripts: run(*scripts))
+    fleet = SimpleNamespace(each=lambda names, work: ({name: work(node) for name in names}, {}))
+    has_user = {"accounts": {"root": Passwd(0, 0, "/root"), USER: Passwd(UID, GID, f"{top}/home")}}
+    return Exam(survey(["n1"], {"n1": has_user}, users={USER: {}}), fleet, ["n1"])
+
+
+def typed(command):
+    return subprocess.run(["bash", "-c", command], capture_output=True, timeout=30).returncode
+
+
+def users_file(path, text):
+    path.write_text(text)
+    path.chmod(0o600)
+    os.chown(path, UID, GID)
+    return path
+
+
+def test_a_private_line_is_named_and_mended_but_not_shown(exam, top):
+    file = users_file(top / "home/.bashrc", "true\nexport TMPDIR=/none TOKEN=secret\n")
+    (line,) = find_lines(exam, "n1", words(file), "TMPDIR=", user=USER)
+    assert str(line) == f"{file}:2"
+    assert typed(line.comment_out) == 0
+    assert file.read_text() == "true\n# export TMPDIR=/none TOKEN=secret\n"
+
+
+@pytest.mark.parametrize("make", [lambda file, top: file.symlink_to(top / "precious"), lambda file, _: os.mkfifo(file)])
+def test_a_link_or_a_fifo_in_a_home_is_not_read(exam, top, make):
+    make(top / "home/.bashrc", top)
+    other = users_file(top / "home/.profile", "TMPDIR=/none\n")
+    found = find_lines(exam, "n1", words(top / "home/.bashrc", other), "TMPDIR=", user=USER)
+    assert [line.file for line in found] == [str(other)]
+
+
+def test_a_link_made_after_the_finding_does_not_redirect_its_fix(exam, top):
+    file = users_file(top / "home/.bashrc", "TMPDIR=/none\n")
+    (line,) = find_lines(exam, "n1", words(file), "TMPDIR=", user=USER)
+    file.unlink()
+    file.symlink_to(top / "precious")
+    assert typed(line.comment_out) != 0
+    assert (top / "precious").read_text() == "TMPDIR=roots-secret\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("precious", "root"),
+        ("missing", "root"),
+        ("home", "root"),
+        ("home/missing/deeper", USER),
+        ("home/../precious", USER),
+        ("link/file", USER),
+        ("open/file", None),
+        ("sticky/roots", "root"),
+        ("sticky/users", USER),
+        ("sticky/missing", None),
+    ],
+)
+def test_who_decides_where_a_path_leads(exam, top, path, expected):
+    (top / "link").symlink_to("home")
+    for name, mode in (("open", 0o777), ("sticky", 0o1777)):
+        (top / name).mkdir()
+        (top / name).chmod(mode)
+    (top / "open/file").touch()
+    (top / "sticky/roots").touch()
+    users_file(top / "sticky/users", "")
+    assert keeper(exam, "n1", f"{top}/{path}") == expected
+
+
+@pytest.mark.parametrize("said", ["Bad owner or permissions on {}", "{}: line 1: Bad configuration option: x"])
+def test_a_message_that_only_looks_like_sshs_gives_root_nothing_to_change(exam, top, said):
+    file = top / "precious"
+    (command,) = client_fault(exam, "n1", USER, "n1", said.format(file)).commands
+    assert typed(command) != 0
+    assert (file.stat().st_uid, file.stat().st_mode & 0o777, file.read_text()) == (0, 0o600, "TMPDIR=roots-secret\n")
+
+
+def test_a_private_file_is_not_opened_to_all_for_being_named_through_a_public_directory(exam, top):
+    symptom = blocked_path(exam, "n1", USER, [f"/usr/lib/../..{top}/precious"], "it failed")
+    assert symptom.cause.endswith(f" {top}/precious") and symptom.commands == ()
+
+
+def test_root_sets_aside_nothing_of_its_own_on_a_users_word(exam, top):
+    symptom, precious = Symptom("broken", ("n1",), "it failed"), f"{top}/precious"
+    assert environments._shadowed(exam, Place("/opt/conda", "a"), {"origin:x": precious}, symptom).commands == ()
+    assert mpi._explain(exam, "n1", symptom, precious).commands == ()
+
+
+def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(exam, top, monkeypatch):
+    monkeypatch.setattr(scratch, "_places", lambda *_: [])
+    monkeypatch.setattr(routes, "in_logins", lambda _: ({"n1": {"bad-tmpdir": str(top)}}, None))
+    (symptom,) = scratch.CHECK.run(exam)
+    assert symptom.commands == () and "Set TMPDIR" in symptom.advice
+
+
+@pytest.mark.parametrize("make", [lambda file, top: file.symlink_to(top / "precious"), lambda file, _: os.mkfifo(file)])
+def test_a_test_file_that_was_made_in_advance_is_not_opened(top, make):
+    make(top / "home/probe", top)
+    (outcome,) = run(Script(scratch.try_writing(f"{top}/home", "probe"), 10))
+    assert outcome.status == 1 and "File exists" in outcome.stderr
+    assert (top / "precious").read_text() == "TMPDIR=roots-secret\n"
+
+
+def test_files_keep_their_owner_if_the_account_was_not_renumbered(top):
+    _, hand_over = accounts._renumber(USER, (UID, GID), (4242, GID))
+    assert "find " in hand_over
+    typed(f"find() {{ touch {top}/ran; }}; {hand_over}")
+    assert not (top / "ran").exists()
+
+
+def test_a_users_mpi_is_examined_with_that_users_rights(top):
+    (top / "home/bin").mkdir()
+    for name in ("mpirun", "mpicc", "ompi_info"):
+        users_file(top / "home/bin" / name, '#!/bin/sh\necho "ompi:version:full:$(id -u)"\n').chmod(0o755)
+    settings = survey(mpi_prefix=f"{top}/home").cluster.settings
+    (outcome,) = run(surveyed_mpi.question(settings))
+    assert f"version={UID}\n" in outcome.stdout
+
+
+@pytest.mark.parametrize("source", ["token = 'secret'; 1 / 0", "token = 'secret' ("])
+def test_a_traceback_names_the_file_but_shows_none_of_it(top, source):
+    (top / "mine.py").write_text(source)
+    agent = (Path(environments.__file__).parent / "agents/imports.py").read_text()
+    done = subprocess.run([sys.executable, "-B", "-c", agent, "mine"], cwd=top, capture_output=True, text=True)
+    assert done.returncode == 1 and f"{top}/mine.py" in done.stderr and "secret" not in done.stderr

@@ -1,0 +1,65 @@
+"""A node that answers nonsense costs only itself."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from cluster_setup import checks
+from cluster_setup.checks import Exam, accounts
+from cluster_setup.checks.examine import examine
+from cluster_setup.engine import Fleet, NodeError, Outcome
+from cluster_setup.survey import facts, slurm_nodes
+from cluster_setup.survey.facts import Passwd
+from cluster_setup.survey.questions import questions
+from tests.support.surveys import survey
+
+NODES = ["n1", "n2", "n3"]
+GARBAGE = ["", "?", "a b\nc d e\n", "pid=x\nspace=1 2\nstatus=0\nActiveState=\ndone=yes\nNOFILE=²\n"]
+CHECKS = [check for phase in checks.PHASES for check in phase]
+
+
+class Answering(Fleet):
+    """Each node gives one answer to every script."""
+
+    def __init__(self, answers):
+        self.pace, self.answers = 1, answers
+
+    def __getitem__(self, name):
+        answer = self.answers[name]
+        return SimpleNamespace(
+            name=name, stray_text="", batch=lambda scripts: [answer] * len(scripts), check=lambda _: answer.stdout
+        )
+
+
+def exam_of(answers):
+    has_user = {"accounts": {"root": Passwd(0, 0, "/root"), "ada": Passwd(2000, 2000, "/home/ada")}}
+    known = survey(NODES, dict.fromkeys(NODES, has_user), users={"ada": {"uid": 2000}}, shared_dir="/srv/share")
+    return Exam(known, Answering(answers), NODES, quick=True)
+
+
+@pytest.mark.parametrize("status", [0, 1])
+@pytest.mark.parametrize("garbage", GARBAGE)
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
+def test_no_answer_trips_a_check(check, garbage, status):
+    exam = exam_of(dict.fromkeys(NODES, Outcome(status, garbage, garbage)))
+    examine(exam, [check])
+    assert [each.evidence for each in exam.symptoms if each.id == "check-incomplete"] == []
+
+
+def test_the_other_nodes_are_still_judged():
+    exam = exam_of({"n1": Outcome(0, "/dev/null 666\n"), "n2": Outcome(0, "?\n"), "n3": Outcome(0, "/dev/null 600\n")})
+    cells = examine(exam, [accounts.CHECK])
+    assert {node: error.id for node, error in exam.lost.items()} == {"n2": "unexpected-answer"}
+    assert [cell.status for cell in cells] == ["passed", "skipped", "failed"]
+
+
+def test_a_garbled_survey_is_the_nodes_error():
+    cluster = survey().cluster
+    answers = dict.fromkeys(questions(cluster, cluster.head), Outcome(0, "\036ended=1"))
+    with pytest.raises(NodeError, match="its answer to the survey cannot be parsed"):
+        facts.parse(cluster, cluster.head, answers)
+
+
+def test_a_garbled_list_of_slurms_nodes_is_the_heads_error():
+    with pytest.raises(NodeError, match="its answer to sinfo cannot be parsed"):
+        slurm_nodes.parse("n1|main|idle|Unknown|none\n?\n")
