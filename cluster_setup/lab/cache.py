@@ -1,9 +1,12 @@
 """Things that are slow to build and the same for every lab."""
 
 import fcntl
-import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+from cluster_setup.errors import ClusterSetupError
+from cluster_setup.lab.host import remove_tree
 
 CACHE = Path("/var/cache/cluster-setup")
 
@@ -15,16 +18,23 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not entry.exists():
-            shutil.rmtree(partial, ignore_errors=True)
+            remove_tree(partial)
             try:
                 partial.mkdir()
                 build(partial)
                 partial.rename(entry)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+            except BaseException:
+                with suppress(ClusterSetupError):  # The build's own failure says more.
+                    remove_tree(partial)
+                raise
     return entry
 
 
 def purge() -> None:
-    if CACHE.exists():
-        shutil.rmtree(CACHE)
+    """Empty the cache. Each entry is renamed first, so that a half-deleted one never counts either."""
+    for partial in list(CACHE.glob("*.partial")):
+        remove_tree(partial)
+    for entry in list(CACHE.glob("*")):
+        remove_tree(entry.rename(f"{entry}.partial"))
+    with suppress(OSError):  # It is not there, or is a link or a mount point, which stays.
+        CACHE.rmdir()

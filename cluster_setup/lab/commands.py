@@ -1,7 +1,6 @@
 """What the `lab` and `demo` commands do."""
 
 import os
-import shlex
 import subprocess
 import sys
 import sysconfig
@@ -12,6 +11,7 @@ from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.lab import host, lifecycle
 from cluster_setup.lab.lab import Lab
 from cluster_setup.lab.plan import Plan, Site
+from cluster_setup.shell import words
 
 
 def up(name: str, nodes: int, vm: bool, release: str) -> Lab:
@@ -43,7 +43,7 @@ def enter(name: str, node: str | None, command: Sequence[str], user: str | None)
 
 def shell_text(command: Sequence[str]) -> str | None:
     """A single word is a line of shell, pipes and all. Several are a program and its arguments, kept as they are."""
-    return command[0] if len(command) == 1 else shlex.join(command) or None
+    return command[0] if len(command) == 1 else words(command) or None
 
 
 def status() -> Iterator[str]:

@@ -1,30 +1,19 @@
 """Nodes as systemd-nspawn containers."""
 
-import shlex
 from pathlib import Path
 
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.lab import cgroups, network
 from cluster_setup.lab.daemons import Daemon
-from cluster_setup.lab.host import run
+from cluster_setup.lab.host import run, script
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import Site
+from cluster_setup.shell import sh_file
 
 TOOLS = {"systemd-nspawn": "systemd-container", "nsenter": "util-linux", "setpriv": "util-linux"}
 BOOT_SECONDS = 90
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-# systemd-nspawn exits with 133 when the node reboots, and leaves it to its caller to start it again.
-_SUPERVISE = """
-mount -t tmpfs tmpfs /run || exit  # Keeps nspawn's locks and records off the host.
-while :; do
-    mkdir -p {cgroups} || exit
-    sh -ec 'for cgroup in {cgroups}; do echo $$ >$cgroup/cgroup.procs; done; exec "$@"' sh "$@"
-    [ $? = 133 ] || exit
-    find {cgroups} -depth -type d -delete
-done
-"""
 
 
 def start(site: Site, node: str, address: str, image: Path) -> None:
@@ -39,11 +28,9 @@ def start(site: Site, node: str, address: str, image: Path) -> None:
         "--network-namespace-path=/proc/self/ns/net",
         *("--capability=CAP_NET_ADMIN", "--drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE"),
     )
-    supervise = _SUPERVISE.format(cgroups=shlex.join(map(str, cgroups.paths(site, node))))
+    supervise = script(sh_file(__name__, "supervise.sh", cgroups=cgroups.paths(site, node)), *nspawn)
     # nspawn itself starts in the node's network, or else the node's /sys/class/net would be the host's.
-    Daemon(site, node).start(
-        "nsenter", f"--net={namespace}", *layer.mounted(image, "sh", "-c", supervise, "sh", *nspawn)
-    )
+    Daemon(site, node).start("nsenter", f"--net={namespace}", *layer.mounted(image, *supervise))
 
 
 def enter(site: Site, node: str) -> list[str]:

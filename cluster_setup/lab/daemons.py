@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cluster_setup.errors import ClusterSetupError
-from cluster_setup.lab.host import Argument, last_lines, run, wait_until
+from cluster_setup.lab.host import Argument, last_lines, run, script, wait_until
 from cluster_setup.lab.plan import Site
+from cluster_setup.shell import sh
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -38,9 +39,14 @@ class Daemon:
     def start(self, *argv: Argument) -> None:
         self.log.parent.mkdir(exist_ok=True)
         # In a session of its own it survives the terminal, and its children can be ended with it, as a group.
-        detach = ("setsid", "--fork", "sh", "-c", 'echo $$; cd /; exec "$@" >>"$0" 2>&1', self.log)
-        pid = int(run(*detach, *argv))
-        self.record.write_text(f"{pid} {_fingerprint(pid) or 'ended'}\n")
+        detach = sh('echo $$; cd /; exec "$@" >>{log} 2>&1', log=self.log)
+        pid = int(run("setsid", "--fork", *script(detach, *argv), title=f"Starting the lab's {self.name}"))
+        try:
+            self.record.write_text(f"{pid} {_fingerprint(pid) or 'ended'}\n")
+        except OSError as error:
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)  # Without its record, `lab down` would never find it.
+            raise ClusterSetupError(f"{self.record} could not be written: {error.strerror}.") from None
 
     def require_running(self) -> None:
         if self.pid is None:

@@ -1,7 +1,6 @@
 """The machine that hosts the lab: its privileges, its tools and running them."""
 
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.shell import BASH, Shell, program, sh, words
 
 Argument = str | Path
 
@@ -20,12 +20,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def run(*argv: Argument, env: Mapping[str, str] | None = None, timeout: float = 120) -> str:
-    """Run a tool and return its output. A failure carries the command and the end of what it printed."""
-    words = [str(word) for word in argv]
+def run(*argv: Argument, env: Mapping[str, str] | None = None, timeout: float = 120, title: str = "") -> str:
+    """Run a tool and return its output. A failure carries the title, or else the command, and the end of the output."""
+    command = [str(word) for word in argv]
+    title = title or f"`{words(command)}`"
     try:
         result = subprocess.run(
-            words,
+            command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -35,13 +36,23 @@ def run(*argv: Argument, env: Mapping[str, str] | None = None, timeout: float = 
             umask=0o022,  # Some of what these tools create becomes the nodes' system files.
         )
     except OSError as error:
-        raise ClusterSetupError(f"Cannot run {words[0]}: {error.strerror}.") from error
+        raise ClusterSetupError(f"Cannot run {command[0]}: {error.strerror}.") from error
     except subprocess.TimeoutExpired as error:
-        raise ClusterSetupError(f"`{shlex.join(words)}` did not finish in {timeout:.0f} s.") from error
+        raise ClusterSetupError(f"{title} did not finish in {timeout:.0f} s.") from error
     if result.returncode:
         output = last_lines(result.stdout + result.stderr)
-        raise ClusterSetupError(f"`{shlex.join(words)}` failed with status {result.returncode}:\n{output}")
+        raise ClusterSetupError(f"{title} failed with status {result.returncode}:\n{output}")
     return result.stdout
+
+
+def script(text: Shell, *arguments: Argument) -> list[Argument]:
+    """The command line that runs `text` on this machine under the rules for all scripts, with these as "$@"."""
+    return [*BASH, "-c", program(text), "bash", *arguments]
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a tree in a directory of ours, if it is there. It follows no link, and refuses if it meets a mount."""
+    run(*script(sh('remove_tree "$1"'), path), timeout=3600, title=f"Deleting {path}")
 
 
 def become(argv: Sequence[str]) -> NoReturn:

@@ -7,6 +7,7 @@ from cluster_setup.lab.cache import cached
 from cluster_setup.lab.host import run, say
 from cluster_setup.lab.plan import LOGIN, LOGIN_UID, Plan
 from cluster_setup.lab.sources import debian_mirror
+from cluster_setup.shell import sh
 
 TOOLS = {
     "mmdebstrap": "mmdebstrap",
@@ -17,25 +18,31 @@ TOOLS = {
 _PACKAGES = ("systemd", "systemd-sysv", "dbus", "libpam-systemd", "openssh-server", "sudo", "iproute2")
 _KERNEL = "linux-image-cloud-amd64"
 
-_FINISH = f"""
-useradd --create-home --shell /bin/bash --uid {LOGIN_UID} --user-group {LOGIN}
-echo '{LOGIN} ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/{LOGIN}
-chmod 440 /etc/sudoers.d/{LOGIN}
+# This text is part of an image's name, so any change to it builds every image anew.
+_FINISH = sh(
+    """
+useradd --create-home --shell /bin/bash --uid {uid} --user-group {login}
+echo {rule} >/etc/sudoers.d/{login}
+chmod 440 /etc/sudoers.d/{login}
 # Nodes must share no identity, with each other or with the machine that built the image.
 rm -f /etc/ssh/ssh_host_* /etc/hostname /var/lib/dbus/machine-id /etc/munge/munge.key
 : >/etc/resolv.conf
-"""
-_FINISH_VM = """
+""",
+    uid=LOGIN_UID,
+    login=LOGIN,
+    rule=f"{LOGIN} ALL=(ALL:ALL) NOPASSWD: ALL",
+)
+_FINISH_VM = sh("""
 systemctl enable systemd-networkd
 echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
-"""
+""")
 
 
 def root_image(plan: Plan) -> Path:
     """The image for `plan`, built on first use. Nodes never write to it."""
     needs_kernel = plan.vm and not any(package.startswith("linux-image-") for package in plan.preinstall)
     packages = ",".join(sorted({*_PACKAGES, *plan.preinstall, *([_KERNEL] if needs_kernel else [])}))
-    script = _FINISH + (_FINISH_VM if plan.vm else "")
+    script = sh("{common}{vm}", common=_FINISH, vm=_FINISH_VM) if plan.vm else _FINISH
 
     def build(directory: Path) -> None:
         say(f"Building a Debian {plan.release} image. It is kept, so this wait comes only once.")
@@ -44,7 +51,7 @@ def root_image(plan: Plan) -> Path:
             # However the build ends, its mounts and processes end with these namespaces.
             *("unshare", "--pid", "--mount-proc", "--kill-child"),
             *("mmdebstrap", "--mode=root", "--variant=minbase", f"--include={packages}"),
-            '--customize-hook=chroot "$1" sh -ec "$FINISH"',
+            '--customize-hook=chroot "$1" sh -euc "$FINISH"',
             plan.release,
             directory / "root",
             *([mirror] if mirror else []),

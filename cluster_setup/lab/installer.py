@@ -5,10 +5,9 @@ The lab's door does not lead to Anaconda's site, and a demonstration should acce
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cluster_setup.lab.cache import cached
-from cluster_setup.lab.host import run, say
+from cluster_setup.lab.host import remove_tree, run, say
 from cluster_setup.lab.sources import ca_bundle, require_rattler
 
 _NAME = "conda-installer.sh"
@@ -50,10 +49,12 @@ def conda_installer() -> Path:
 def _build(directory: Path) -> None:
     require_rattler()
     say("Building a conda installer from conda-forge. It is kept, so this wait comes only once.")
-    with TemporaryDirectory(dir=directory) as scratch:
-        tools = Path(scratch, "tools")
-        Path(scratch, "construct.yaml").write_text(_RECIPE)
-        # With a home of their own, these tools leave no caches or settings in the user's.
-        env = {"HOME": scratch, "XDG_CACHE_HOME": scratch, "CONDA_SSL_VERIFY": ca_bundle() or "true"}
-        run(sys.executable, "-c", _GET_CONSTRUCTOR, tools, env=env, timeout=1800)
-        run(tools / "bin/python", tools / "bin/constructor", "--output-dir", directory, scratch, env=env, timeout=1800)
+    scratch = directory / "scratch"
+    tools = scratch / "tools"
+    scratch.mkdir()
+    (scratch / "construct.yaml").write_text(_RECIPE)
+    # With a home of their own, these tools leave no caches or settings in the user's.
+    env = {"HOME": str(scratch), "XDG_CACHE_HOME": str(scratch), "CONDA_SSL_VERIFY": ca_bundle() or "true"}
+    run(sys.executable, "-c", _GET_CONSTRUCTOR, tools, env=env, timeout=1800)
+    run(tools / "bin/python", tools / "bin/constructor", "--output-dir", directory, scratch, env=env, timeout=1800)
+    remove_tree(scratch)

@@ -1,6 +1,5 @@
 """A lab, as the commands and the tests use it."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from cluster_setup.lab.daemons import BOOT_ID, Daemon
 from cluster_setup.lab.host import run
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.plan import LOGIN, Plan, Site
+from cluster_setup.shell import sh, words
 
 
 @dataclass(frozen=True)
@@ -94,15 +94,16 @@ class Lab:
             login.append(f"--session-command={command}")
         login += ["--", user]
         if self.plan.vm:
-            return ssh.login(self.site, address, shlex.join(["sudo", *login]), terminal=bool(terminal))
+            return ssh.login(self.site, address, words("sudo", login), terminal=bool(terminal))
         return [*containers.enter(self.site, node), *login]
 
     def reboot(self, *nodes: str) -> None:
         """Reboot these nodes, or else all, and wait until they answer SSH again."""
-        boots = {node: run(*self.shell(node, f"cat {BOOT_ID}")).strip() for node in nodes or self.nodes}
+        boots = {node: run(*self.shell(node, words("cat", BOOT_ID))).strip() for node in nodes or self.nodes}
+        # A timer, so that the command returns before its connection is cut.
+        reboot = sh("systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot")
         for node in boots:
-            # A timer, so that the command returns before its connection is cut.
-            run(*self.shell(node, "systemd-run --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot"))
+            run(*self.shell(node, reboot))
         lifecycle.await_boot(self.site, self.plan, boots)
 
     def _require_network(self) -> None:

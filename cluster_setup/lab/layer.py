@@ -5,8 +5,9 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from cluster_setup.lab.host import Argument, run
+from cluster_setup.lab.host import Argument, run, script
 from cluster_setup.lab.plan import LOGIN, LOGIN_UID
+from cluster_setup.shell import sh
 
 # As Debian's installer writes it, with the node's own name on loopback: a trap that provisioning has to undo.
 _HOSTS = """\
@@ -58,5 +59,5 @@ class Layer:
     def mounted(self, image: Path, *argv: Argument) -> list[Argument]:
         """Wrap a command so that it sees `root`. The mount is the command's own, so none can be left behind."""
         options = f"lowerdir={image},upperdir={self.files},workdir={self.directory / 'work'}"
-        script = 'mount -t overlay -o "$1" overlay "$2" && shift 2 && exec "$@"'
-        return ["unshare", "--mount", "sh", "-c", script, "sh", options, self.root, *argv]
+        mount = sh('mount -t overlay -o {options} overlay {root}; exec "$@"', options=options, root=self.root)
+        return ["unshare", "--mount", *script(mount, *argv)]

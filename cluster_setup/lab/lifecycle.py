@@ -1,7 +1,6 @@
 """Building a lab, recording it and taking it apart."""
 
 import json
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -92,8 +91,12 @@ def remove(site: Site) -> None:
     daemons.stop_all(site)
     cgroups.remove(site)
     network.remove(site)
-    if site.directory.exists():
-        shutil.rmtree(site.directory)
+    try:
+        host.remove_tree(site.directory)
+    except ClusterSetupError as error:
+        raise ClusterSetupError(
+            f"{error}\nThe lab {site.name!r} has stopped. Remove that cause, and run `{site.command('down')}` again."
+        ) from None
     with suppress(OSError):  # Not empty: there are other labs.
         LABS.rmdir()
         LABS.parent.rmdir()
@@ -102,4 +105,7 @@ def remove(site: Site) -> None:
 def purge() -> None:
     if others := names():
         raise ClusterSetupError(f"The cache was kept, since other labs run on its images: {', '.join(others)}.")
-    cache.purge()
+    try:
+        cache.purge()
+    except OSError as error:
+        raise ClusterSetupError(f"The cache could not be emptied: {error.filename}: {error.strerror}.") from None

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 import shutil
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 from cluster_setup.errors import UsageError
+from cluster_setup.shell import Shell, words
 
 LABS = Path("/var/lib/cluster-setup/lab")
 RELEASES = ("bookworm", "trixie")
@@ -58,9 +58,9 @@ class Site:
         """The machine-wide name of a namespace or cgroup. Lab names have no dots, so `label("*")` matches one lab."""
         return f"cluster-setup.{self.name}.{part}"
 
-    def command(self, verb: str) -> str:
+    def command(self, verb: str) -> Shell:
         """What a user types to act on this lab."""
-        return f"{_program()} lab {verb}" + ("" if self.name == "default" else f" --name {self.name}")
+        return words(_program(), "lab", verb, *(() if self.name == "default" else ("--name", self.name)))
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,11 @@ class Plan:
         return {f"n{number}": f"198.18.0.{10 + number}" for number in range(1, self.size + 1)}
 
 
-def _program() -> str:
+def _program() -> Shell:
     """How the user starts this tool. It is often in a virtual environment, which sudo drops from PATH."""
     script = Path(sysconfig.get_path("scripts"), "cluster-setup")
     if shutil.which(script.name) or not script.exists():
         program = script.name
     else:
-        program = shlex.quote(min(str(script), os.path.relpath(script), key=len))
-    return f"sudo {program}" if "SUDO_USER" in os.environ else program
+        program = min(str(script), os.path.relpath(script), key=len)
+    return words("sudo", program) if "SUDO_USER" in os.environ else words(program)

@@ -7,6 +7,7 @@ from cluster_setup.lab import network
 from cluster_setup.lab.daemons import BOOT_ID
 from cluster_setup.lab.host import run
 from cluster_setup.lab.plan import LOGIN, Site
+from cluster_setup.shell import Shell, words
 
 TOOLS = {"ssh": "openssh-client", "ssh-keygen": "openssh-client"}
 
@@ -22,7 +23,7 @@ def trust(site: Site, address: str, host_keys: Iterable[str]) -> None:
         file.writelines(f"{address} {key}\n" for key in host_keys)
 
 
-def login(site: Site, address: str, command: str, terminal: bool = False) -> list[str]:
+def login(site: Site, address: str, command: Shell, terminal: bool = False) -> list[str]:
     """The command line that runs `command` as the login user, with none of this machine's SSH settings."""
     options = {
         "BatchMode": "yes",
@@ -41,6 +42,6 @@ def login(site: Site, address: str, command: str, terminal: bool = False) -> lis
 def boot_id(site: Site, address: str) -> str | None:
     """What identifies the node's current boot, or None until it lets the login user in."""
     try:
-        return run(*login(site, address, f"cat {BOOT_ID}")).strip()
+        return run(*login(site, address, words("cat", BOOT_ID))).strip()
     except ClusterSetupError:
         return None
