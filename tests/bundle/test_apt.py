@@ -19,6 +19,7 @@ from cluster_setup.engine.batch import Batch, Script
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.resources.packages import Held
 from cluster_setup.resources.stock import stock_in
+from cluster_setup.shell import lines, sh
 from tests.support.chroot import bare_image, chroot, collect, serving
 
 pytestmark = pytest.mark.slow
@@ -344,3 +345,55 @@ def test_an_installation_outlives_its_connection(node, mirror, tmp_path, monkeyp
     monkeypatch.setattr(node, "check", cut_off)
     resource.apply(node, check(resource.probe().text))
     assert (versions(node, "x-*"), node.sh("ls /var/cache/cluster-setup")) == (["x-app=1", "x-lib=1"], "")
+
+
+def local_source(node, mirror):
+    run("cp", "-a", mirror.directory, node.root / "srv")
+    node.sh("echo 'deb [trusted=yes] file:/srv/mirror stable main' >/etc/apt/sources.list")
+
+
+def test_a_plan_that_removes_a_package_is_refused(node, mirror):
+    preinstall(node, mirror.add("x-theirs"))
+    mirror.add("x-app", fields="Conflicts: x-theirs")
+    local_source(node, mirror)
+    (obstacle,) = node.obstacles(node.packages(None, "x-app"))
+    assert obstacle.endswith("It would remove x-theirs [1]")
+
+
+def test_a_package_that_never_configures_keeps_no_other_out(node, mirror):
+    theirs = mirror.add("x-kernel", scripts={"postinst": "exit 1"}), mirror.add("x-meta", fields="Depends: x-kernel")
+    mirror.add("x-app")
+    local_source(node, mirror)
+    node.sh("! dpkg --install " + " ".join(f"/srv/mirror/{file.name}" for file in theirs))
+    resource = node.packages(None, "x-app")
+    with pytest.raises(ClusterSetupError):
+        node.converge(resource)
+    assert (versions(node, "x-*"), node.pending(resource)) == (["x-app=1"], None)
+
+
+def test_likeness_follows_the_installed_packages_and_knows_no_local_source(node, mirror):
+    (requirement,) = (resource := node.packages(None, "x-app")).requirements(node.check(resource.probe().text))
+    lib = mirror.add("x-lib")
+    local_source(node, mirror)
+    assert not node.batch([requirement.likeness])[0].ok
+    # The chroot has no network, so a stand-in fetches the Release file.
+    fetch = 'for each; do case $each in Dir::State::Lists=*) echo 1 >"${each#*=}/Release" ;; esac; done'
+    (node.root / "usr/bin/apt-get").write_text(f"#!/bin/sh\n{fetch}\n")
+    node.sh("rm /etc/apt/sources.list")
+    first, again = (node.check(requirement.likeness.text) for _ in range(2))
+    preinstall(node, lib)
+    assert first == again != node.check(requirement.likeness.text)
+
+
+@pytest.mark.parametrize(("path", "reached"), [("/etc/passwd", True), ("/usr/bin/bash", True), ("/gone", False)])
+def test_a_url_is_tried_where_no_user_can_write(bare, path, reached):
+    preamble = bare.packages(None).network.preamble
+    attempt = lines(preamble, sh("""trap 'stat -c "%a %U" "$scratch/in"' EXIT"""), bare.manager.reach(f"copy:{path}"))
+    outcome = bare.run(attempt)
+    assert (outcome.ok, outcome.stdout) == (reached, "700 _apt\n"), outcome.stderr
+
+
+def test_a_missing_program_is_traced_to_its_package(bare):
+    bare.sh("rm /usr/bin/sudoreplay; chmod 644 /usr/sbin/visudo")
+    found = bare.run(bare.manager.damaged("^sudo|^bash")).stdout.splitlines()
+    assert sorted(set(found)) == ["sudo /usr/bin/sudoreplay", "sudo /usr/sbin/visudo"]

@@ -163,3 +163,21 @@ def test_without_a_bundle_it_installs_from_the_nodes_sources(node):
     (node.root / "etc/yum.repos.d/os.repo").write_text("[crb]\nbaseurl=file:///srv/crb\nenabled=0\ngpgcheck=0\n")
     node.converge(node.packages(None, "x-devel"))
     assert "x-gone" in node.obstacles(node.packages(None, "x-gone"))[0]
+
+
+def test_a_plan_that_removes_a_package_is_refused(node):
+    (node.root / "etc/yum.repos.d/os.repo").write_text("[crb]\nbaseurl=file:///srv/crb\ngpgcheck=0\n")
+    preinstall(node, build(node, "crb", "x-theirs", key=None))
+    build(node, "crb", "nvidia-driver-580", tags="Conflicts: x-theirs", key=None)
+    obstacles = node.obstacles(node.packages(None, "nvidia-driver-580", replacing=DRIVER_PACKAGES))
+    assert obstacles == ["It would remove x-theirs"]
+
+
+def test_a_node_without_a_driver_has_nothing_to_hold(node):
+    assert node.pending(Held(DRIVER_PACKAGES, RHEL.manager)) is None
+
+
+def test_a_missing_program_is_traced_to_its_package(node):
+    preinstall(node, build(node, "crb", "x-tool", file="/usr/bin/x-tool", key=None), build(node, "crb", "x-whole"))
+    node.sh("rm /usr/bin/x-tool")
+    assert node.run(node.manager.damaged("^x-")).stdout == "x-tool /usr/bin/x-tool\n"
