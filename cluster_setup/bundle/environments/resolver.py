@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib import parse
 
 import tomli
 from packaging.pylock import (
@@ -53,7 +53,7 @@ class Found:
         if not self.direct:
             return pip_pin(self.name, self.version)
         inside = f"#subdirectory={self.subdirectory}" if self.subdirectory else ""
-        return f"file://${{BUNDLED}}/{quote(self.file or '')}{inside}"
+        return f"file://${{BUNDLED}}/{parse.quote(self.file or '')}{inside}"
 
 
 class Resolver:
@@ -100,7 +100,7 @@ class Resolver:
         name, version = package.name, str(package.version or "")
         if isinstance(artifact, PackageDirectory):
             return Found(name, version, directory / artifact.path, None, direct=True)
-        parts = urlsplit(artifact.url or (directory / (artifact.path or "")).as_uri())
+        parts = parse.urlsplit(artifact.url or (directory / (artifact.path or "")).as_uri())
         host = parts.netloc.rpartition("@")[2]
         url = parts._replace(netloc=logins.get(host, "") + host).geturl()
         if isinstance(artifact, PackageVcs):
@@ -108,6 +108,6 @@ class Resolver:
             sources.clone(self._tools, url, artifact.commit_id, path)
         else:
             path = self._tools.web.fetch(url, artifact.hashes.get("sha256"))
-            file = unquote(parts.path).rpartition("/")[2]
+            file = parse.unquote(parts.path).rpartition("/")[2]
         inside = artifact.subdirectory if isinstance(artifact, PackageVcs | PackageArchive) else None
         return Found(name, version, path, file, package.is_direct, inside or "")

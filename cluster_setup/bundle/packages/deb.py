@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib import parse
 
 import solv
 
@@ -62,7 +62,7 @@ class Deb(Family[Source]):
 
     def file_of(self, package: Solvable) -> IndexedFile:
         source, stanza = self._origins[package.id]
-        url = source.root + quote(stanza.get("filename", "").removeprefix("./"))
+        url = source.root + parse.quote(stanza.get("filename", "").removeprefix("./"))
         return IndexedFile(url, "sha256", stanza.get("sha256", ""))
 
     def index(self, files: Sequence[tuple[Solvable, str]]) -> dict[str, bytes]:

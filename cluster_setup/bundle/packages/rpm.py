@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib import parse
 from xml.etree.ElementTree import Element
 
 import solv
@@ -102,7 +102,7 @@ class Rpm(Family[Source]):
 
     def file_of(self, package: Solvable) -> IndexedFile:
         root = package.lookup_str(solv.SOLVABLE_MEDIABASE) or self._loaded[package.repo.id].root
-        url = f"{root.rstrip('/')}/{quote(package.lookup_location()[0] or '')}"
+        url = f"{root.rstrip('/')}/{parse.quote(package.lookup_location()[0] or '')}"
         checksum = package.lookup_checksum(solv.SOLVABLE_CHECKSUM)
         return IndexedFile(url, checksum.typestr(), checksum.hex()) if checksum else IndexedFile(url, "", "")
 
