@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.downloads import Download
 from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.shell import sh, sh_file
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,19 @@ class Conda(Resource):
     @property
     def _unfinished(self) -> str:
         """The installer makes bin/conda long before it is done, so this file exists while it runs."""
-        return f"{quote(self.prefix)}/.cluster-setup-installing"
+        return f"{self.prefix}/.cluster-setup-installing"
 
     def probe(self) -> Script:
-        prefix = quote(self.prefix)
-        return Script(
-            f"""if [ -e {self._unfinished} ]; then echo unfinished
+        text = sh(
+            """if [ -e {unfinished} ]; then echo unfinished
             elif [ -x {prefix}/bin/conda ] && [ -e {prefix}/etc/profile.d/conda.sh ]; then echo installed
             elif [ -d {prefix}/conda-meta ]; then echo damaged
-            elif ls -A {prefix} 2>/dev/null | grep -qvx lost+found; then echo occupied; fi"""
+            elif [ -f {prefix} ] || [ "$(find {prefix}/ -mindepth 1 -maxdepth 1 ! -name lost+found 2>/dev/null)" ]
+            then echo occupied; fi""",
+            unfinished=self._unfinished,
+            prefix=self.prefix,
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         if self.theirs and seen.strip() != "installed":
@@ -62,14 +65,7 @@ class Conda(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         installer = self.installer.deliver(node, self.address, self.origin)
-        prefix = quote(self.prefix)
-        node.check(
-            # It runs libraries from the temporary directory, and /tmp may be mounted noexec.
-            # The lock waits out an interrupted run's installer.
-            f"""mkdir -p {prefix}; exec 9<{prefix}; flock 9; rm -rf {prefix}/.tmp.??????; touch {self._unfinished}
-            scratch=$(mktemp -d {prefix}/.tmp.XXXXXX); trap 'rm -rf "$scratch"' EXIT
-            HOME=$scratch TMPDIR=$scratch TMP=$scratch bash {installer} -b -u -p {prefix} 2>&1
-            HOME=$scratch {prefix}/bin/conda --version 2>&1
-            rm {self._unfinished}""",
-            timeout=3600,
+        install = sh_file(
+            __name__, "install_conda.sh", installer=installer, prefix=self.prefix, unfinished=self._unfinished
         )
+        node.check(install, timeout=3600)

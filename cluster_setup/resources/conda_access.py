@@ -2,21 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from shlex import join
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.resource import Resource
-
-# An account that has yet to be made is tried as nobody, with the groups that it will have.
-_LOOK = """look() {
-    user=$1; shift
-    groups=$({ id -G "$user" || echo 65534; [ $# = 0 ] || getent group "$@" | cut -d : -f 3; } | xargs | tr ' ' ,)
-    echo "$way" | setpriv --reuid="$(id -u "$user" || echo 65534)" --regid="${groups%%,*}" --groups="$groups" sh -c '
-        while read -r path; do
-            if [ -d "$path" ]; then [ -x "$path" ]; else [ ! -f "$path" ] || [ -r "$path" ]; fi ||
-                { stat -Lc "$0 %A %U:%G %n" "$path"; exit; }
-        done' "$user"
-} 2>/dev/null"""
+from cluster_setup.shell import lines, sh_file, words
 
 
 @dataclass(frozen=True)
@@ -31,10 +20,9 @@ class Readable(Resource):
 
     def probe(self) -> Script:
         files = [f"{self.prefix}/bin/conda", f"{self.prefix}/etc/profile.d/conda.sh"]
-        paths = join([*files, *(f"{each}/bin/python" for each in self.environments)])
-        way = f"""way=$({{ printf '%s\\n' {paths}; readlink -m {paths}; }} |
-            awk -F / '{{ path = ""; for (i = 2; i <= NF; i++) print path = path "/" $i }}' | sort -u)"""
-        return Script("\n".join([way, _LOOK, *(join(["look", user, *groups]) for user, groups in self.users.items())]))
+        paths = [*files, *(f"{each}/bin/python" for each in self.environments)]
+        looks = (words("look", user, groups) for user, groups in self.users.items())
+        return Script(lines(sh_file(__name__, "conda_access.sh", paths=paths), *looks))
 
     def compare(self, seen: str) -> None:
         if not (blocked := [line.split(" ", 1) for line in seen.splitlines()]):

@@ -145,9 +145,9 @@ def curl_config(url: str) -> str:
     return 'url = "{}"'.format(url.replace("\\", "\\\\").replace('"', '\\"'))
 
 
-def copy_command(holder: str | None, source: str, target: str) -> Shell:
+def copy_command(holder: str, source: str, target: str) -> Shell:
     """Copy a file from the node at the address `holder`."""
-    return sh("{rsync} {holder}:{source} {target}", rsync=RSYNC, holder=holder or "", source=source, target=target)
+    return sh("{rsync} {holder}:{source} {target}", rsync=RSYNC, holder=holder, source=source, target=target)
 
 
 def member_for(url: str) -> str:

@@ -5,17 +5,17 @@ import os
 from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.inventory.image import Image
-from cluster_setup.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
+from cluster_setup.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, Download, Network, copy_command
 from cluster_setup.resources.resource import Bundled, Difference, Resource
-from cluster_setup.shell import sh
+from cluster_setup.shell import Shell, lines, sh, sh_file, words
 
 IMAGES = "/var/lib/cluster-setup/images"
 LIST_IMAGES = sh("find {images} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'", images=IMAGES)
 _TIMEOUT = 4 * 3600
+_NEW = sh('"$new"')
 
 
 def runs_sif(runtime: str) -> bool:
@@ -63,16 +63,14 @@ class Stored:
         return ".sif" if runs_sif(self.runtime) else ".tar"
 
     def probe(self) -> Script:
-        return Script(f"[ ! {self.link} -ef {self.path} ] || stat -c %s,%Y {self.path}")
+        return Script(sh("[ ! {link} -ef {path} ] || stat -c %s,%Y {path}", link=self.link, path=self.path))
 
-    def made_by(self, command: str) -> str:
-        """`command` writes "$new", and may use $TMPDIR."""
-        return f"""mkdir -p {IMAGES}; exec 9<{IMAGES}; flock 9
-            export TMPDIR={IMAGES}/.work; new=$TMPDIR/image{self._suffix}; rm -rf $TMPDIR; mkdir -m 700 $TMPDIR
-            ({command}
-            ) 9<&- || {{ rm -rf $TMPDIR; exit 1; }}
-            chmod 644 $new; mv $new {self.path}; ln -sfn {self.file} {self.link}; rm -rf $TMPDIR
-            find {IMAGES} -maxdepth 1 -name '{self.name}@*' ! -name {self.file} -delete"""
+    def made_by(self, command: Shell) -> Shell:
+        """The script that stores the image. `command` writes "$new", and may use $TMPDIR."""
+        link = self.name + self._suffix
+        return sh_file(
+            __name__, "store_image.sh", images=IMAGES, name=self.name, file=self.file, link=link, write=command
+        )
 
 
 @dataclass(frozen=True)
@@ -97,12 +95,9 @@ class FetchedImage(Resource):
             command = self._pull()
         else:
             file = self._file.deliver(node, self.address, None)
-            command = f"mv {file} $new"
-            if runs_sif(stored.runtime) and not image.is_sif:
-                command = f"""tar -tf {file} | grep -qx manifest.json && kind=docker || kind=oci
-                    {self._build} $new $kind-archive:{file} && rm {file}"""
+            command = self._convert(file) if runs_sif(stored.runtime) and not image.is_sif else words("mv", file, _NEW)
         fix = f"Check container_images.{stored.name}: its `source`, `plain_http` and login. If a site was not reached:"
-        node.check(self.network.preamble + stored.made_by(command), _TIMEOUT, fix=f"{fix} {NETWORK_FIX}")
+        node.check(lines(self.network.preamble, stored.made_by(command)), _TIMEOUT, fix=f"{fix} {NETWORK_FIX}")
 
     @property
     def _file(self) -> Download:
@@ -111,10 +106,18 @@ class FetchedImage(Resource):
         return Download(source, image.sha256, self.network, ".image")
 
     @property
-    def _build(self) -> str:
-        return f"{self.stored.runtime} build --disable-cache"
+    def _build(self) -> Shell:
+        return words(self.stored.runtime, "build", "--disable-cache", _NEW)
 
-    def _pull(self) -> str:
+    def _convert(self, archive: str) -> Shell:
+        return sh(
+            """kind=oci; if tar -tf {archive} | grep -x manifest.json >/dev/null; then kind=docker; fi
+            {build} "$kind-archive":{archive}; rm {archive}""",
+            archive=archive,
+            build=self._build,
+        )
+
+    def _pull(self) -> Shell:
         """By tools that need no daemon, so that Docker's configuration stays as it is."""
         image, prefix = self.stored.image, self.stored.runtime.upper()
         password = os.environ.get(image.password_env or "", "")
@@ -123,14 +126,19 @@ class FetchedImage(Resource):
             cause = f"the variable that container_images.{self.stored.name}.password_env names is not set"
             raise NodeError(cause, fix="Set it on the controller, and provision again.")
         if runs_sif(self.stored.runtime):
-            login = f"export {prefix}_DOCKER_USERNAME={quote(image.username or '')}"
-            login += f" {prefix}_DOCKER_PASSWORD={quote(password)}\n"
-            plain = f"{prefix}_NOHTTPS=1 " if image.plain_http else ""  # The option's name varies.
-            return f"{login if password else ''}{plain}{self._build} $new {image.source}"
-        verify = "false" if image.plain_http else "true"
-        return f"""printf %s {quote(auth_file(image, password))} >$TMPDIR/auth.json
-            skopeo --tmpdir $TMPDIR copy --authfile $TMPDIR/auth.json --src-tls-verify={verify} \
-                {image.source} docker-archive:$new:{self.stored.reference}"""
+            given = {"DOCKER_USERNAME": image.username or "", "DOCKER_PASSWORD": password} if password else {}
+            given |= {"NOHTTPS": "1"} if image.plain_http else {}  # The option's name varies.
+            exports = (sh("export {name}={value}", name=f"{prefix}_{name}", value=each) for name, each in given.items())
+            return lines(*exports, words(self._build, image.source))
+        return sh(
+            """printf %s {logins} >"$TMPDIR/auth.json"
+            skopeo --tmpdir "$TMPDIR" copy --authfile "$TMPDIR/auth.json" --src-tls-verify={verify} \\
+                {source} "docker-archive:$new":{reference}""",
+            logins=auth_file(image, password),
+            verify="false" if image.plain_http else "true",
+            source=image.source,
+            reference=self.stored.reference,
+        )
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,13 @@ class CopiedImage(Resource):
             fix = f"Let {self.origin} fetch it first: mend the error there, and provision again."
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
         with node.fleet.relay(self.stored.path, self.address, self.origin_address) as holder:
-            node.check(self.stored.made_by(f"{RSYNC} {holder}:{self.stored.path} $new"), _TIMEOUT, fix=RELAY_FIX)
+            copy = sh(
+                """{copy}; [ "$(stat -c %s,%Y "$new")" = {stamp} ] || { echo {changed} >&2; exit 1; }""",
+                copy=copy_command(holder or self.origin_address, self.stored.path, _NEW),
+                stamp=self.stamp,
+                changed=f"{self.stored.path} on {holder} has changed during this run, so it was not copied.",
+            )
+            node.check(self.stored.made_by(copy), _TIMEOUT, fix=RELAY_FIX)
 
 
 @dataclass(frozen=True)
@@ -165,8 +179,8 @@ class LoadedImage(Resource):
     user: str
 
     def probe(self) -> Script:
-        tags = " ".join(self._tags)
-        return Script(f"{self._runtime} image inspect --format '{{{{.Id}}}}' {tags} 2>/dev/null || true", 60)
+        inspect = words(self._runtime, "image", "inspect", "--format", "{{.Id}}", self._tags)
+        return Script(sh("{inspect} 2>/dev/null || true", inspect=inspect), 60)
 
     def compare(self, seen: str) -> Difference | None:
         ids, whose = seen.split(), f"{self.user}'s " if self.stored.runtime == "podman" else ""
@@ -174,20 +188,23 @@ class LoadedImage(Resource):
         return None if len(ids) == 2 and ids[0] == ids[1] else Difference(what)
 
     def apply(self, node: Remote, seen: str) -> None:
-        node.check(
-            f"""said=$({self._runtime} load --input {self.stored.path})
-            loaded=$(echo "$said" | sed -n 's/^Loaded image[^:]*: *//p' | head -n 1 | cut -d , -f 1)
-            for tag in {" ".join(self._tags)}; do {self._runtime} tag "$loaded" $tag; done""",
-            timeout=_TIMEOUT,
+        load = sh(
+            """said=$({runtime} load --input {path})
+            loaded=$(echo "$said" | sed -n 's/^Loaded image[^:]*: *//p' | sed -n '1s/,.*//; 1p')
+            for tag in {tags}; do {runtime} tag "$loaded" "$tag"; done""",
+            runtime=self._runtime,
+            path=self.stored.path,
+            tags=self._tags,
         )
+        node.check(load, timeout=_TIMEOUT)
 
     @property
     def _tags(self) -> tuple[str, str]:
         return f"{self.stored.reference}:latest", f"{self.stored.reference}:{self.stored.image.fingerprint}"
 
     @property
-    def _runtime(self) -> str:
+    def _runtime(self) -> Shell:
         """Podman finds a user's store by the variables of a login."""
         if self.user == "root":
-            return self.stored.runtime
-        return f"""runuser --login {quote(self.user)} --shell /bin/sh --command 'exec "$0" "$@"' -- podman"""
+            return words(self.stored.runtime)
+        return sh("""runuser --login {user} --shell /bin/sh --command 'exec "$0" "$@"' -- podman""", user=self.user)

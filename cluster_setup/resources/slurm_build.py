@@ -8,25 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.resources.downloads import CACHE, RELAY_FIX, RSYNC, Download
+from cluster_setup.resources.downloads import CACHE, RELAY_FIX, Download, copy_command
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
-from cluster_setup.shell import Shell, sh
+from cluster_setup.shell import Shell, lines, sh, sh_file
 
 PREFIX = "/usr/local"
 _MANIFEST = "lib/slurm/cluster-setup.sha256"
 MANIFEST = f"{PREFIX}/{_MANIFEST}"
-
-_CONFIGURE = (
-    f"--prefix={PREFIX} --libdir={PREFIX}/lib --sysconfdir=/etc/slurm --localstatedir=/var --with-pmix"
-    " --enable-silent-rules --disable-debug --disable-static --disable-dependency-tracking"
-    " CFLAGS='-O1 -fno-strict-aliasing'"
-    # The builder may happen to have libraries for these, which the other nodes lack.
-    " --without-readline --without-lz4 --without-hdf5 --disable-sview --disable-slurmrestd"
-)
-_PLUGINS = "auth_munge mpi_pmix accounting_storage_mysql"
 _WORK = f"{CACHE}/slurm-build"
-_LISTED = "sed -n 's/^[0-9a-f]*  //p'"
+_LISTED = sh("sed -n 's/^[0-9a-f]*  //p' {manifest}", manifest=_MANIFEST)
 
 
 @dataclass(frozen=True)
@@ -55,10 +46,16 @@ class Build:
             manifest=_MANIFEST,
         )
 
-    def pack(self, directory: str) -> str:
-        """Shell text that makes the archive of the files that the manifest there lists."""
-        return f"""cd {directory}; {{ echo {_MANIFEST}; {_LISTED} {_MANIFEST}; }} | tar -czf {self.path}.part -T -
-            sync {self.path}.part; mv {self.path}.part {self.path}"""
+    @property
+    def pack(self) -> Shell:
+        """Shell text that makes the archive of the files that the current directory's manifest lists."""
+        return sh(
+            """{ echo {manifest}; {listed}; } | tar -czf {path}.part -T -
+            sync {path}.part; mv {path}.part {path}""",
+            manifest=_MANIFEST,
+            listed=_LISTED,
+            path=self.path,
+        )
 
 
 @dataclass(frozen=True)
@@ -69,9 +66,12 @@ class BuiltSlurm(Resource):
     derived = True
 
     def probe(self) -> Script:
-        return Script(
-            f"if [ -f {self.build.path} ]; then echo built; elif {self.build.is_installed}; then echo installed; fi"
+        text = sh(
+            "if [ -f {archive} ]; then echo built; elif {is_installed}; then echo installed; fi",
+            archive=self.build.path,
+            is_installed=self.build.is_installed,
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         if not seen:
@@ -90,33 +90,20 @@ class BuiltSlurm(Resource):
     def apply(self, node: Remote, seen: str) -> None:
         build = self.build
         if seen:
-            node.check(f"mkdir -p {CACHE}; {build.pack(PREFIX)}", timeout=300)
+            node.check(lines(sh("mkdir -p {cache}; cd {prefix}", cache=CACHE, prefix=PREFIX), build.pack), timeout=300)
             return
-        tarball, staged = build.source.deliver(node, self.address, None), f"{_WORK}/staged{PREFIX}"
+        script = sh_file(
+            __name__,
+            "build_slurm.sh",
+            tarball=build.source.deliver(node, self.address, None),
+            archive=build.path,
+            prefix=PREFIX,
+            manifest=_MANIFEST,
+            work=_WORK,
+            pack=build.pack,
+        )
         node.check(
-            # A run that was killed may have left its build running.
-            f"""exec 9>{_WORK}.lock; flock 9; [ ! -f {build.path} ] || exit 0
-            rm -rf {_WORK}; mkdir -p {_WORK}/source; cd {_WORK}/source
-            tar --no-same-owner --strip-components=1 -xf {tarball}
-            [ -f META ] && [ -f configure ] && [ -d src/slurmd ] || {{ echo "It is not Slurm's source." >&2; exit 1; }}
-            logged() {{ "$@" >>{_WORK}/log 2>&1 || {{ tail -n 20 {_WORK}/log >&2; exit 1; }}; }}
-            logged ./configure {_CONFIGURE}
-            logged nice make -s -j "$(nproc)" -C src
-            logged make -s -C src install DESTDIR={_WORK}/staged
-            logged make -s install-pkgincludeHEADERS DESTDIR={_WORK}/staged
-            logged make -s -C etc
-            mkdir -p {staged}/lib/systemd/system
-            cp etc/slurmctld.service etc/slurmd.service etc/slurmdbd.service {staged}/lib/systemd/system
-            cd {staged}
-            for plugin in {_PLUGINS}; do
-                [ -e lib/slurm/$plugin.so ] && continue
-                {{ grep WARNING {_WORK}/log; echo "It was built without the plugin $plugin."; }} >&2; exit 1
-            done
-            sums=$(find * ! -type d ! -name '*.la' ! -name '*.a' -exec sha256sum {{}} +)
-            version=$(LD_LIBRARY_PATH=lib/slurm sbin/slurmd -V)
-            printf '%s\\n' '# {build.name}' "# $version" "$sums" >{_MANIFEST}
-            {build.pack(staged)}
-            cd /; rm -rf {_WORK}""",
+            script,
             timeout=7200,
             fix=f"See {_WORK}/log there, and check that `slurm_source` is a release that builds on {build.system}.",
         )
@@ -132,7 +119,7 @@ class InstalledSlurm(Resource):
     """Given the build's version, it raises NodeError if the node cannot go on with that."""
 
     def probe(self) -> Script:
-        return Script(f"if {self.build.is_installed}; then echo yes; fi")
+        return Script(sh("if {is_installed}; then echo yes; fi", is_installed=self.build.is_installed))
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"install the Slurm from source in {PREFIX}")
@@ -144,29 +131,29 @@ class InstalledSlurm(Resource):
         archive = self.build.path
         self._fetch(node)
         manifest = node.check(
-            f"gzip --test {archive} || {{ rm {archive}; exit 1; }}; tar -xOf {archive} {_MANIFEST}",
+            sh(
+                "gzip --test {archive} || { rm {archive}; exit 1; }; tar -xOf {archive} {manifest}",
+                archive=archive,
+                manifest=_MANIFEST,
+            ),
             fix="That copy of the build was damaged, and has been deleted. Provision again.",
         )
         self.admit(manifest.splitlines()[1].rpartition(" ")[2])
-        node.check(
-            # Slurm complains of the plugins that another version has left. The cache may have its libraries, too.
-            f"""mkdir -p {PREFIX}; cd {PREFIX}
-            [ ! -f {_MANIFEST} ] || {_LISTED} {_MANIFEST} | grep -vxF "$(tar -tf {archive})" | xargs -r rm -f
-            tar --no-same-owner -xf {archive}
-            [ ! -e /sys/fs/selinux/enforce ] || {_LISTED} {_MANIFEST} | xargs restorecon
-            ldconfig; systemctl daemon-reload; sbin/slurmd -V""",
-            timeout=300,
+        install = sh_file(
+            __name__, "install_slurm.sh", archive=archive, prefix=PREFIX, manifest=_MANIFEST, listed=_LISTED
         )
+        node.check(lines(install, sh("ldconfig; systemctl daemon-reload; sbin/slurmd -V")), timeout=300)
 
     def _fetch(self, node: Remote) -> None:
         archive = self.build.path
-        if node.run(f"mkdir -p {CACHE}; test -f {archive}").ok:
+        if node.run(sh("test -f {archive}", archive=archive)).ok:
             return
         if not self.origin:
             fix = "Mend the node that builds it, then provision again."
             raise NodeError(f"no node has built it for {self.build.system}", fix=fix)
         with node.fleet.relay(archive, self.address, self.origin) as holder:
-            node.check(f"{RSYNC} {holder}:{archive} {archive}", timeout=600, fix=RELAY_FIX)
+            copy = copy_command(holder or self.origin, archive, archive)
+            node.check(lines(sh("mkdir -p {cache}", cache=CACHE), copy), timeout=600, fix=RELAY_FIX)
 
     def writes(self) -> str:
         return MANIFEST

@@ -11,11 +11,12 @@ from cluster_setup.resources.image import CopiedImage, FetchedImage, LoadedImage
 from cluster_setup.resources.resource import Resource
 from cluster_setup.resources.service import Service
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh
 from cluster_setup.stages import conda
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 
-_UNPACK_WITHOUT_FUSE = "[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=1"
+_UNPACK_WITHOUT_FUSE = sh("[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=1")
 
 
 def _lacks_apptainer(facts: Facts) -> bool:
@@ -47,7 +48,7 @@ def _runtime(view: View) -> Iterator[Resource]:
     yield from conda.copy(view, view.survey.once(_from_conda))
     if view.survey.once(_from_conda) and _lacks_apptainer(view.facts):
         programs = f"{view.settings.conda_prefix}/envs/{APPTAINER_ENV}/bin"
-        text = text_of(_UNPACK_WITHOUT_FUSE, f'PATH={programs}:$PATH exec {programs}/apptainer "$@"')
+        text = text_of(_UNPACK_WITHOUT_FUSE, sh('PATH={bin}:$PATH exec {bin}/apptainer "$@"', bin=programs))
         yield File("/usr/local/bin/apptainer", f"#!/bin/sh\n{text}", mode=0o755)
     if view.settings.container_runtime == "docker":
         yield Service("docker")
