@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from shlex import join, quote
+from posixpath import dirname
 
 from cluster_setup.archive import REMAKE_FIX
 from cluster_setup.engine import NodeError, Remote, Script
@@ -12,11 +12,13 @@ from cluster_setup.resources import env_pins
 from cluster_setup.resources.channels import public
 from cluster_setup.resources.downloads import CACHE, IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
 from cluster_setup.resources.env_request import Request
-from cluster_setup.resources.env_state import EnvState, Place
+from cluster_setup.resources.env_state import BASE, FINGERPRINT, EnvState, Place
 from cluster_setup.resources.env_steps import Recipe
 from cluster_setup.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.shell import Shell, lines, sh, sh_file
 
-_UNFINISHED = "unfinished"
+_TIMEOUT = 4 * 3600
+_PACKAGES = sh('"$TMPDIR/packages"')
 
 
 @dataclass(frozen=True)
@@ -33,24 +35,39 @@ class _Env(Resource):
     def _state(self, seen: str) -> EnvState:
         state = EnvState.parse(seen)
         if state.exists and not state.request:
-            raise NodeError(
-                f"the environment {self.place.path} was made by someone else",
-                fix="Give yours another name in `conda_envs`, or move that directory away.",
-                id="conda-env-foreign",
-            )
+            raise self._foreign
         return state
 
     @property
-    def _locked(self) -> str:
-        """An interrupted run's work goes on without it, and has to end first."""
-        return f"""{self.place.preamble}mkdir -p "${{record%/*}}" "${{env%/*}}"; exec 9>"$record.lock"; flock 9\n"""
+    def _foreign(self) -> NodeError:
+        return NodeError(
+            f"the environment {self.place.path} was made by someone else",
+            fix="Give yours another name in `conda_envs`, or move that directory away.",
+            id="conda-env-foreign",
+        )
 
-    def _recorded(self, script: str) -> str:
-        return f"""echo {_UNFINISHED} >"$record"
-            {script}
-            sync -f "$env" 2>/dev/null || sync
-            echo {self.request.digest} "$(fingerprint)" >"$record"
-            """
+    @property
+    def _locked(self) -> Shell:
+        """Wait for an interrupted run's work, which goes on without it."""
+        record = self.place.record
+        return sh("mkdir -p {records}; exec 9>{record}.lock; flock 9", records=dirname(record), record=record)
+
+    def _replacing(self, prepare: Shell, create: Shell, sources: str = "") -> Shell:
+        """The script that puts a new environment in the old one's place. See replace_env.sh."""
+        if self.place.name == BASE:  # It is conda itself, and holds all the others.
+            raise self._foreign
+        script = sh_file(
+            __name__,
+            "replace_env.sh",
+            env=self.place.path,
+            record=self.place.record,
+            request=self.request.digest,
+            sources=sources,
+            fingerprint=FINGERPRINT,
+            prepare=prepare,
+            create=create,
+        )
+        return lines(self._locked, sh("mkdir -p {envs}", envs=dirname(self.place.path)), script)
 
 
 @dataclass(frozen=True)
@@ -92,48 +109,52 @@ class BuiltEnv(_Env):
     def _member(self) -> str:
         return self.request.member(self.platform, self._pins)
 
-    def _create(self, node: Remote, pins: Pins | None) -> str:
-        """Shell text that makes "$env" of conda's packages."""
-        request, recipe, cache = self.request, self.recipe, '"$TMPDIR/packages"'
-        if self.network.bundle:
-            if not pins or self._member not in self.network.bundle:
-                raise NodeError("the bundle does not have it", fix=REMAKE_FIX)
-            archive = Download(IN_BUNDLE + self._member, None, self.network, ".tar").deliver(node, recipe.address, None)
-            return f"""rm -rf {recipe.unpacked}; mkdir -p {recipe.unpacked}/pip
-                tar --no-same-owner -xf {archive} -C {recipe.unpacked}; rm {archive}; mv {recipe.unpacked}/conda {cache}
-                export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1
-                {env_pins.install(pins, self.place.prefix, cache)}"""
-        if pins:
-            fetch = env_pins.fetch(pins, request.all_channels, self.mirror, cache)
-            return f"{fetch}\n{env_pins.install(pins, self.place.prefix, cache)}"
+    def _gather(self, node: Remote, pins: Pins | None) -> Shell:
+        """Shell text that brings the pinned packages together."""
+        if not self.network.bundle:
+            return env_pins.fetch(pins, self.request.all_channels, self.mirror, _PACKAGES) if pins else sh("")
+        if not pins or self._member not in self.network.bundle:
+            raise NodeError("the bundle does not have it", fix=REMAKE_FIX)
+        download = Download(IN_BUNDLE + self._member, None, self.network, ".tar")
+        return sh(
+            """remove_tree {unpacked}; mkdir -p {unpacked}/pip
+            tar --no-same-owner -xf {archive} -C {unpacked}; rm {archive}; mv {unpacked}/conda {packages}
+            export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1""",
+            unpacked=self.recipe.unpacked,
+            archive=download.deliver(node, self.recipe.address, None),
+            packages=_PACKAGES,
+        )
+
+    def _solve(self) -> Shell:
+        """Shell text that makes "$env" of what conda finds for the lists."""
         # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
-        names = {url: f"private-{number}" for number, url in enumerate(request.channels) if url != public(url)}
-        condarc = json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}})
-        channels = join(word for each in request.channels for word in ("--channel", names.get(each, each)))
-        return f"""printf %s {quote(condarc)} >"$CONDARC"
-            {quote(self.place.prefix)}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \
-                --override-channels {channels} {join(request.specs)}"""
+        channels = self.request.channels
+        names = {url: f"private-{number}" for number, url in enumerate(channels) if url != public(url)}
+        return sh(
+            """printf %s {condarc} >"$CONDARC"
+            {prefix}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \\
+                --override-channels {channels} {specs}""",
+            condarc=json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}}),
+            prefix=self.place.prefix,
+            channels=[("--channel", names.get(each, each)) for each in channels],
+            specs=self.request.specs,
+        )
 
     def apply(self, node: Remote, seen: str) -> None:
-        node.check(self._locked, timeout=4 * 3600)  # As it ends, a killed run's build deletes what we now deliver.
+        node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
         pins = self._pins
-        build = f"{self._create(node, pins)}\n{replace(self.recipe, pins=pins).script()}"
-        self.recipe.deliver(node)
-        variables = " ".join(f"{name}={quote(value)}" for name, value in self.variables.items())
-        # An environment cannot be moved, so it is built in place. The old one waits aside, and returns on failure.
-        node.check(
-            f"""{self.network.preamble}{self._locked}
-            export {variables} TMPDIR="$record.tmp" CONDARC="$record.tmp/condarc"; old=$record.old
-            rm -rf "$TMPDIR"; mkdir -m 700 "$TMPDIR"; : >"$CONDARC"
-            if grep -qsx {_UNFINISHED} "$record"; then rm -rf "$env"; else rm -rf "$old"; fi
-            [ ! -e "$env" ] || {{ mkdir "$old"; cp "$record" "$old/record"; mv "$env" "$old/env"; }}
-            undo() {{ rm -rf "$env"; [ ! -e "$old/env" ] || {{ mv "$old/env" "$env"; mv "$old/record" "$record"; }}; }}
-            trap '[ $? = 0 ] || undo; rm -rf "$scratch" "$TMPDIR" "$old" {self.recipe.sources}' EXIT
-            trap 'exit 1' TERM PIPE
-            {self._recorded(build)}""",
-            timeout=4 * 3600,
-            fix=self._fix,
+        prepare = lines(
+            *(sh("export {name}={value}", name=name, value=value) for name, value in self.variables.items()),
+            sh('export CONDARC=$TMPDIR/condarc; : >"$CONDARC"'),
+            self._gather(node, pins),
         )
+        create = lines(
+            env_pins.install(pins, self.place.prefix, _PACKAGES) if pins else self._solve(),
+            replace(self.recipe, pins=pins).script(),
+        )
+        self.recipe.deliver(node)
+        script = lines(self.network.preamble, self._replacing(prepare, create, self.recipe.sources))
+        node.check(script, _TIMEOUT, fix=self._fix)
 
     @property
     def _fix(self) -> str:
@@ -167,5 +188,12 @@ class CopiedEnv(_Env):
             fix = f"Let {self.origin} build it first: mend the error there, and provision again."
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
         with node.fleet.relay((self.place, self.origin), self.address, self.origin_address) as holder:
-            copy = self._recorded(f'{RSYNC} --delete "{holder}:$env/" "$env/"')
-            node.check(self._locked + copy, timeout=4 * 3600, fix=RELAY_FIX)
+            prepare = sh(
+                """{rsync} --link-dest="$env" {holder}:"$env/" "$TMPDIR/copy/"
+                [ "$(fingerprint "$TMPDIR/copy")" = {contents} ] || { echo {changed} >&2; exit 1; }""",
+                rsync=RSYNC,
+                holder=holder or self.origin_address,
+                contents=self.contents,
+                changed=f"{self.place.path} on {holder} has changed during this run, so it was not copied.",
+            )
+            node.check(self._replacing(prepare, sh('mv -T "$TMPDIR/copy" "$env"')), _TIMEOUT, fix=RELAY_FIX)

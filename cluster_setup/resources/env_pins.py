@@ -5,16 +5,18 @@ What its files cannot tell afterwards, a build notes in the environment, so that
 
 import re
 from collections.abc import Iterable, Sequence
-from shlex import join, quote
 
 from cluster_setup.lock_file import Pins, pip_pin
 from cluster_setup.resources.channels import file_name, located, public
-from cluster_setup.resources.downloads import CURL
+from cluster_setup.resources.downloads import CURL, curl_config
+from cluster_setup.shell import Shell, lines, sh, words
 
-NOTES = '"$env"/.cluster-setup'
+NOTES = sh('"$env"/.cluster-setup')
 # What pip took from an index, and so can be asked for again by its version.
-LIST_PIP = """grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER | while read -r each; do
+LIST_PIP = sh(
+    """{ grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER || true; } | while read -r each; do
     each=${each%/*}; [ -e "$each/direct_url.json" ] || echo "${each##*/}"; done"""
+)
 # As Miniconda's installer does. Older condas find no .conda file in their cache unless it has been unpacked.
 _UNPACK = """
 import json, os, sys
@@ -52,54 +54,71 @@ def commits(listed: str) -> dict[int, str]:
     return {int(step): commit for step, commit in re.findall(r"commit\.(\d+):(\w+)", listed)}
 
 
-def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: str) -> str:
-    """Conda before 24.7 cannot check a SHA-256, and would keep a URL's login. So curl does the fetching."""
-    # The URL may hold a password, so curl reads it from its input.
-    lines = [
-        f"""mkdir -p {directory}; fetch() {{
-            printf 'url = "%s"\\n' "$1" | {CURL} --output {directory}/"$2" ||
-                {{ echo "$2 was not fetched" >&2; exit 1; }}
-            (cd {directory}; echo "$3  $2" | sha256sum --check --quiet >&2)
-        }}"""
-    ]
+def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: Shell) -> Shell:
+    """Download the pinned packages with curl. Conda before 24.7 cannot check a SHA-256, and would keep a login."""
+    function = sh(
+        """mkdir -p {directory}; fetch() {
+            printf '%s\\n' "$1" | {curl} --output {directory}/"$2" || { echo "$2 was not fetched" >&2; exit 1; }
+            (cd {directory} && echo "$3  $2" | sha256sum --check --quiet >&2)
+        }""",
+        directory=directory,
+        curl=CURL,
+    )
+    calls = []
     for pin in pins.conda:
         url, _, checksum = pin.partition("#")
-        source = located(url, channels, mirror).replace("\\", "\\\\").replace('"', '\\"')
-        lines.append(join(["fetch", source, file_name(pin), checksum]))
-    return "\n".join(lines)
+        calls.append(words("fetch", curl_config(located(url, channels, mirror)), file_name(pin), checksum))
+    return lines(function, *calls)
 
 
-def install(pins: Pins, prefix: str, directory: str) -> str:
-    """The directory serves as conda's package cache, so the environment's records name the real channels.
+def install(pins: Pins, prefix: str, directory: Shell) -> Shell:
+    """Make "$env" of the packages in `directory`.
 
+    The directory serves as conda's package cache, so the environment's records name the real channels.
     No channel is asked. One is named all the same, or conda would want the terms of its default ones accepted.
     """
-    return f"""printf '%s\\n' {join(pins.conda)} | {quote(prefix)}/bin/python -I -c {quote(_UNPACK)} {directory}
-        printf '%s\\n' @EXPLICIT {join(pin.partition("#")[0] for pin in pins.conda)} >"$TMPDIR/explicit.txt"
-        CONDA_PKGS_DIRS={directory} CONDA_ALLOW_SOFTLINKS=false {quote(prefix)}/bin/conda create --yes --quiet \
-            --offline --no-default-packages --override-channels --channel conda-forge \
+    return sh(
+        """printf '%s\\n' {pins} | {prefix}/bin/python -I -c {unpack} {directory}
+        printf '%s\\n' @EXPLICIT {urls} >"$TMPDIR/explicit.txt"
+        CONDA_PKGS_DIRS={directory} CONDA_ALLOW_SOFTLINKS=false {prefix}/bin/conda create --yes --quiet \\
+            --offline --no-default-packages --override-channels --channel conda-forge \\
             --prefix "$env" --file "$TMPDIR/explicit.txt"
-        mkdir {NOTES}; printf %s {quote(pins.model_dump_json())} >{NOTES}/pins"""
+        mkdir {notes}; printf %s {noted} >{notes}/pins""",
+        pins=pins.conda,
+        prefix=prefix,
+        unpack=_UNPACK,
+        directory=directory,
+        urls=[pin.partition("#")[0] for pin in pins.conda],
+        notes=NOTES,
+        noted=pins.model_dump_json(),
+    )
 
 
-def question(prefix: str, path: str) -> str:
-    return f"""env={quote(path)}
-        if [ -e {NOTES}/pins ]; then echo "pins=$(cat {NOTES}/pins)"; exit; fi
-        {quote(prefix)}/bin/python -I -c {quote(_LIST_CONDA)} "$env"
-        echo pip=$({LIST_PIP})
-        for each in {NOTES}/pip.*; do [ ! -e "$each" ] || echo "${{each##*/}}="$(cat "$each"); done
-        grep -sH . {NOTES}/commit.* || true"""
+def question(prefix: str, path: str) -> Shell:
+    return sh(
+        """env={path}
+        if [ -e {notes}/pins ]; then printf pins=; cat {notes}/pins; exit; fi
+        {prefix}/bin/python -I -c {list_conda} "$env"
+        printf pip=; {list_pip} | paste -sd ' '
+        for each in {notes}/pip.*; do [ ! -e "$each" ] || { printf %s= "${each##*/}"; paste -sd ' ' "$each"; }; done
+        grep -sH . {notes}/commit.* || true""",
+        path=path,
+        notes=NOTES,
+        prefix=prefix,
+        list_conda=_LIST_CONDA,
+        list_pip=LIST_PIP,
+    )
 
 
 def answer(said: str, request: str, pip_steps: Iterable[int]) -> Pins:
     """An environment from before there were notes has only its final state, which then holds for every step."""
-    lines = [line.partition("=")[::2] for line in said.splitlines()]
-    found = dict(lines)
+    pairs = [line.partition("=")[::2] for line in said.splitlines()]
+    found = dict(pairs)
     if "pins" in found:
         return Pins.model_validate_json(found["pins"])
     return Pins(
         request=request,
-        conda=tuple(sorted((public(pin) for name, pin in lines if name == "conda"), key=file_name)),
+        conda=tuple(sorted((public(pin) for name, pin in pairs if name == "conda"), key=file_name)),
         pip={step: pip_pins(found.get(f"pip.{step}", found["pip"])) for step in pip_steps},
         commits=commits(said),
     )

@@ -6,15 +6,19 @@ list, and a fingerprint of the result. It counts as installed only while its liv
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from shlex import quote
 
 from cluster_setup.engine import Script
 from cluster_setup.resources import env_pins
 from cluster_setup.resources.resource import fields
-from cluster_setup.shell import Shell, sh
+from cluster_setup.shell import Shell, sh, sh_file
 
 BASE = "base"
 _FRAMEWORKS = ("torch", "tensorflow", "deepspeed", "horovod")
+FINGERPRINT = sh(
+    """(cd "$1" && printf '%s\\n' conda-meta/*.json bin/python* lib/python*/site-packages/*-info \\
+    lib/python*/site-packages/*/__init__.py) | sha256sum | cut -c 1-32"""
+)
+"""The body of a function that is given an environment's directory."""
 
 
 @dataclass(frozen=True)
@@ -65,27 +69,14 @@ class Place:
         """A command after which `provision` copies or builds the environment anew."""
         return sh("echo damaged >{record}", record=self.record)
 
-    @property
-    def preamble(self) -> str:
-        return f"""env={quote(self.path)} record={quote(self.record)}
-            fingerprint() {{
-                (cd "$env" && printf '%s\\n' conda-meta/*.json bin/python* lib/python*/site-packages/*-info \
-                    lib/python*/site-packages/*/__init__.py) | sha256sum | cut -c 1-32
-            }}
-            """
-
     def probe(self) -> Script:
-        return Script(
-            f"""{self.preamble}
-            [ ! -e "$record" ] || echo "record=$(cat "$record")"
-            [ -z "$(ls -A "$env" 2>/dev/null)" ] || echo "contents=$(fingerprint)"
-            echo packages=$(ls "$env/conda-meta" 2>/dev/null | grep '\\.json$')
-            echo pip=$({env_pins.LIST_PIP})
-            echo commits=$(grep -sH . {env_pins.NOTES}/commit.*)
-            for name in {" ".join(_FRAMEWORKS)}; do
-                # An editable package has only its metadata here.
-                for each in "$env"/lib/python*/site-packages/$name "$env"/lib/python*/site-packages/$name-*-info; do
-                    [ ! -d "$each" ] || echo $name=yes
-                done
-            done"""
+        text = sh_file(
+            __name__,
+            "probe_env.sh",
+            env=self.path,
+            record=self.record,
+            frameworks=_FRAMEWORKS,
+            fingerprint=FINGERPRINT,
+            list_pip=env_pins.LIST_PIP,
         )
+        return Script(text)

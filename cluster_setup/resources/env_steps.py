@@ -1,23 +1,22 @@
 """An environment's pip lines, steps and import checks, as one script for the node that builds it."""
 
-import re
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from shlex import join, quote
 from tempfile import TemporaryDirectory
 
 from cluster_setup.engine import Remote
-from cluster_setup.engine.batch import becoming
+from cluster_setup.engine.batch import becoming, piped
 from cluster_setup.inventory.conda_env import CondaEnv
 from cluster_setup.inventory.steps import Step, Variables
 from cluster_setup.lock_file import Pins
 from cluster_setup.resources.downloads import CACHE, Download, Network
 from cluster_setup.resources.env_pins import LIST_PIP, NOTES
 from cluster_setup.resources.variables import bash_lines, scripts
+from cluster_setup.shell import Shell, lines, sh, sh_file, words
 
-_PIP = '"$env/bin/python" -s -m pip install --no-input'
+_PIP = sh('"$env/bin/python" -s -m pip install --no-input')
 
 
 def system_packages(envs: Iterable[CondaEnv]) -> Iterator[str]:
@@ -39,7 +38,7 @@ class Recipe:
     network: Network
     address: str
     architecture: str
-    toolkit: Sequence[str]
+    toolkit: Sequence[Shell]
     """Lines of bash that set up the node's MPI and accelerator toolkit."""
     user: str
     """Who tries the imports."""
@@ -60,88 +59,116 @@ class Recipe:
             for wheel in wheels_for(step, self.architecture):
                 self._download(wheel).deliver(node, self.address, None)
             if step.folder or step.patches:
-                node.check(f"mkdir -p -m 711 {self.sources}")
+                node.check(sh("install -d -m 711 {sources}", sources=self.sources))
                 with TemporaryDirectory() as scratch:
                     node.upload(_packed(step, Path(scratch, "step.tar.gz")), f"{self.sources}/{number}.tar.gz")
 
-    def script(self) -> str:
-        """For a shell in which "$env" has been made and "$TMPDIR" is empty."""
-        own = [f"mkdir -p {NOTES}"]
+    def script(self) -> Shell:
+        """For a shell in which "$env" has been made, and that has a "$TMPDIR" of its own."""
+        activate = sh(
+            ". {prefix}/etc/profile.d/conda.sh; conda activate {env} || exit", prefix=self.prefix, env=self.path
+        )
+        steps = lines(*(line for number, step in enumerate(self.env.steps, 1) for line in self._step(number, step)))
+        sheltered = (
+            _sheltered(lines(*self.toolkit, activate, each)) for each in (steps, lines(*self._imports())) if each
+        )
+        return lines(sh("mkdir -p {notes}", notes=NOTES), *self._pip_lines(), *sheltered)
+
+    def _pip_lines(self) -> Iterator[Shell]:
         if self.env.pip:
             listing, targets = self._requirements(0, self.env.pip)
-            pip = f"PATH=$env/bin:$PATH {_PIP} {join([*self._flags(()), *targets])}"
-            own += ['(cd "$TMPDIR"', *listing, f"{pip})", f"{LIST_PIP} >{NOTES}/pip.0"]
-        start = [*self.toolkit, f'. {quote(self.prefix)}/etc/profile.d/conda.sh; conda activate "$env" || exit']
-        steps = [line for number, step in enumerate(self.env.steps, 1) for line in self._step(number, step)]
-        return "\n".join([*own, *(_bash([*start, *lines]) for lines in (steps, list(self._imports())) if lines)])
+            pip = words(_PIP, self._flags(()), targets)
+            yield sh('(cd "$TMPDIR" || exit\n{listing}\nPATH=$env/bin:$PATH {pip})', listing=listing, pip=pip)
+            yield _note_pip(0)
 
     def _flags(self, given: Sequence[str]) -> list[str]:
         if not self.network.bundle:
             return list(given)
         return ["--no-index", f"--find-links={self.unpacked}/pip", *(flag for flag in given if "://" not in flag)]
 
-    def _requirements(self, number: int, lines: Sequence[str]) -> tuple[list[str], list[str]]:
+    def _requirements(self, number: int, wanted: Sequence[str]) -> tuple[Shell, list[str]]:
         """Commands that write pip's files, and the arguments that name them. A bundle has the lines resolved."""
         if self.network.bundle:
-            return [f"export BUNDLED={self.unpacked}/pip"], ["-r", f"{self.unpacked}/{number}.txt"]
-        pinned = self.pins.pip.get(number, ()) if self.pins else ()
-        commands = [f"printf '%s\\n' {join(lines)} >requirements.txt", f"printf '%s\\n' {join(pinned)} >pins.txt"]
-        return commands, ["-r", "requirements.txt", "-c", "pins.txt"]
+            return sh("export BUNDLED={unpacked}/pip", unpacked=self.unpacked), ["-r", f"{self.unpacked}/{number}.txt"]
+        listing = sh(
+            "printf '%s\\n' {wanted} >requirements.txt; printf '%s\\n' {pinned} >pins.txt",
+            wanted=wanted or [""],
+            pinned=self._pinned(number) or [""],
+        )
+        return listing, ["-r", "requirements.txt", "-c", "pins.txt"]
+
+    def _pinned(self, number: int) -> Sequence[str]:
+        return self.pins.pip.get(number, ()) if self.pins else ()
 
     def _download(self, wheel: Path) -> Download:
         return Download(str(wheel), None, self.network, ".whl")
 
-    def _variables(self, given: Variables) -> Iterator[str]:
+    def _variables(self, given: Variables, what: str) -> Iterator[Shell]:
         for script, *_ in scripts(given, self.path):
-            yield f'[ -r {quote(script)} ] || {{ echo "$what: there is no script" {quote(script)}; exit 1; }}'
+            yield _or_fail(sh("[ -r {script} ]", script=script), f"{what}: there is no script {script}")
         yield from bash_lines(given, self.path)
-        yield "set +eu"
+        yield sh("set +eu")
 
-    def _step(self, number: int, step: Step) -> Iterator[str]:
-        yield f"what='step {number}'"
-        yield from self._variables(step)
+    def _step(self, number: int, step: Step) -> Iterator[Shell]:
+        """Set its variables for good. Install in a strict shell, which takes over only what is exported."""
+        yield from self._variables(step, f"step {number}")
         if step.installs:
-            commands = "\n".join(['mkdir "$TMPDIR/$1"; cd "$TMPDIR/$1"', *self._install(number, step)])
-            yield f'(set -e -- {number}\n{commands})\n[ $? = 0 ] || {{ echo "$what failed"; exit 1; }}'
+            start = sh('env={env}; mkdir "$TMPDIR"/{number}; cd "$TMPDIR"/{number}', env=self.path, number=number)
+            install = piped(lines(start, *self._install(number, step)))
+            yield _or_fail(sh("{ {install}; } 3</dev/null", install=install), f"step {number} failed")
 
-    def _install(self, number: int, step: Step) -> Iterator[str]:
+    def _install(self, number: int, step: Step) -> Iterator[Shell]:
         flags = self._flags(step.flags)
         listing, targets = self._requirements(number, step.pip)
-        yield from listing
+        yield listing
         for wheel in wheels_for(step, self.architecture):
-            yield f"ln -s {self._download(wheel).path} {quote(wheel.name)}"
+            yield words("ln", "-s", self._download(wheel).path, wheel.name)
             targets.append(f"./{wheel.name}")
+        yield from self._source(number, step)
+        if not step.editable or step.pip or step.wheels:
+            yield words(_PIP, flags, targets, ["./source"] if step.git or step.folder else [])
+        if step.editable:
+            pip = sh('as_owner {pip} --no-warn-script-location {flags} "$@"', pip=_PIP, flags=flags)
+            yield sh_file(
+                __name__, "install_editable.sh", folder=step.editable, pins=self._pinned(number), pip_install=pip
+            )
+        yield _note_pip(number)
+
+    def _source(self, number: int, step: Step) -> Iterator[Shell]:
+        """Make the directory `source` of the step's folder or repository, with its patches."""
         if step.folder or step.patches:
-            yield f"tar --no-same-owner -xzf {self.sources}/{number}.tar.gz"
+            yield words("tar", "--no-same-owner", "-xzf", f"{self.sources}/{number}.tar.gz")
         if step.git:
             if self.network.bundle and not step.git.startswith("/"):
-                yield f"mv {self.unpacked}/{number}.git source"
+                yield words("mv", f"{self.unpacked}/{number}.git", "source")
             else:
                 yield from _checkout(step.git, (self.pins and self.pins.commits.get(number)) or step.ref)
-            yield f"git -C source rev-parse HEAD >{NOTES}/commit.{number}"
+            yield sh("git -C source rev-parse HEAD >{notes}/commit.{number}", notes=NOTES, number=number)
         for index in range(len(step.patches)):
-            yield f"patch --directory=source --strip=1 --batch --forward <{index}.patch"
-        if step.editable:
-            if step.pip or step.wheels:
-                yield f"{_PIP} {join([*flags, *targets])}"
-            yield _editable(step.editable, flags, self.pins.pip.get(number, ()) if self.pins else ())
-        else:
-            yield f"{_PIP} {join([*flags, *targets])} {'./source' if step.git or step.folder else ''}"
-        yield f"{LIST_PIP} >{NOTES}/pip.{number}"
+            yield sh("patch --directory=source --strip=1 --batch --forward <{index}.patch", index=index)
 
-    def _imports(self) -> Iterator[str]:
+    def _imports(self) -> Iterator[Shell]:
         """As a rank would: with the environment's own variables, and none of a step's."""
         if self.env.imports:
-            yield f"what=imports; cd /; unset TMPDIR; export HOME=~{self.user}"
-            yield from self._variables(self.env)
+            yield sh("cd /; unset TMPDIR; export HOME=~{user}", user=self.user)
+            yield from self._variables(self.env, "imports")
         for module in self.env.imports:
-            failed = f'{{ echo "import {module} failed"; exit 1; }}'
-            yield f"{becoming(self.user)} \"$env/bin/python\" -B -c 'import {module}' || {failed}"
+            python = words(becoming(self.user), f"{self.path}/bin/python", "-B", "-c", f"import {module}")
+            yield _or_fail(python, f"import {module} failed")
 
 
-def _bash(lines: Sequence[str]) -> str:
-    text = "\n".join(["{", *lines, "} </dev/null"])
-    return f'printf %s {quote(text)} | env="$env" bash --norc >&2'
+def _or_fail(command: Shell, message: str) -> Shell:
+    return sh("{command} || { echo {message}; exit 1; }", command=command, message=message)
+
+
+def _note_pip(number: int) -> Shell:
+    return sh("{list_pip} >{notes}/pip.{number}", list_pip=LIST_PIP, notes=NOTES, number=number)
+
+
+def _sheltered(text: Shell) -> Shell:
+    """Run `text` in a plain bash, since conda's and vendors' scripts would not survive our rules."""
+    script = sh("{\n{text}\n} </dev/null", text=text)
+    return sh('printf %s {script} | env="$env" bash --norc >&2', script=script.quoted)
 
 
 def _packed(step: Step, archive: Path) -> Path:
@@ -153,34 +180,16 @@ def _packed(step: Step, archive: Path) -> Path:
     return archive
 
 
-def _checkout(url: str, ref: str | None) -> Iterator[str]:
+def _checkout(url: str, ref: str | None) -> Iterator[Shell]:
     # The URL may hold a password, so it goes through a file.
-    yield "git init --quiet source; cd source; export GIT_TERMINAL_PROMPT=0"
+    yield sh("git init --quiet source; cd source; export GIT_TERMINAL_PROMPT=0")
     if url.startswith("/"):  # It may be a user's, which root's git would refuse.
         trust = f"[safe]\ndirectory = {url.rstrip('/')}\ndirectory = {url.rstrip('/')}/.git\n"
-        yield f'export GIT_CONFIG_GLOBAL=$PWD/../trust; printf %s {quote(trust)} >"$GIT_CONFIG_GLOBAL"'
+        yield sh('export GIT_CONFIG_GLOBAL=$PWD/../trust; printf %s {trust} >"$GIT_CONFIG_GLOBAL"', trust=trust)
     remote = f'[remote "origin"]\nurl = {url}\nfetch = +refs/heads/*:refs/remotes/origin/*\n'
-    yield f"printf %s {quote(remote)} >>.git/config"
+    yield sh("printf %s {remote} >>.git/config", remote=remote)
     if ref:
-        yield f"git fetch --quiet origin; git fetch --quiet --tags origin; git checkout --quiet {quote(ref)}"
+        yield sh("git fetch --quiet origin; git fetch --quiet --tags origin; git checkout --quiet {ref}", ref=ref)
     else:
-        yield "git fetch --quiet --tags origin HEAD; git checkout --quiet FETCH_HEAD"
-    yield "git submodule --quiet update --init --recursive; cd .."
-
-
-def _editable(folder: str, flags: Sequence[str], pinned: Sequence[str]) -> str:
-    """The folder's owner builds it, as root may be squashed there. Root then moves the result into the environment."""
-    owner = re.sub(
-        r"\s+",
-        " ",
-        f"""setpriv $(stat -Lc '--reuid=%u --regid=%g --groups=%g' {folder})
-        env HOME="$out" TMPDIR="$out" PYTHONPATH="$out/$site${{PYTHONPATH:+:$PYTHONPATH}}" """,
-    )
-    return f"""out=$(mktemp -d /var/tmp/cluster-setup.XXXXXX); trap 'rm -rf "$out"' EXIT
-        site=$(cd "$env"; ls -d lib/python*/site-packages | sort -V | tail -n 1); mkdir -p "$out/$site" "$out/bin"
-        printf '%s\\n' {join(pinned)} >"$out/pins.txt"
-        chown -R --reference={folder}/. "$out"; cd /
-        {owner} {_PIP} --no-warn-script-location {join(flags)} -c "$out/pins.txt" --prefix "$out" --editable {folder}
-        [ ! -f "$env/$site/easy-install.pth" ] || earlier=$(cat "$env/$site/easy-install.pth")
-        cp -RP --remove-destination "$out/lib" "$out/bin" "$env"
-        [ -z "$earlier" ] || echo "$earlier" >>"$env/$site/easy-install.pth\""""
+        yield sh("git fetch --quiet --tags origin HEAD; git checkout --quiet FETCH_HEAD")
+    yield sh("git submodule --quiet update --init --recursive; cd ..")

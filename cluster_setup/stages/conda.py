@@ -18,6 +18,7 @@ from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.variables import RESTORE, bash_lines, imported
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 
@@ -124,7 +125,7 @@ def _recipe(view: View, place: Place) -> Recipe:
         view.network,
         view.facts.address,
         view.facts.architecture,
-        [f"PATH=$PATH:{view.facts.mpi.prefix}/bin", *view.accelerator.toolkit_lines()],
+        [sh("PATH=$PATH:{mpi}/bin", mpi=view.facts.mpi.prefix), *view.accelerator.toolkit_lines()],
         view.cluster.job_user,
     )
 

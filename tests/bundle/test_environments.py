@@ -26,8 +26,8 @@ from cluster_setup.bundle.environments import collect
 from cluster_setup.bundle.machine import Machine
 from cluster_setup.bundle.order import Order
 from cluster_setup.bundle.web import Web
-from cluster_setup.engine import NodeError, Outcome, Remote
-from cluster_setup.engine.batch import PREAMBLE
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.engine.batch import Batch
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.sources import ca_bundle
@@ -36,6 +36,7 @@ from cluster_setup.resources import downloads, env_steps
 from cluster_setup.resources.conda_env import BuiltEnv
 from cluster_setup.resources.env_state import EnvState, Place
 from cluster_setup.results import Report
+from cluster_setup.shell import sh
 from tests.support.stand_ins import wheel
 from tests.support.surveys import resources, survey
 
@@ -68,11 +69,11 @@ class Shell:
         self.command, self.home = ["sh"] if online else ["unshare", "--net", "sh"], home
 
     def run(self, text, timeout=60, user="root"):
-        script = f"{PREAMBLE}\n{{ {text}\n}} </dev/null"
+        batch = Batch([Script(text, timeout, user)])
         variables = {"HOME": str(self.home), "PATH": os.environ["PATH"]}
-        done = subprocess.run(self.command, input=script, capture_output=True, text=True, env=variables, timeout=900)
+        done = subprocess.run(self.command, input=batch.text(), capture_output=True, text=True, env=variables)
         print(done.stderr[-3000:])
-        return Outcome(done.returncode, done.stdout, done.stderr)
+        return batch.outcomes(done.stdout, done.stderr)[0]
 
     def upload(self, source, target):
         Path(target).write_bytes(source.read_bytes() if isinstance(source, Path) else source.read())
@@ -87,11 +88,14 @@ class Site:
         self.settings |= {"lock_file": str(self.lock_file), "ca_bundle": ca_bundle()}
 
     def survey(self, env, **settings):
-        state = EnvState.parse(self.sh(self.place.probe().text))
+        state = EnvState.parse(self.probe(self.place))
         return survey(["n1"], {"n1": {"envs": {"e": state}}}, conda_envs={"e": env}, **self.settings | settings)
 
+    def probe(self, subject):
+        return Shell(self.directory, online=False).check(subject.probe().text)
+
     def sh(self, text):
-        return Shell(self.directory, online=False).check(text).strip()
+        return Shell(self.directory, online=False).check(sh(text)).strip()
 
     def collect(self, env, machine=MACHINE, **settings):
         with packing(self.bundle, "test", {}) as packer:
@@ -106,9 +110,9 @@ class Site:
     def provision(self, env, **settings):
         """Return whether it had to build."""
         built, node = self.built_env(env, **settings), Shell(self.directory, online="bundle" not in settings)
-        if needed := built.compare(self.sh(built.probe().text)):
+        if needed := built.compare(self.probe(built)):
             built.apply(node, "")
-            assert built.compare(self.sh(built.probe().text)) is None
+            assert built.compare(self.probe(built)) is None
         after = self.survey(env, **settings)
         run = SimpleNamespace(cluster=after.cluster, survey=after, fleet={"n1": node}, lost={}, report=Report())
         update_lock_file(run)
@@ -141,7 +145,7 @@ def root(tmp_path_factory):
 @pytest.fixture
 def site(root, tmp_path, monkeypatch):
     for module in downloads, env_steps:
-        monkeypatch.setattr(module, "CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(module, "CACHE", str(tmp_path / ".cluster-setup"))
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     for each in "envs/e", ".cluster-setup":
         shutil.rmtree(root / "conda" / each, ignore_errors=True)
@@ -189,7 +193,7 @@ def test_a_bundle_builds_every_kind_of_step_without_a_network(site):
         {2: first},
     )
     assert "file://" not in site.sh(f"{site.prefix}/bin/conda list --explicit --prefix {site.place.path}")
-    assert list((site.directory / "cache").glob("*.tar")) == []
+    assert list((site.directory / ".cluster-setup").glob("*.tar")) == []
     assert not site.provision(env, **offline)
 
     # The lock file that came of the bundle still suits it. Another list does not.
