@@ -1,10 +1,12 @@
 """Accounts and groups with fixed numbers. A conflict is refused: renumbering would orphan people's files."""
 
 from dataclasses import dataclass
-from shlex import quote
+from pathlib import PurePosixPath
 
 from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.resources.resource import Difference, Ensure, Resource, fields
+from cluster_setup.resources.file import ENTER
+from cluster_setup.resources.resource import Difference, Ensure, Resource, fields, job_user
+from cluster_setup.shell import lines, sh, sh_file
 
 
 def _conflict(cause: str, fix: str) -> NodeError:
@@ -19,10 +21,16 @@ class Group(Resource):
     """Whether a group of another name may stand in, if it has the number."""
 
     def probe(self) -> Script:
-        return Script(
-            f"""getent group {quote(self.name)} | {{ IFS=: read -r _ _ gid _; echo gid=$gid
-                [ "$gid" = {self.gid} ] || echo holder=$(getent group {self.gid} | cut -d: -f1); }}"""
+        text = sh(
+            """entry=$(getent group {name}) || [ $? = 2 ]
+            entry=${entry#*:*:}; echo "gid=${entry%%:*}"
+            [ "${entry%%:*}" != {gid} ] || exit 0
+            entry=$(getent group {gid}) || [ $? = 2 ]
+            echo "holder=${entry%%:*}\"""",
+            name=self.name,
+            gid=self.gid,
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         gid, holder = fields(seen)["gid"], fields(seen).get("holder")
@@ -41,7 +49,7 @@ class Group(Resource):
         return Difference(f"create the group {self.name} ({self.gid})")
 
     def apply(self, node: Remote, seen: str) -> None:
-        node.check(f"groupadd --gid {self.gid} {quote(self.name)}")
+        node.check(sh("groupadd --gid {gid} {name}", gid=self.gid, name=self.name))
 
 
 @dataclass(frozen=True)
@@ -53,10 +61,16 @@ class Account(Resource):
     shell: str = "/usr/sbin/nologin"
 
     def probe(self) -> Script:
-        return Script(
-            f"""getent passwd {quote(self.name)} | {{ IFS=: read -r _ _ uid gid _; echo ids=${{uid:+$uid:$gid}}
-                [ "$uid" ] || echo holder=$(getent passwd {self.uid} | cut -d: -f1); }}"""
+        text = sh(
+            """entry=$(getent passwd {name}) || [ $? = 2 ]
+            entry=${entry#*:*:}; rest=${entry#*:}; echo "ids=${entry:+${entry%%:*}:${rest%%:*}}"
+            [ -z "$entry" ] || exit 0
+            entry=$(getent passwd {uid}) || [ $? = 2 ]
+            echo "holder=${entry%%:*}\"""",
+            name=self.name,
+            uid=self.uid,
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         ids, holder = fields(seen)["ids"], fields(seen).get("holder")
@@ -77,46 +91,69 @@ class Account(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         # '*' matches no password. useradd's own '!' also means "locked", for which sshd may refuse keys.
-        node.check(
-            f"useradd --uid {self.uid} --gid {self.gid} --no-create-home --home-dir {quote(self.home)} "
-            f"--shell {quote(self.shell)} --password '*' {quote(self.name)}"
+        add = sh(
+            "useradd --uid {uid} --gid {gid} --no-create-home --home-dir {home} --shell {shell} --password '*' {name}",
+            uid=self.uid,
+            gid=self.gid,
+            home=self.home,
+            shell=self.shell,
+            name=self.name,
         )
+        node.check(add)
 
 
-def home(user: str, path: str) -> Resource:
-    owner, target = quote(user), quote(path)
-    return Ensure(
-        f"create the home {path}",
-        test=f"[ -d {target} ]",
-        fix=f"""mkdir -p "$(dirname {target})"
-            new=$(mktemp -d {target}.XXXXXX)
-            [ ! -d /etc/skel ] || cp -RT /etc/skel "$new"
-            chown -hR {owner}: "$new"; chmod 750 "$new"; mv -T "$new" {target}""",
-    )
+@dataclass(frozen=True)
+class Home(Resource):
+    """A user's home exists. One that is there already is left alone, whoever made it."""
+
+    user: str
+    path: str
+    share: str | None = None
+    """The one that it is on."""
+    is_new: bool = False
+    """Whether the account has yet to be made, so that root must look in the user's place."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "for_user", job_user(self.user))
+
+    def probe(self) -> Script:
+        return Script(sh("[ ! -d {path}/ ] || echo yes", path=self.path), user="root" if self.is_new else self.user)
+
+    def compare(self, seen: str) -> Difference | None:
+        return None if seen else Difference(f"create the home {self.path}")
+
+    def apply(self, node: Remote, seen: str) -> None:
+        home = PurePosixPath(self.path)
+        top = PurePosixPath(*home.parent.parts[:2])
+        site = next((parent for parent in home.parents if str(parent) == self.share), top)
+        way = home.parent.relative_to(site)
+        make = sh_file(__name__, "make_home.sh", user=self.user, site=site, way=way, name=home.name)
+        fix = f"Remove the cause that is shown, or create {self.path} for {self.user} yourself. Then provision again."
+        node.check(lines(ENTER, make), timeout=120, fix=fix)
 
 
 def group_member(user: str, group: str) -> Resource:
     return Ensure(
         f"add {user} to the group {group}",
-        test=f"""case " $(id -Gn {quote(user)}) " in *{quote(f" {group} ")}*) ;; *) false ;; esac""",
+        test=sh("""[[ " $(id -Gn {user}) " == *{group}* ]]""", user=user, group=f" {group} "),
         # A system group's number cannot collide with that of a user who is listed later.
         # gpasswd changes only /etc/group, so it also serves for an account from a directory.
-        fix=f"groupadd --force --system {quote(group)}; gpasswd --add {quote(user)} {quote(group)}",
+        fix=sh("groupadd --force --system {group}; gpasswd --add {user} {group}", user=user, group=group),
     )
 
 
 def root_password_hash(hashed: str) -> Resource:
     return Ensure(
         "set root's password",
-        test=f'[ "$(getent shadow root | cut -d: -f2)" = {quote(hashed)} ]',
-        fix=f"printf 'root:%s\\n' {quote(hashed)} | chpasswd --encrypted",
+        test=sh('[ "$(getent shadow root | cut -d: -f2)" = {hashed} ]', hashed=hashed),
+        fix=sh("printf 'root:%s\\n' {hashed} | chpasswd --encrypted", hashed=hashed),
     )
 
 
 def root_password(password: str) -> Resource:
-    matches = quote('chomp(my $given = <STDIN>); my $hash = (getpwnam "root")[1]; exit(crypt($given, $hash) ne $hash)')
+    matches = 'chomp(my $given = <STDIN>); my $hash = (getpwnam "root")[1]; exit(crypt($given, $hash) ne $hash)'
     return Ensure(
         "set root's password",
-        test=f"printf '%s\\n' {quote(password)} | perl -e {matches}",
-        fix=f"printf 'root:%s\\n' {quote(password)} | chpasswd",
+        test=sh("printf '%s\\n' {password} | perl -e {matches}", password=password, matches=matches),
+        fix=sh("printf 'root:%s\\n' {password} | chpasswd", password=password),
     )

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.file import USERS_LIMIT, digest, read, read_script, text_diff, write_script
-from cluster_setup.resources.resource import Difference, Resource, fields
+from cluster_setup.resources.resource import Difference, Resource, fields, job_user
 from cluster_setup.shell import Shell, sh, sh_file
 
 BEGIN = "# BEGIN cluster-setup"
@@ -35,6 +35,9 @@ class Block(Resource):
     """The mode of a new file."""
     own: tuple[str, ...] = ()
     """Further lines, for this node alone. Without them `lines` are often alike on all, and need only be hashed once."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "for_user", job_user(self.user))
 
     @property
     def text(self) -> str:

@@ -4,11 +4,11 @@ A password is made on the node and never leaves it. There it passes only through
 """
 
 from dataclasses import dataclass, field
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.file import HEADER, write_script
 from cluster_setup.resources.resource import Difference, Resource, fields
+from cluster_setup.shell import Shell, sh, words
 
 UNIT = "mariadb"
 HOST, PORT = "127.0.0.1", 3306
@@ -16,9 +16,9 @@ PASSWORD = "@password@"
 """Stands for it in a template."""
 
 # The start is for servers that demand all four kinds of character.
-_NEW_PASSWORD = "printf password=Cs0-; od -An -N24 -tx1 /dev/urandom | tr -d ' \\n'; echo"
+_ADD_PASSWORD = sh(r"""{ printf password=Cs0-; od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; echo; } >>"$new" """)
 # The client would repeat the statement that failed.
-_ONLY_ERRORS = """sed -n "/^ERROR/ { s/ near '.*//; p; }" """
+_ONLY_ERRORS = words("sed", "-n", "/^ERROR/ { s/ near '.*//; p; }")
 
 
 @dataclass(frozen=True)
@@ -37,25 +37,31 @@ class DatabaseLogin(Resource):
         """A file for the client's --defaults-file."""
         return f"/etc/cluster-setup/database/{self.name}.cnf"
 
-    def query(self, sql: str) -> str:
-        route = f"--host={HOST} --port={PORT}" if self.over_tcp else "--protocol=socket"
-        return f"{self.client} --defaults-file={self.options} {route} --connect-timeout=5 -NBe {quote(sql)}"
+    def query(self, sql: str) -> Shell:
+        route = (f"--host={HOST}", f"--port={PORT}") if self.over_tcp else ("--protocol=socket",)
+        return words(self.client, f"--defaults-file={self.options}", route, "--connect-timeout=5", "-NBe", sql)
 
-    def filling(self) -> str:
-        """A filter that puts the password into a template."""
+    def filled(self, template: str) -> Shell:
+        """A command that prints the template with the password in it. Without a password it prints nothing."""
         find = f'while ((getline line <"{self.options}") > 0) if (sub(/^password=/, "", line)) password = line'
-        program = f"BEGIN {{ {find} }} {{ gsub(/{PASSWORD}/, password); print }}"
-        return f"awk {quote(program)}"
+        program = f'BEGIN {{ {find}; if (password == "") exit 1 }} {{ gsub(/{PASSWORD}/, password); print }}'
+        return sh("printf %s {template} | awk {program}", template=template, program=program)
 
     def probe(self) -> Script:
-        # The rest of a grant's line has the password's hash.
-        return Script(
-            f"""set -f; [ ! -e {self.options} ] || echo mode=$(stat -c '%a %U' {self.options})
-            systemctl is-active --quiet {UNIT} || exit 0
-            echo grants=$({self.query("SHOW GRANTS")} 2>/dev/null |
-                sed -n 's/^GRANT \\(.*\\) TO .{self.name}.@.*/\\1;/p' | sort)
-            said=$({self.client} --connect-timeout=5 -e '' 2>&1) || echo refused=$said"""
+        text = sh(
+            r"""[ ! -e {options} ] || stat -c 'mode=%a %U' {options}
+            systemctl is-active --quiet {unit} || exit 0
+            grants=$({show} 2>/dev/null | sed -n {privileges} | sort | paste -sd ' ') || grants=
+            echo "grants=$grants"
+            said=$({client} --connect-timeout=5 -e '' 2>&1) || echo "refused=${said//[[:space:]]/ }" """,
+            options=self.options,
+            unit=UNIT,
+            show=self.query("SHOW GRANTS"),
+            # The rest of a grant's line has the password's hash.
+            privileges=rf"s/^GRANT \(.*\) TO .{self.name}.@.*/\1;/p",
+            client=self.client,
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         state = fields(seen)
@@ -76,9 +82,7 @@ class DatabaseLogin(Resource):
         return " ".join(sorted([f"{self.privileges} ON `{self.database}`.*;", "USAGE ON *.*;"]))
 
     def apply(self, node: Remote, seen: str) -> None:
-        create = write_script(
-            self.options, f"{HEADER}\n[client]\nuser={self.name}\n", f'{{ {_NEW_PASSWORD}; }} >>"$new"'
-        )
+        create = write_script(self.options, f"{HEADER}\n[client]\nuser={self.name}\n", _ADD_PASSWORD)
         # Whether loopback counts as localhost depends on the server's skip_name_resolve.
         sql = "".join(
             f"""GRANT USAGE ON *.* TO {login} IDENTIFIED BY '{PASSWORD}';
@@ -86,12 +90,17 @@ class DatabaseLogin(Resource):
             GRANT {self.privileges} ON `{self.database}`.* TO {login};\n"""
             for login in (f"'{self.name}'@'{host}'" for host in ("localhost", *([HOST] if self.over_tcp else [])))
         )
-        node.check(
-            f"""grep -qs '^password=.' {self.options} || {{ {create} }}
-            chown root: {self.options}; chmod 600 {self.options}
-            said=$(printf %s {quote(sql)} | {self.filling()} | {self.client} 2>&1) ||
-                {{ echo "$said" | {_ONLY_ERRORS} >&2; exit 1; }}"""
+        text = sh(
+            """if ! grep -qs '^password=.' {options}; then {create}; fi
+            chown root: {options}; chmod 600 {options}
+            said=$({statements} | {client} 2>&1) || { echo "$said" | {only_errors} >&2; exit 1; }""",
+            options=self.options,
+            create=create,
+            statements=self.filled(sql),
+            client=self.client,
+            only_errors=_ONLY_ERRORS,
         )
+        node.check(text)
         where = f"on {HOST}, port {PORT}" if self.over_tcp else "on its usual socket"
         node.check(self.query("SELECT 1"), fix=f"Have MariaDB listen {where}, then provision again.")
 
@@ -108,16 +117,14 @@ class FileWithPassword(Resource):
     login: DatabaseLogin
     owner: str = "root"
 
-    @property
-    def _content(self) -> str:
-        return f"printf %s {quote(self.template)} | {self.login.filling()}"
-
     def probe(self) -> Script:
-        path = quote(self.path)
-        return Script(
-            f"""[ -e {path} ] || exit 0
-            stat -Lc 'mode=%a %U' {path}; {self._content} | cmp -s - {path} || echo differs=yes"""
+        text = sh(
+            """[ -e {path} ] || exit 0
+            stat -Lc 'mode=%a %U' {path}; {content} | cmp -s - {path} || echo differs=yes""",
+            path=self.path,
+            content=self.login.filled(self.template),
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         state = fields(seen)
@@ -130,7 +137,9 @@ class FileWithPassword(Resource):
         return None
 
     def apply(self, node: Remote, seen: str) -> None:
-        fill = f'[ -s {self.login.options} ]; {self._content} >"$new"; chown {quote(self.owner)}: "$new"'
+        fill = sh(
+            '{content} >"$new"; chown {owner}: "$new"', content=self.login.filled(self.template), owner=self.owner
+        )
         node.check(write_script(self.path, "", fill))
 
     def writes(self) -> str:

@@ -41,9 +41,7 @@ def write_script(path: str, text: str, attributes: Shell) -> Shell:
     It is a subshell, which `attributes` may leave with `exit`. Never put it where errors do not stop the shell.
     """
     content = b64encode(text.encode(errors="surrogateescape")).decode()
-    return sh(
-        "({write}\n)", write=sh_file(__name__, "write_file.sh", path=path, content=content, prepare=Shell(attributes))
-    )
+    return sh("({write}\n)", write=sh_file(__name__, "write_file.sh", path=path, content=content, prepare=attributes))
 
 
 def text_diff(path: str, old: str, new: str, context: int = 3) -> str:
@@ -141,9 +139,7 @@ class Secret(Resource):
     def apply(self, node: Remote, seen: str) -> None:
         content = read(node.fleet[self.origin], self.path)
         if digest(content) != self.checksum:
-            raise NodeError(
-                f"{self.path} on {self.origin} changed during this run, so it was not copied"
-            )
+            raise NodeError(f"{self.path} on {self.origin} changed during this run, so it was not copied")
         keep_first = sh(
             """first=$path.before-cluster-setup
             [ ! -e "$path" ] || [ -e "$first" ] || cp -p "$path" "$first" || { rm -f "$first"; exit 1; }"""

@@ -1,10 +1,10 @@
 """Exports and mounts."""
 
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.resource import Difference, Resource, fields
+from cluster_setup.shell import sh, sh_file
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,12 @@ class Exported(Resource):
     volatile = True
 
     def probe(self) -> Script:
-        table = "/var/lib/nfs/etab"
-        return Script(f"""[ ! -e {table} ] || awk -v path="$(readlink -m {quote(self.path)})" '$1 == path' {table}""")
+        text = sh(
+            """[ ! -e {table} ] || awk -v path="$(readlink -m {path})" '$1 == path' {table}""",
+            table="/var/lib/nfs/etab",
+            path=self.path,
+        )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         entries = (line.split()[1].rstrip(")").partition("(") for line in seen.splitlines())
@@ -26,7 +30,7 @@ class Exported(Resource):
         return None if served >= set(self.clients) else Difference(f"export {self.path}", update=True)
 
     def apply(self, node: Remote, seen: str) -> None:
-        node.check("exportfs -ra")
+        node.check(sh("exportfs -ra"))
 
 
 @dataclass(frozen=True)
@@ -46,18 +50,8 @@ class Mount(Resource):
         return self.sources[0].startswith("/")
 
     def probe(self) -> Script:
-        path, first = quote(self.path), quote(self.sources[0])
-        same = f"[ ! {path}/. -ef {first}/. ] || echo source={first}" if self._is_bind else ":"
-        # Looking inside wakes the automounter. It hangs if the server is gone, hence the child that can be killed.
-        look = '[ ! -e "$0" ] || { stat -f "$0/." >/dev/null && find "$0/" -mindepth 1 -maxdepth 1 -print -quit; }'
-        return Script(
-            f"""said=$(timeout -s KILL $((10 * PACE)) sh -c {quote(look)} {path} 2>&1) && echo "entry=$said" || {{
-                echo entry=; case $said in *'Permission denied'*) ;; *) echo silent=yes ;; esac; }}
-            ! grep -qF {quote(f"systemd-1 {self.path} autofs")} /proc/mounts || echo automount=yes
-            awk -v path={path} '$2 == path && $3 != "autofs" {{ print "source=" $1; print "options=" $4 }}' /proc/mounts
-            {same}""",
-            timeout=40,
-        )
+        bound = self.sources[0] if self._is_bind else ""
+        return Script(sh_file(__name__, "examine_mount.sh", path=self.path, bound=bound), timeout=40)
 
     def compare(self, seen: str) -> Difference | None:
         state = fields(seen)
@@ -87,20 +81,14 @@ class Mount(Resource):
         return None
 
     def apply(self, node: Remote, seen: str) -> None:
-        path = quote(self.path)
+        answers = sh("timeout -s KILL 60 stat -f {path}/.", path=self.path)
         # If it was the server that was down, the mount comes back by itself, and jobs that use it go on.
-        if "silent" in fields(seen) and node.run(f"timeout -s KILL 60 stat -f {path}/.", timeout=70).ok:
+        if "silent" in fields(seen) and node.run(answers, timeout=70).ok:
             seen = node.check(self.probe().text)
             if not self.compare(seen):
                 return
         node.check(
-            f"""unit=$(systemd-escape --path {path})
-            {'systemctl stop "$unit.mount"' if "source" in fields(seen) else ":"}
-            systemctl daemon-reload
-            systemctl reset-failed "$unit.mount" "$unit.automount" 2>/dev/null || true
-            systemctl start "$unit.automount" 2>/dev/null || true  # An entry of the administrator's may have none.
-            systemctl start "$unit.mount" || systemctl start "$unit.mount" || {{
-                journalctl --unit "$unit.mount" --lines 6 --output cat >&2; exit 1; }}""",
+            sh_file(__name__, "mount.sh", path=self.path, again="source" in fields(seen)),
             timeout=240,
             fix=f"Check that {self.sources[0]} is exported to this node and that no firewall blocks TCP port 2049.",
         )

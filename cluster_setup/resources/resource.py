@@ -113,11 +113,11 @@ class Deferred(Resource):
         return self.path
 
     def error(self) -> NodeError:
-        return NodeError(
-            f"cannot {self.what} until the stage {self.after} has run on every node",
-            fix=f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait).",
-            id="stage-missing",
-        )
+        fix = f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait)."
+        if self.for_user:
+            fix += f" If another finding is about {self.for_user}'s files, mend that first."
+        cause = f"cannot {self.what} until the stage {self.after} has run on every node"
+        return NodeError(cause, fix=fix, id="stage-missing")
 
 
 @dataclass(frozen=True)
@@ -164,9 +164,7 @@ class Ensure(Resource):
         return self.path
 
     def probe(self) -> Script:
-        return Script(
-            sh("if { {test}\n} >/dev/null; then echo yes; fi", test=Shell(self.test)), user=self.tester or self.user
-        )
+        return Script(sh("if { {test}\n} >/dev/null; then echo yes; fi", test=self.test), user=self.tester or self.user)
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(self.what)

@@ -59,12 +59,12 @@ class Service(Resource):
     def reload(self) -> Shell:
         if not self.reads:
             return NOTHING
-        return sh_file(__name__, "restart_service.sh", unit=self.unit, drop_in=self.reads[-1], ready=Shell(self.ready))
+        return sh_file(__name__, "restart_service.sh", unit=self.unit, drop_in=self.reads[-1], ready=self.ready)
 
     def apply(self, node: Remote, seen: str) -> None:
         unit, state = self.unit, fields(seen)
         action, enable = "restart" if "Stale" in state else "start", state["UnitFileState"] not in _STARTS_AT_BOOT
-        start = sh_file(__name__, "start_service.sh", unit=unit, action=action, enable=enable, ready=Shell(self.ready))
+        start = sh_file(__name__, "start_service.sh", unit=unit, action=action, enable=enable, ready=self.ready)
         outcome = node.run(start, timeout=240)
         if not outcome.ok:
             log = node.run(sh("journalctl --unit {unit} --lines 12 --output cat --no-pager", unit=unit)).complaint

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from shlex import quote
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.file import HEADER
 from cluster_setup.resources.resource import Difference, Ensure, Resource
+from cluster_setup.shell import sh
 
 SLURMDBD_CONF = "/etc/slurm/slurmdbd.conf"
 HEALTH_CHECK = "/etc/cluster-setup/slurm-health-check"
@@ -27,15 +27,16 @@ class InService(Resource):
 
     def probe(self) -> Script:
         # With no controller to ask, there is nothing to do here; sinfo would keep trying for a long time.
-        ask = f"timeout $((2 * PACE)) sinfo --noheader --all --nodes={quote(self.name)} --format=%E 2>/dev/null"
         # The health check's drain is left for as long as it has a cause.
-        return Script(
-            f"""reason=$({ask}) || exit 0
-            case $reason in {quote(UNHEALTHY)}*) [ ! -x {HEALTH_CHECK} ] || {HEALTH_CHECK} --examine >/dev/null ||
-                exit 0 ;; esac
+        text = sh(
+            """reason=$(timeout $((2 * PACE)) sinfo --noheader --all --nodes={name} --format=%E 2>/dev/null) || exit 0
+            case $reason in {unhealthy}*) [ ! -x {check} ] || {check} --examine >/dev/null || exit 0 ;; esac
             echo "$reason" """,
-            timeout=60,
+            name=self.name,
+            unhealthy=UNHEALTHY,
+            check=HEALTH_CHECK,
         )
+        return Script(text, timeout=60)
 
     def compare(self, seen: str) -> Difference | None:
         if _SLURMS_OWN.match(seen) or seen.startswith(UNHEALTHY):
@@ -45,8 +46,8 @@ class InService(Resource):
     def apply(self, node: Remote, seen: str) -> None:
         # It is refused until the node has registered as valid.
         state = "UNDRAIN" if seen.startswith(UNHEALTHY) else "RESUME"
-        resume = f"scontrol update NodeName={quote(self.name)} State={state}"
-        node.check(f"for _ in 1 2 3 4 5; do {resume} 2>/dev/null && exit; sleep 2; done; {resume}")
+        resume = sh("scontrol update NodeName={name} State={state}", name=self.name, state=state)
+        node.check(sh("for _ in 1 2 3 4 5; do {resume} 2>/dev/null && exit; sleep 2; done; {resume}", resume=resume))
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,17 @@ class NoForeignSlurmdbd(Resource):
 
     def probe(self) -> Script:
         # Even one that is stopped: ours would convert its database for good. An rpm comes with a file, unused as yet.
-        packaged = f"rpm -qf {SLURMDBD_CONF} && ! rpm -Vf --nodeps {SLURMDBD_CONF} | grep '^..5.* {SLURMDBD_CONF}$'"
-        return Script(
-            f"""! grep -qsxF {quote(HEADER)} {SLURMDBD_CONF} || exit 0
+        text = sh(
+            """! grep -qsxF {header} {conf} || exit 0
             ! systemctl is-active --quiet slurmdbd || echo foreign
-            [ ! -s {SLURMDBD_CONF} ] || {{ {packaged}; }} >/dev/null 2>&1 || echo foreign"""
+            [ -s {conf} ] || exit 0
+            rpm -qf {conf} >/dev/null 2>&1 || echo foreign
+            ! { rpm -Vf --nodeps {conf} 2>/dev/null || true; } | grep {edited} >/dev/null || echo foreign""",
+            header=HEADER,
+            conf=SLURMDBD_CONF,
+            edited=f"^..5.* {SLURMDBD_CONF}$",
         )
+        return Script(text)
 
     def compare(self, seen: str) -> None:
         if seen:

@@ -1,14 +1,16 @@
-"""A user's own SSH key. It is made on the node, by the user, and never replaced."""
+"""A user's own SSH key, and the owners and modes that it needs. It is made by the user, and never replaced."""
 
-from shlex import quote
+from dataclasses import dataclass
 
-from cluster_setup.engine.batch import becoming
-from cluster_setup.resources.resource import Ensure, Resource
-from cluster_setup.shell import Shell, sh
+from cluster_setup.engine import NodeError, Remote, Script
+from cluster_setup.resources.file import ENTER
+from cluster_setup.resources.resource import Difference, Ensure, Resource, fields, job_user
+from cluster_setup.shell import Shell, lines, sh, sh_file
 
 USUAL_KEY = "id_ed25519"
 SPARE_KEY = "id_ed25519_cluster"
 """Made when the usual key exists but cannot be used unattended, because it has a passphrase."""
+_KEYS = (USUAL_KEY, SPARE_KEY)
 
 
 def public_key_script(user: str) -> Shell:
@@ -19,44 +21,71 @@ def public_key_script(user: str) -> Shell:
             [ -f "$name" ] && key=$(ssh-keygen -y -P '' -f "$name") && echo "$name $key" && exit
         done; false ) 2>/dev/null""",
         user=user,
-        names=(USUAL_KEY, SPARE_KEY),
+        names=_KEYS,
     )
 
 
 def ssh_key(user: str, home: str) -> Resource:
     usable = public_key_script(user)
-    return Ensure(
-        f"make an SSH key for {user}",
-        test=usable,
-        # Linking fails if the name is taken, so nodes that share the home cannot overwrite each other's key.
-        fix=f"""umask 077; mkdir -p {quote(home)}/.ssh; cd {quote(home)}/.ssh
-            new=$(mktemp -d .new.XXXXXX); trap 'rm -r "$new"' EXIT
-            ssh-keygen -q -t ed25519 -N '' -f "$new/key"
-            for name in {USUAL_KEY} {SPARE_KEY}; do
-                if ln "$new/key" $name 2>/dev/null; then mv -f "$new/key.pub" $name.pub; fi
-                if {usable}; then break; fi
-            done""",
-        user=user,
-    )
+    make = sh_file(__name__, "make_key.sh", home=home, names=_KEYS, usable=usable)
+    return Ensure(f"make an SSH key for {user}", test=usable, fix=make, user=user, for_user=job_user(user))
 
 
-def ssh_permissions(user: str, home: str) -> Resource:
-    """What sshd and ssh insist on before they use a key."""
-    ssh, owner = f"{quote(home)}/.ssh", quote(user)
-    shared, private = f"{quote(home)}/. {ssh} {ssh}/authorized_keys", f"{ssh}/{USUAL_KEY} {ssh}/{SPARE_KEY}"
-    as_user = becoming(user)
-    tests = f"! -user {owner} -o -perm /022 -o -name '{USUAL_KEY}*' -perm /077"
-    wrong = rf"find {shared} {private} -maxdepth 0 ! -type l \( {tests} \)"
-    return Ensure(
-        f"correct the owner and mode of {user}'s home and SSH files",
-        # Root sees what the user is locked out of, and the user what is on a share that squashes root.
-        test=f"""[ -z "$(exec 2>/dev/null; {wrong}; [ -x {quote(home)}/.ssh ] || {as_user} sh -c {quote(wrong)})" ]""",
-        # The user controls these names. So root follows no link among them, and leaves the modes to the user.
-        fix=f"""[ "$(stat -Lc %U {quote(home)})" = {owner} ] || chown {owner} {quote(home)}
-            if cd {quote(home)} 2>/dev/null && [ -d .ssh ] && [ ! -L .ssh ]; then
-                find .ssh -maxdepth 1 ! -user {owner} \\( -name .ssh -o -links 1 \\( -name authorized_keys \
-                    -o -name {USUAL_KEY} -o -name {SPARE_KEY} \\) \\) -execdir chown -h {owner} {{}} + || true
-            fi
-            {as_user} chmod -f go-w {shared} || true
-            {as_user} chmod -f go= {private} || true""",
-    )
+@dataclass(frozen=True)
+class SshPermissions(Resource):
+    """The owners and modes that sshd and ssh insist on before they use a key.
+
+    The user looks at them and mends them. Root only hands over a home that is root's, and that no user can have put
+    in its place.
+    """
+
+    user: str
+    home: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "for_user", job_user(self.user))
+
+    def probe(self) -> Script:
+        return Script(sh_file(__name__, "examine_ssh_files.sh", home=self.home, keys=_KEYS), user=self.user)
+
+    def compare(self, seen: str) -> Difference | None:
+        found, user = fields(seen), self.user
+        if link := found.get("link"):
+            cause = f"{link} is a user's link, and leads to no directory of {user}'s"
+            fix = f"Find out who made the link. Put {user}'s own directory in its place, then provision again."
+            raise NodeError(cause, fix=fix, id="home-not-own")
+        if (foreign := found.get("foreign")) and user != "root":
+            fix = f"If what it holds is {user}'s, give it to {user} with chown. If not, move it aside. Provision again."
+            raise NodeError(f"{foreign} does not belong to {user}", fix=fix, id="home-not-own")
+        if unfit := found.get("unfit"):
+            fix = f"Move {unfit} aside, then provision again."
+            raise NodeError(f"{unfit} is not a regular file, so ssh cannot use it as a key", fix=fix, id="file-unfit")
+        return Difference(f"correct the owner and mode of {user}'s home and SSH files") if found else None
+
+    def apply(self, node: Remote, seen: str) -> None:
+        if self.user == "root":
+            node.check(lines(ENTER, self._reclaim()))
+        elif "home" in fields(seen):
+            fix = f"If {self.home} is meant for {self.user}, give it to {self.user} with chown. Then provision again."
+            node.check(lines(ENTER, self._hand_over()), fix=fix)
+        node.check(sh_file(__name__, "mend_ssh_files.sh", home=self.home, keys=_KEYS), user=self.user)
+
+    def _hand_over(self) -> Shell:
+        return sh(
+            """enter {home} guarded
+            is_private || refuse {home} 'can be written by others than root, so root does not give it away'
+            chown {user} .""",
+            home=self.home,
+            user=self.user,
+        )
+
+    def _reclaim(self) -> Shell:
+        """Take root's own files back from the top down, so that nobody can change what is looked at next."""
+        return sh(
+            """enter {home}; chown root .; chmod go-w .
+            [ -e .ssh ] || exit 0
+            enter .ssh; chown root .; chmod go-w .
+            for file in authorized_keys {keys}; do [ ! -e "$file" ] || chown -h root "$file"; done""",
+            home=self.home,
+            keys=_KEYS,
+        )

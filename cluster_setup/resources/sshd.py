@@ -6,6 +6,7 @@ from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.block import PRINT_BLOCK, Block
 from cluster_setup.resources.file import read
 from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.shell import Shell, lines, sh
 
 # For each line that we may add, the effective values that make it needless.
 _BY_KEY: dict[str, tuple[str, ...]] = {
@@ -31,11 +32,14 @@ class RootLogin(Resource):
     """The address of another node, for `Match` blocks to be judged by."""
 
     def probe(self) -> Script:
-        return Script(
-            f"[ ! -e {self.path} ] || {PRINT_BLOCK} {self.path} | grep -v '^#' | sed 's/^/ours /'\n"
-            f"said=$(sshd -T -C user=root,host={self.peer},addr={self.peer}) || exit\n"
-            "echo \"$said\" | grep -E '^(permitrootlogin|passwordauthentication|pubkeyauthentication) '"
+        text = sh(
+            """[ ! -e {path} ] || {print_block} {path} | sed '/^#/d; s/^/ours /'
+            sshd -T -C {login} | grep -E '^(permitrootlogin|passwordauthentication|pubkeyauthentication) '""",
+            path=self.path,
+            print_block=PRINT_BLOCK,
+            login=f"user=root,host={self.peer},addr={self.peer}",
         )
+        return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
         if set(self._lines(seen)) == set(_ours(seen)) and not self._lacking(seen):
@@ -65,24 +69,30 @@ class RootLogin(Resource):
             fix = "Read the node's log of that login: journalctl -u " + self.unit
         else:
             return
-        node.check(block.swap_script(read(node, self.path), old) + "\n" + self._signal)
+        node.check(lines(block.swap_script(read(node, self.path), old), self._signal))
         raise NodeError(f"{cause}, so they were undone", evidence, fix, id="sshd-override")
 
     def _load(self, node: Remote, block: Block, old: str) -> bool:
         """Write, validate and reload in one script, which outlives a lost connection. Say if lines were dropped."""
         new = block.edit(old)
-        node.check(
-            f"trap '' HUP PIPE\n{block.swap_script(old, new)}\n"
-            f"sshd -t || {{ {block.swap_script(new, old)}\nexit 1; }}\n{self._signal}"
+        text = sh(
+            """trap '' HUP PIPE
+            {change}
+            if ! sshd -t; then {undo}; exit 1; fi
+            {signal}""",
+            change=block.swap_script(old, new),
+            undo=block.swap_script(new, old),
+            signal=self._signal,
         )
+        node.check(text)
         return not set(old.splitlines()) <= set(new.splitlines())
 
-    def reload(self) -> str:
-        return f"sshd -t; {self._signal}"
+    def reload(self) -> Shell:
+        return sh("sshd -t; {signal}", signal=self._signal)
 
     @property
-    def _signal(self) -> str:
-        return f"systemctl reload-or-try-restart {self.unit}"  # The spelling that systemd 219 knows too.
+    def _signal(self) -> Shell:
+        return sh("systemctl reload-or-try-restart {unit}", unit=self.unit)  # The spelling that systemd 219 knows too.
 
     @property
     def _policy(self) -> dict[str, tuple[str, ...]]:

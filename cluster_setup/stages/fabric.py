@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from cluster_setup.names import fold
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, sh
+from cluster_setup.stages.quoting import double_quoted
 from cluster_setup.stages.stage import View
 from cluster_setup.survey import Survey, rdma
 
@@ -81,13 +83,19 @@ def _for_its_component(survey: Survey) -> dict[str, str]:
     }
 
 
-def setting(view: View, action: str) -> Iterator[str]:
+def setting(view: View, action: Shell) -> Iterator[Shell]:
     """Shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
-    if words := " ".join(f"{name}={value}" for name, value in variables(view).items()):
-        for name, value in variables(view).items():
-            is_ours = f'case "${{{name}+set}} ${{{MARK}-}} " in " "* | *" {name}=${{{name}-}} "*)'
-            yield f"{is_ours} {action} '{name}={value}' ;; esac"
-        yield f"{action} '{MARK}={words}'"
+    assignments = {name: f"{name}={value}" for name, value in variables(view).items()}
+    for name, assignment in assignments.items():
+        yield sh(
+            'case {state} in " "* | *{ours}*) {action} {assignment} ;; esac',
+            state=double_quoted(sh("${{name}+set} ${{mark}-} ", name=name, mark=MARK)),
+            ours=double_quoted(sh(" {name}=${{name}-} ", name=name)),
+            action=action,
+            assignment=assignment,
+        )
+    if assignments:
+        yield sh("{action} {mark}", action=action, mark=f"{MARK}={' '.join(assignments.values())}")
 
 
 def packages(view: View) -> Iterator[str]:
@@ -100,14 +108,16 @@ def devices(view: View) -> Iterator[Resource]:
     if not ports or view.facts.container or view.facts.fabric.ofed:
         return
     yield Ensure(
-        "load the kernel's module ib_uverbs", test="[ -d /sys/class/infiniband_verbs ]", fix="modprobe ib_uverbs"
+        "load the kernel's module ib_uverbs",
+        test=sh("[ -d /sys/class/infiniband_verbs ]"),
+        fix=sh("modprobe ib_uverbs"),
     )
     if any(_KERNELS_NAME.fullmatch(port.device) for port in ports):
         # Or Debian's rdma-core renames mlx5_0 to the like of ibp59s0 at the next boot, and env.sh names no device.
         yield Ensure(
             "keep the RDMA devices' names across boots",
-            test=f"[ -e {_NAMING_RULE} ]",
-            fix=f"mkdir -p /etc/udev/rules.d; ln -sf /dev/null {_NAMING_RULE}",
+            test=sh("[ -e {rule} ]", rule=_NAMING_RULE),
+            fix=sh("mkdir -p /etc/udev/rules.d; ln -sf /dev/null {rule}", rule=_NAMING_RULE),
         )
 
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from shlex import quote
 
 from cluster_setup.resources.block import Block, HostsBlock
 from cluster_setup.resources.file import File, text_of, write_script
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, lines, sh
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import HOSTS
@@ -16,34 +16,35 @@ _OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
 
 
 def _names(view: View) -> Iterator[Resource]:
-    lines, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
-    yield HostsBlock(HOSTS, lines, top=True, membership=True)
+    entries, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
+    yield HostsBlock(HOSTS, entries, top=True, membership=True)
     if view.facts.cloud_init:
-        yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, lines)
+        yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, entries)
+    write = write_script("/etc/hostname", f"{hostname}\n", sh('chmod 644 "$new"'))
     yield Ensure(
         f"set the host name to {hostname}",
-        test=f'[ "$(uname -n)" = {quote(hostname)} ]',
-        fix=write_script("/etc/hostname", f"{hostname}\n", 'chmod 644 "$new"') + f"\nhostname {quote(hostname)}",
+        test=sh('[ "$(uname -n)" = {hostname} ]', hostname=hostname),
+        fix=lines(write, sh("hostname {hostname}", hostname=hostname)),
         path="/etc/hostname",
-        loads="hostname --file /etc/hostname",
+        loads=sh("hostname --file /etc/hostname"),
     )
 
 
-def _restrain_cloud_init(template: str, lines: tuple[str, ...]) -> Iterator[Resource]:
+def _restrain_cloud_init(template: str, entries: tuple[str, ...]) -> Iterator[Resource]:
     settings = text_of("manage_etc_hosts: false", "preserve_hostname: true")
     yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
     # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
-    yield Block(template, lines, top=True, header="## template:", membership=True)
+    yield Block(template, entries, top=True, header="## template:", membership=True)
     yield Ensure(
         f"take the host name off loopback in {template}",
-        test=f"[ -z \"$(sed -nE '{_OWN_NAME}p' {template})\" ]",
+        test=sh('[ -z "$(sed -nE {program} {template})" ]', program=f"{_OWN_NAME}p", template=template),
         fix=off_loopback(template),
         path=template,
     )
 
 
-def off_loopback(template: str) -> str:
-    return f"sed -i -E '{_OWN_NAME}s/^/# /' {template}"
+def off_loopback(template: str) -> Shell:
+    return sh("sed -i -E {program} {template}", program=f"{_OWN_NAME}s/^/# /", template=template)
 
 
 def _shared_addresses(survey: Survey) -> Iterator[Finding]:

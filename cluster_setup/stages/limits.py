@@ -4,12 +4,17 @@ from collections.abc import Iterator
 
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.shell import sh
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 
-LOGIND = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"
+LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")
 # Asking it would start it. The link is the quicker sign, but an old systemd makes none.
-_LOGIND_RUNS = "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
+_LOGIND_RUNS = sh(
+    "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
+)
+# An old logind lacks the property.
+_KEEPS_IPC = sh("""[ "$(busctl get-property {logind} RemoveIPC)" != 'b true' ]""", logind=LOGIND)
 
 
 def open_files(facts: Facts) -> tuple[int, int]:
@@ -27,20 +32,22 @@ def _limits(view: View) -> Iterator[Resource]:
 
     # Or logind deletes a running job's shared memory when its user logs out.
     yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
-    keeps_ipc = f"""[ "$(busctl get-property {LOGIND} RemoveIPC)" != 'b true' ]"""  # An old logind lacks it.
     yield Ensure(
         "have logind keep shared memory after logout",
-        test=f"! {_LOGIND_RUNS} || {keeps_ipc}",
+        test=sh("! {runs} || {keeps_ipc}", runs=_LOGIND_RUNS, keeps_ipc=_KEEPS_IPC),
         # A restart would end graphical logins.
-        fix=f"""systemctl kill --kill-who=main --signal=HUP systemd-logind
+        fix=sh(
+            """systemctl kill --kill-who=main --signal=HUP systemd-logind
             for _ in 1 2 3 4 5; do {keeps_ipc} || sleep 1; done""",
+            keeps_ipc=_KEEPS_IPC,
+        ),
     )
     # Otherwise each of mpirun's logins first starts that user's systemd, which takes a third of its time.
     for user in dict.fromkeys(["root", view.cluster.job_user]):
         yield Ensure(
             f"keep {user}'s session manager running between logins",
-            test=f"[ -e /var/lib/systemd/linger/{user} ] || ! systemctl is-active systemd-logind",
-            fix=f"loginctl enable-linger {user}",
+            test=sh("[ -e /var/lib/systemd/linger/{user} ] || ! systemctl is-active systemd-logind", user=user),
+            fix=sh("loginctl enable-linger {user}", user=user),
         )
 
 

@@ -3,31 +3,25 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import PurePosixPath
-from shlex import quote
 
 from cluster_setup.accelerators import Accelerator
 from cluster_setup.inventory import Node
 from cluster_setup.launch import wrapper_files
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.resources.resource import Deferred, Resource, job_user
 from cluster_setup.resources.variables import imported
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, sh
 from cluster_setup.stages import fabric, own_mpi
+from cluster_setup.stages.quoting import double_quoted
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import ENV_SH, HOSTFILE, RANK_WRAPPER
 
-_SOURCE_ENV = f"if [ -r {ENV_SH} ]; then . {ENV_SH}; fi"
+_SOURCE_ENV = sh("if [ -r {env} ]; then . {env}; fi", env=ENV_SH)
 _SLOTS = r"^{} .*"
 _MPI_PARAMETERS = ("btl_tcp_if_include", "oob_tcp_if_include")
-
-_CONDA = """\
-if [ -r {prefix}/etc/profile.d/conda.sh ] && [ "${{CONDA_EXE:-{prefix}/bin/conda}}" = {prefix}/bin/conda ]; then
-    . {prefix}/etc/profile.d/conda.sh
-    # So that `conda activate` also works in a batch script.
-    if [ -n "${{BASH_VERSION:-}}" ]; then export -f conda $(compgen -A function __conda_); fi
-fi"""
 
 
 def network_variables(interface: str, accelerator: Accelerator) -> dict[str, str]:
@@ -61,6 +55,24 @@ def wrapper() -> Iterator[File]:
         yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
 
 
+def _conda(prefix: str) -> Shell:
+    return sh(
+        """\
+if [ -r {prefix}/etc/profile.d/conda.sh ] && [ {in_use} = {prefix}/bin/conda ]; then
+    . {prefix}/etc/profile.d/conda.sh
+    # So that `conda activate` also works in a batch script.
+    if [ -n "${BASH_VERSION:-}" ]; then export -f conda $(compgen -A function __conda_); fi
+fi""",
+        prefix=prefix,
+        in_use=double_quoted(sh("${CONDA_EXE:-{prefix}/bin/conda}", prefix=prefix)),
+    )
+
+
+def _default(name: str, value: str) -> Shell:
+    chosen = double_quoted(sh("${{name}-{value}}", name=name, value=value))
+    return sh("export {name}={chosen}", name=name, chosen=chosen)
+
+
 def _environment(view: View) -> Iterator[Resource]:
     theirs = view.settings.mpi_prefix
     if view.facts.interface is None:
@@ -75,15 +87,15 @@ def _environment(view: View) -> Iterator[Resource]:
         **{f"OMPI_MCA_{parameter}": subnets for parameter in view.survey.once(_ours_to_set)},
         "PRTE_MCA_prte_if_include": subnets,
     }
-    lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
-    lines += fabric.setting(view, "export")
+    lines = [sh("export {name}={value}", name=name, value=value) for name, value in variables.items()]
+    lines += fabric.setting(view, sh("export"))
     if (prefix := theirs or view.distro.mpi_prefix) != "/usr":
-        lines.append(f'case ":$PATH:" in *:{prefix}/bin:*) ;; *) export PATH={prefix}/bin:$PATH ;; esac')
+        lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
     if toolkit := view.accelerator.toolkit_lines():
         lines.append(imported(toolkit))
-    lines += [f'export {name}="${{{name}-{value}}}"' for name, value in view.accelerator.defaults(view.site).items()]
+    lines += [_default(name, value) for name, value in view.accelerator.defaults(view.site).items()]
     if view.node.settings.conda_installer:
-        lines.append(_CONDA.format(prefix=view.settings.conda_prefix))
+        lines.append(_conda(view.settings.conda_prefix))
     if view.facts.stack.trouble:
         yield Deferred(f"write {ENV_SH}", after="accelerator")
     else:
@@ -98,9 +110,11 @@ def _shells(view: View) -> Iterator[Resource]:
     yield File("/etc/profile.d/cluster-setup.sh", text_of(_SOURCE_ENV))
     for user in view.cluster.logins:
         path = f"{view.home(user)}/.bashrc"
-        # At the top, since `ssh node command` leaves the usual .bashrc at its first line.
-        block = Block(path, (_SOURCE_ENV,), top=True, user=user)
-        yield block if user in view.facts.accounts else Deferred(f"add our lines to {path}", after="users")
+        if user in view.facts.accounts:
+            # At the top, since `ssh node command` leaves the usual .bashrc at its first line.
+            yield Block(path, (_SOURCE_ENV,), top=True, user=user)
+        else:
+            yield Deferred(f"add our lines to {path}", after="users", for_user=job_user(user))
 
 
 def _slots(survey: Survey) -> str:

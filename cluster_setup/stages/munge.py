@@ -6,6 +6,7 @@ from cluster_setup.resources.file import Directory, Secret, write_script
 from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh
 from cluster_setup.stages.slurm import foreign_slurm
 from cluster_setup.stages.stage import Stage, View, head_outside_limit
 from cluster_setup.survey import Survey
@@ -16,10 +17,10 @@ _DIRECTORIES = {"/etc/munge": 0o700, "/var/lib/munge": 0o711, "/var/log/munge": 
 
 def _make_key(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
-        write = write_script(MUNGE_KEY, "", 'head -c 128 /dev/urandom >"$new"; chown munge: "$new"')
-        yield Ensure("make the MUNGE key", test=f"[ -s {MUNGE_KEY} ]", fix=write, path=MUNGE_KEY)
+        write = write_script(MUNGE_KEY, "", sh('head -c 128 /dev/urandom >"$new"; chown munge: "$new"'))
+        yield Ensure("make the MUNGE key", test=sh("[ -s {key} ]", key=MUNGE_KEY), fix=write, path=MUNGE_KEY)
         if spent := view.survey.spent_munge_key:
-            is_new = f"! sha256sum <{MUNGE_KEY} | grep -q ^{spent}"
+            is_new = sh("[[ $(sha256sum <{key}) != {spent}* ]]", key=MUNGE_KEY, spent=spent)
             yield Ensure("replace the MUNGE key", test=is_new, fix=write, path=MUNGE_KEY)
 
 
@@ -33,7 +34,7 @@ def _run(view: View) -> Iterator[Resource]:
         yield Secret(MUNGE_KEY, "munge", head, checksum)
     elif not view.is_head:
         yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)
-    yield from service("munge", [MUNGE_KEY], "munge --no-input | unmunge", view.distro.old_systemd)
+    yield from service("munge", [MUNGE_KEY], sh("munge --no-input | unmunge"), view.distro.old_systemd)
 
 
 def _obstacles(survey: Survey) -> Iterator[Finding]:

@@ -1,12 +1,12 @@
 """Shared directories, at the same path on every node."""
 
 from collections.abc import Iterator
-from shlex import quote
+from pathlib import PurePosixPath
 
 from cluster_setup.inventory.settings import Share
-from cluster_setup.resources.account import home
+from cluster_setup.resources.account import Home
 from cluster_setup.resources.block import Block
-from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.file import ENTER, File, text_of
 from cluster_setup.resources.nfs import Exported, Mount
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import Service
@@ -34,16 +34,33 @@ def _packages(view: View) -> Iterator[str]:
             yield from view.distro.packages["nfs-server" if share.server == view.node.name else "nfs-client"]
 
 
+def _directory(view: View, path: str) -> Resource:
+    """Inside another share, a user may have put a link in its place, to have something of root's exported."""
+    enter = sh("{functions}\nenter {path}", functions=ENTER, path=path)
+    test = sh("[ -d {path} ]", path=path)
+    if view.share_of(str(PurePosixPath(path).parent)):
+        test = sh("{exists} && ({enter})", exists=test, enter=enter)
+    return Ensure(f"create {path}", test, fix=enter)
+
+
 def _open_to_job_users(path: str) -> Resource:
-    directory = quote(path)
     return Ensure(
         f"let the group {SHARE_GROUP} write to {path}",
-        test=f"find {directory}/ -maxdepth 0 -group {SHARE_GROUP} -perm -070 | grep . || "
-        f"getfacl -p {directory} | grep -x group:{SHARE_GROUP}:rwx",
+        test=sh(
+            "find {path}/ -maxdepth 0 -group {group} -perm -070 | grep . || getfacl -p {path} | grep -x {entry}",
+            path=path,
+            group=SHARE_GROUP,
+            entry=f"group:{SHARE_GROUP}:rwx",
+        ),
         # A directory that someone has given an owner or a group keeps them. The sticky bit guards root's entries.
-        fix=f"""if [ "$(stat -Lc %u:%g {directory})" = 0:0 ]
-            then chgrp {SHARE_GROUP} {directory}; chmod g+rwxs,+t {directory}
-            else setfacl -m group:{SHARE_GROUP}:rwx {directory}; fi""",
+        fix=sh(
+            """{functions}
+            enter {path}; owner=$(stat -c %u:%g .)
+            if [ "$owner" = 0:0 ]; then chgrp {group} .; chmod g+rwxs,+t .; else setfacl -m group:{group}:rwx .; fi""",
+            functions=ENTER,
+            path=path,
+            group=SHARE_GROUP,
+        ),
     )
 
 
@@ -51,7 +68,7 @@ def _export(view: View) -> Iterator[Resource]:
     served, exports = _served(view), []
     clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
     for path, share in served.items():
-        yield Ensure(f"create {path}", test=f"[ -d {quote(path)} ]", fix=f"mkdir -p {quote(path)}")
+        yield _directory(view, path)
         if view.settings.users and not share.read_only and path != "/home":
             yield _open_to_job_users(path)
         options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
@@ -95,7 +112,7 @@ def _shared_homes(view: View) -> Iterator[Resource]:
             # On the server, where root is never squashed.
             server = view.cluster.by_name.get(view.cluster.shares[path].server or "", view.cluster.head)
             if view.node == server:
-                yield home(user, view.home(user))
+                yield Home(user, view.home(user), path, is_new=user not in view.facts.accounts)
 
 
 def _containers(survey: Survey) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from cluster_setup.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.resources.service import service, stopped
 from cluster_setup.resources.slurm import InService
 from cluster_setup.results import Finding
+from cluster_setup.shell import sh, sh_file
 from cluster_setup.stages import slurm_accounting, slurm_conf, slurm_source
 from cluster_setup.stages.limits import open_files
 from cluster_setup.stages.slurm_health import health_check
@@ -62,12 +63,19 @@ def _prepare(view: View) -> Iterator[Resource]:
     if view.facts.slurm_conf == "foreign":
         yield Ensure(
             f"save the present Slurm configuration as {_SET_ASIDE}",
-            test=f"[ ! -s {SLURM_CONF} ] || cmp {SLURM_CONF} {_SET_ASIDE}/slurm.conf",
-            fix=f"cp -aT --backup=numbered /etc/slurm {_SET_ASIDE}; rm -f {_GRES_CONF}",
+            test=sh(
+                "[ ! -s {conf} ] || { cmp {conf} {saved}/slurm.conf && ! cmp -s {gres} {saved}/gres.conf; }",
+                conf=SLURM_CONF,
+                gres=_GRES_CONF,
+                saved=_SET_ASIDE,
+            ),
+            fix=sh_file(__name__, "set_slurm_aside.sh", source="/etc/slurm", target=_SET_ASIDE, spent=_GRES_CONF),
+            path=_GRES_CONF,
         )
     # Not every package makes them.
     for path in (slurm_conf.LOGS, slurm_conf.NODE_SPOOL):
-        yield Ensure(f"create {path}", test=f"[ -d {path} ]", fix=f'install -d -o slurm -g "$(id -g slurm)" {path}')
+        make = sh('group=$(id -g slurm); install -d -o slurm -g "$group" {path}', path=path)
+        yield Ensure(f"create {path}", test=sh("[ -d {path} ]", path=path), fix=make)
 
 
 def _configure(view: View) -> Iterator[Resource]:
@@ -88,7 +96,7 @@ def _configure(view: View) -> Iterator[Resource]:
 def _controller(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.is_head:
         yield Directory(slurm_conf.CONTROLLER_STATE, "slurm", 0o755)
-        reads, ready = [SLURM_CONF, *slurm_source.loaded(view)], "scontrol ping | grep -w UP"
+        reads, ready = [SLURM_CONF, *slurm_source.loaded(view)], sh("[[ $(scontrol ping) == *' UP'* ]]")
         yield from service("slurmctld", reads, ready, view.distro.old_systemd, _AFTER, membership=True)
     elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
         yield stopped("slurmctld")
@@ -97,7 +105,7 @@ def _controller(view: View) -> Iterator[Resource]:
 def _nodes(view: View) -> Iterator[Resource]:
     if view.settings.slurm and view.computes:
         limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
-        ready = "scontrol show slurmd | grep 'Slurmd PID'"
+        ready = sh("scontrol show slurmd | grep 'Slurmd PID'")
         yield from service(
             "slurmd",
             [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *slurm_source.loaded(view)],

@@ -1,7 +1,6 @@
 """The part of the stage slurm that records jobs: slurmdbd and MariaDB, on the head."""
 
 from collections.abc import Iterator
-from shlex import quote
 
 from cluster_setup.resources import database
 from cluster_setup.resources.database import PASSWORD, DatabaseLogin, FileWithPassword
@@ -10,6 +9,7 @@ from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import Service, service
 from cluster_setup.resources.slurm import SLURMDBD_CONF, NoForeignSlurmdbd, Recorded
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, sh
 from cluster_setup.stages import slurm_conf, slurm_source
 from cluster_setup.stages.stage import View, head_outside_limit
 from cluster_setup.survey import Survey
@@ -27,7 +27,7 @@ _UNIT = (
     "Before=slurmctld.service",
 )
 # It opens its port once the tables are in order.
-_READY = "ss -Htln sport = :6819 | grep ."
+_READY = sh("ss -Htln sport = :6819 | grep .")
 
 
 def _serves(view: View) -> bool:
@@ -51,9 +51,13 @@ def serve(view: View) -> Iterator[Resource]:
         if view.settings.slurm and view.facts.slurm_conf == "ours":
             yield Ensure(
                 "stop and disable slurmdbd",
-                test=f"! grep -qsxF {quote(HEADER)} {SLURMDBD_CONF} || "
-                "{ ! systemctl is-active slurmdbd && ! systemctl is-enabled slurmdbd 2>/dev/null; }",
-                fix="systemctl disable --quiet --now slurmdbd",
+                test=sh(
+                    "! grep -qsxF {header} {conf} || "
+                    "{ ! systemctl is-active slurmdbd && ! systemctl is-enabled slurmdbd 2>/dev/null; }",
+                    header=HEADER,
+                    conf=SLURMDBD_CONF,
+                ),
+                fix=sh("systemctl disable --quiet --now slurmdbd"),
             )
         return
     if "slurm" not in view.survey.take_over:
@@ -77,28 +81,37 @@ def serve(view: View) -> Iterator[Resource]:
     yield from service("slurmdbd", [SLURMDBD_CONF, *slurm_source.loaded(view)], _READY, view.distro.old_systemd, _UNIT)
 
 
-def _listed(query: str) -> str:
-    """Without accounting in its slurm.conf, sacctmgr has nobody to ask."""
-    ask = f"timeout $((10 * PACE)) sacctmgr --noheader --parsable2 show {query}"
-    return f"grep -qs accounting_storage/slurmdbd {SLURM_CONF} && {ask} 2>/dev/null"
+def _listed(entry: str, *query: str) -> Shell:
+    """A test of whether the query shows the entry. Without accounting in its slurm.conf, sacctmgr has nobody to ask."""
+    return sh(
+        """{ grep -qs accounting_storage/slurmdbd {conf} &&
+        timeout $((10 * PACE)) sacctmgr --noheader --parsable2 show {query} 2>/dev/null | grep -ixF {entry}; }""",
+        conf=SLURM_CONF,
+        query=query,
+        entry=entry,
+    )
 
 
 def _associations(view: View, name: str) -> Iterator[Resource]:
     """The portal needs them enforced, and from then on Slurm refuses the jobs of a user who has none."""
-    add = "sacctmgr --immediate add"
     yield Recorded(
         f"add the cluster {name} to the accounting database",
-        test=f"{_listed(f'cluster {name} format=cluster')} | grep .",
-        fix=f"{add} cluster {name}",
+        test=_listed(name, "cluster", name, "format=cluster"),
+        fix=sh("sacctmgr --immediate add cluster {name}", name=name),
     )
-    of_cluster = f"associations cluster={name}"
+    cluster = f"cluster={name}"
     for user in (user for user in view.cluster.logins if user != "root"):
         yield Recorded(
             f"add {user} to the Slurm account {ACCOUNT}",
-            test=f"{_listed(f'{of_cluster} format=user')} | grep -ixF {quote(user)}",
-            fix=f"""{_listed(f"{of_cluster} format=account")} | grep -qx {ACCOUNT} ||
-                    {add} account {ACCOUNT} cluster={name}
-                {add} user name={quote(user)} account={ACCOUNT} cluster={name}""",
+            test=_listed(user, "associations", cluster, "format=user"),
+            fix=sh(
+                """{has_account} || sacctmgr --immediate add account {account} {cluster}
+                sacctmgr --immediate add user name={user} account={account} {cluster}""",
+                has_account=_listed(ACCOUNT, "associations", cluster, "format=account"),
+                account=ACCOUNT,
+                cluster=cluster,
+                user=user,
+            ),
         )
 
 
@@ -114,8 +127,14 @@ def enrol(view: View) -> Iterator[Resource]:
     recorded = _login(view).query(f"SELECT id FROM {DATABASE}.cluster_table WHERE name = '{name}'")
     yield Recorded(
         "have slurmctld take the cluster's number from the database",
-        test=f"""own=$(cut -sd '|' -f 2 {saved} 2>/dev/null); [ -z "$own" ] || [ "$own" = "$({recorded})" ]""",
-        fix=f"sed -i 's/|.*//' {saved}",
+        test=sh(
+            """! own=$(cut -sd '|' -f 2 {saved} 2>/dev/null) || [ -z "$own" ] || [ "$own" = "$({recorded})" ]""",
+            saved=saved,
+            recorded=recorded,
+        ),
+        fix=sh("sed -i 's/|.*//' {saved}", saved=saved),
+        user="slurm",  # The directory is that user's.
+        tester="root",
     )
 
 

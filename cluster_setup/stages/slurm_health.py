@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from importlib.resources import files
-from shlex import join, quote
 
 from cluster_setup.accelerators.detect import TOOLS_PATH
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
 from cluster_setup.resources.slurm import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.shell import lines, sh
 from cluster_setup.stages.slurm_conf import LOGS, NODE_SPOOL
 from cluster_setup.stages.stage import View
 from cluster_setup.survey import rdma
@@ -42,7 +42,7 @@ def _checks(view: View) -> Iterator[Check]:
         yield port.name, "linked", port.device, str(port.number)
     if stack.devices:
         kind = stack.accelerator
-        query = f"{TOOLS_PATH}\n{kind.questions['devices']}"
+        query = lines(TOOLS_PATH, kind.questions["devices"]).quoted
         yield kind.tool, "devices", kind.tool, query, kind.device_row, *(each.file for each in stack.devices)
 
 
@@ -53,10 +53,10 @@ def health_check(view: View) -> Iterator[Resource]:
         yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
     else:
         text = text_of(
-            f"NODE={quote(view.node.label)} MARK={quote(UNHEALTHY)}",
-            "checks() {",
-            *(f"    check {join(check)}" for check in _checks(view)),
-            "}\n",
+            sh("NODE={node} MARK={mark}", node=view.node.label, mark=UNHEALTHY),
+            sh("checks() {"),
+            *(sh("    check {check}", check=check) for check in _checks(view)),
+            sh("}\n"),
         )
         program = files(__package__).joinpath("node/health-check").read_text()
         yield File(HEALTH_CHECK, f"#!/bin/bash\n{text}{program}", mode=0o755)

@@ -5,34 +5,52 @@ from collections.abc import Iterator
 from cluster_setup.accelerators import Stack
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.shell import Shell, sh
 from cluster_setup.stages import fabric
 from cluster_setup.stages.mpi import network_variables
+from cluster_setup.stages.quoting import double_quoted
 from cluster_setup.stages.slurm_conf import TASK_PROLOG
 from cluster_setup.stages.stage import View
 
-_ALLOCATED = r"""    scontrol --details show job "$SLURM_JOB_ID" |
-        sed -nE 's/^ *Nodes=(\S+) .* GRES=(.*,)?{gres}[^(,]*\(IDX:([0-9,-]+)\).*/\1 \3/p' |
+
+def _allocated(gres: str) -> Shell:
+    """Print the indexes of the job's devices on this node."""
+    return sh(
+        r"""    scontrol --details show job "$SLURM_JOB_ID" |
+        sed -nE {program} |
         while read -r nodes indexes; do
-            scontrol show hostnames "$nodes" | grep -qxF "$SLURMD_NODENAME" || continue
+            scontrol show hostnames "$nodes" | grep -xF "$SLURMD_NODENAME" >/dev/null || continue
             scontrol show hostnames "i[$indexes]" | tr -d i | paste -sd ,
-        done"""
+        done""",
+        program=rf"s/^ *Nodes=(\S+) .* GRES=(.*,)?{gres}[^(,]*\(IDX:([0-9,-]+)\).*/\1 \3/p",
+    )
 
 
-def _visible_devices(stack: Stack) -> Iterator[str]:
+def _visible_devices(stack: Stack) -> Iterator[Shell]:
     """Slurm does this itself only for the GRES `gpu`."""
     accelerator = stack.accelerator
-    yield "allocated() {"
-    yield _ALLOCATED.format(gres=accelerator.gres)
-    yield "}"
-    yield "# A cgroup leaves the step just its own devices. Without one, the controller knows those of the job."
-    yield "index=0 usable=0 visible="
-    yield f"for file in {' '.join(device.file for device in stack.devices)}; do"
-    number = "$usable" if accelerator.renumbers_when_confined else "$index"
-    yield f"    if [ -r $file ]; then visible=${{visible:+$visible,}}{number} usable=$((usable + 1)); fi"
-    yield "    index=$((index + 1))"
-    yield "done"
-    yield "[ $usable != $index ] || visible=$(allocated)"
-    yield f'echo "export {accelerator.visible_variable}=${{visible:--1}}"'
+    yield sh("allocated() {\n{body}\n}", body=_allocated(accelerator.gres))
+    yield sh(
+        """\
+# A cgroup leaves the step just its own devices. Without one, the controller knows those of the job.
+index=0 usable=0 visible=
+for file in {files}; do
+    if [ -r $file ]; then visible=${visible:+$visible,}{number} usable=$((usable + 1)); fi
+    index=$((index + 1))
+done""",
+        files=[device.file for device in stack.devices],
+        number=sh("$usable") if accelerator.renumbers_when_confined else sh("$index"),
+    )
+    yield sh("[ $usable != $index ] || visible=$(allocated)")
+    yield sh("echo {line}", line=double_quoted(sh("export {name}=${visible:--1}", name=accelerator.visible_variable)))
+
+
+def _pin(name: str, value: str) -> Shell:
+    return sh(
+        'case {inherited} in "" | "$CLUSTER_SETUP_INTERFACE") echo {line} ;; esac',
+        inherited=double_quoted(sh("${{name}#=}", name=name)),
+        line=double_quoted(sh("export {name}={value}", name=name, value=value)),
+    )
 
 
 def task_prolog(view: View) -> Iterator[Resource]:
@@ -41,11 +59,8 @@ def task_prolog(view: View) -> Iterator[Resource]:
     if view.facts.interface is None or stack.trouble:
         yield Deferred(f"write {TASK_PROLOG}", after="accelerator" if stack.trouble else "packages")
         return
-    lines = [
-        f'case "${{{name}#=}}" in "" | "$CLUSTER_SETUP_INTERFACE") echo "export {name}={value}" ;; esac'
-        for name, value in network_variables(view.facts.interface, view.accelerator).items()
-    ]
-    lines += fabric.setting(view, "echo export")
+    lines = [_pin(name, value) for name, value in network_variables(view.facts.interface, view.accelerator).items()]
+    lines += fabric.setting(view, sh("echo export"))
     if stack.devices and stack.accelerator.gres != "gpu":
         lines += _visible_devices(stack)
     text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)

@@ -7,14 +7,16 @@ from cluster_setup.inventory import Node
 from cluster_setup.resources.account import root_password, root_password_hash
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Deferred, Resource
-from cluster_setup.resources.ssh_key import SPARE_KEY, ssh_key, ssh_permissions
+from cluster_setup.resources.resource import Deferred, Resource, job_user
+from cluster_setup.resources.ssh_key import SPARE_KEY, SshPermissions, ssh_key
 from cluster_setup.resources.sshd import RootLogin
 from cluster_setup.results import Finding
 from cluster_setup.stages import selinux
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG, USERS
+
+_KEY_LINE = r"^\S+ \S+ \S+@{}$"
 
 
 def _root_login(view: View) -> Iterator[Resource]:
@@ -32,12 +34,12 @@ def _root_login(view: View) -> Iterator[Resource]:
 def _keys(view: View) -> Iterator[Resource]:
     for user in view.cluster.logins:
         if user in view.facts.accounts:
-            yield ssh_permissions(user, view.home(user))
+            yield SshPermissions(user, view.home(user))
             if user not in view.facts.user_keys:
                 yield ssh_key(user, view.home(user))
             yield from selinux.key_access(view, user)
         else:
-            yield Deferred(f"make an SSH key for {user}", after="users")
+            yield Deferred(f"make an SSH key for {user}", after="users", for_user=job_user(user))
 
 
 def _known_hosts(view: View) -> Iterator[Resource]:
@@ -60,12 +62,16 @@ def _known_hosts(view: View) -> Iterator[Resource]:
 
 def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
     def key(node: Node, facts: Facts) -> list[str] | None:
-        return [f"{facts.user_keys[user].public} {user}@{node.label}"] if user in facts.user_keys else None
+        if user in facts.user_keys:
+            return [f"{facts.user_keys[user].public} {user}@{node.label}"]
+        if user in facts.hung_homes:  # It keeps the line that the head has for it, and holds up no other node.
+            return view.survey.recall(f"~{user}", _KEY_LINE, node) or None
+        return None
 
     directory = f"{view.home(user)}/.ssh"
-    mesh = view.survey.roster(f"~{user}", r"^\S+ \S+ \S+@{}$", key)
+    mesh = view.survey.roster(f"~{user}", _KEY_LINE, key)
     if mesh is None or user not in view.facts.accounts:
-        yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh")
+        yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh", for_user=job_user(user))
         return
     outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
     if view.settings.scow and user == "root" and view.is_head:

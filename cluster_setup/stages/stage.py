@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
-from shlex import quote
 from urllib.parse import urlsplit
 
 from cluster_setup.accelerators import Accelerator, Site
@@ -17,6 +16,7 @@ from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import text_of
 from cluster_setup.resources.resource import Requirement, Resource
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, lines, sh
 from cluster_setup.survey import Facts, Survey
 
 
@@ -81,23 +81,24 @@ class View:
         return self.cluster.repositories(self.node)
 
     @property
-    def sources_ready(self) -> str:
+    def sources_ready(self) -> Shell:
         """A shell test of whether those have been added, as they are now."""
-        manager, tests = self.distro.manager, ["true"]
+        manager, test = self.distro.manager, sh("true")
         for name, repository in self.repositories.items():
             if repository.package:
-                tests.append(f'[ "$({manager.installed([repository.package])})" ]')
+                added = sh('[ "$({installed})" ]', installed=manager.installed([repository.package]))
             else:
-                path, lines = manager.repository(name, repository, key_path(name))
-                tests.append(f"printf %s {quote(text_of(*lines))} | cmp -s - {path}")
-        return " && ".join(tests)
+                path, content = manager.repository(name, repository, key_path(name))
+                added = sh("printf %s {text} | cmp -s - {path}", text=text_of(*content), path=path)
+            test = sh("{test} && {added}", test=test, added=added)
+        return test
 
     def reachable(self, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
         """For those that the node will download. Not one with a password, which would show in its process list."""
         return tuple(
             Requirement(
                 "no-package-source",
-                Script(self.network.preamble + self.distro.manager.reach(url), timeout=90),
+                Script(lines(self.network.preamble, self.distro.manager.reach(url)), timeout=90),
                 f"{url} cannot be downloaded",
                 fix,
             )

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.resources.file import File, text_of
+from cluster_setup.resources.file import File, text_of, write_script
 from cluster_setup.resources.resource import Ensure, Resource
 from cluster_setup.resources.service import service
 from cluster_setup.results import Finding
+from cluster_setup.shell import Shell, sh
 from cluster_setup.stages.stage import Stage, View, head_outside_limit
 from cluster_setup.survey import Facts, Survey
+
+_TRACKING = sh("chronyc tracking")
 
 
 def _needs_time(survey: Survey, facts: Facts) -> bool:
@@ -20,26 +23,27 @@ def _runs_chrony(view: View) -> bool:
     return _needs_time(view.survey, view.facts)
 
 
-def _chrony(view: View, lines: list[str], ready: str) -> Iterator[Resource]:
+def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
     # Installing chrony removes the time daemon that was there. Its servers carry over.
     servers = (*(view.settings.time_servers if view.is_head else ()), *view.facts.time_servers)
     lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
     yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
-    directory = view.distro.chrony_drop_in.rpartition("/")[0]
+    conf, directory = view.distro.chrony_conf, view.distro.chrony_drop_in.rpartition("/")[0]
+    append = sh('cp --preserve=all "$path" "$new"; printf %s {line} >>"$new"', line=f"\ninclude {directory}/*.conf\n")
     yield Ensure(
-        f"have {view.distro.chrony_conf} read {directory}",
-        test=f"grep -iE '^\\s*(confdir|include)\\s.*{directory}' {view.distro.chrony_conf}",
-        fix=f"printf '\\ninclude {directory}/*.conf\\n' >>{view.distro.chrony_conf}",
-        path=view.distro.chrony_conf,
+        f"have {conf} read {directory}",
+        test=sh("grep -iE {pattern} {conf}", pattern=rf"^\s*(confdir|include)\s.*{directory}", conf=conf),
+        fix=write_script(conf, "", append),
+        path=conf,
     )
-    files = [view.distro.chrony_conf, view.distro.chrony_drop_in]
+    files = [conf, view.distro.chrony_drop_in]
     yield from service(view.distro.chrony_unit, files, ready, view.distro.old_systemd, membership=True)
 
 
 def _serve(view: View) -> Iterator[Resource]:
     if view.is_head and _runs_chrony(view):
         clients = [f"allow {address}" for address in view.survey.addresses.values()]
-        yield from _chrony(view, ["local stratum 10", *clients], ready="chronyc tracking")
+        yield from _chrony(view, ["local stratum 10", *clients], ready=_TRACKING)
 
 
 def _follow(view: View) -> Iterator[Resource]:
@@ -47,11 +51,11 @@ def _follow(view: View) -> Iterator[Resource]:
         return
     if view.survey.head.container:
         servers = [f"server {server} iburst" for server in view.settings.time_servers]
-        yield from _chrony(view, servers, ready="chronyc tracking")
+        yield from _chrony(view, servers, ready=_TRACKING)
     else:
         # MUNGE starts later, and needs the clock to have been stepped by then.
         lines = [f"server {view.survey.head.address} iburst prefer", "makestep 1 3"]
-        yield from _chrony(view, lines, ready="chronyc waitsync 1 1")
+        yield from _chrony(view, lines, ready=sh("chronyc waitsync 1 1"))
 
 
 def _remarks(survey: Survey) -> Iterator[Finding | str]:

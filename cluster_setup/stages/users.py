@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from statistics import mode
 
 from cluster_setup.inventory.values import SYSTEM_DIRECTORIES
-from cluster_setup.resources.account import Account, Group, group_member, home
+from cluster_setup.resources.account import Account, Group, Home, group_member
 from cluster_setup.resources.resource import Resource
 from cluster_setup.results import Finding
 from cluster_setup.stages.stage import Stage, View
@@ -61,7 +61,7 @@ def _job_users(view: View) -> Iterator[Resource]:
             groups.add(gid)
             yield Account(name, uid, gid, view.home(name), user.shell)
         if (numbers or name in view.facts.accounts) and not view.share_of(view.home(name)):
-            yield home(name, view.home(name))
+            yield Home(name, view.home(name), is_new=name not in view.facts.accounts)
 
 
 def _service_accounts(view: View) -> Iterator[Resource]:

@@ -2,6 +2,7 @@
 
 import subprocess
 
+from cluster_setup.shell import sh
 from cluster_setup.stages import View
 from cluster_setup.stages.fabric import setting
 from cluster_setup.survey.fabric import Fabric, Port
@@ -15,7 +16,7 @@ def lines(node):
         for name, device in devices.items()
     }
     cluster = survey(devices, unusual)
-    return "\n".join(setting(View(cluster, cluster.cluster.by_name[node]), "export"))
+    return "\n".join(setting(View(cluster, cluster.cluster.by_name[node]), sh("export")))
 
 
 def test_another_nodes_values_are_replaced_and_a_jobs_own_are_kept():

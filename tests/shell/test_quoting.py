@@ -1,7 +1,5 @@
 """Any text reaches a real shell, and a file, as the text that it is."""
 
-from shlex import quote
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,6 +8,7 @@ from cluster_setup.engine.batch import Together
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import File, write_script
 from cluster_setup.resources.file_probe import FileProbe, JointProbe
+from cluster_setup.shell import lines, sh
 from tests.support.shell import run
 
 HOSTILE = ["'", '"', "\\", "$(touch hacked)", "`id`", "\n", "}", "#", "-n", "%s", "*", " ", "EOF", "\r", "!", "é"]
@@ -20,8 +19,8 @@ names = texts.map(lambda text: "x" + text.replace("/", "")[:40].rstrip("\n"))
 @settings(max_examples=25)
 @given(texts, texts)
 def test_in_a_batch_and_in_the_variables_for_downloads(one, other):
-    plain = Script(f"printf %s {quote(one)}")
-    proxied = Script(Network("http://" + other, (), "", "").preamble + 'printf %s "$https_proxy"')
+    plain = Script(sh("printf %s {one}", one=one))
+    proxied = Script(lines(Network("http://" + other, (), "", "").preamble, sh('printf %s "$https_proxy"')))
     together = Together("root", [plain, proxied])
     *alone, both = run(plain, proxied, together.script)
     assert [each.stdout for each in (*alone, *together.successes(both).values())] == [one, "http://" + other] * 2
@@ -31,7 +30,7 @@ def test_in_a_batch_and_in_the_variables_for_downloads(one, other):
 @given(name=names, content=texts)
 def test_as_a_files_name_and_content(tmp_path_factory, name, content):
     path = tmp_path_factory.mktemp("quoting") / name
-    written, probed = run(Script("set -e\n" + write_script(str(path), content, ":")), File(str(path), content).probe())
+    written, probed = run(Script(write_script(str(path), content, sh(":"))), File(str(path), content).probe())
     assert written.ok and probed.stdout
     assert [(each.name, each.read_bytes()) for each in path.parent.iterdir()] == [(name, content.encode())]
 
