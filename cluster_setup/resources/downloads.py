@@ -10,7 +10,7 @@ from cluster_setup.engine import NodeError, Remote
 from cluster_setup.inventory.steps import without_logins
 from cluster_setup.resources.file import digest
 from cluster_setup.resources.resource import Bundled
-from cluster_setup.shell import Shell, lines, sh, sh_file
+from cluster_setup.shell import Shell, lines, sh
 from cluster_setup.text import excerpt
 
 CACHE = "/var/cache/cluster-setup"
@@ -49,11 +49,9 @@ class Network:
     def preamble(self) -> Shell:
         """Shell text that sets up the environment for downloading, and a directory "$scratch" that ends with it."""
         return lines(
-            sh_file("cluster_setup.shell.running", "remove_tree.sh"),  # TRANSITION
             sh("scratch=$(mktemp -d --tmpdir .cluster-setup.XXXXXX)"),
             sh("""trap 'remove_tree "$scratch"' EXIT; chmod 755 "$scratch\""""),
             *self._exports(),
-            sh(" \n"),  # TRANSITION
         )
 
     def _exports(self) -> Iterator[Shell]:

@@ -2,6 +2,7 @@
 
 import os
 import tarfile
+from contextlib import nullcontext
 from hashlib import sha256
 from types import SimpleNamespace
 
@@ -9,12 +10,14 @@ import pytest
 
 from cluster_setup.engine import NodeError
 from cluster_setup.inventory.image import Image
-from cluster_setup.resources import image, slurm_build
+from cluster_setup.resources import downloads, image, slurm_build
 from cluster_setup.resources.conda import Conda
 from cluster_setup.resources.conda_access import Readable
-from cluster_setup.resources.image import CopiedImage, Stored
+from cluster_setup.resources.downloads import Network
+from cluster_setup.resources.image import CopiedImage, FetchedImage, LoadedImage, Stored
 from cluster_setup.resources.slurm_build import Build, BuiltSlurm, InstalledSlurm
 from cluster_setup.shell import sh
+from tests.support.chroot import serving
 from tests.support.local_node import LocalNode, needs_root, program, rsync_from, small_disk, tree
 
 MANIFEST = "lib/slurm/cluster-setup.sha256"
@@ -52,6 +55,32 @@ def test_an_image_is_copied_only_as_the_survey_saw_it(images, tmp_path):
     assert (images / "i.sif").read_text() == "old\n"
     CopiedImage(stored(2), "n2", "n1", "holder", "4,7").apply(LocalNode(rsync_from(theirs)), "")
     assert (images / "i.sif").read_text() == "cut\n"
+
+
+@pytest.mark.parametrize("content", [b"right", b"wrong"])
+def test_a_download_is_kept_only_if_it_has_its_checksum(images, tmp_path, monkeypatch, content):
+    monkeypatch.setattr(downloads, "CACHE", str(cache := images.with_name("cache")))
+    with tarfile.open(archive := tmp_path / "i.tar", "w") as tar:
+        tar.addfile(tarfile.TarInfo("manifest.json"))
+    checksum = sha256(archive.read_bytes() if content == b"right" else content).hexdigest()
+    node = LocalNode(sh('apptainer() { echo "${4%%:*}" >"$3"; }'))
+    node.fleet = SimpleNamespace(relay=lambda *_: nullcontext())
+    with serving(tmp_path) as url, nullcontext() if content == b"right" else pytest.raises(NodeError, match="expected"):
+        wanted = Stored("i", Image.model_construct(source=f"{url}/i.tar", sha256=checksum), "apptainer")
+        FetchedImage(wanted, Network(None, (), "", ""), "n1", "x86_64").apply(node, "")
+    assert ((images / "i.sif").read_text(), tree(cache)) == ("docker-archive\n" if content == b"right" else "old\n", {})
+
+
+def test_the_first_image_that_was_loaded_gets_both_tags(tmp_path):
+    docker = sh(
+        """docker() { if [ "$1" = load ]; then printf 'Loaded image(s): a,b\\nLoaded image: c\\n'
+        else echo "$*" >>{said}; fi; }""",
+        said=tmp_path / "said",
+    )
+    loaded = Stored("i", stored(1).image, "docker")
+    LoadedImage(loaded, "root").apply(LocalNode(docker), "")
+    tags = ("latest", loaded.image.fingerprint)
+    assert (tmp_path / "said").read_text().splitlines() == [f"tag a {loaded.reference}:{tag}" for tag in tags]
 
 
 @pytest.fixture
