@@ -1,41 +1,75 @@
 """`exec`: one command on many nodes. It needs only SSH and sudo, so it also works on nodes that are bare or unwell."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+import signal
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from tempfile import gettempdir
+
+import gevent
 
 from cluster_setup.actions.opening import open_run
-from cluster_setup.engine import Outcome, Remote
+from cluster_setup.engine import NodeError, Remote
 from cluster_setup.inventory import load
-from cluster_setup.launch import as_login
+from cluster_setup.job.command import RemoteCommand
+from cluster_setup.report.answers import Answer, Spool
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Finding
 
 
 @dataclass(frozen=True)
 class Execution:
-    answers: dict[Outcome, list[str]]
-    """Each distinct answer with the nodes that gave it, the commonest first."""
+    answers: list[Answer]
+    """Each distinct one, the commonest first."""
     findings: list[Finding]
 
     @property
     def ok(self) -> bool:
-        return not self.findings and all(answer.ok for answer in self.answers)
+        return not self.findings and not any(answer.status for answer in self.answers)
 
 
-def execute(inventory: str, command: Sequence[str], limit: Collection[str], user: str, timeout: int) -> Execution:
-    """One word is a line of shell. Several are a program and its arguments."""
-    argv = ["bash", "-c", command[0]] if len(command) == 1 else list(command)
+@contextmanager
+def execute(
+    inventory: str, command: Sequence[str], limit: Collection[str], user: str, timeout: int
+) -> Iterator[Execution]:
+    """Run the command, and keep its outputs until the block ends. One word is a line of shell."""
+    remote_command = RemoteCommand(["bash", "-c", command[0]] if len(command) == 1 else command, user, timeout)
+    distinct: dict[tuple[int, bytes], Answer] = {}
 
-    def ask(node: Remote) -> Outcome:
+    def ask(node: Remote) -> Answer:
         node.connect()
-        # Inside the login, which has a session of its own that a time limit from outside would not reach.
-        return node.run(as_login(user, ["timeout", "--kill-after=2", str(timeout), *argv]) + " 2>&1", timeout + 15)
+        output = spools.enter_context(closing(Spool()))
+        try:
+            status = remote_command.run(node, output.write)
+        except OSError as error:
+            output.close()
+            cause = f"its output cannot be kept in {gettempdir()} on this machine: {error.strerror}"
+            raise NodeError(cause, fix="Make room there, or set TMPDIR to a directory that has more.") from None
+        answer = distinct.setdefault((status, output.digest), Answer(status, output))
+        if answer.output is not output:
+            output.close()
+        return answer
 
-    with open_run(load(inventory), Progress(), limit) as run:
-        outcomes, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
-        run.lose(errors)
-    answers = defaultdict(list)
-    for node, outcome in outcomes.items():
-        answers[outcome].append(node)
-    return Execution(dict(sorted(answers.items(), key=lambda answer: -len(answer[1]))), run.report.findings)
+    with ExitStack() as spools:
+        with open_run(load(inventory), Progress(), limit) as run:
+            try:
+                with _interruptible():
+                    answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
+            except KeyboardInterrupt:
+                remote_command.stop(run.fleet)
+                raise
+            run.lose(errors)
+        for node, answer in answers.items():
+            answer.nodes.append(node)
+        yield Execution(sorted(dict.fromkeys(answers.values()), key=lambda each: -len(each.nodes)), run.report.findings)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Raise Ctrl-C in this greenlet. Python raises it in whichever is running, and a connection's would swallow it."""
+    loop, waiting = gevent.get_hub().loop, gevent.getcurrent()
+    usual = signal.signal(signal.SIGINT, lambda *_: loop.run_callback_threadsafe(waiting.throw, KeyboardInterrupt))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)

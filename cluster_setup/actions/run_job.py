@@ -1,5 +1,6 @@
 """`run`: a user's program, as many ranks."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from cluster_setup.actions.opening import named_nodes, open_run
 from cluster_setup.actions.run import Run
-from cluster_setup.engine import NodeError
+from cluster_setup.engine import NodeError, Remote
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory import load
 from cluster_setup.job import guards
@@ -20,12 +21,12 @@ from cluster_setup.job.placement import Placement, Use, place
 from cluster_setup.job.request import Request, check, check_member
 from cluster_setup.job.send import send
 from cluster_setup.job.watch import Watch
-from cluster_setup.launch import as_login, sbatch
+from cluster_setup.launch import Job, as_login, sbatch, wrapper_files
 from cluster_setup.names import fold
 from cluster_setup.report.job import JobOutput
 from cluster_setup.report.progress import Progress
 from cluster_setup.report.terminal import count
-from cluster_setup.stages import mpi
+from cluster_setup.shell import words
 from cluster_setup.survey import slurm_nodes
 from cluster_setup.survey.paths import ENV_SH
 
@@ -75,28 +76,44 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
 def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     """Such a job uses the wrapper that `provision` has installed."""
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
-    job, as_batch = assembly.job(placement), request.detach or assembly.launcher.name == "sbatch"
-    job = assembly.launcher.for_batch(job) if as_batch else job
-    stale, _ = run.fleet.each(
-        placement.slots, lambda node: any(run.inspectors[node.name].compare(file) for file in mpi.wrapper())
-    )
-    if outdated := [node for node in stale if stale[node]]:
+    assembly, as_batch = _send(run, assembly, output), request.detach or assembly.launcher.name == "sbatch"
+    job = assembly.launcher.for_batch(assembly.job(placement)) if as_batch else assembly.job(placement)
+    suits, _ = run.fleet.each(placement.slots, lambda node: _wrapper_suits(node, job))
+    if outdated := [node for node in suits if not suits[node]]:
         raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
     if request.print_only and as_batch:
         output.result(sbatch.batch_script(job))
     elif request.print_only:
         where = f"# Run this on {run.cluster.head.label}, as {job.user}."
-        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.script(job)}")
+        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.program(job)}\n")
     else:
-        if request.send:
-            send(head, request.send, assembly.directory, job.user)
-        submit = as_login(job.user, ["bash", "-c", sbatch.submission(job)])
+        submit = as_login(job.user, ["bash", "-c", sbatch.detached(job).quoted])
         said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
-        id = said.split()[-1].partition(";")[0]
-        output.say(f"Submitted. Its output goes to {sbatch.output(job, id)}; it works in {assembly.directory}.")
+        id, _, path = said.splitlines()[-1].partition(" ")
+        output.say(f"Submitted. Its output goes to {path}; it works in {assembly.directory}.")
         output.say(f"On a node, `squeue --job {id}` shows it, and `scancel {id}` ends it.")
         output.result(f"{id}\n")
     return Ending(0)
+
+
+def _wrapper_suits(node: Remote, job: Job) -> bool:
+    """Ask the installed wrapper whether it knows the job's options. That of an earlier release may well do."""
+    known = node.run(words(job.wrapper, "--help")).stderr.split()
+    used = set(job.options) & set(re.findall(r"(?m)^  (--\S+)", wrapper_files()["rank"]))
+    return {"--escaped", *used} <= set(known)
+
+
+def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
+    if not assembly.request.send:
+        return assembly
+    copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
+    if copy.is_exposed:
+        shared = run.cluster.settings.shared_dir
+        output.say(
+            f"Warning: {shared} is not sticky, so other users can replace the job's files while it runs. "
+            f"On its server, run as root: {words('chmod', '+t', run.cluster.shares[shared].export or shared)}"
+        )
+    return replace(assembly, copy=copy)
 
 
 @contextmanager
@@ -118,15 +135,14 @@ def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Gua
 def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
     with _guarded(run, assembly, placement) as posted, output.logging(request.log, assembly.name) as log:
-        if request.send:
-            send(head, request.send, assembly.directory, assembly.user)
+        assembly = _send(run, assembly, output)
         job = assembly.job(placement).with_options("--record", posted.records)
-        job = replace(job, wrapper=f"{posted.directory}/rank", mark=posted.mark)
+        job = replace(job, wrapper=f"{posted.directory}/rank", joiners=posted.joiners)
         chosen = placement.count == len(placement.slots)
         nodes = fold(placement.slots) if chosen else count(placement.count, "node")
         size = count(job.ranks, "rank") + (f" of {count(job.queue.per_rank, 'processor')}" if job.queue else "")
         output.say(f"{size} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}")
         watch = Watch(posted, head, placement.slots if chosen else ())
-        ending = watch.run(assembly.launcher.script(job), job.queue, output.stdout, output.stderr)
+        ending = watch.run(assembly.launcher.program(job), job.queue, output.stdout, output.stderr)
         output.explain(ending.summary, ending.evidence, ending.advice or hint(ending, request))
         return ending

@@ -12,6 +12,7 @@ from cluster_setup.inventory import load
 from cluster_setup.launch import LAUNCHERS, Launcher
 from cluster_setup.report.progress import Progress
 from cluster_setup.results import Finding, Report
+from cluster_setup.shell import sh
 from cluster_setup.smoke.suite import Suite
 
 
@@ -55,4 +56,4 @@ def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
     symptoms = (
         each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in exam.symptoms
     )
-    return rank(symptoms, [], [shares.CHECK], "cluster-setup provision")
+    return rank(symptoms, [], [shares.CHECK], sh("cluster-setup provision"))

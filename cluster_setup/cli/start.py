@@ -3,13 +3,13 @@
 import sys
 from ipaddress import IPv4Network
 from pathlib import Path
-from shlex import quote
 
 import click
 from click.shell_completion import get_completion_class
 
 from cluster_setup.cli.cluster import INVENTORY, list_option
 from cluster_setup.cli.running import reporting
+from cluster_setup.shell import words
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -61,7 +61,7 @@ def init(
         from cluster_setup.actions.init import init
 
         report = init(hosts, {name: value for name, value in login.items() if value}, network, output, out.progress)
-        out.finish(report, f"Wrote {output}. Read it, then run: cluster-setup provision {quote(str(output))} --dry-run")
+        out.finish(report, f"Wrote {output}. Read it, then run: cluster-setup provision {words(output)} --dry-run")
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -82,11 +82,14 @@ def execute(inventory: str | None, command: tuple[str, ...], limit: list[str], u
 
     One word is a line of shell. Several are a program and its arguments.
     """
+    stdout = sys.stdout
     with reporting(json=False) as out:
         from cluster_setup.actions.execute import execute
+        from cluster_setup.report.answers import show_answers
 
-        done = execute(out.inventory(inventory), command, limit, user, timeout)
-        out.answers(done.answers, done.findings)
+        with execute(out.inventory(inventory), command, limit, user, timeout) as done:
+            show_answers(stdout, done.answers)
+        out.answers({}, done.findings)
         sys.exit(0 if done.ok else 1)
 
 

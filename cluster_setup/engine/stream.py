@@ -40,6 +40,10 @@ class Stream:
         lines = (bytes(line).decode(errors="replace").strip() for line in iter(self._lines.readline, b""))
         return next(filter(None, lines), "")
 
+    def read(self) -> bytes:
+        """Return whatever output comes next, or nothing at its end. It cannot be mixed with `hear`."""
+        return self._channel.recv(1 << 16)
+
     def complaint(self) -> str:
         return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.placement import Placement
 from cluster_setup.job.request import Request
+from cluster_setup.job.send import Copy
 from cluster_setup.launch import SOCKETS_ONLY, Host, Job, Launcher, Queue
 from cluster_setup.resources.env_state import Place
 from cluster_setup.resources.image import Stored
@@ -18,6 +19,8 @@ class Assembly:
     request: Request
     survey: Survey
     name: str
+    copy: Copy | None = None
+    """What `--send` has made."""
 
     @cached_property
     def launcher(self) -> Launcher:
@@ -29,8 +32,7 @@ class Assembly:
 
     @property
     def directory(self) -> str:
-        shared = self.survey.cluster.settings.shared_dir
-        return f"{shared}/{self.user}-jobs/{self.name}" if self.request.send else self.request.directory or shared
+        return self.copy.directory if self.copy else self.request.directory or self.survey.cluster.settings.shared_dir
 
     @cached_property
     def env(self) -> str | None:
@@ -108,7 +110,7 @@ class Assembly:
             tuple(f"--{name}={value}" for name, value in values.items() if value),
             min(each.processors for each in facts),
             request.cpus_per_rank or max(1, share),
-            self.directory if request.send else cluster.settings.shared_dir,
+            self.directory if self.copy else cluster.settings.shared_dir,
             through_mpirun=not all(each.mpi.speaks_pmix for each in facts),
         )
 
@@ -118,6 +120,7 @@ class Assembly:
         flags = {
             "--cpu": not placement.on_devices and any(facts[node].stack.devices for node in placement.slots),
             "--own-device": request.own_device,
+            "--own-dir": self.copy and self.copy.is_exposed,
             "--numa": request.numa,
             "--expand": request.expand,
             "--tag": request.tag,

@@ -8,13 +8,9 @@ from os.path import isfile
 
 from cluster_setup.engine import Script
 from cluster_setup.job.request import Request
+from cluster_setup.launch.peers import lost_a_peer
+from cluster_setup.shell import sh_file
 from cluster_setup.text import excerpt
-
-# What gloo, NCCL, HCCL, MPI, Horovod and TensorFlow say when the fault is a peer's.
-_BEREAVED = re.compile(
-    r"(closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|EI000[26]"
-    r"|Horovod has been shut down|UNAVAILABLE: |UnavailableError|failed to recv, got 0 bytes"
-)
 
 
 @dataclass(frozen=True)
@@ -37,12 +33,7 @@ class Ending:
 
 
 def reading(records: str, user: str) -> Script:
-    text = f"""cd {records} && for end in *.end; do
-        [ -e $end ] && read -r status stopped <$end; [ "${{status:-0}}" != 0 ] || continue
-        printf '\\0%s\\n' "${{end%.end}} $status $stopped $(date -r $end +%s.%N)"
-        tail -c 8000 ${{end%.end}}.log | tr -d '\\0'
-    done"""
-    return Script(text, user=user)
+    return Script(sh_file(__name__, "failed_ranks.sh", records=records), user=user)
 
 
 def failed_ranks(node: str, said: str) -> Iterator[Rank]:
@@ -55,7 +46,7 @@ def first_failure(ranks: Sequence[Rank]) -> Ending | None:
     own = [rank for rank in ranks if not rank.stopped]
     if not own:
         return None
-    first = min(own, key=lambda rank: (bool(_BEREAVED.search(excerpt(rank.output, 12))), rank.ended_at))
+    first = min(own, key=lambda rank: (lost_a_peer(rank.output), rank.ended_at))
     signals = {128 + each: each.name for each in signal.Signals}
     how = f"was killed by {signals[first.status]}" if first.status in signals else f"ended with status {first.status}"
     summary = f"Rank {first.number} on {first.node} failed{' first' if len(ranks) > 1 else ''}: it {how}."

@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from importlib.resources import files
-from shlex import join, quote
 
 import gevent
 from gevent.event import Event
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Stream
+from cluster_setup.job.cgroups import PATIENCE, with_cgroups
 from cluster_setup.job.placement import Use
-from cluster_setup.launch import wrapper_files, write_files
+from cluster_setup.launch import LISTENING, as_login, wrapper_files, write_files
+from cluster_setup.shell import Shell, sh, sh_file
 from cluster_setup.survey.paths import STATE
 
-PATIENCE = 60
-"""The seconds of silence after which a guard ends the job."""
-_LOOK = """ss -Hltn | awk '{ sub(/.*:/, "", $4); print "port", $4 }'
-    for job in /run/cluster-setup/claims/*; do
-        [ ! -e "$job" ] || flock --nonblock --shared "$job" true || { echo job 0; cat "$job"; }
-    done"""
+_CLAIMS = "/run/cluster-setup/claims"
 
 
 class Taken(Exception):
@@ -26,7 +23,7 @@ class Taken(Exception):
 
 
 def look(node: Remote) -> Use:
-    said = node.run(_LOOK).stdout
+    said = node.check(sh_file(__name__, "look.sh", listening=LISTENING, all_claims=_CLAIMS))
 
     def numbers(kind: str) -> list[int]:
         return list(map(int, re.findall(rf"(?m)^{kind} (\d+)$", said)))
@@ -39,7 +36,7 @@ class Guards:
         self.fleet, self.job, self.user = fleet, job, user
         self.directory = f"{STATE}/{job}"
         self.records = f"{self.directory}/ranks"
-        self.mark = ("env", f"CLUSTER_SETUP_JOB={job}")
+        self.joiners = f"{self.directory}/as"
         self.states: dict[str, str] = {}
         """What each last said: ready, idle, running, failed, or stopped with the processes that would not end."""
         self.lost: list[str] = []
@@ -48,17 +45,26 @@ class Guards:
         self._tasks: list[gevent.Greenlet] = []
         self._stopping = False
 
-    def post(self, claims: Mapping[str, Sequence[str]]) -> None:
-        write = write_files(".", wrapper_files() | {"guard.sh": files(__package__).joinpath("guard.sh").read_text()})
+    def script(self, claims: Sequence[str]) -> Shell:
+        remove = sh("podman ps --all --quiet --filter label={job} | xargs -r podman rm --force --time 0", job=self.job)
+        guard = sh_file(
+            __name__,
+            "guard.sh",
+            job=self.job,
+            user=self.user,
+            directory=self.directory,
+            patience=PATIENCE,
+            claims=claims,
+            all_claims=_CLAIMS,
+            write_files=self._write_files,
+            remove_containers=sh("timeout 20 {login}", login=as_login(self.user, ["sh", "-c", remove.quoted])),
+        )
+        return with_cgroups(self.job, guard)
 
+    def post(self, claims: Mapping[str, Sequence[str]]) -> None:
         def start(node: Remote) -> str:
-            stream = self._streams[node.name] = node.stream(
-                f"""set -e; mkdir -p {self.directory}; cd {self.directory}
-                {write}
-                chmod +x rank; install -d -m 700 -o {quote(self.user)} ranks; cd /
-                exec bash {self.directory}/guard.sh {self.job} {self.directory} {PATIENCE} {join(claims[node.name])}"""
-            )
-            with gevent.Timeout(PATIENCE, NodeError("it does not answer", id="unreachable")):
+            stream = self._streams[node.name] = node.stream(self.script(claims[node.name]))
+            with gevent.Timeout(PATIENCE, NodeError(f"it did not answer within {PATIENCE} s", id="unreachable")):
                 answer = stream.hear()
             if not answer:
                 raise NodeError("the job cannot be prepared", stream.complaint(), "Run `cluster-setup verify`.")
@@ -89,6 +95,11 @@ class Guards:
         gevent.killall(self._tasks)
         for stream in self._streams.values():
             stream.close()
+
+    @cached_property
+    def _write_files(self) -> Shell:
+        join = files(__package__).joinpath("node/join.sh").read_text()
+        return write_files(self.directory, wrapper_files() | {"as/rank": join, "as/launcher": join})
 
     def _note(self, node: str, answer: str) -> str:
         if answer == "ready":

@@ -1,14 +1,13 @@
 """Which nodes, devices and ports a job gets. A pure function of the request and of what the nodes are doing."""
 
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.job.request import Request
-from cluster_setup.launch import PORTS
+from cluster_setup.launch import free_ports
 from cluster_setup.names import fold
 from cluster_setup.survey import Survey, rdma
 from cluster_setup.survey.slurm_nodes import SlurmNode
@@ -79,7 +78,7 @@ def place(
         slots = {node: slots[node] for node in _idlest(list(slots), count, uses, survey.cluster.head.name)}
     if on_devices and rdma.is_mixed(survey, slots):
         notes.append("NCCL will use sockets, since no RDMA network joins all these nodes. Choose others with --hosts.")
-    port = _port({port for node in slots for port in uses[node].ports}, 2 + max(map(len, slots.values())))
+    port = free_ports({port for node in slots for port in uses[node].ports}, 2 + max(map(len, slots.values())))
     return Placement(slots, count, on_devices, port, partition, notes)
 
 
@@ -189,10 +188,3 @@ def _too_few(count: int, fit: int, unfit: Mapping[str, str]) -> ClusterSetupErro
     return ClusterSetupError(
         "\n".join([f"{fit} of the {count} nodes that the job needs can take it.", *reasons, *advice])
     )
-
-
-def _port(taken: set[int], count: int) -> int:
-    free = [port for port in PORTS[:-count] if taken.isdisjoint(range(port, port + count))]
-    if not free:
-        raise ClusterSetupError(f"The nodes have no {count} free ports in a row between {PORTS[0]} and {PORTS[-1]}.")
-    return secrets.choice(free)

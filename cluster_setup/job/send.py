@@ -4,33 +4,48 @@ import tarfile
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from shlex import quote
+from typing import NamedTuple
 
 from cluster_setup.engine import NodeError, Remote, Stream
+from cluster_setup.engine.batch import as_user
 from cluster_setup.errors import ClusterSetupError
+from cluster_setup.inventory import Cluster
+from cluster_setup.shell import sh_file
 from cluster_setup.text import excerpt
 
 _LEFT_OUT = (".git", ".venv", "__pycache__")
-_UNPACK = 'mkdir -p "$0" && tar -x --no-same-owner --no-overwrite-dir -C "$0" && echo unpacked'
+_NOBODY = "65534"
 
 
-def send(head: Remote, paths: Sequence[Path], directory: str, user: str) -> None:
-    """Each keeps its name. A folder that is sent alone becomes the directory itself."""
-    unpack = f"runuser -u {quote(user)} -- sh -c {quote(_UNPACK)} {quote(directory)}"
-    with closing(head.stream(f"echo ready; {unpack}")) as stream:
+class Copy(NamedTuple):
+    directory: str
+    is_exposed: bool
+    """Whether other users can put another directory in its place, since the share is not sticky."""
+
+
+def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: str) -> Copy:
+    """Copy the paths to a new, private directory on the share. A folder that is sent alone becomes that directory."""
+    shared = cluster.settings.shared_dir
+    # To the other nodes, root's private files on the server would be closed.
+    is_squashed = user == "root" and cluster.shares[shared].root_squash and cluster.shares[shared].server == head.name
+    receive = sh_file(__name__, "receive.sh", share=shared, user=user, job=job, hand_to=_NOBODY if is_squashed else "")
+    with closing(head.stream(as_user(user, receive))) as stream:
         stream.hear()
         with suppress(ConnectionError):
             _pack(paths, stream)
         stream.finish()
-        if stream.hear() != "unpacked":
+        state, _, parent = stream.hear().partition(" ")
+        if not parent:
             fix = f"See that {user} can write to the share, and that it has room."
             raise NodeError("the files could not be sent", excerpt(stream.complaint()), fix)
+    return Copy(f"{shared}/{parent}/{job}", state == "exposed")
 
 
 def _pack(paths: Sequence[Path], stream: Stream) -> None:
     """Links inside a folder stay links."""
 
     def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        entry.mode &= ~0o077
         return None if Path(entry.name).name in _LEFT_OUT else entry
 
     with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 18) as archive:  # type: ignore[call-overload]

@@ -5,16 +5,17 @@ import signal
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from shlex import quote
 
 import gevent
 
 from cluster_setup.engine import Remote, Stream
 from cluster_setup.job import ending
+from cluster_setup.job.cgroups import PATIENCE
 from cluster_setup.job.ending import Ending
-from cluster_setup.job.guards import PATIENCE, Guards
+from cluster_setup.job.guards import Guards
 from cluster_setup.launch import Queue, as_login
 from cluster_setup.names import fold
+from cluster_setup.shell import Shell, lines, sh, words
 
 Write = Callable[[bytes], None]
 
@@ -30,7 +31,7 @@ class Watch:
         self._over = False
         self._slurms_reason = ""
 
-    def run(self, script: str, queue: Queue | None, output: Write, errors: Write) -> Ending:
+    def run(self, script: Shell, queue: Queue | None, output: Write, errors: Write) -> Ending:
         guards = self.guards
         with self._signals():
             launch = self._launch(script, queue)
@@ -58,19 +59,27 @@ class Watch:
     def _lost(self) -> list[str]:
         return [node for node in self.guards.lost if node in self.nodes or self.guards.states[node] == "running"]
 
-    def _launch(self, script: str, queue: Queue | None) -> Stream:
+    def _launch(self, script: Shell, queue: Queue | None) -> Stream:
         directory, user = self.guards.directory, self.guards.user
-        start = as_login(user, [*self.guards.mark, "bash", f"{directory}/launch"])
+        start = as_login(user, [f"{self.guards.joiners}/launcher", "bash", f"{directory}/launch"])
+        flags = {"through-mpirun": queue and queue.through_mpirun, "queued": queue}
+        write = sh("printf %s {script} | install -m 600 -o {user} /dev/stdin launch", script=script.quoted, user=user)
         return self.head.stream(
-            f"""printf %s {quote(script)} | install -m 600 -o {quote(user)} /dev/stdin {directory}/launch
-            {f"touch {directory}/through-mpirun" if queue and queue.through_mpirun else ""}
-            {f"touch {directory}/queued" if queue else ""}
-            {start} </dev/null; echo $? >{directory}/status"""
+            lines(
+                sh("cd {directory}", directory=directory),
+                write,
+                *(words("touch", name) for name, applies in flags.items() if applies),
+                sh('status=0; {start} </dev/null || status=$?; echo "$status" >status', start=start),
+            )
         )
 
     def _pump(self, launch: Stream, write: Write, errors: bool) -> None:
+        recent = b""
+
         def pass_on(data: bytes) -> None:
-            if reason := re.search(rb"slurmstepd.* CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])", data):
+            nonlocal recent
+            recent = recent[-256:] + data  # A line may arrive in two pieces.
+            if reason := re.search(rb"slurmstepd.* CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])", recent):
                 self._slurms_reason = reason[1].decode().lower()
             write(data)
 
@@ -111,7 +120,7 @@ class Watch:
         said, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
         if failure := ending.first_failure([rank for node in said for rank in ending.failed_ranks(node, said[node])]):
             return failure
-        status = self.head.run(f"cat {guards.directory}/status").stdout.strip()
+        status = self.head.run(words("cat", f"{guards.directory}/status")).stdout.strip()
         if status == "0":
             return Ending(0)
         advice = "Its reason is above. If that points at the cluster, run `cluster-setup verify`."

@@ -2,6 +2,7 @@
 
 from cluster_setup.launch import deepspeed, horovodrun, mpirun, sbatch, srun, tensorflow, torchrun
 from cluster_setup.launch.job import (
+    LISTENING,
     PORTS,
     SOCKETS_ONLY,
     Host,
@@ -9,6 +10,7 @@ from cluster_setup.launch.job import (
     Launcher,
     Queue,
     as_login,
+    free_ports,
     wrapper_files,
     write_files,
 )
@@ -19,6 +21,7 @@ LAUNCHERS: dict[str, Launcher] = {
 
 __all__ = [
     "LAUNCHERS",
+    "LISTENING",
     "PORTS",
     "SOCKETS_ONLY",
     "Host",
@@ -26,6 +29,7 @@ __all__ = [
     "Launcher",
     "Queue",
     "as_login",
+    "free_ports",
     "wrapper_files",
     "write_files",
 ]

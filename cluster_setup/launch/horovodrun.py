@@ -1,13 +1,14 @@
 """Horovod's launcher, over the MPI that the environment's Horovod was built for."""
 
 from cluster_setup.launch import mpirun
-from cluster_setup.launch.job import Job, Launcher, lines
+from cluster_setup.launch.job import Job, Launcher, executing
+from cluster_setup.shell import Shell
 
 
-def script(job: Job) -> str:
+def script(job: Job) -> Shell:
     # Where their names differ, it tries the interfaces itself.
     interfaces = {host.interface or "" for host in job.hosts}
-    return "exec " + lines(
+    return executing(
         job.from_env("horovodrun"),
         ["--mpi", "-np", str(job.ranks), "--hosts", job.host_list],
         ["--network-interface", *interfaces] if len(interfaces) == 1 else [],

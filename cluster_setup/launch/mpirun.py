@@ -1,6 +1,7 @@
 """Open MPI's launcher, which reaches the nodes by SSH."""
 
-from cluster_setup.launch.job import Job, Launcher, lines
+from cluster_setup.launch.job import Job, Launcher, executing
+from cluster_setup.shell import Shell
 
 # A colon begins another program, and some options are taken from anywhere on the line.
 MANGLED = r"""^(:|--?(\w*mca|am|app|tune)|)$|["'\\\n]"""
@@ -15,8 +16,8 @@ def command(job: Job) -> list[str]:
     return [job.mpirun, *as_root, "-np", str(job.ranks), "--map-by", "slot", "--bind-to", "none"]
 
 
-def script(job: Job) -> str:
-    return "exec " + lines(
+def script(job: Job) -> Shell:
+    return executing(
         [*command(job), *(["--hostfile", job.hostfile] if job.hostfile else []), "--host", job.host_list],
         job.arguments,
         job.rank(MANGLED, *rendezvous(job)),

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from cluster_setup.launch import allocation
-from cluster_setup.launch.job import Job, Launcher, Queue, lines
+from cluster_setup.launch.job import STOP_ON_ERRORS, Job, Launcher, Queue, executing
+from cluster_setup.shell import Shell, lines
 
 MANGLED = "^:$"  # It begins another part of a heterogeneous job.
 
@@ -28,7 +29,7 @@ def rank(job: Job) -> list[str]:
     return job.rank(MANGLED, *(("--port", str(job.port)) if job.port else ()))
 
 
-def script(job: Job) -> str:
+def script(job: Job) -> Shell:
     assert job.queue
     step, name = ["srun", "--kill-on-bad-exit", *per_rank(job, job.queue)], f"--job-name={job.name}"
     if job.queue.through_mpirun:
@@ -36,16 +37,16 @@ def script(job: Job) -> str:
         # Where a node's host name is not Slurm's name for it, mpirun starts a daemon there too, in a second step.
         *_, processors = size = per_node(job, job.queue)
         first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--overlap")
-        return "exec " + lines(
+        return executing(
             ["salloc", *size, *job.queue.options, *job.arguments, name],
             ["srun", *first_node, "--mpi=none", "--preserve-env"],
-            [*job.mark, "bash", "-c", allocation.script(job)],
+            [*job.joining("launcher"), "bash", "-c", lines(STOP_ON_ERRORS, allocation.script(job)).quoted],
         )
     if is_overbooked(job, job.queue):
-        return "exec " + lines(
+        return executing(
             ["salloc", *per_node(job, job.queue), *job.queue.options, name], step, job.arguments, rank(job)
         )
-    return "exec " + lines([*step, *job.queue.options], [*job.arguments, name], rank(job))
+    return executing([*step, *job.queue.options], [*job.arguments, name], rank(job))
 
 
 def for_batch(job: Job) -> Job:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cluster_setup.launch import mpirun, srun
 from cluster_setup.launch.job import Job, Launcher
+from cluster_setup.shell import Shell
 
 
 def configured(job: Job) -> Job:
@@ -14,7 +15,7 @@ def configured(job: Job) -> Job:
     return job.with_options("--tensorflow", "--own-device", *workers)
 
 
-def script(job: Job) -> str:
+def script(job: Job) -> Shell:
     return (srun.script if job.queue else mpirun.script)(configured(job))
 
 

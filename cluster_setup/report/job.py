@@ -20,11 +20,12 @@ class JobOutput:
 
     @contextmanager
     def logging(self, path: Path | None, job: str) -> Iterator[Path]:
-        """A log of the user's choosing is added to, so that no earlier one is lost."""
+        """A new log is for its owner alone. One of the user's choosing is added to, so that nothing is lost."""
         try:
             if not path:
                 self._logs.mkdir(0o700, parents=True, exist_ok=True)
-            self._log = (path := path or self._logs / f"{job}.log").open("ab", buffering=0)
+            path = path or self._logs / f"{job}.log"
+            self._log = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", buffering=0)
         except OSError as error:
             raise UsageError(f"{error.filename}: {error.strerror}. Choose another log with --log.") from None
         with self._log:

@@ -1,26 +1,28 @@
 """A directory on every node that holds the smoke job's programs, and runs them."""
 
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from math import ceil
-from shlex import quote
 
 from cluster_setup.engine import Fleet, NodeError, Remote, Script
 from cluster_setup.launch import (
-    PORTS,
+    LISTENING,
     SOCKETS_ONLY,
     Host,
     Job,
     Launcher,
     Queue,
     as_login,
+    free_ports,
     tensorflow,
     wrapper_files,
     write_files,
 )
 from cluster_setup.resources.env_state import Place
+from cluster_setup.shell import Shell, lines, sh, sh_file
 from cluster_setup.smoke.program import Program
 from cluster_setup.smoke.verdict import Failure, Result, Trace, judge
 from cluster_setup.survey import Survey, rdma
@@ -28,9 +30,6 @@ from cluster_setup.survey.paths import HOSTFILE, STATE
 
 _PROGRAMS = ("record.sh", "train_mpi.c", "train_torch.py", "train_tensorflow.py", "traffic.py", "with_horovod.py")
 _QUEUE_SECONDS = 15
-# The compiler that built a site's MPI need not be on the nodes.
-_BUILD = """command -v $({mpicc} --showme:command) >/dev/null || export OMPI_CC=gcc
-cd {directory} && TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c"""
 
 
 @dataclass(frozen=True)
@@ -49,21 +48,23 @@ class Bench:
         self.survey, self.fleet, self.managed = survey, fleet, managed
         self.directory = f"{STATE}/smoke.{secrets.token_hex(4)}"
         self.user = survey.cluster.job_user
+        self._taken_ports: set[int] = set()
 
     def set_up(self, node: Remote) -> None:
         programs = files(__package__).joinpath("programs")
-        write = write_files(".", {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files())
+        texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
         mpi = self.survey.facts[node.name].mpi
-        mpicc = mpi.mpicc if self.managed or mpi.theirs else "mpicc"
-        build = ["sh", "-c", _BUILD.format(directory=self.directory, mpicc=mpicc)]
-        scripts = [
-            # What a killed run left goes too.
-            Script(f"mkdir -p {STATE}; find {STATE} -maxdepth 1 -name 'smoke.*' -mtime +0 -exec rm -rf {{}} +"),
-            Script(f"install -d -m 700 -o {quote(self.user)} {self.directory}"),
-            Script(f"set -e; cd {self.directory}\n{write}\nchmod +x rank", user=self.user),
-            Script(as_login(self.user, build), timeout=120),
-        ]
-        for outcome in node.batch(scripts):
+        build = self._build(mpi.mpicc if self.managed or mpi.theirs else "mpicc")
+        listening, *outcomes = node.batch(
+            [
+                Script(LISTENING),
+                Script(sh_file(__name__, "make_bench.sh", directory=self.directory, user=self.user)),
+                Script(write_files(self.directory, texts), user=self.user),
+                Script(as_login(self.user, ["bash", "-c", build.quoted]), timeout=120),
+            ]
+        )
+        self._taken_ports.update(map(int, re.findall(r"\d+", listening.stdout)))
+        for outcome in outcomes:
             if not outcome.ok:
                 fix = (
                     "It needs the job user, a C compiler and Open MPI's mpicc. `cluster-setup provision` sets them up."
@@ -71,7 +72,7 @@ class Bench:
                 raise NodeError("the smoke job cannot be prepared", outcome.complaint, fix, id="smoke-failed")
 
     def clear(self, node: Remote) -> None:
-        node.run(f"rm -rf {self.directory}; rmdir {STATE}")
+        node.run(sh("remove_tree {path}; rmdir --ignore-fail-on-non-empty {state}", path=self.directory, state=STATE))
 
     def run(self, program: Program, nodes: Sequence[str], route: Route, seconds: int) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
@@ -80,11 +81,12 @@ class Bench:
         if program.name == "tensorflow" and route.launcher != tensorflow.LAUNCHER:
             job = tensorflow.configured(job)
         limit = seconds + 10 + (_QUEUE_SECONDS if route.partition else 0)
-        script = f"cd {self.directory} || exit\n{route.launcher.script(job)}"
-        start = as_login(self.user, ["timeout", "--kill-after=5", str(limit), "bash", "-c", script])
+        script = lines(sh("cd {path} || exit", path=self.directory), route.launcher.program(job))
+        start = as_login(self.user, ["timeout", "--kill-after=5", str(limit), "bash", "-c", script.quoted])
         outcome = self.fleet[cluster.head.name].run(start, timeout=limit + 45)
         stems = [f"{self.directory}/{name}.{local}" for local in range(program.devices or 1)]
-        reads = [Script(f"tail -c 20000 {stem}.{kind}", user=self.user) for stem in stems for kind in ("end", "log")]
+        paths = [f"{stem}.{kind}" for stem in stems for kind in ("end", "log")]
+        reads = [Script(sh("tail -c 20000 {path}", path=path), user=self.user) for path in paths]
 
         def collect(node: Remote) -> list[Trace]:
             answers = node.batch(reads)
@@ -97,6 +99,21 @@ class Bench:
         needs_rdma = self.managed and program.can_use_rdma(self.survey, nodes)
         return judge(traces, outcome, cluster.head.name, bool(program.devices), needs_rdma)
 
+    def _build(self, mpicc: str) -> Shell:
+        return lines(
+            sh("set -euo pipefail; cd {path}", path=self.directory),
+            # The compiler that built a site's MPI need not be on the nodes.
+            sh("compiler=$({mpicc} --showme:command) || true", mpicc=mpicc),
+            sh('command -v "${compiler%% *}" >/dev/null || export OMPI_CC=gcc'),
+            sh("TMPDIR=. {mpicc} -std=gnu99 -O2 -o train_mpi train_mpi.c", mpicc=mpicc),
+        )
+
+    def _ports(self, count: int) -> int:
+        """Choose ports that no service has, and no earlier job of ours, whose ranks may not have gone yet."""
+        first = free_ports(self._taken_ports, count)
+        self._taken_ports.update(range(first, first + count))
+        return first
+
     def _job(self, program: Program, nodes: Sequence[str], route: Route, name: str, seconds: int) -> Job:
         survey, slots = self.survey, tuple(range(program.devices or 1))
         sockets_only = SOCKETS_ONLY if rdma.is_mixed(survey, nodes) else ()
@@ -107,7 +124,7 @@ class Bench:
             command=program.command,
             env=program.env and Place(survey.cluster.settings.conda_prefix, program.env).path,
             options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),
-            port=secrets.choice(PORTS),
+            port=self._ports(2 + len(slots)),
             queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,
             has_torchrun=program.name == "pytorch",
             wrapper=f"{self.directory}/rank",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from cluster_setup.engine import Outcome
+from cluster_setup.launch.peers import lost_a_peer
 from cluster_setup.results import Transport
 from cluster_setup.text import excerpt
 
@@ -78,7 +79,7 @@ def judge(
     """Return a rank's result if the ranks trained together, and else the likeliest reason why not."""
     traces = [(node, trace) for node, own in by_node.items() for trace in own]
     if failed := [(node, trace) for node, trace in traces if trace.status not in (None, 0, *_STOPPED)]:
-        node, first = min(failed, key=lambda each: each[1].ended_at)
+        node, first = min(failed, key=lambda each: (lost_a_peer(each[1].log), each[1].ended_at))
         return Failure((node,), f"the rank there was first to fail (status {first.status})", excerpt(first.log))
     if absent := _nodes(node for node, trace in traces if not trace.started):
         if not any(trace.started for _, trace in traces):

@@ -18,8 +18,8 @@ ODD = [
 # Each rank prints its arguments as one word of hexadecimal digits.
 ECHO = ["sh", "-c", """echo "args=$(printf '%s\\0' "$@" | od -An -v -tx1 | tr -d ' \\n')" """, "sh"]
 NUMBERS = ["sh", "-c", 'echo "is $RANK $LOCAL_RANK $WORLD_SIZE $(uname -n) $MASTER_ADDR:$MASTER_PORT"']
-# The second sleep leaves the rank's session and its environment, and both ignore SIGTERM in the stubborn kind.
-_SLEEPER = "setsid env -i sleep 4321 & echo started; sleep 4321"
+# Two sleeps leave the rank's session and its environment, and one its parent too. The stubborn kind ignores SIGTERM.
+_SLEEPER = "setsid env -i sleep 4321 & setsid --fork env -i sleep 4321; echo started; sleep 4321"
 SLEEPERS = {"plain": ["sh", "-c", _SLEEPER], "stubborn": ["sh", "-c", f"trap '' TERM; {_SLEEPER}"]}
 
 
@@ -77,9 +77,10 @@ def assert_a_failure_ends_the_job(cluster, options, **more):
 
 
 def leftovers(cluster):
-    """Processes, directories, claims and Slurm jobs."""
+    """Processes, directories, claims, cgroups and Slurm jobs."""
     look = """cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -oE 'sleep [4]321|/job-[0-9a-f]{8}/'
         ls -d /var/lib/cluster-setup/job-* /run/cluster-setup/claims/* 2>/dev/null
+        find /sys/fs/cgroup -name 'cluster-setup-job-*' -o -name 'cluster-setup-exec-*' 2>/dev/null
         ! command -v squeue >/dev/null || squeue --noheader --states=running,pending"""
     return [line for said in cluster.everywhere(look) for line in said.splitlines()]
 

@@ -161,7 +161,7 @@ def test_a_batch_script_asks_for_the_devices_and_their_share_of_the_processors()
     lines = sbatch.batch_script(job(cluster, launcher="sbatch", env="train", print_only=True, **asked)).splitlines()
     assert [line.removeprefix("#SBATCH ") for line in lines if line.startswith("#SBATCH")] == [
         *("--job-name=job-1", "--nodes=2", "--ntasks-per-node=1", "--cpus-per-task=4", "--partition=main"),
-        *("--gres=gpu:a100:2", "--time=90", "--output=/srv/share/slurm-%j.out", """'--comment=it'"'"'s mine'"""),
+        *("--gres=gpu:a100:2", "--time=90", "--output=/dev/null", """'--comment=it'"'"'s mine'"""),
     ]
     assert "--nproc_per_node=2" in lines[-3] and "--rdzv_backend=c10d" in lines[-2]
 

@@ -107,3 +107,8 @@ def test_few_partitions_cover_all_nodes():
     pairs = ["n1|debug", "n1|big", "n2|big", "n3|own"]
     nodes = slurm_nodes.parse("".join(f"{pair}|idle|Unknown|none\n" for pair in pairs))
     assert list(slurm_nodes.allocations(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]
+
+
+def test_a_rank_that_only_lost_its_peer_is_not_blamed_for_ending_sooner():
+    traces = {"n1": [Trace(True, "Connection closed by peer", 1, 1.0)], "n2": [Trace(True, "bad disk", 1, 2.0)]}
+    assert judge(traces, Outcome(1), "n1").nodes == ("n2",)

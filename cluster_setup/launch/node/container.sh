@@ -1,4 +1,6 @@
 # Sourced by `rank`: puts a container runtime before its `command`, and hands its `variables` to the container.
+# Like `rank`, it keeps going after errors. It only puts a command together.
+# shellcheck disable=SC2154 # `rank` and device.sh set these variables.
 
 # What the launchers, the rank wrapper and env.sh set for the libraries.
 _PASSED='^(RANK|LOCAL_|WORLD_SIZE|MASTER_|GROUP_|CROSS_|TORCHELASTIC_|TF_CONFIG|NCCL_|GLOO_|TP_SOCKET_|HCCL_|HSA_|CM_|'
@@ -42,7 +44,7 @@ in_docker_or_podman() {
     for each in "${binds[@]}"; do run+=(--volume "$each"); done
     for each in $(compgen -e | grep -E "$_PASSED"); do run+=(--env "$each=${!each}"); done
     for each in "${variables[@]}"; do run+=(--env "$each"); done
-    # Podman leaves a helper for all of the user's containers, which must not be taken for a part of this job.
+    # Podman leaves a helper for all of the user's containers, which must not bear the name of this job.
     unset CLUSTER_SETUP_JOB
     command=("${run[@]}" "${container_arguments[@]}" "${option[container]}" "${command[@]}")
 }

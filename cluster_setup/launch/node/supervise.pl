@@ -83,6 +83,7 @@ for (1 .. 64) { last unless relay(\@streams, 0) }
 pass_on($_, length $_->{held}) for @streams;
 
 if ($directory) {
+    $stopped = 1 if -e "$directory/../stopping";    # The guard's signal may reach the rank before it reaches us.
     leave("$stem.end", "$status $stopped");
     my $restarts = ($ENV{TORCHELASTIC_RESTART_COUNT} // 0) < ($ENV{TORCHELASTIC_MAX_RESTARTS} // 0);
     if ($status && !$stopped && !$restarts) {

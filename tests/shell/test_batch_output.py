@@ -1,0 +1,56 @@
+"""A batch script opens its own output, in a real bash on this machine."""
+
+import os
+import subprocess
+
+import pytest
+
+from cluster_setup.launch import Host, Job, Queue, sbatch
+
+
+@pytest.fixture
+def share(tmp_path):
+    (tmp_path / "bin").mkdir()
+    for name, text in {"srun": "echo out; echo error >&2", "sbatch": "cat >/dev/null; echo '7;cluster'"}.items():
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    (tmp_path / "the share").mkdir()
+    return tmp_path / "the share"
+
+
+def bash(make, share, stdout):
+    host, queue = Host("n1", "192.0.2.1", None, (0,)), Queue((), 1, 1, str(share))
+    script = make(Job(name="job-1", user="ada", hosts=(host,), command=("true",), queue=queue))
+    environment = {"PATH": f"{share.parent}/bin:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
+    done = subprocess.run(["bash", "-c", script], env=environment, stdout=stdout, stderr=subprocess.STDOUT, check=True)
+    return done.stdout and done.stdout.decode()
+
+
+@pytest.mark.parametrize(
+    ("prepare", "name"),
+    [
+        (lambda path: None, "slurm-7.out"),
+        (lambda path: path.symlink_to("victim"), "slurm-7.job-1.out"),
+        (lambda path: path.symlink_to("absent"), "slurm-7.job-1.out"),
+        (lambda path: path.symlink_to("."), "slurm-7.job-1.out"),
+        (lambda path: path.hardlink_to(path.with_name("victim")), "slurm-7.job-1.out"),
+        (os.mkfifo, "slurm-7.job-1.out"),
+        (os.mkdir, "slurm-7.job-1.out"),
+    ],
+    ids=["free", "link", "dangling", "link-to-directory", "hard-link", "fifo", "directory"],
+)
+def test_the_output_is_a_new_private_file_and_where_it_was_announced(share, prepare, name):
+    (share / "victim").write_text("precious")
+    (share / "victim").chmod(0o666)
+    prepare(share / "slurm-7.out")
+    before = bash(sbatch.detached, share, subprocess.PIPE)
+    bash(sbatch.batch_script, share, subprocess.DEVNULL)
+    assert before == bash(sbatch.detached, share, subprocess.PIPE) == f"7 {share / name}\n"
+    assert ((share / name).read_text(), (share / name).stat().st_mode & 0o777) == ("out\nerror\n", 0o600)
+    assert (share / "victim").read_text() == "precious"
+    assert {path.name for path in share.iterdir()} == {"victim", "slurm-7.out", name}
+
+
+def test_an_output_that_slurm_was_given_is_kept(share):
+    assert bash(sbatch.batch_script, share, subprocess.PIPE).endswith("out\nerror\n")
+    assert list(share.iterdir()) == []
