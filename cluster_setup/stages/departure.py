@@ -33,7 +33,8 @@ class UnlessShared(Resource):
         inner = self.inner.probe()
         text = sh(
             """real=$(readlink -m {path})
-            for share in {shares} {resolved}; do
+            set -- {shares} {resolved}
+            for share; do
                 [[ $real != "$share"/* ]] || { printf %s {answer}; exit; }
             done
             {probe}""",
@@ -81,7 +82,7 @@ def _declared(view: View) -> Iterator[Resource]:
 
 def _no_backups_of_the_munge_key() -> Resource:
     copies = sh("{backups}/*/files{key} {backups}/*/undone{key}", backups=BACKUPS, key=MUNGE_KEY)
-    none = sh('(for copy in {copies}; do [ ! -e "$copy" ] || exit; done)', copies=copies)
+    none = sh('[ -z "$(find {copies} 2>/dev/null)" ]', copies=copies)
     return Ensure("remove the backups of the MUNGE key", test=none, fix=sh("rm -f {copies}", copies=copies))
 
 

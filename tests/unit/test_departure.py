@@ -36,6 +36,16 @@ def test_a_home_that_the_head_has_too_is_not_touched():
     assert "/root/.bashrc" in paths and not any(path.startswith("/home/ada") for path in paths)
 
 
+def test_a_key_from_outside_is_not_doubled():
+    (keys,) = (each for each in leaving(str) if each.writes() == "/home/ada/.ssh/authorized_keys")
+    assert keys.text.count(OUTSIDE) == 1
+
+
+def test_a_busy_share_holds_up_no_key():
+    steps = [getattr(each, "what", each.writes()) for each in leaving(str)]
+    assert steps.index("unmount /srv/share") > steps.index("/home/ada/.ssh/authorized_keys")
+
+
 def test_nothing_of_someone_elses_slurm_is_deleted_unseen():
     resources = leaving(str, slurm_conf="foreign", munge_key="1" * 64)
     assert {each.path.rpartition("/")[0] for each in resources if isinstance(each, File)} == {"/etc/cluster-setup"}
