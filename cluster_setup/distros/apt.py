@@ -15,7 +15,8 @@ _STOCK_ALONE = sh(
     '--with-source "$stock/Packages.gz" -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null'
     " -o APT::Default-Release= -o APT::Get::Upgrade-By-Source-Package=false"
 )
-_OWN_LISTS = sh('-o "Dir::State::Lists=$scratch" -o "Dir::Cache=$scratch"')
+# In a directory by themselves, since `update` deletes every other file there.
+_OWN_LISTS = sh('-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch"')
 _IN_STATE = sh(
     r"""dpkg-query --show --showformat '${Status} ${binary:Package}\n' | sed -nE "s/^install .* ($1) //p" """
 )
@@ -25,6 +26,15 @@ _IN_STATE = sh(
 def _install(replacing: str) -> list[str]:
     freely = ["--ignore-hold", "--allow-change-held-packages"] if replacing else []
     return ["install", "--yes", "--no-install-recommends", *freely]
+
+
+def _refuse_removals(replacing: str) -> Shell:
+    """The body of a function that reads a plan, and fails if it removes a package that has to stay."""
+    return sh(
+        """removable={removable} awk '/^(Remv|Purg) / && substr($0, 6) !~ ENVIRON["removable"] {
+            print "It would remove " substr($0, 6); found = 1 } END { exit found }' >&2""",
+        removable=f"^(({TIME_DAEMONS}) |{replacing or '$'})",
+    )
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class Apt:
             __name__,
             "apt_rehearse.sh",
             from_stock=self.from_stock,
-            removable=f"^Remv (({TIME_DAEMONS}) |{replacing or '$'})",
+            refuse_removals=_refuse_removals(replacing),
             in_state=_IN_STATE,
             # Lists of its own, so that it needs no lock.
             apt_get=sh(
@@ -87,7 +97,8 @@ class Apt:
             in_state=_IN_STATE,
             apt_get=sh('apt-get -q {sources} -o DPkg::Lock::Timeout={limit} "$@"', sources=sources, limit=lock_timeout),
             apt_install=sh('apt_get {keep} {install} "$@"', keep=keep, install=_install(replacing)),
-            install_wanted=words("apt_install", names),
+            install_wanted=sh('apt_install "$@" {names}', names=names),
+            refuse_removals=_refuse_removals(replacing),
         )
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:

@@ -79,7 +79,9 @@ class Dnf:
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
         # An index that stays stale can only make the installation fail.
         refresh = sh("{expire} || true", expire=self._run(replacing, "clean", "expire-cache"))
-        return lines(refresh, self._run(replacing, "--assumeyes", "install", *names))
+        # Only `replacing` lets it remove packages, and preflight cannot plan with sources that were only just added.
+        plan = sh("{ {plan}\n} >/dev/null", plan=self.rehearse(names, replacing)) if replacing else sh("")
+        return lines(plan, refresh, self._run(replacing, "--assumeyes", "install", *names))
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
         signed = ["gpgcheck=1", f"gpgkey=file://{key}"] if repository.key else ["gpgcheck=0"]

@@ -15,6 +15,7 @@ import solv
 from cluster_setup.accelerators.nvidia import DRIVER_PACKAGES
 from cluster_setup.bundle.packages.deb_version import sortable
 from cluster_setup.distros.debian import DEBIAN
+from cluster_setup.engine import NodeError
 from cluster_setup.engine.batch import Batch, Script
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.resources.packages import Held
@@ -111,7 +112,8 @@ def test_debians_own_packages_install_from_the_bundle_alone(bare, tmp_path):
     purposes = ("base", "chrony", "nfs-server", "munge", "slurm-client", "slurm-controller", "slurm-node", "mpi")
     names = [name for purpose in purposes for name in DEBIAN.packages[purpose]]
     bundle, warnings = collect(tmp_path, bare.machine(*names))
-    traces = "find /etc/apt /var/lib/apt/lists /var/cache/apt /var/cache/cluster-setup /tmp -type f | sort"
+    places = "/etc/apt /var/lib/apt/lists /var/cache/apt /var/cache/cluster-setup /tmp"
+    traces = f"{{ find {places} -type f || true; }} | sort"
     before = bare.sh(traces)
     bare.converge(bare.packages(bundle, *names))
     assert (warnings, bare.sh("dpkg --audit"), bare.sh(traces)) == ([], "", before)
@@ -352,12 +354,27 @@ def local_source(node, mirror):
     node.sh("echo 'deb [trusted=yes] file:/srv/mirror stable main' >/etc/apt/sources.list")
 
 
-def test_a_plan_that_removes_a_package_is_refused(node, mirror):
+@pytest.mark.parametrize("purge", ["false", "true"])
+def test_no_package_of_the_administrators_is_removed(node, mirror, purge):
     preinstall(node, mirror.add("x-theirs"))
     mirror.add("x-app", fields="Conflicts: x-theirs")
     local_source(node, mirror)
-    (obstacle,) = node.obstacles(node.packages(None, "x-app"))
-    assert obstacle.endswith("It would remove x-theirs [1]")
+    (node.root / "etc/apt/apt.conf").write_text(f'APT::Get::Purge "{purge}";')
+    resource = node.packages(None, "x-app")
+    (obstacle,) = node.obstacles(resource)
+    with pytest.raises(NodeError) as raised:
+        resource.apply(node, node.check(resource.probe().text))
+    assert "It would remove x-theirs" in obstacle and "It would remove x-theirs" in raised.value.evidence
+    assert versions(node, "x-*") == ["x-theirs=1"]
+
+
+def test_another_time_daemon_and_an_older_driver_may_go(node, mirror):
+    preinstall(node, mirror.add("ntpsec"), mirror.add("nvidia-utils-570"))
+    mirror.add("nvidia-utils-580", fields="Conflicts: ntpsec, nvidia-utils-570")
+    local_source(node, mirror)
+    node.converge(Held(DRIVER_PACKAGES, DEBIAN.manager))
+    node.converge(node.packages(None, "nvidia-utils-580", replacing=DRIVER_PACKAGES))
+    assert versions(node, "ntpsec") + versions(node, "nvidia-*") == ["nvidia-utils-580=1"]
 
 
 def test_a_package_that_never_configures_keeps_no_other_out(node, mirror):

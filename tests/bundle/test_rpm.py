@@ -165,12 +165,15 @@ def test_without_a_bundle_it_installs_from_the_nodes_sources(node):
     assert "x-gone" in node.obstacles(node.packages(None, "x-gone"))[0]
 
 
-def test_a_plan_that_removes_a_package_is_refused(node):
+def test_no_package_of_the_administrators_is_removed(node):
     (node.root / "etc/yum.repos.d/os.repo").write_text("[crb]\nbaseurl=file:///srv/crb\ngpgcheck=0\n")
     preinstall(node, build(node, "crb", "x-theirs", key=None))
     build(node, "crb", "nvidia-driver-580", tags="Conflicts: x-theirs", key=None)
-    obstacles = node.obstacles(node.packages(None, "nvidia-driver-580", replacing=DRIVER_PACKAGES))
-    assert obstacles == ["It would remove x-theirs"]
+    resource = node.packages(None, "nvidia-driver-580", replacing=DRIVER_PACKAGES)
+    assert node.obstacles(resource) == ["It would remove x-theirs"]
+    with pytest.raises(NodeError) as raised:
+        resource.apply(node, node.check(resource.probe().text))
+    assert (raised.value.evidence, versions(node)) == ("It would remove x-theirs", "x-theirs=1")
 
 
 def test_a_node_without_a_driver_has_nothing_to_hold(node):

@@ -1,7 +1,7 @@
 # Finishes what a killed dpkg has left, and installs the wanted packages.
 #
 # The functions apt_get and apt_install run apt-get with our options, and install_wanted installs the packages.
-# `in_state PATTERN` prints the packages in those states.
+# refuse_removals judges a plan, and `in_state PATTERN` prints the packages in those states.
 
 : "${scratch:?}" "${from_stock?}"
 export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
@@ -10,7 +10,7 @@ export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
 # itself refuses to install while dependencies are broken.
 dpkg --force-confdef --force-confold --configure --pending || true
 if [ "$from_stock" ]; then
-    mkdir -p "$scratch/archives/partial"
+    mkdir -p "$scratch/archives/partial" "$scratch/lists/partial"
 else
     apt_get update || true # One dead source does not matter if the others have the packages.
 fi
@@ -20,4 +20,7 @@ torn=$(in_state half-installed) # apt takes these for installed.
 unpacked=$(in_state unpacked)
 [ -z "$unpacked" ] || apt_install --fix-broken --no-remove || true
 
+# Preflight cannot plan with sources that this run has only just added.
+plan=$(install_wanted --simulate) || { echo "$plan"; exit 1; }
+echo "$plan" | refuse_removals
 install_wanted

@@ -3,7 +3,7 @@
 # The function apt_get runs apt-get with its lists in $scratch. Only the sources' Release files are fetched.
 
 : "${scratch:?}"
-mkdir "$scratch/partial"
+mkdir -p "$scratch/lists/partial"
 
 # A source in the node's own files may have no checksums.
 if grep -rqsE '^[^#]*[[:space:]](file|copy|cdrom):' /etc/apt/sources.list /etc/apt/sources.list.d; then exit 1; fi
@@ -12,6 +12,6 @@ said=$(apt_get -o Acquire::Retries=0 -o Acquire::IndexTargets::deb::Packages::De
 [ -z "$said" ] || exit 1
 {
     dpkg --print-foreign-architectures
-    cat "$scratch"/*Release /var/lib/dpkg/status
+    cat "$scratch"/lists/*Release /var/lib/dpkg/status
     find -L /etc/apt -type f -exec sha256sum {} + | sort
 } | sha256sum

@@ -1,11 +1,10 @@
 # Prints apt's plan for an installation, and fails if there is none or it would remove a package. Changes nothing.
 #
-# removable matches the lines of the plan that remove a package which may go. The function apt_get runs apt-get with
-# its lists and its status file in $scratch, and `simulate MORE...` plans the wanted packages and more.
-# `in_state PATTERN` prints the packages in those states.
+# The function apt_get runs apt-get with its lists and its status file in $scratch, `simulate MORE...` plans the wanted
+# packages and more, and refuse_removals judges a plan. `in_state PATTERN` prints the packages in those states.
 
-: "${scratch:?}" "${from_stock?}" "${removable:?}"
-mkdir "$scratch/partial"
+: "${scratch:?}" "${from_stock?}"
+mkdir -p "$scratch/lists/partial"
 
 # Unfinished packages may lack what they depend on, so they are planned as if they were new.
 unfinished=$(in_state 'unpacked|half-installed')
@@ -16,6 +15,4 @@ awk -v RS= -v ORS='\n\n' '!/\nStatus: install [a-z]+ (unpacked|half-installed)/'
 # shellcheck disable=SC2086 # A word for each package.
 plan=$(simulate $unfinished) || { echo "$plan" >&2; exit 1; }
 echo "$plan"
-echo "$plan" | removable=$removable awk '
-    $0 !~ ENVIRON["removable"] && sub(/^Remv/, "It would remove") { print; found = 1 }
-    END { exit found }' >&2
+echo "$plan" | refuse_removals
