@@ -19,12 +19,12 @@ def each_port(text: Shell) -> Shell:
             # shellcheck disable=SC2046 # Splitting puts the answer on one line.
             [ ! -e "$file" ] || echo "$id" $(set +e; { {text}; } 2>&1) &
         done; wait""",
-        text=Shell(text),  # TRANSITION
+        text=text,
     )
 
 
 def hccn(arguments: Shell) -> Shell:
-    return sh('timeout $((10 * PACE)) {tool} -i "$id" {arguments}', tool=HCCN_TOOL, arguments=Shell(arguments))
+    return sh('timeout $((10 * PACE)) {tool} -i "$id" {arguments}', tool=HCCN_TOOL, arguments=arguments)
 
 
 def address_in(said: str) -> str:

@@ -177,7 +177,7 @@ class Packages(Resource):
         return Script(lines(self.network.preamble, stock.laid_out(sh('"$scratch/stock"')), rehearse), timeout=600)
 
     def _rehearsal(self, names: Sequence[str]) -> Script:
-        ready = sh("{ {ready}\n} || exit 0", ready=Shell(self.sources_ready))  # TRANSITION
+        ready = sh("{ {ready}\n} || exit 0", ready=self.sources_ready)
         return Script(lines(ready, self.network.preamble, self.manager.rehearse(names, self.replacing)), timeout=600)
 
     def _await_lock(self, node: Remote) -> None:
