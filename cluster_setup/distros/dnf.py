@@ -29,7 +29,7 @@ class Dnf:
         program = words(self.program, own, freely if replacing else ())
         if self.from_stock:
             return sh(
-                """sed "s|@STOCK@|$stock|g" "$stock/repo" >"$scratch/stock.repo" &&
+                """sed "s|@STOCK@|$stock|g" "$stock/repo" >"$scratch/stock.repo" || exit
                 {program} {sources} "--setopt=reposdir=$scratch" "--setopt=cachedir=$scratch" {arguments}""",
                 program=program,
                 sources=[*_NO_SOURCES, f"--enablerepo={STOCK_ID}-*"],

@@ -12,7 +12,11 @@ from cluster_setup.archive import Archive
 from cluster_setup.engine import Remote
 from cluster_setup.shell import Shell, lines, sh
 
-SYSTEM = sh(r"""(set +u; . /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c 'A-Za-z0-9._\n-' _)""")
+SYSTEM = sh(
+    r"""(set +u
+    # shellcheck source=/dev/null
+    . /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c 'A-Za-z0-9._\n-' _)"""
+)
 """Prints the node's own name for its system. Rocky and Alma are one `Distro`, but do not share their packages."""
 
 
