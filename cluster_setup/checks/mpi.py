@@ -6,7 +6,7 @@ from dataclasses import replace
 from cluster_setup.checks import routes
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.lines import login_lines
+from cluster_setup.checks.explain.lines import Line, login_lines
 from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.explain.rights import keeper, set_aside
 from cluster_setup.checks.pairs import odd_ones
@@ -29,6 +29,10 @@ def _launcher(exam: Exam) -> Observations:
         mpi = exam.facts[node].mpi
         if mpi.theirs and (mpi.trouble or said["mpirun"] != mpi.target):
             yield _not_theirs(exam, node, said["mpirun"], evidence)
+        elif match := re.search(r"keyval parser: .* file (/.*) at line ([0-9]+)", said["mpirun-version"]):
+            place = Line(match[1], int(match[2])).place
+            cause, advice = f"{exam.user}'s Open MPI rejects {place}", "Correct that line, or comment it out."
+            yield Symptom("pmi-mismatch", (node,), cause, evidence, advice, root=True)
         elif node not in versions:
             yield _explain(
                 exam,

@@ -5,6 +5,7 @@ import pwd
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,9 +19,10 @@ from cluster_setup.checks.explain.rights import keeper
 from cluster_setup.checks.explain.ssh import client_fault
 from cluster_setup.engine import Script
 from cluster_setup.resources.env_state import Place
-from cluster_setup.shell import words
+from cluster_setup.shell import Shell, words
 from cluster_setup.survey import mpi as surveyed_mpi
 from cluster_setup.survey.facts import Passwd
+from cluster_setup.survey.questions import questions
 from tests.support.shell import run
 from tests.support.surveys import survey
 
@@ -151,6 +153,22 @@ def test_files_keep_their_owner_if_the_account_was_not_renumbered(top):
     assert "find " in hand_over
     typed(f"find() {{ touch {top}/ran; }}; {hand_over}")
     assert not (top / "ran").exists()
+
+
+def test_the_survey_lists_a_users_fifos_and_opens_none(top):
+    (top / "home/.ssh").mkdir()
+    fifos = [top / "home" / name for name in (".bashrc", ".ssh/authorized_keys", ".ssh/id_ed25519")]
+    for fifo in fifos:
+        os.mkfifo(fifo)
+    cluster = survey(users={USER: {}}).cluster
+    asked = questions(cluster, cluster.head)
+    at_home = [
+        replace(asked[name], text=Shell(asked[name].text.replace(f"~{USER}", f"{top}/home")))
+        for name in (f"key {USER}", f"file ~{USER}")
+    ]
+    key, authorized = run(*at_home)
+    assert (key.status, key.stdout.split()) == (1, [f"fifo={fifo}" for fifo in fifos])
+    assert (authorized.status, authorized.stdout) == (0, "")
 
 
 def test_a_users_mpi_is_examined_with_that_users_rights(top):

@@ -26,6 +26,8 @@ class Obstacle:
     what: str
     evidence: str
     commands: tuple[Shell, ...]
+    only_blocks: bool = False
+    """Whether it stops all of a connection or none, and so cannot be why one is slow."""
 
 
 def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
@@ -47,7 +49,7 @@ def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, 
         iptables, nft = (_FRONT_END_RULES.sub("", rules) if managed else rules for rules in (iptables, nft))
         # Jobs also talk to their own node, over loopback.
         firewall = front_end(ufw, firewalld, cluster) or filter_rules(iptables, nft, [*cluster, "127.0.0.1"])
-        if slow and firewall and not re.search(r"limit|statistic|numgen|length", firewall.evidence):
+        if slow and firewall and firewall.only_blocks:
             firewall = None
         if obstacle := route or firewall or fixed_neighbour(neighbours, addresses) or shaper(qdiscs, interface):
             found[node] = obstacle
@@ -81,9 +83,11 @@ def front_end(ufw: str, firewalld: str, cluster: Sequence[str]) -> Obstacle | No
         missing := [each for each in cluster if not re.search(rf"Anywhere +ALLOW IN +{each}\b", ufw)]
     ):
         commands = trusting("ufw", missing)
-        return Obstacle("ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands)
+        return Obstacle(
+            "ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands, only_blocks=True
+        )
     if firewalld.startswith("running") and not set(cluster) <= set(firewalld.replace("/32", "").split()):
-        return Obstacle("firewalld does not trust the cluster", "", trusting("firewalld", cluster))
+        return Obstacle("firewalld does not trust the cluster", "", trusting("firewalld", cluster), only_blocks=True)
     return None
 
 
@@ -109,7 +113,10 @@ def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | 
                 commands.append(words("nft", rule))
                 if family == "inet":  # As a step starts, hwloc looks for displays on localhost, over IPv6 first.
                     commands.append(words("nft", "insert", "rule", "inet", table, chain, "ip6", match, "::1", "accept"))
-    return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands)) if rules else None
+    if not rules:
+        return None
+    only_blocks = not any(re.search(r"limit|statistic|numgen|length", rule) for rule in rules)
+    return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands), only_blocks)
 
 
 def shaper(qdiscs: str, interface: str | None) -> Obstacle | None:

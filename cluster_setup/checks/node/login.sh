@@ -11,9 +11,10 @@ limits
 env | grep -E "^($variables)="
 mpirun=$(command -v mpirun)
 echo "mpirun=$(readlink -f "$mpirun")"
-echo "mpirun-version=$(mpirun --version 2>&1 | sed -n 1,2p | one_line)"
+# Below a complaint about a file of parameters, Open MPI quotes from that file.
+echo "mpirun-version=$(mpirun --version 2>&1 | sed -n '1p; 1{/keyval parser/q;}; 2{p;q;}' | one_line)"
 for file in /etc/openmpi*/openmpi-mca-params.conf "${mpirun%/*}/../etc/openmpi-mca-params.conf" ~/.openmpi/mca-params.conf; do
-    [ ! -f "$file" ] || sed -nE 's/^ *(btl_tcp_if_\w+) *= */mca-\1=/p' "$file" 2>/dev/null
+    [ ! -f "$file" ] || sed -nE 's/ *#.*//; s/^ *(btl_tcp_if_\w+) *= */mca-\1=/p' "$file" 2>/dev/null
 done
 echo "python=$({ type -t conda; env | grep -E "^($python_variables)=" | sort; } | cksum)"
 echo "remove-ipc=$(remove_ipc)"
