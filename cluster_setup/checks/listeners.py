@@ -14,7 +14,7 @@ from cluster_setup.shell import Shell, Value, sh, words
 # One that the kernel picks, as for srun and gloo, and one from where Open MPI starts counting. Both try another if
 # theirs is taken. torchrun does not, so its port is borrowed only where no job may be starting, and soon given back.
 _PORTS = ("0", "1030")
-_TORCHRUN = sh("$(pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || echo 29500)")
+_TORCHRUN = sh("pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || borrowed=29500")
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,11 @@ def _start(exam: Exam) -> dict[str, Listener]:
             """echo "mtu=$(cat /sys/class/net/{interface}/mtu)"
             echo "loopback=$(cat /sys/class/net/lo/flags)"; echo "range=$(cat /proc/sys/net/ipv4/ip_local_port_range)"
             echo "others=$(ss -ltn | awk 'NR > 1 { sub(/.*:/, "", $4); printf "%s ", $4 }')"
+            borrowed=; {borrow}
             {serve}""",
             interface=(facts.interface or "").partition(":")[0],
-            serve=agent("serve", facts.address, _PORTS, () if busy else _TORCHRUN),
+            borrow=() if busy else _TORCHRUN,
+            serve=agent("serve", facts.address, _PORTS, sh('${borrowed:+"$borrowed"}')),
         )
         return Script(text, 10, _owner(exam, node))
 
