@@ -20,7 +20,7 @@ _LOGIN = sh_file(
     variables=r"NCCL_SOCKET_IFNAME|GLOO_SOCKET_IFNAME|OMPI_MCA_btl_tcp_if_\w+",
     python_variables=PYTHON_VARIABLES,
     limits=LIMITS,
-    remove_ipc=sh("busctl --auto-start=no --timeout=3 get-property {logind} RemoveIPC", logind=LOGIND.split()),
+    remove_ipc=sh("busctl --auto-start=no --timeout=3 get-property {logind} RemoveIPC", logind=LOGIND),
 )
 _WHOLE_ANSWER = {"host", "mpirun", "mpirun-version", "python", "remove-ipc", "done"}
 
