@@ -1,11 +1,9 @@
 """All the nodes of a run."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from gevent.pool import Pool
-from gevent.queue import Queue
 from pyinfra.api.config import Config
 from pyinfra.api.inventory import Inventory
 from pyinfra.api.state import State
@@ -39,7 +37,6 @@ class Fleet:
         self.names: dict[str, str] = {}
         """Each node's name, by its address on the cluster network."""
         self._relays: dict[Hashable, Relay] = {}
-        self._holders: dict[Hashable, Queue[str | None]] = {}
 
     def __getitem__(self, name: str) -> Remote:
         return self._remotes[name]
@@ -69,7 +66,7 @@ class Fleet:
                 results[name] = answer
         return results, errors
 
-    def relay_of(self, item: Hashable, origin: str | None) -> Relay:
+    def relay(self, item: Hashable, origin: str | None) -> Relay:
         """Return the run's one relay for `item`. `origin` is the address of a node that has it already."""
         return self._relays.setdefault(item, Relay(origin, self._answers))
 
@@ -78,26 +75,6 @@ class Fleet:
             return self[self.names[address]].run(sh("true"), timeout=10).ok
         except NodeError:
             return False
-
-    @contextmanager
-    def relay(self, item: Hashable, receiver: str, origin: str | None = None) -> Iterator[str | None]:
-        """Wait for a node that holds `item` and is not busy sending it, and yield its address.
-
-        A receiver becomes a holder, so N copies take log N rounds. With no `origin`, the first receiver is given None
-        and must fetch the item from outside the cluster.
-        """
-        if item not in self._holders:
-            self._holders[item] = Queue(items=[origin])
-        holders = self._holders[item]
-        holder = holders.get()
-        try:
-            yield holder
-        except NodeError:
-            holders.put(holder)
-            raise
-        holders.put(receiver)
-        if holder is not None:
-            holders.put(holder)
 
     def close(self) -> None:
         for remote in self._remotes.values():

@@ -20,22 +20,25 @@ class Relay:
     """
 
     def __init__(self, origin: Source, answers: Callable[[str], bool]) -> None:
-        self._sources: list[Source] = [origin]
+        self._sources: list[str] = [origin] if origin else []
         self._sending: set[Source] = set()
         self._answers = answers
         self._changed = Event()
 
-    def receive(self, receiver: str, copy: Callable[[Source], object], from_outside: bool = False) -> None:
-        """Call `copy` with one source after another, until it succeeds or none is left.
+    def receive(self, receiver: str, copy: Callable[[str], object], fetch: Callable[[], object] | None = None) -> None:
+        """Call `copy` with the address of one source after another, until it succeeds or none is left.
 
-        With `from_outside`, the last resort is to fetch the item as the first node did.
+        `fetch` gets the item from outside the cluster. It is called only while no node has it.
         """
         errors: dict[Source, NodeError] = {}
-        while len(errors) < _ATTEMPTS and (free := self._await_free(errors, from_outside)):
+        while len(errors) < _ATTEMPTS and (free := self._await_free(errors, bool(fetch))):
             source = free[0]
             self._sending.add(source)
             try:
-                copy(source)
+                if source:
+                    copy(source)
+                elif fetch:
+                    fetch()
             except NodeError as error:
                 if error.id == "unreachable":
                     raise
@@ -43,7 +46,7 @@ class Relay:
                 if source and not self._answers(source):
                     self._drop([source])
             else:
-                self._drop([*errors, None])
+                self._drop(errors)
                 self._sources.insert(0, receiver)
                 return
             finally:
@@ -54,7 +57,7 @@ class Relay:
     def _await_free(self, tried: Collection[Source], from_outside: bool) -> list[Source]:
         """Return the idle sources not yet tried. A copy that is under way may yield one, so wait for it."""
         while True:
-            sources = self._sources or ([None] if from_outside else [])
+            sources: list[Source] = [*self._sources] or ([None] if from_outside else [])
             free = [source for source in sources if source not in self._sending and source not in tried]
             if free or not self._sending:
                 return free

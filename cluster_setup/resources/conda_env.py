@@ -187,13 +187,17 @@ class CopiedEnv(_Env):
         if self.contents is None:
             fix = f"Let {self.origin} build it first: mend the error there, and provision again."
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
-        with node.fleet.relay((self.place, self.origin), self.address, self.origin_address) as holder:
+        contents = self.contents
+
+        def copy_from(holder: str) -> None:
             prepare = sh(
                 """{rsync} --link-dest="$env" {holder}:"$env/" "$TMPDIR/copy/"
                 [ "$(fingerprint "$TMPDIR/copy")" = {contents} ] || { echo {changed} >&2; exit 1; }""",
                 rsync=RSYNC,
-                holder=holder or self.origin_address,
-                contents=self.contents,
+                holder=holder,
+                contents=contents,
                 changed=f"{self.place.path} on {holder} has changed during this run, so it was not copied.",
             )
             node.check(self._replacing(prepare, sh('mv -T "$TMPDIR/copy" "$env"')), _TIMEOUT, fix=RELAY_FIX)
+
+        node.fleet.relay((self.place, self.origin), self.origin_address).receive(self.address, copy_from)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from cluster_setup.archive import Archive, file_checksum
@@ -107,31 +107,33 @@ class Download:
 
     def deliver(self, node: Remote, address: str, origin: str | None) -> str:
         """Put the file in the node's cache, and return its path there. `origin` is a node that has it already."""
-        expected, path = self._expected, self.path
-        part = f"{path}.part"
-        with node.fleet.relay(path, address, origin) as holder:
-            if node.run(sh("test -f {path}", path=path)).ok:
-                return path
-            node.check(sh("mkdir -p {cache}; remove_tree {path}.part*", cache=CACHE, path=path))
-            if holder:
-                node.check(copy_command(holder, path, part), timeout=3600, fix=RELAY_FIX)
-            elif self.network.bundle and self._member:
-                with self.network.bundle.open(self._member) as file:
-                    node.upload(file, part)
-            elif self.is_url:
-                self._fetch(node, part)
-            else:
-                node.upload(Path(self.source), part)
-            if expected and (found := node.check(sh("sha256sum <{part}", part=part), 600)[:64]) != expected:
-                node.run(sh("rm {part}", part=part))
-                raise NodeError(
-                    "the file is not the one expected",
-                    f"its SHA-256 is {found}, not {expected}",
-                    "Check the file's source, and the checksum in the inventory.",
-                    id="checksum-mismatch",
-                )
-            node.check(sh("sync {part}; mv -T {part} {path}", part=part, path=path), timeout=600)
-        return path
+        receive = partial(self._receive, node)
+        node.fleet.relay(self.path, origin).receive(address, receive, fetch=receive)
+        return self.path
+
+    def _receive(self, node: Remote, holder: str | None = None) -> None:
+        expected, path, part = self._expected, self.path, f"{self.path}.part"
+        if node.run(sh("test -f {path}", path=path)).ok:
+            return
+        node.check(sh("mkdir -p {cache}; remove_tree {path}.part*", cache=CACHE, path=path))
+        if holder:
+            node.check(copy_command(holder, path, part), timeout=3600, fix=RELAY_FIX)
+        elif self.network.bundle and self._member:
+            with self.network.bundle.open(self._member) as file:
+                node.upload(file, part)
+        elif self.is_url:
+            self._fetch(node, part)
+        else:
+            node.upload(Path(self.source), part)
+        if expected and (found := node.check(sh("sha256sum <{part}", part=part), 600)[:64]) != expected:
+            node.run(sh("rm {part}", part=part))
+            raise NodeError(
+                "the file is not the one expected",
+                f"its SHA-256 is {found}, not {expected}",
+                "Check the file's source, and the checksum in the inventory.",
+                id="checksum-mismatch",
+            )
+        node.check(sh("sync {part}; mv -T {part} {path}", part=part, path=path), timeout=600)
 
     def _fetch(self, node: Remote, path: str) -> None:
         fetch = sh("printf '%s\\n' {url} | {curl} --output {path}", url=curl_config(self.source), curl=CURL, path=path)

@@ -161,14 +161,18 @@ class CopiedImage(Resource):
         if self.stamp is None:
             fix = f"Let {self.origin} fetch it first: mend the error there, and provision again."
             raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
-        with node.fleet.relay(self.stored.path, self.address, self.origin_address) as holder:
+        stamp = self.stamp
+
+        def copy_from(holder: str) -> None:
             copy = sh(
                 """{copy}; [ "$(stat -c %s,%Y "$new")" = {stamp} ] || { echo {changed} >&2; exit 1; }""",
-                copy=copy_command(holder or self.origin_address, self.stored.path, _NEW),
-                stamp=self.stamp,
+                copy=copy_command(holder, self.stored.path, _NEW),
+                stamp=stamp,
                 changed=f"{self.stored.path} on {holder} has changed during this run, so it was not copied.",
             )
             node.check(self.stored.made_by(copy), _TIMEOUT, fix=RELAY_FIX)
+
+        node.fleet.relay(self.stored.path, self.origin_address).receive(self.address, copy_from)
 
 
 @dataclass(frozen=True)

@@ -151,9 +151,12 @@ class InstalledSlurm(Resource):
         if not self.origin:
             fix = "Mend the node that builds it, then provision again."
             raise NodeError(f"no node has built it for {self.build.system}", fix=fix)
-        with node.fleet.relay(archive, self.address, self.origin) as holder:
-            copy = copy_command(holder or self.origin, archive, archive)
+
+        def copy_from(holder: str) -> None:
+            copy = copy_command(holder, archive, archive)
             node.check(lines(sh("mkdir -p {cache}", cache=CACHE), copy), timeout=600, fix=RELAY_FIX)
+
+        node.fleet.relay(archive, self.origin).receive(self.address, copy_from)
 
     def writes(self) -> str:
         return MANIFEST

@@ -10,7 +10,6 @@ import subprocess
 import tarfile
 import zipfile
 from base64 import b64encode
-from contextlib import nullcontext
 from functools import partial
 from hashlib import sha256
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -28,6 +27,7 @@ from cluster_setup.bundle.order import Order
 from cluster_setup.bundle.web import Web
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.engine.batch import Batch
+from cluster_setup.engine.relay import Relay
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.sources import ca_bundle
@@ -62,7 +62,7 @@ MACHINE = Machine(
 class Shell:
     """Takes the place of a node."""
 
-    fleet = SimpleNamespace(relay=lambda *_: nullcontext())
+    fleet = SimpleNamespace(relay=lambda *_: Relay(None, lambda _: True))
     check = Remote.check
 
     def __init__(self, home, online):

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.engine import NodeError
+from cluster_setup.engine.relay import Relay
 from cluster_setup.inventory.image import Image
 from cluster_setup.resources import downloads, image, slurm_build
 from cluster_setup.resources.conda import Conda
@@ -64,7 +65,7 @@ def test_a_download_is_kept_only_if_it_has_its_checksum(images, tmp_path, monkey
         tar.addfile(tarfile.TarInfo("manifest.json"))
     checksum = sha256(archive.read_bytes() if content == b"right" else content).hexdigest()
     node = LocalNode(sh('apptainer() { echo "${4%%:*}" >"$3"; }'))
-    node.fleet = SimpleNamespace(relay=lambda *_: nullcontext())
+    node.fleet = SimpleNamespace(relay=lambda *_: Relay(None, lambda _: True))
     with serving(tmp_path) as url, nullcontext() if content == b"right" else pytest.raises(NodeError, match="expected"):
         wanted = Stored("i", Image.model_construct(source=f"{url}/i.tar", sha256=checksum), "apptainer")
         FetchedImage(wanted, Network(None, (), "", ""), "n1", "x86_64").apply(node, "")

@@ -2,12 +2,13 @@
 
 import os
 import subprocess
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from cluster_setup.engine import Remote, Script
+from cluster_setup.engine.relay import Relay
 from cluster_setup.shell import lines, sh
 from tests.support.shell import run
 
@@ -17,7 +18,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="this needs root")
 class LocalNode:
     """`stand_ins` are shell functions that take the place of programs."""
 
-    fleet = SimpleNamespace(relay=lambda *_: nullcontext("holder"))
+    fleet = SimpleNamespace(relay=lambda *_: Relay("holder", lambda _: True))
     check = Remote.check
 
     def __init__(self, *stand_ins):

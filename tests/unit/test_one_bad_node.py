@@ -1,6 +1,7 @@
 """One bad node costs only itself."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import gevent
@@ -38,7 +39,7 @@ def pass_on(fleet, fault, origin="origin", dead=(), from_outside=False):
             raise error
 
     def receive(node):
-        relay.receive(node.name, lambda source: copy(node.name, source), from_outside)
+        relay.receive(node.name, partial(copy, node.name), partial(copy, node.name, None) if from_outside else None)
 
     return {name: error.id for name, error in fleet.each(RECEIVERS, receive)[1].items()}, asked
 
