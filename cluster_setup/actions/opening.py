@@ -10,7 +10,7 @@ from cluster_setup.engine.fleet import Fleet, new_state
 from cluster_setup.errors import ClusterSetupError, UsageError
 from cluster_setup.inventory import Cluster, InventorySource, validate
 from cluster_setup.inventory.problems import suggestion
-from cluster_setup.inventory.ranges import expand
+from cluster_setup.inventory.ranges import expand_all
 from cluster_setup.lock_file import check_lock_file
 from cluster_setup.report.log import LoggedProgress
 from cluster_setup.report.progress import Progress
@@ -51,7 +51,7 @@ def open_run(
 def named_nodes(cluster: Cluster, patterns: Collection[str], option: str) -> list[str]:
     known = {name.lower(): name for name in cluster.by_name}
     try:
-        names = [name for pattern in patterns for name in expand(pattern)]
+        names = expand_all(patterns)
     except ValueError as error:
         raise UsageError(f"{option}: {error}") from None
     for name in names:

@@ -123,12 +123,11 @@ def in_one_piece(text: Shell) -> Shell:
     limit, `cat` ends and lets go of the output even if what hangs cannot be killed. The exit status is lost,
     and as under `keep_going`, a command that fails does not stop the rest.
     """
-    held = sh(
+    return sh(
         """set +e +o pipefail; trap : TERM; { said=$({ {text}\n} 2>&3 3>&- | cat); } 3>&2 2>/dev/null
         printf '%s\\n' "$said\"""",
-        text=Shell(text),
+        text=text,
     )
-    return held if isinstance(text, Shell) else str(held)  # TRANSITION
 
 
 class Together:
@@ -138,7 +137,7 @@ class Together:
         self.members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
         text = lines(
             *(
-                sh("(set +u; eval {script}); echo {mark} $?", script=program(each.text).quoted, mark=self._mark)
+                sh("(eval {script}); echo {mark} $?", script=program(each.text).quoted, mark=self._mark)
                 for each in self.members
             )
         )

@@ -166,7 +166,7 @@ class Remote:
 
     def check(self, text: Shell, timeout: int = 60, user: str = "root", fix: str = "") -> str:
         """Run a script, and return its output or raise."""
-        outcome = self.run(text if isinstance(text, Shell) else f"set -e\n{text}", timeout, user)  # TRANSITION
+        outcome = self.run(text, timeout, user)
         if not outcome.ok:
             raise NodeError(f"a command ended with status {outcome.status}", outcome.complaint, fix)
         return outcome.stdout

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from shlex import join
 
 from cluster_setup.report.progress import Progress
 from cluster_setup.report.terminal import describe, job_line
 from cluster_setup.results import Report
+from cluster_setup.shell import words
 
 _KEPT = 200
 
@@ -23,7 +23,7 @@ class LoggedProgress(Progress):
             path.parent.mkdir(parents=True, exist_ok=True)
             for old in sorted(path.parent.glob("*.log"))[: 1 - _KEPT]:
                 old.unlink()
-        self.write(join(["cluster-setup", *sys.argv[1:]]))
+        self.write(words("cluster-setup", sys.argv[1:]))
 
     def write(self, text: str) -> None:
         with suppress(OSError), self.path.open("a", encoding="utf-8", errors="replace") as file:

@@ -14,6 +14,6 @@ def program(text: Shell) -> Shell:
 
     It starts in a directory where a relative path can do no harm, and may call `remove_tree PATH`.
     """
-    if not isinstance(text, Shell):  # TRANSITION
-        return Shell(f"cd /\n{text}")
+    if not isinstance(text, Shell):
+        raise TypeError("a script must come from the builder")
     return lines(_RULES, sh_file(__name__, "remove_tree.sh") if "remove_tree" in text else sh(""), text)

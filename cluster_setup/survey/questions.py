@@ -7,7 +7,7 @@ from cluster_setup.inventory import Cluster, Node
 from cluster_setup.resources.block import BEGIN, END, PRINT_BLOCK
 from cluster_setup.resources.downloads import CACHE
 from cluster_setup.resources.env_state import Place
-from cluster_setup.resources.file import HEADER
+from cluster_setup.resources.file import HEADER, USERS_LIMIT
 from cluster_setup.resources.image import IMAGES, LIST_IMAGES
 from cluster_setup.resources.ssh_key import public_key_script
 from cluster_setup.shell import Shell, lines, sh, sh_file, words
@@ -79,4 +79,5 @@ def _fifos(user: str) -> Shell:
 
 
 def _authorized_keys(user: str) -> Shell:
-    return sh('keys=~{user}/.ssh/authorized_keys; [ ! -f "$keys" ] || {block} "$keys"', user=user, block=PRINT_BLOCK)
+    read = sh('head -c {limit} "$keys" | {block}', limit=USERS_LIMIT, block=PRINT_BLOCK)
+    return sh('keys=~{user}/.ssh/authorized_keys; [ ! -f "$keys" ] || {read}', user=user, read=read)
