@@ -67,7 +67,8 @@ class Backups:
     def save(self, node: Remote, stage: str, resource: Resource, difference: Difference) -> None:
         """Note a change in the journal, and copy the file that it is about to replace."""
         path, user = resource.writes(), resource.probe().user
-        entry = Entry(stage=stage, what=difference.what, path=path, user=user, reload=resource.reload())
+        what, restart = difference.what, difference.restart
+        entry = Entry(stage=stage, what=what, path=path, user=user, reload=resource.reload(), restart=restart)
         script = sh_file(
             __name__,
             "back_up.sh",

@@ -24,15 +24,16 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
         return {}, False
     findings = list(run.remarks(stages))
     plans = run.plans(stages)
-    chosen, trials = {stage.name for stage in stages}, Trials()
+    waiting = run.hold_back(plans)
+    chosen, trials = {stage.name for stage in stages} - run.waiting, Trials()
     found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
     run.lose(errors)
     findings += [finding for each in found.values() for finding in each]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
         findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
-    # What is wrong with one user's own files stops nobody else.
+    # Neither running work nor what is wrong with one user's own files stops the other changes.
     own = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
-    run.report.findings += [*findings, *own]
+    run.report.findings += [*findings, *waiting, *own]
     unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.lost.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
@@ -49,7 +50,7 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Tri
             evidence=excerpt(node.stray_text, 5),
             fix="In the login user's ~/.bashrc, move what prints below the test for an interactive shell.",
         )
-    resources = [pending.resource for pending in plan.pending]
+    resources = [pending.resource for pending in plan.pending if pending.stage in stages]
     missing = (each for each in resources if isinstance(each, Deferred) and each.after not in stages)
     if deferred := next((each for each in missing if not each.for_user), None):
         yield deferred.error().finding(node.name)

@@ -32,6 +32,7 @@ class Options:
     reboot: bool = False
     accept_host_key: Sequence[str] = ()
     rotate_munge_key: bool = False
+    interrupt_jobs: bool = False
 
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
@@ -39,6 +40,7 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
     _check(options, chosen)
     logged_as = None if options.dry_run else "provision"
     with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
+        run.interrupt_jobs = options.interrupt_jobs
         plans, may_begin = _look(run, options, chosen)
         if options.dry_run:
             _list_changes(run, plans)
@@ -106,11 +108,14 @@ def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> Non
 def _train(run: Run, chosen: Sequence[Stage]) -> None:
     from cluster_setup.actions.smoke import run_smoke
 
-    run_smoke(run, partial=len(chosen) < len(stages.STAGES))
+    run_smoke(run, partial=len(chosen) - len(run.waiting) < len(stages.STAGES))
 
 
 def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
     run.add_diffs(plans)
+    run.report.findings[:] = [
+        replace(each, severity="warning") if each.id == "jobs-running" else each for each in run.report.findings
+    ]
     order = [stage.name for stage in stages.STAGES]
     changes = (Change(node, each.stage, each.what, each.diff) for node, plan in plans.items() for each in plan.pending)
     run.report.changes += sorted(changes, key=lambda change: order.index(change.stage))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import gevent
 
+from cluster_setup.actions import waiting
 from cluster_setup.actions.opening import named_nodes, open_run
 from cluster_setup.actions.run import Run
 from cluster_setup.engine import NodeError, Remote
@@ -12,6 +13,7 @@ from cluster_setup.errors import UsageError
 from cluster_setup.inventory import Cluster, load
 from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
+from cluster_setup.resources.running_work import all_jobs
 from cluster_setup.results import Change, Finding, Report
 from cluster_setup.shell import sh
 from cluster_setup.stages import STAGES, View
@@ -28,10 +30,12 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         if not run.has_head or _would_lock_us_out(run, leaving):
             return report
         with progress.stage("drain", report):
-            _drain(run, leaving, wait)
+            deadline = time.monotonic() + wait
+            _drain(run, leaving, deadline)
+            _await_other_jobs(run, leaving, deadline)
         if any(finding.id in ("node-busy", "slurm-controller-down") for finding in report.findings):
             return report
-        # A dead node is the usual one to remove.
+        run.interrupt_jobs = True  # Only a dead node can have any left, and it is the usual one to remove.
         absent = [name for name in leaving if name in run.lost and run.lost[name].id == "unreachable"]
         report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
         report.findings += _copied_keys(run, leaving)
@@ -94,7 +98,7 @@ def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
             )
 
 
-def _drain(run: Run, leaving: list[str], wait: int) -> None:
+def _drain(run: Run, leaving: list[str], deadline: float) -> None:
     if run.survey.head.slurm_conf != "ours":
         return
     head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
@@ -104,18 +108,33 @@ def _drain(run: Run, leaving: list[str], wait: int) -> None:
         for label in known:
             head.check(sh("scontrol update NodeName={label} State=DRAIN Reason='cluster-setup remove'", label=label))
             run.report.changes.append(Change(labels[label], "drain", "drain it"))
-        deadline = time.monotonic() + wait
         # A node that we cannot reach may be working still. Only Slurm's own mark says that it is not.
         for label in (label for label in known if not states[label].state.endswith("*")):
             ask = sh("squeue --noheader --nodelist={label} --format='job %i of %u, with %L left'", label=label)
             while (jobs := head.check(ask)) and time.monotonic() < deadline:
                 gevent.sleep(2)
             if jobs:
-                fix = "It takes no new jobs. Remove it again when these have ended, or give --wait SECONDS."
-                run.lose({labels[label]: NodeError("jobs are still running there", jobs.strip(), fix, "node-busy")})
+                run.lose({labels[label]: _busy(jobs.strip())})
     except NodeError as error:
         fix = "Run `cluster-setup verify`, which looks for the cause."
         run.lose({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
+
+
+def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
+    """Wait for the jobs that `run` has started outside Slurm."""
+
+    def look(node: Remote) -> None:
+        while (jobs := waiting.running(node, all_jobs())) and time.monotonic() < deadline:
+            gevent.sleep(2)
+        if jobs:
+            raise _busy(jobs)
+
+    run.lose(run.fleet.each((name for name in leaving if name not in run.lost), look)[1])
+
+
+def _busy(jobs: str) -> NodeError:
+    fix = "Slurm gives it no new jobs. Remove it again when these have ended, or give --wait SECONDS."
+    return NodeError("jobs are still running there", jobs, fix, "node-busy")
 
 
 def _forget(run: Run, rest: Cluster) -> None:

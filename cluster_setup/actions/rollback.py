@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
+from cluster_setup.actions import waiting
 from cluster_setup.actions.backups import Entry, content_of, state_of
 from cluster_setup.actions.disk_faults import explained
 from cluster_setup.actions.opening import open_run
@@ -15,14 +17,17 @@ from cluster_setup.inventory import load
 from cluster_setup.names import fold
 from cluster_setup.report.progress import Progress
 from cluster_setup.resources.file import digest, read, text_diff, write_script
+from cluster_setup.resources.running_work import losing_their_share, lost_to_slurm
 from cluster_setup.results import Change, Finding, Report
 from cluster_setup.shell import Shell, lines, sh
-from cluster_setup.survey.paths import BACKUPS
+from cluster_setup.survey.paths import BACKUPS, SLURM_CONF
 
 _LAST = sh(
     """for run in {backups}/*; do [ ! -e "$run/journal" ] || last=${run##*/}; done; printf %s "${last-}\"""",
     backups=BACKUPS,
 )
+_IN_USE_BY: dict[str, Callable[[str], Shell]] = {"/etc/fstab": losing_their_share, SLURM_CONF: lost_to_slurm}
+"""Given the old text of such a file, a script that lists the running work which it would break."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class _Version:
         node.check(write_script(path, self.content, attributes), user=entry.user)
 
 
-def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
+def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: bool = False) -> Report:
     with open_run(load(inventory), progress, logged_as=None if dry_run else "rollback") as run:
         with run.progress.stage("survey", run.report):
             journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
@@ -60,6 +65,9 @@ def rollback(inventory: str, dry_run: bool, progress: Progress) -> Report:
         undoing = _Undoing(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
             changed = [name for name, journal in journals.items() if journal == last]
+            if not interrupt_jobs and not undoing.spares_running_work(changed) and not dry_run:
+                run.report.notes.append("Nothing was changed.")
+                return run.report
             # The head first, as in provisioning: the other nodes' daemons need its.
             head = run.cluster.head.name
             for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
@@ -76,8 +84,22 @@ class _Undoing:
         self.lasting: dict[str, list[str]] = defaultdict(list)
         """The changes that were not to files, each with its nodes."""
 
+    def spares_running_work(self, nodes: list[str]) -> bool:
+        """Report the jobs that the old files would break, and return whether there are none."""
+
+        def obstacles(node: Remote) -> Iterator[Finding]:
+            for path in _IN_USE_BY.keys() & {entry.path for entry in self._entries(node)}:
+                listing = _IN_USE_BY[path](read(node, f"{self._directory}/files{path}"))
+                if error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
+                    yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
+
+        found, errors = self._run.fleet.each(nodes, lambda node: list(obstacles(node)))
+        self._run.lose(errors)
+        self._run.report.findings += [finding for each in found.values() for finding in each]
+        return not errors and not any(found.values())
+
     def undo(self, node: Remote) -> None:
-        entries = _entries(read(node, f"{self._directory}/journal"))
+        entries = self._entries(node)
         for entry in entries:
             if entry.lasts:
                 self.lasting[entry.what].append(node.name)
@@ -159,11 +181,11 @@ class _Undoing:
         outcomes = node.batch([Script(text, timeout=300) for text in scripts])
         return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
 
-
-def _entries(journal: str) -> list[Entry]:
-    try:
-        # A line without its end was being written when the node stopped, and its change was never begun.
-        return [Entry.model_validate_json(line) for line in journal.split("\n")[:-1]]
-    except ValidationError:
-        fix = f"Copy the old files back by hand, from the last directory in {BACKUPS}."
-        raise NodeError("the last run's journal is damaged", fix=fix) from None
+    def _entries(self, node: Remote) -> list[Entry]:
+        journal = read(node, f"{self._directory}/journal")
+        try:
+            # A line without its end was being written when the node stopped, and its change was never begun.
+            return [Entry.model_validate_json(line) for line in journal.split("\n")[:-1]]
+        except ValidationError:
+            fix = f"Copy the old files back by hand, from the last directory in {BACKUPS}."
+            raise NodeError("the last run's journal is damaged", fix=fix) from None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from statistics import median_high
 
-from cluster_setup.actions import lock
+from cluster_setup.actions import lock, waiting
 from cluster_setup.actions.backups import Backups
 from cluster_setup.actions.disk_faults import explained
 from cluster_setup.actions.inspector import Inspector
@@ -47,6 +47,10 @@ class Run:
         self.wanted = self.survey.targets
         self.lost: dict[str, NodeError] = {}
         """Nodes that take no further part."""
+        self.interrupt_jobs = False
+        """Whether a change may break running work."""
+        self.waiting: set[str] = set()
+        """The stages that are left out, because they would."""
         self._given_up: set[tuple[str, str | None]] = set()
         """Each node and user whose own files there are left alone, since one of them has failed."""
         self.inspectors = {name: Inspector(fleet[name]) for name in cluster.by_name}
@@ -114,6 +118,21 @@ class Run:
         self.lose(errors)
         return plans
 
+    def hold_back(self, plans: dict[str, Plan]) -> list[Finding]:
+        """Leave out, on all nodes, each stage that would break running work on any. Return the reasons."""
+
+        def ask(node: Remote) -> list[Finding]:
+            found = []
+            for each in plans[node.name].pending:
+                if error := self._obstacle(node, each.stage, each.resource, each.what):
+                    self.waiting.add(each.stage)
+                    found.append(error.finding(node.name))
+            return found
+
+        findings, errors = self.fleet.each(plans, ask)
+        self.lose(errors)
+        return [finding for each in findings.values() for finding in each]
+
     def add_diffs(self, plans: dict[str, Plan]) -> None:
         def fetch(node: Remote) -> None:
             for each in plans[node.name].pending:
@@ -131,6 +150,8 @@ class Run:
 
     def apply_step(self, stage: Stage, step: Step, node: Remote) -> Facts | None:
         """Bring one node in line with one step. If its answers to the survey may have changed, return the new ones."""
+        if stage.name in self.waiting:
+            return None
         name = node.name
         inspector, resources, changed = self.inspectors[name], self.resources(name, step), False
         for index, resource in enumerate(resources):
@@ -213,9 +234,14 @@ class Run:
                 written.add(resource.writes() or "")
         return plan
 
+    def _obstacle(self, node: Remote, stage: str, resource: Resource, what: str) -> NodeError | None:
+        return None if self.interrupt_jobs else waiting.obstacle(node, resource.in_use_by, f"the stage {stage}", what)
+
     def _change(self, inspector: Inspector, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
         """Apply the first of those `ahead`."""
         resource = ahead[0]
+        if error := self._obstacle(inspector.node, stage.name, resource, difference.what):  # Begun since preflight.
+            raise error
         try:
             if not isinstance(resource, Deferred | Blocked):
                 self.backups.save(inspector.node, stage.name, resource, difference)

@@ -20,6 +20,7 @@ INVENTORY = click.Path(readable=False)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
 )
+interrupt_option = click.option("--interrupt-jobs", is_flag=True, help="Also make the changes that break running jobs.")
 
 
 class OutputFile(click.Path):
@@ -67,6 +68,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 @click.option("--reboot", is_flag=True, help="Reboot the nodes whose new driver needs it, and go on.")
 @list_option("--accept-host-key", "NODES", "Accept these nodes' new SSH host keys, as after a reinstall.")
 @click.option("--rotate-munge-key", is_flag=True, help="Make a new MUNGE key, and give it to all nodes.")
+@interrupt_option
 @json_option
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
@@ -159,8 +161,9 @@ def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: boo
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", type=INVENTORY, required=False)
 @click.option("--dry-run", is_flag=True, help="Show what would be put back, and change nothing.")
+@interrupt_option
 @json_option
-def rollback(inventory: str | None, dry_run: bool, as_json: bool) -> None:
+def rollback(inventory: str | None, dry_run: bool, interrupt_jobs: bool, as_json: bool) -> None:
     """Put back the files that the last run replaced, and list what cannot be undone.
 
     Each use goes back one more run. With no INVENTORY: ./inventory.py, or else the one last provisioned.
@@ -169,7 +172,7 @@ def rollback(inventory: str | None, dry_run: bool, as_json: bool) -> None:
         from cluster_setup.actions.rollback import rollback
         from cluster_setup.report.terminal import count
 
-        report = rollback(out.inventory(inventory), dry_run, out.progress)
+        report = rollback(out.inventory(inventory), dry_run, out.progress, interrupt_jobs)
         files = count(len(report.changes), "file")
         done = f"{files} would be put back; this was a dry run." if dry_run else f"Done: {files} put back."
         out.finish(report, done if report.notes else "There is no run to roll back.", list_changes=dry_run)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cluster_setup.engine import NodeError, Remote, Script
 from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.resources.running_work import all_jobs
 from cluster_setup.shell import lines, sh
 
 REBOOT_OWED = "/run/cluster-setup/reboot-required"
@@ -23,14 +24,6 @@ HOLDERS = sh(
     bystanders=_BYSTANDERS,
 )
 """Prints the processes that have an accelerator open. Those in containers and outside Slurm show in /proc too."""
-
-# Without pgrep, which a minimal node lacks.
-_JOB_STEPS = sh(
-    """for process in /proc/[0-9]*; do
-        title=; read -rd '' title 2>/dev/null <"$process/cmdline" || true
-        case $title in 'slurmstepd: ['[0-9]*) echo "${process#/proc/} $title" ;; esac
-    done"""
-)
 
 
 def _busy(what: str, holders: Sequence[str]) -> NodeError:
@@ -88,6 +81,6 @@ class Rebooted(Resource):
         if not self.allowed:
             fix = "Reboot it and provision again, or provision with --reboot."
             raise NodeError(f"it needs a reboot: {self.why}", self.evidence, fix, id="reboot-required")
-        if users := node.check(lines(HOLDERS, _JOB_STEPS)).splitlines():
+        if users := node.check(lines(HOLDERS, all_jobs())).splitlines():
             raise NodeError("work is running there", ", ".join(users[:8]), "Let it finish first.", id="device-busy")
         node.reboot()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from cluster_setup.engine import NodeError, Remote, Script
@@ -17,6 +17,8 @@ class Difference:
     """The change that is needed, such as "write /etc/hosts"."""
     update: bool = False
     """Whether an earlier run put the thing there, and it is only out of date."""
+    restart: bool = False
+    """Whether a service only has to load its files again."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Resource(ABC):
 
     for_user: str | None = None
     """The job user whose own files are all that it concerns. Its failure then costs that user alone."""
+
+    in_use_by: Shell = field(default=NOTHING, repr=False)
+    """A script of `running_work`, which lists what a change to it would break. Its stage waits while there is any."""
 
     volatile: ClassVar[bool] = False
     """Whether it is a running state, which another fault can upset, rather than something that someone edited."""

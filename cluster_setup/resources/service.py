@@ -50,7 +50,7 @@ class Service(Resource):
         if state["ActiveState"] != "active":
             return Difference(f"start {self.unit}")
         if "Stale" in state:
-            return Difference(f"restart {self.unit}", update=bool(state["Stale"]))
+            return Difference(f"restart {self.unit}", update=bool(state["Stale"]), restart=True)
         return None if state["UnitFileState"] in _STARTS_AT_BOOT else Difference(f"enable {self.unit}")
 
     def follows(self, written: set[str]) -> Difference | None:

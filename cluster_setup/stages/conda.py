@@ -16,6 +16,7 @@ from cluster_setup.resources.env_state import BASE, Place
 from cluster_setup.resources.env_steps import Recipe, system_packages
 from cluster_setup.resources.file import File, text_of
 from cluster_setup.resources.resource import Deferred, Resource
+from cluster_setup.resources.running_work import environment_users
 from cluster_setup.resources.variables import RESTORE, bash_lines, imported
 from cluster_setup.results import Finding
 from cluster_setup.shell import sh
@@ -152,16 +153,16 @@ def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
         if origin_of(view, place.name, request)[0] == view.node:
             mirror, platform = settings.conda_mirror, view.facts.platform
             reachable = view.reachable(_channel_indexes(request, mirror), NETWORK_FIX)
-            yield BuiltEnv(place, request, view.network, variables, reachable, _recipe(view, place), platform, mirror)
+            how = (view.network, variables, reachable, _recipe(view, place), platform, mirror)
+            yield BuiltEnv(place, request, *how, in_use_by=environment_users(place.path))
 
 
 def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
     for place, request in requests(view, names):
         origin, contents = origin_of(view, place.name, request)
         if origin != view.node:
-            yield CopiedEnv(
-                place, request, view.facts.address, origin.name, view.survey.addresses[origin.name], contents
-            )
+            route = (view.facts.address, origin.name, view.survey.addresses[origin.name])
+            yield CopiedEnv(place, request, *route, contents, in_use_by=environment_users(place.path))
 
 
 def _activation(view: View) -> Iterator[Resource]:

@@ -9,9 +9,10 @@ from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import ENTER, File, text_of
 from cluster_setup.resources.nfs import Exported, Mount
 from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.running_work import losing_their_node, losing_their_share
 from cluster_setup.resources.service import Service
 from cluster_setup.results import Finding
-from cluster_setup.shell import sh
+from cluster_setup.shell import Shell, sh
 from cluster_setup.stages.stage import Stage, View
 from cluster_setup.stages.users import SHARE_GROUP
 from cluster_setup.survey import Survey
@@ -64,6 +65,10 @@ def _open_to_job_users(path: str) -> Resource:
     )
 
 
+def _jobs_on_leaving_nodes(survey: Survey) -> Shell:
+    return losing_their_node(node.label for node in survey.cluster.nodes)
+
+
 def _export(view: View) -> Iterator[Resource]:
     served, exports = _served(view), []
     clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
@@ -76,7 +81,8 @@ def _export(view: View) -> Iterator[Resource]:
     # A path with no client after it would be exported to the world.
     lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
     serves = bool(exports) and not view.facts.container
-    yield File(_EXPORTS, text_of(*lines) if serves else None, then=sh("exportfs -ra || true"), membership=True)
+    text, leaving = text_of(*lines) if serves else None, view.survey.once(_jobs_on_leaving_nodes)
+    yield File(_EXPORTS, text, then=sh("exportfs -ra || true"), membership=True, in_use_by=leaving)
     if serves:
         yield Service(view.distro.nfs_unit)
         yield from exports
@@ -102,7 +108,8 @@ def _mount(view: View) -> Iterator[Resource]:
                     path not in view.facts.own_mounts,
                 )
             )
-    yield Block("/etc/fstab", tuple(line for path, line in lines.items() if path not in view.facts.own_mounts))
+    ours = tuple(line for path, line in lines.items() if path not in view.facts.own_mounts)
+    yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
     yield from mounts
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import Directory, File, text_of
-from cluster_setup.resources.resource import Deferred, Ensure, Resource
+from cluster_setup.resources.resource import NOTHING, Deferred, Ensure, Resource
+from cluster_setup.resources.running_work import lost_to_slurm
 from cluster_setup.resources.service import service, stopped
 from cluster_setup.resources.slurm import InService
 from cluster_setup.results import Finding
@@ -86,7 +87,8 @@ def _configure(view: View) -> Iterator[Resource]:
     yield from _devices(view)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
     if text := view.survey.once(slurm_conf.render):
-        yield File(SLURM_CONF, text, membership=view.facts.slurm_conf == "ours")
+        is_ours = view.facts.slurm_conf == "ours"  # To replace another's was asked for, by --take-over.
+        yield File(SLURM_CONF, text, membership=is_ours, in_use_by=lost_to_slurm(text) if is_ours else NOTHING)
     else:
         installing = "slurm" if view.settings.slurm_source else "packages"
         after = "accelerator" if any(facts.stack.trouble for facts in view.survey.facts.values()) else installing

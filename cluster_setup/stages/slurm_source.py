@@ -7,6 +7,7 @@ from cluster_setup.engine import NodeError
 from cluster_setup.inventory import Node
 from cluster_setup.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.resources.resource import Resource
+from cluster_setup.resources.running_work import all_jobs
 from cluster_setup.resources.slurm_build import MANIFEST, Build, BuiltSlurm, InstalledSlurm
 from cluster_setup.results import Finding
 from cluster_setup.stages.slurm_versions import may_follow
@@ -58,7 +59,9 @@ def _admit(running: str, version: str) -> None:
 def install(view: View) -> Iterator[Resource]:
     if view.settings.slurm_source:
         wanted, running = _build_for(view), view.facts.slurm_version if view.facts.slurm_conf == "ours" else ""
-        yield InstalledSlurm(wanted, view.facts.address, view.survey.holder_of(wanted.name), partial(_admit, running))
+        holder = view.survey.holder_of(wanted.name)
+        # A step that is running loads its plugins as it needs them, and refuses those of another version.
+        yield InstalledSlurm(wanted, view.facts.address, holder, partial(_admit, running), in_use_by=all_jobs())
 
 
 def obstacles(survey: Survey) -> Iterator[Finding]:

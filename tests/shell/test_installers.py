@@ -61,10 +61,10 @@ def test_an_installation_stops_at_its_first_error_and_shows_it(tmp_path):
 
 def test_a_node_without_pgrep_is_not_rebooted_under_a_job(tmp_path):
     node = Here(program(tmp_path, "pgrep", "exit 127"))
-    step = subprocess.Popen(["slurmstepd: [12.0]"], executable="cat", stdin=subprocess.PIPE)
+    step = subprocess.Popen(["cat"], env={"SLURM_JOB_ID": "12"}, stdin=subprocess.PIPE)
     with step, pytest.raises(NodeError) as raised:
         Rebooted("boot", "why", "", allowed=True).apply(node, "boot")
-    assert f"{step.pid} slurmstepd: [12.0]" in raised.value.evidence and not node.rebooted
+    assert "Slurm job 12 of" in raised.value.evidence and not node.rebooted
 
 
 @pytest.mark.parametrize(("status", "ok"), [(1, True), (127, False)])

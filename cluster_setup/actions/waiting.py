@@ -1,0 +1,24 @@
+"""Changes that would break running work. They wait, unless the administrator has asked otherwise."""
+
+from cluster_setup.engine import NodeError, Remote
+from cluster_setup.shell import Shell
+from cluster_setup.text import printable
+
+_SHOWN = 12
+
+
+def running(node: Remote, listing: Shell) -> str:
+    """Run a script of `resources.running_work`, and return what it lists as a phrase, which may be empty."""
+    outcome = node.run(listing)
+    if not outcome.ok:
+        return f"work that could not be listed ({outcome.complaint})"
+    work = sorted(set(printable(outcome.stdout).splitlines()))
+    return ", ".join(work[:_SHOWN]) + (f" and {len(work) - _SHOWN} more" if len(work) > _SHOWN else "")
+
+
+def obstacle(node: Remote, listing: Shell, subject: str, change: str) -> NodeError | None:
+    """Return why `subject` must wait, if the script lists any work that `change` would break."""
+    if not (listing and (work := running(node, listing))):
+        return None
+    fix = "Run this again when that work has ended. To go on at its cost, give --interrupt-jobs."
+    return NodeError(f"{subject} waits: to {change} would break {work}", fix=fix, id="jobs-running")

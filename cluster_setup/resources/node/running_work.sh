@@ -1,0 +1,43 @@
+# Names the jobs to which the processes that `processes` prints belong. One that is in no job is named itself.
+# `processes` may call the functions below, which print process IDs. Any process can end while it is looked at.
+
+JOB_VARIABLE='^(SLURM_JOB_ID|CLUSTER_SETUP_JOB)='
+
+ids() { cut -d / -f 3; }
+
+in_a_job() {
+    { grep -lszE "$JOB_VARIABLE" /proc/[0-9]*/environ || true; } | ids
+}
+
+using_directory() {
+    { find /proc/[0-9]*/{fd,cwd,exe} -maxdepth 1 -lname "$1" -o -lname "$1/*" 2>/dev/null || true; } | ids
+}
+
+# A login that has only activated it is no running work.
+using_environment() {
+    [ -d "$1" ] || return 0
+    { grep -lsF " $(readlink -e "$1")/" /proc/[0-9]*/maps || true; } | ids
+    in_a_job | while read -r pid; do
+        if grep -qszxF "CONDA_PREFIX=$1" "/proc/$pid/environ"; then echo "$pid"; fi
+    done
+}
+
+# Given the new text of our block in fstab.
+using_dropped_mounts() {
+    [ -e /etc/fstab ] || return 0
+    sed -n '/^# BEGIN cluster-setup/,/^# END cluster-setup/{/^#/!p}' /etc/fstab | while read -r source point rest; do
+        [[ $1 != *"$source $point $rest"* ]] || continue
+        in_a_job
+        using_directory "$point"
+    done
+}
+
+processes | sort -un | while read -r pid; do
+    { user=$(stat -c %U "/proc/$pid") && read -r name <"/proc/$pid/comm"; } 2>/dev/null || continue
+    job=$(grep -szE "$JOB_VARIABLE" "/proc/$pid/environ" | tr '\0' '\n' | sort | sed -n '$p') || job=
+    case $job in
+    SLURM_JOB_ID=*) echo "Slurm job ${job#*=} of $user" ;;
+    CLUSTER_SETUP_JOB=*) echo "${job#*=} of $user" ;;
+    *) echo "$name (PID $pid) of $user" ;;
+    esac
+done | sort -u

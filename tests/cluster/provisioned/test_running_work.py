@@ -1,0 +1,109 @@
+"""A change that would break running work waits, and says for what."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support import jobs
+from tests.support.rig import TORCH
+
+_UNTIL_GO = "touch began; until [ -e go ]; do sleep 0.2; done"
+
+
+def with_tools(cluster, *packages):
+    return cluster.variant(conda_envs={**TORCH, "tools": {"packages": ["zlib", *packages]}})
+
+
+@contextmanager
+def slurm_job(cluster, node, first="true", last="true"):
+    """Yields its ID. It must still be running afterwards, and then end well."""
+    script = f"#!/bin/bash\\nset -e; {first}; {_UNTIL_GO}; {last}; touch ended"
+    start = f"cd /srv/share; rm -f began go ended; printf '{script}' | sbatch --parsable -w {node} -o /dev/null"
+    id = cluster.sh("n1", f"{start}; timeout 60 sh -c 'until [ -e began ]; do sleep 0.2; done'", "trainer")
+    try:
+        yield id
+    finally:
+        finish = "touch go; timeout 90 sh -c 'while squeue -h | grep -q .; do sleep 0.5; done'; rm began go ended"
+        assert cluster.sh("n1", f"cd /srv/share; squeue -h -o %T; {finish}", "trainer") == "RUNNING"
+
+
+def waiting(answer):
+    return {(each["severity"], *each["nodes"], each["cause"]) for each in answer.json["findings"]}
+
+
+@pytest.fixture
+def tools(cluster):
+    cluster.provision("--no-smoke", inventory=with_tools(cluster))
+    yield
+    cluster.everywhere("rm -rf /opt/miniconda3/envs/tools /opt/miniconda3/.cluster-setup/tools*")
+
+
+def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
+    grown, inode = with_tools(cluster, "bzip2"), "stat -c %i /opt/miniconda3/envs/tools/conda-meta"
+    before = cluster.everywhere(inode)
+    with slurm_job(cluster, "n2", first="conda activate tools", last="ls $CONDA_PREFIX/lib/libz.so") as id:
+        change = "copy the conda environment tools from n1"
+        cause = f"the stage conda waits: to {change} would break Slurm job {id} of trainer"
+        dry = cluster.provision("--dry-run", inventory=grown)
+        assert waiting(dry) == {("warning", "n2", cause)}
+        assert ("n1", "rebuild the conda environment tools") in dry.changes
+        cluster.sh("n3", "rm /etc/cluster-setup/hostfile")
+        answer = cluster.provision("--no-smoke", inventory=grown, status=1)
+        assert waiting(answer) == {("error", "n2", cause)}
+        assert answer.changes == [("n3", "create /etc/cluster-setup/hostfile")]
+        assert cluster.everywhere(inode) == before
+
+    options = "--launcher mpirun --hosts n3 --per-node 1 --env tools"
+    with jobs.running(cluster, options, *jobs.SLEEPERS["plain"], ranks=1, inventory=grown):
+        (error,) = cluster.provision("--no-smoke", inventory=grown, status=1).errors
+        assert error["nodes"] == ["n3"] and re.search(r"would break job-\w+ of trainer$", error["cause"])
+        assert len(cluster.provision("--no-smoke", "--interrupt-jobs", inventory=grown).changes) == 3
+    jobs.assert_soon_gone(cluster)
+    assert cluster.everywhere("ls /opt/miniconda3/envs/tools/bin/bzip2") != []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hosts": {"n1": {}, "n2": {}}},
+        {"slurm_partitions": {"other": {}}},
+        {"slurm_extra": ["SelectType=select/linear", "SelectTypeParameters=CR_Memory"]},
+    ],
+    ids=["its-node", "its-partition", "a-plugin"],
+)
+def test_slurm_does_not_lose_a_job_with(cluster, settings):
+    with slurm_job(cluster, "n3") as id:
+        answer = cluster.provision("--no-smoke", "--only", "slurm", inventory=cluster.variant(**settings), status=1)
+    assert answer.changes == [] and {error["id"] for error in answer.errors} == {"jobs-running"}
+    assert answer.errors[0]["cause"].endswith(f"would break Slurm job {id} of trainer")
+
+
+def test_rollback_waits_too_but_a_harmless_change_does_not(cluster):
+    both = cluster.variant(slurm_partitions={"main": {}, "other": {"default": True}})
+    with slurm_job(cluster, "n3"):
+        cluster.provision("--no-smoke", inventory=both)
+    try:
+        with slurm_job(cluster, "n3") as id:
+            answer = cluster.command("rollback", both, "--json", status=1)
+        assert answer.changes == [] and f"Slurm job {id} of trainer" in answer.errors[0]["cause"]
+    finally:
+        cluster.command("rollback", both)
+    assert cluster.provision("--no-smoke").changes == []
+
+
+def test_a_share_is_not_taken_from_a_job(cluster):
+    """A container cannot mount NFS, so the line is one that an earlier inventory might have left."""
+    line = "198.18.0.11:/data /data nfs rw,noauto 0 0"
+    cluster.sh("n2", f"printf '# BEGIN cluster-setup\\n{line}\\n# END cluster-setup\\n' >>/etc/fstab")
+    with slurm_job(cluster, "n2"):
+        assert cluster.provision("--no-smoke", status=1).blamed == [("jobs-running", ["n2"])]
+    assert cluster.provision("--no-smoke").changes == [("n2", "remove our lines from /etc/fstab")]
+
+
+def test_a_node_is_not_removed_under_a_job_outside_slurm(cluster):
+    with jobs.running(cluster, "--launcher mpirun --hosts n3 --per-node 1", *jobs.SLEEPERS["plain"], ranks=1):
+        answer = cluster.command("remove", "n3", "-i", cluster.inventory, "--json", status=1)
+        cluster.sh("n1", "scontrol update NodeName=n3 State=UNDRAIN")
+    jobs.assert_soon_gone(cluster)
+    assert (answer.blamed, answer.changes) == ([("node-busy", ["n3"])], [("n3", "drain it")])
