@@ -19,6 +19,7 @@ from cluster_setup.lab.installer import conda_installer
 
 ROOT = Path(__file__).parents[2]
 TORCH = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}
+_RECORDING = ROOT / "tests/support/recording.py"
 
 # Installing under emulation takes five minutes, so these come with the VMs' image. Containers do install.
 VM_PACKAGES = (
@@ -76,7 +77,7 @@ class Rig:
         return _run(self.lab.controller(argv), status, cwd=self.lab.directory, env=environment)
 
     def command(self, *arguments, **options):
-        answer = self.controller(sys.executable, "-m", "cluster_setup", *arguments, **options)
+        answer = self.controller(sys.executable, _RECORDING, *arguments, **options)
         assert not re.search(r'(?m)^  File ".*/(cluster_setup|gevent)/', answer.stderr)
         return answer
 

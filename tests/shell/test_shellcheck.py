@@ -1,0 +1,50 @@
+"""shellcheck reads the project's scripts, and those that it generates."""
+
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cluster_setup.distros import DISTROS
+from cluster_setup.shell import program
+from cluster_setup.stages import STAGES
+from cluster_setup.survey.questions import questions
+from tests.support import surveys
+from tests.support.recording import save
+from tests.support.rig import ROOT, TORCH
+
+pytestmark = pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")
+
+
+def complaints(paths, *options):
+    def check(some):
+        argv = ["shellcheck", "--shell=bash", "--format=gcc", *options, *some]
+        done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    with ThreadPoolExecutor(2) as pool:
+        return "".join(pool.map(check, (paths[start : start + 20] for start in range(0, len(paths), 20)))).splitlines()
+
+
+def test_the_script_files():
+    on_nodes = [path for path in ROOT.glob("cluster_setup/**/*") if path.parent.name == "node" or path.suffix == ".sh"]
+    others = [*ROOT.glob("*.sh"), *ROOT.glob("scripts/*.sh"), ROOT / ".ci/run", ROOT / "benchmarks/run"]
+    paths = [path for path in (*on_nodes, *others) if path.suffix in ("", ".sh")]
+    assert len(paths) > 20 and complaints(paths, "--external-sources") == []
+
+
+def test_the_generated_scripts(scripts_sent):
+    """The survey and the probes for each distribution, and all that this session's labs have been sent."""
+    for distro in DISTROS:
+        survey = surveys.survey(unusual={"n1": {"distro": distro}}, users=["ada"], conda_envs=TORCH, accounting=True)
+        probes = [each.probe() for stage in STAGES for each in surveys.resources(survey, "n1", stage.name)]
+        for script in (*questions(survey.cluster, survey.cluster.head).values(), *probes):
+            save(program(script.text), scripts_sent)
+    paths = sorted(scripts_sent.iterdir())
+    assert len(paths) > 50 and complaints(paths, "--severity=warning") == []
+
+
+def test_it_notices_a_mistake(tmp_path):
+    (path := tmp_path / "bad.sh").write_text("cd /var/backups; rm -r $unset/*\n")
+    assert complaints([path], "--severity=warning")
