@@ -1,4 +1,4 @@
-"""Our PyTorch programs end gloo's threads before Python exits. One that is left aborts its rank, but only now and then."""
+"""Our PyTorch programs end gloo's threads before Python exits. One that is left aborts its rank now and then."""
 
 import pytest
 
