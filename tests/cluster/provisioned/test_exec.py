@@ -1,11 +1,12 @@
 """`exec` on real nodes."""
 
-import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -40,13 +41,14 @@ def test_bytes_that_are_not_utf8_pass_unchanged(cluster):
         assert process.communicate()[0] == b"n[1-3]:\n\321\265\301\267 \377\n"
 
 
-def test_a_large_output_is_not_held_in_memory(cluster, tmp_path):
-    size, path = 160_000_000, tmp_path / "output"
-    with path.open("wb") as file, started(cluster, "--limit", "n1", f"yes | head -c {size}", stdout=file) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert (status, path.stat().st_size) == (0, len("n1:\n") + size)
-    assert usage.ru_maxrss * 1024 < size
-    path.unlink()
+def test_a_large_output_is_not_held_in_memory(cluster):
+    size, last = 160_000_000, 4_000_000
+    with started(cluster, "--limit", "n1", f"yes | head -c {size}") as process:
+        assert process.stdout.readline() == b"n1:\n"
+        assert all(process.stdout.read(last) == b"y\n" * (last // 2) for _ in range(size // last - 1))
+        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+        assert (len(process.stdout.read()), process.wait()) == (last, 0)
+    assert int(peak[1]) * 1024 < size
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
