@@ -27,7 +27,8 @@ for _ in range(50):
     losses.append(loss.item())
 
 weights = sum(each.sum().item() for each in model.parameters())
-print(
-    f"rank {hvd.rank()} of {hvd.size()} on {socket.gethostname()}:",
-    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}",
+print(  # In one write, so that the ranks' lines do not mix.
+    f"rank {hvd.rank()} of {hvd.size()} on {socket.gethostname()}: "
+    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}\n",
+    end="",
 )

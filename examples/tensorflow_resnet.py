@@ -61,7 +61,8 @@ step = tf.function(lambda: strategy.reduce("SUM", strategy.run(learn), axis=None
 losses = [float(step()) for _ in range(arguments.steps)]
 
 weights = sum(float(each.numpy().sum()) for each in model.trainable_variables)
-print(
-    f"rank {rank} of {size} on {socket.gethostname()}:",
-    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}",
+print(  # In one write, so that the ranks' lines do not mix.
+    f"rank {rank} of {size} on {socket.gethostname()}: "
+    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}\n",
+    end="",
 )

@@ -33,9 +33,10 @@ for _ in range(50):
     losses.append(loss.item())
 
 weights = sum(each.sum().item() for each in model.parameters())
-print(
-    f"rank {dist.get_rank()} of {dist.get_world_size()} on {socket.gethostname()}:",
-    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}",
+print(  # In one write, so that the ranks' lines do not mix.
+    f"rank {dist.get_rank()} of {dist.get_world_size()} on {socket.gethostname()}: "
+    f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}\n",
+    end="",
 )
 
 # Free the group before Python exits. Otherwise its threads run on, and now and then one aborts the rank (status 134).
