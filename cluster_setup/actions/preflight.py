@@ -24,7 +24,7 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
         return {}, False
     findings = list(run.remarks(stages))
     plans = run.plans(stages)
-    waiting = run.hold_back(plans)
+    waiting = run.hold_back(stages, plans)
     chosen, trials = {stage.name for stage in stages} - run.waiting, Trials()
     found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
     run.lose(errors)

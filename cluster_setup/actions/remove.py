@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 
 import gevent
 
@@ -27,7 +29,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         _check_dispensable(run.cluster, leaving)
         with progress.stage("survey", report):
             run.look(exclusive=True)
-        if not run.has_head or _would_lock_us_out(run, leaving):
+        if not run.has_head or _would_lock_us_out(run, leaving) or _has_changes_that_wait(run):
             return report
         with progress.stage("drain", report):
             deadline = time.monotonic() + wait
@@ -84,6 +86,16 @@ def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
     _, errors = run.fleet.each((name for name in leaving if name not in run.lost), look)
     run.lose(errors)
     return bool(errors)
+
+
+def _has_changes_that_wait(run: Run) -> bool:
+    """Report the inventory's other changes that running jobs hold back. The new lists of nodes would bring them too."""
+    lists_only = copy(run)
+    lists_only.wanted, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
+    findings = lists_only.hold_back(STAGES, lists_only.plans(STAGES))
+    fix = "Take that change out of the inventory, or provision it, before you remove a node."
+    run.report.findings += [replace(finding, fix=fix) for finding in findings]
+    return bool(findings)
 
 
 def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:

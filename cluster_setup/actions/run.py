@@ -118,12 +118,25 @@ class Run:
         self.lose(errors)
         return plans
 
-    def hold_back(self, plans: dict[str, Plan]) -> list[Finding]:
-        """Leave out, on all nodes, each stage that would break running work on any. Return the reasons."""
+    def hold_back(self, stages: Sequence[Stage], plans: dict[str, Plan]) -> list[Finding]:
+        """Leave out, on all nodes, each stage that would break running work on any. Return the reasons.
+
+        Nodes outside the limit count too, in a stage that rewrites a list of nodes: the exports are such a list,
+        and would bring them one half of a change to the shares.
+        """
+        lists = {each.stage for plan in plans.values() for each in plan.pending if each.resource.membership}
+
+        def changes(name: str) -> Iterator[Pending]:
+            yield from plans[name].pending
+            view = View(self.survey, self.cluster.by_name[name])
+            for stage in (stage for stage in stages if stage.name in lists and name not in self.wanted):
+                for each in (each for step in stage.steps for each in step(view)):
+                    if each.in_use_by and not each.membership and (difference := self.inspectors[name].compare(each)):
+                        yield Pending(stage.name, each, difference.what)
 
         def ask(node: Remote) -> list[Finding]:
             found = []
-            for each in plans[node.name].pending:
+            for each in changes(node.name):
                 if error := self._obstacle(node, each.stage, each.resource, each.what):
                     self.waiting.add(each.stage)
                     found.append(error.finding(node.name))

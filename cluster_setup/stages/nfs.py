@@ -8,7 +8,7 @@ from cluster_setup.resources.account import Home
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import ENTER, File, text_of
 from cluster_setup.resources.nfs import Exported, Mount
-from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.resource import NOTHING, Ensure, Resource
 from cluster_setup.resources.running_work import losing_their_node, losing_their_share
 from cluster_setup.resources.service import Service
 from cluster_setup.results import Finding
@@ -66,7 +66,8 @@ def _open_to_job_users(path: str) -> Resource:
 
 
 def _jobs_on_leaving_nodes(survey: Survey) -> Shell:
-    return losing_their_node(node.label for node in survey.cluster.nodes)
+    is_ours = survey.head.slurm_conf == "ours"
+    return losing_their_node(node.label for node in survey.cluster.nodes) if is_ours else NOTHING
 
 
 def _export(view: View) -> Iterator[Resource]:

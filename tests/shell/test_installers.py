@@ -59,9 +59,18 @@ def test_an_installation_stops_at_its_first_error_and_shows_it(tmp_path):
     assert "missing: No such file" in raised.value.evidence and not (tmp_path / "went-on").exists()
 
 
+def test_a_stray_process_of_a_job_that_has_ended_prevents_no_reboot(tmp_path):
+    node = Here(program(tmp_path, "pgrep", "exit 127"))
+    with subprocess.Popen(["cat"], env={"SLURM_JOB_ID": "12"}, stdin=subprocess.PIPE):
+        Rebooted("boot", "why", "", allowed=True).apply(node, "boot")
+    assert node.rebooted
+
+
 def test_a_node_without_pgrep_is_not_rebooted_under_a_job(tmp_path):
     node = Here(program(tmp_path, "pgrep", "exit 127"))
-    step = subprocess.Popen(["cat"], env={"SLURM_JOB_ID": "12"}, stdin=subprocess.PIPE)
+    step = subprocess.Popen(
+        ["slurmstepd: [12.0]"], executable="/bin/cat", env={"SLURM_JOB_ID": "12"}, stdin=subprocess.PIPE
+    )
     with step, pytest.raises(NodeError) as raised:
         Rebooted("boot", "why", "", allowed=True).apply(node, "boot")
     assert "Slurm job 12 of" in raised.value.evidence and not node.rebooted

@@ -1,12 +1,19 @@
 # Names the jobs to which the processes that `processes` prints belong. One that is in no job is named itself.
 # `processes` may call the functions below, which print process IDs. Any process can end while it is looked at.
 
-JOB_VARIABLE='^(SLURM_JOB_ID|CLUSTER_SETUP_JOB)='
+# The variable that marks each job which is running here. A stray process of a job that has ended still has its own.
+marks=$(
+    for process in /proc/[0-9]*; do
+        { read -rd '' title <"$process/cmdline"; } 2>/dev/null || continue
+        if [[ $title =~ ^slurmstepd:\ \[([0-9]+)\. ]]; then echo "SLURM_JOB_ID=${BASH_REMATCH[1]}"; fi
+    done
+    for job in /var/lib/cluster-setup/job-*; do echo "CLUSTER_SETUP_JOB=${job##*/}"; done
+)
 
 ids() { cut -d / -f 3; }
 
 in_a_job() {
-    { grep -lszE "$JOB_VARIABLE" /proc/[0-9]*/environ || true; } | ids
+    { grep -lszxF -e "$marks" /proc/[0-9]*/environ || true; } | ids
 }
 
 using_directory() {
@@ -34,7 +41,7 @@ using_dropped_mounts() {
 
 processes | sort -un | while read -r pid; do
     { user=$(stat -c %U "/proc/$pid") && read -r name <"/proc/$pid/comm"; } 2>/dev/null || continue
-    job=$(grep -szE "$JOB_VARIABLE" "/proc/$pid/environ" | tr '\0' '\n' | sort | sed -n '$p') || job=
+    job=$(grep -szxF -e "$marks" "/proc/$pid/environ" | tr '\0' '\n' | sort | sed -n '$p') || job=
     case $job in
     SLURM_JOB_ID=*) echo "Slurm job ${job#*=} of $user" ;;
     CLUSTER_SETUP_JOB=*) echo "${job#*=} of $user" ;;

@@ -98,6 +98,9 @@ def test_a_share_is_not_taken_from_a_job(cluster):
     cluster.sh("n2", f"printf '# BEGIN cluster-setup\\n{line}\\n# END cluster-setup\\n' >>/etc/fstab")
     with slurm_job(cluster, "n2"):
         assert cluster.provision("--no-smoke", status=1).blamed == [("jobs-running", ["n2"])]
+        exports = "/etc/exports.d/cluster-setup.exports"
+        with cluster.broken("n1", f"mkdir -p /etc/exports.d; touch {exports}", undo=f"rm {exports}"):
+            assert cluster.provision("--no-smoke", "--limit", "n1", status=1).blamed == [("jobs-running", ["n2"])]
     assert cluster.provision("--no-smoke").changes == [("n2", "remove our lines from /etc/fstab")]
 
 
@@ -107,3 +110,10 @@ def test_a_node_is_not_removed_under_a_job_outside_slurm(cluster):
         cluster.sh("n1", "scontrol update NodeName=n3 State=UNDRAIN")
     jobs.assert_soon_gone(cluster)
     assert (answer.blamed, answer.changes) == ([("node-busy", ["n3"])], [("n3", "drain it")])
+
+
+def test_removing_an_idle_node_does_not_bring_a_change_that_waits(cluster):
+    inventory = cluster.variant(slurm_partitions={"other": {}})
+    with slurm_job(cluster, "n2"):
+        answer = cluster.command("remove", "n3", "-i", inventory, "--json", status=1)
+    assert answer.changes == [] and {error["id"] for error in answer.errors} == {"jobs-running"}
