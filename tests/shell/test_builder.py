@@ -113,3 +113,9 @@ def test_remove_tree_crosses_no_mount(tree, point, path):
         assert f"mounted on {point}," in remove(tree / ".cluster-setup" / path).stderr
     finally:
         subprocess.run(["umount", point], check=True)
+
+
+def test_a_scratch_directory_may_lie_behind_a_link_that_the_administrator_made(tree):
+    (tree / "images").symlink_to("theirs")
+    (tree / "theirs/.cluster-setup.work/deep").mkdir(parents=True)
+    assert remove(tree / "images/.cluster-setup.work").ok and not (tree / "theirs/.cluster-setup.work").exists()

@@ -10,7 +10,7 @@ mkdir -p "$images"
 exec 9<"$images"
 flock 9
 
-work=$images/.work
+work=$images/.cluster-setup.work
 new=$work/image.${file##*.}
 trap 'remove_tree "$work" ${scratch:+"$scratch"}' EXIT
 trap 'exit 1' TERM HUP PIPE

@@ -3,6 +3,7 @@
 # PATH must be absolute, and lie in a directory that is ours: cluster-setup in /etc, /run, /var/cache or /var/lib,
 # or .cluster-setup anywhere. A scratch directory from `mktemp -d DIRECTORY/.cluster-setup.XXXXXX` is ours as a whole.
 # It refuses if a link leads from our directory to PATH, or if anything is mounted on that way, on PATH or inside it.
+# Our directory itself, and those for backups and labs, may lie on another disk.
 # Its callers may have turned off stopping on errors, so it relies on none of that.
 
 remove_tree() {
@@ -10,10 +11,12 @@ remove_tree() {
     for path; do
         case $path in
         [!/]* | */ | */. | */.. | */./* | */../* | *//* | *$'\n'*) ours= ;;
-        /etc/cluster-setup/* | /run/cluster-setup/* | /var/cache/cluster-setup/* | /var/lib/cluster-setup/*)
-            ours=${path%%/cluster-setup/*}/cluster-setup ;;
         */.cluster-setup/*) ours=${path%%/.cluster-setup/*}/.cluster-setup ;;
         */.cluster-setup.?*) ours=${path%%/.cluster-setup.*}/. ;;
+        /var/lib/cluster-setup/backups/*) ours=/var/lib/cluster-setup/backups ;;
+        /var/lib/cluster-setup/lab/*) ours=/var/lib/cluster-setup/lab ;;
+        /etc/cluster-setup/* | /run/cluster-setup/* | /var/cache/cluster-setup/* | /var/lib/cluster-setup/*)
+            ours=${path%%/cluster-setup/*}/cluster-setup ;;
         *) ours= ;;
         esac
         [ "$ours" ] || { echo "'$path' is not in a directory of cluster-setup's, so it was not deleted" >&2; return 1; }
