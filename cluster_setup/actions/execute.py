@@ -1,12 +1,9 @@
 """`exec`: one command on many nodes. It needs only SSH and sudo, so it also works on nodes that are bare or unwell."""
 
-import signal
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from tempfile import gettempdir
-
-import gevent
 
 from cluster_setup.actions.opening import open_run
 from cluster_setup.engine import NodeError, Remote
@@ -53,8 +50,7 @@ def execute(
     with ExitStack() as spools:
         with open_run(load(inventory), Progress(), limit) as run:
             try:
-                with _interruptible():
-                    answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
+                answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
             except KeyboardInterrupt:
                 remote_command.stop(run.fleet)
                 raise
@@ -62,14 +58,3 @@ def execute(
         for node, answer in answers.items():
             answer.nodes.append(node)
         yield Execution(sorted(dict.fromkeys(answers.values()), key=lambda each: -len(each.nodes)), run.report.findings)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Raise Ctrl-C in this greenlet. Python raises it in whichever is running, and a connection's would swallow it."""
-    loop, waiting = gevent.get_hub().loop, gevent.getcurrent()
-    usual = signal.signal(signal.SIGINT, lambda *_: loop.run_callback_threadsafe(waiting.throw, KeyboardInterrupt))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)

@@ -10,7 +10,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from cluster_setup.actions.opening import named_nodes, open_run
 from cluster_setup.actions.run import Run
-from cluster_setup.engine import NodeError, Remote
+from cluster_setup.engine import NodeError
 from cluster_setup.errors import ClusterSetupError
 from cluster_setup.inventory import load
 from cluster_setup.job import guards
@@ -76,11 +76,18 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
 def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     """Such a job uses the wrapper that `provision` has installed."""
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
-    assembly, as_batch = _send(run, assembly, output), request.detach or assembly.launcher.name == "sbatch"
-    job = assembly.launcher.for_batch(assembly.job(placement)) if as_batch else assembly.job(placement)
-    suits, _ = run.fleet.each(placement.slots, lambda node: _wrapper_suits(node, job))
-    if outdated := [node for node in suits if not suits[node]]:
+    as_batch = request.detach or assembly.launcher.name == "sbatch"
+
+    def job_of(assembly: Assembly) -> Job:
+        return assembly.launcher.for_batch(assembly.job(placement)) if as_batch else assembly.job(placement)
+
+    if outdated := _outdated_wrappers(run, placement, job_of(assembly)):
         raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
+    assembly = _send(run, assembly, output)
+    job = job_of(assembly)
+    if assembly.copy and assembly.copy.is_exposed and _outdated_wrappers(run, placement, job):
+        # The last release's cannot guard the copy. `_send` has warned of the danger.
+        job = job_of(replace(assembly, copy=assembly.copy._replace(is_exposed=False)))
     if request.print_only and as_batch:
         output.result(sbatch.batch_script(job))
     elif request.print_only:
@@ -96,11 +103,11 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     return Ending(0)
 
 
-def _wrapper_suits(node: Remote, job: Job) -> bool:
-    """Ask the installed wrapper whether it knows the job's options. That of an earlier release may well do."""
-    known = node.run(words(job.wrapper, "--help")).stderr.split()
-    used = set(job.options) & set(re.findall(r"(?m)^  (--\S+)", wrapper_files()["rank"]))
-    return {"--escaped", *used} <= set(known)
+def _outdated_wrappers(run: Run, placement: Placement, job: Job) -> list[str]:
+    """Ask each node's installed wrapper whether it knows the job's options. That of an earlier release may well do."""
+    used = {"--escaped", *set(job.options) & set(re.findall(r"(?m)^  (--\S+)", wrapper_files()["rank"]))}
+    usages, _ = run.fleet.each(placement.slots, lambda node: node.run(words(job.wrapper, "--help")).stderr)
+    return [node for node, usage in usages.items() if not used <= set(usage.split())]
 
 
 def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 
 
@@ -15,6 +16,8 @@ def prepare() -> None:
 
     monkey.patch_all()
     get_hub().NOT_ERROR += (KeyboardInterrupt,)  # Ctrl-C still ends the run, but without a traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     _import_paramiko_without_invoke()
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
@@ -23,6 +26,16 @@ def prepare() -> None:
         logging.getLogger(library).addHandler(logging.NullHandler())
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+
+
+def _interrupt(*_: object) -> None:
+    """Raise Ctrl-C in the main greenlet. Python raises it in whichever is running, and a connection's swallows it."""
+    from gevent import get_hub, getcurrent
+
+    hub = get_hub()
+    if getcurrent() is hub.parent:
+        raise KeyboardInterrupt
+    hub.loop.run_callback_threadsafe(hub.parent.throw, KeyboardInterrupt)
 
 
 def _spare_needless_searches() -> None:

@@ -1,7 +1,7 @@
 """What the cluster commands share: a report on the way out, whatever happens."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -14,7 +14,6 @@ from cluster_setup.report.json import as_json
 from cluster_setup.results import Finding, Report
 
 if TYPE_CHECKING:
-    from cluster_setup.engine import Outcome
     from cluster_setup.report.progress import Progress
 
 
@@ -63,10 +62,9 @@ class Output:
             cause = f"{path} could not be written: {error.strerror}"
             report.findings.append(Finding(id="report-unwritten", nodes=(), cause=cause, fix="Choose another path."))
 
-    def answers(self, answers: Mapping["Outcome", Sequence[str]], findings: Sequence[Finding]) -> None:
-        from cluster_setup.report.terminal import describe, show_answers
+    def findings(self, findings: Sequence[Finding]) -> None:
+        from cluster_setup.report.terminal import describe
 
-        show_answers(self._results, answers)
         for finding in findings:
             self._messages.print(describe(finding))
 

@@ -89,7 +89,7 @@ def execute(inventory: str | None, command: tuple[str, ...], limit: list[str], u
 
         with execute(out.inventory(inventory), command, limit, user, timeout) as done:
             show_answers(stdout, done.answers)
-        out.answers({}, done.findings)
+        out.findings(done.findings)
         sys.exit(0 if done.ok else 1)
 
 

@@ -20,7 +20,7 @@ _ENDING_SECONDS = 45
 class RemoteCommand:
     def __init__(self, argv: Sequence[str], user: str, timeout: int) -> None:
         self._name, self.mark = f"exec-{secrets.token_hex(4)}", secrets.token_hex(8)
-        self._seconds = timeout + _LOGIN_SECONDS
+        self._user, self._seconds = user, timeout + _LOGIN_SECONDS
         # Inside the login, which has a session of its own that a time limit from outside would not reach.
         login = as_login(user, ["timeout", "--kill-after=2", str(timeout), *argv], first=_WAIT_TO_BE_HELD)
         self._log_in = sh("timeout -k 5 {seconds} {login}", seconds=self._seconds, login=login)
@@ -29,7 +29,7 @@ class RemoteCommand:
 
     def script(self, watched: bool) -> Shell:
         patience = PATIENCE if watched else ""
-        text = sh_file(__name__, "command.sh", log_in=self._log_in, mark=self.mark, patience=patience)
+        text = sh_file(__name__, "command.sh", log_in=self._log_in, user=self._user, mark=self.mark, patience=patience)
         return with_cgroups(self._name, text)
 
     def run(self, node: Remote, write: Callable[[bytes], object]) -> int:

@@ -63,6 +63,8 @@ def hint(ending: Ending, request: Request) -> str:
         return f"Put `python` before {program}."
     if local and "No such file" in ending.evidence:
         return f"{local} is on this machine. Give --send for it, and name it as it is in the job's directory."
+    if ending.status == 134 and "terminate called without an active exception" in ending.evidence:
+        return "If the program had finished, PyTorch's threads still ran as it left. See examples/torch_ddp.py."
     if ending.status == 127 and not (request.env or request.container):
         return "The program was not found. If it is in a conda environment, give --env."
     return "If nobody killed it, it probably ran out of memory: see `dmesg` there." if ending.status == 137 else ""

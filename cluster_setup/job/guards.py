@@ -46,7 +46,6 @@ class Guards:
         self._stopping = False
 
     def script(self, claims: Sequence[str]) -> Shell:
-        remove = sh("podman ps --all --quiet --filter label={job} | xargs -r podman rm --force --time 0", job=self.job)
         guard = sh_file(
             __name__,
             "guard.sh",
@@ -57,7 +56,8 @@ class Guards:
             claims=claims,
             all_claims=_CLAIMS,
             write_files=self._write_files,
-            remove_containers=sh("timeout 20 {login}", login=as_login(self.user, ["sh", "-c", remove.quoted])),
+            remove_dockers=self._removing("docker", "--force"),
+            remove_podmans=self._removing("podman", "--force", "--time=0"),
         )
         return with_cgroups(self.job, guard)
 
@@ -95,6 +95,16 @@ class Guards:
         gevent.killall(self._tasks)
         for stream in self._streams.values():
             stream.close()
+
+    def _removing(self, runtime: str, *options: str) -> Shell:
+        """Remove the job's containers, as its user."""
+        remove = sh(
+            "{runtime} ps --all --quiet --filter label={job} | xargs -r {runtime} rm {options}",
+            runtime=runtime,
+            job=self.job,
+            options=options,
+        )
+        return sh("timeout 20 {login}", login=as_login(self.user, ["sh", "-c", remove.quoted]))
 
     @cached_property
     def _write_files(self) -> Shell:

@@ -1,13 +1,12 @@
 """The summary. Whatever came from a node or an inventory goes in as `Text`, so it is never read as markup."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from rich.console import Console
 from rich.text import Text
 
-from cluster_setup.engine.batch import Outcome
 from cluster_setup.names import fold
 from cluster_setup.report.grid import SIGNS, grid
 from cluster_setup.results import Cell, Change, Finding, JobResult, Report
@@ -37,14 +36,6 @@ def show(console: Console, report: Report, success: str, list_changes: bool = Fa
     console.print(
         Text(f"Failed, with {count(errors, 'error')}.", "bold red") if errors else Text(success, "bold green")
     )
-
-
-def show_answers(console: Console, answers: Mapping[Outcome, Sequence[str]]) -> None:
-    for index, (answer, nodes) in enumerate(answers.items()):
-        failure = "" if answer.ok else " (timed out)" if answer.timed_out else f" (status {answer.status})"
-        console.print(Text("\n" * bool(index) + f"{fold(nodes)}{failure}:", "bold red" if failure else "bold green"))
-        if said := printable(answer.stdout).removesuffix("\n"):
-            print(said, file=console.file)  # Rich would expand its tabs.
 
 
 def count(number: int, noun: str) -> str:

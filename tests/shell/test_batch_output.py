@@ -34,18 +34,22 @@ def bash(make, share, stdout):
         (lambda path: path.symlink_to("absent"), "slurm-7.job-1.out"),
         (lambda path: path.symlink_to("."), "slurm-7.job-1.out"),
         (lambda path: path.hardlink_to(path.with_name("victim")), "slurm-7.job-1.out"),
+        (lambda path: path.touch(0o600), "slurm-7.job-1.out"),
         (os.mkfifo, "slurm-7.job-1.out"),
         (os.mkdir, "slurm-7.job-1.out"),
     ],
-    ids=["free", "link", "dangling", "link-to-directory", "hard-link", "fifo", "directory"],
+    ids=["free", "link", "dangling", "link-to-directory", "hard-link", "an-earlier-jobs", "fifo", "directory"],
 )
-def test_the_output_is_a_new_private_file_and_where_it_was_announced(share, prepare, name):
+@pytest.mark.parametrize("starts_at_once", [False, True])
+def test_the_output_is_a_new_private_file_and_where_it_was_announced(share, prepare, name, starts_at_once):
     (share / "victim").write_text("precious")
     (share / "victim").chmod(0o666)
     prepare(share / "slurm-7.out")
-    before = bash(sbatch.detached, share, subprocess.PIPE)
-    bash(sbatch.batch_script, share, subprocess.DEVNULL)
-    assert before == bash(sbatch.detached, share, subprocess.PIPE) == f"7 {share / name}\n"
+    if starts_at_once:
+        (share.parent / "bin/sbatch").write_text("#!/bin/sh\nbash >/dev/null 2>&1; echo '7;cluster'\n")
+    assert bash(sbatch.detached, share, subprocess.PIPE) == f"7 {share / name}\n"
+    if not starts_at_once:
+        bash(sbatch.batch_script, share, subprocess.DEVNULL)
     assert ((share / name).read_text(), (share / name).stat().st_mode & 0o777) == ("out\nerror\n", 0o600)
     assert (share / "victim").read_text() == "precious"
     assert {path.name for path in share.iterdir()} == {"victim", "slurm-7.out", name}

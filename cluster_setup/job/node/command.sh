@@ -4,7 +4,7 @@
 # Only then can it be held, since logging in may move it to another cgroup. The output comes between a line with `mark`
 # and one with `mark` and the status. With `patience`, the end of the input or so many seconds of silence stop it.
 # A daemon that it leaves lives on only once the line `done` has come: a lost connection may be what ended the command.
-: "${mark:?}" "${patience?}"
+: "${mark:?}" "${user:?}" "${patience?}"
 
 finish() {
     set +e # Keep going: whichever step fails, the others must still end the command.
@@ -43,8 +43,13 @@ coproc { read -r _ && log_in 3>&1 4<&0 </dev/null >&5 2>&5 5>&-; }
 login=$!
 exec 6<&"${COPROC[0]}" 7>&"${COPROC[1]}"
 echo >&7
-if read -r pid <&6; then
-    hold "$pid" 2>/dev/null || true # A node that is too unwell for a cgroup must still run the command.
+if read -r claimed <&6; then
+    # The user's profile may have written that, so root takes only a process of that user's.
+    if [[ $claimed =~ ^[1-9][0-9]*$ && $(awk '$1 == "Uid:" { print $2 }' "/proc/$claimed/status") == "$(id -u "$user")" ]]
+    then
+        pid=$claimed
+        hold "$pid" 2>/dev/null || true # A node that is too unwell for a cgroup must still run the command.
+    fi
     echo >&7
 fi
 wait "$login" && status=0 || status=$?

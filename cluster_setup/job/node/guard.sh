@@ -85,10 +85,12 @@ withdraw() {
     [ ! -e "$directory/queued" ] || timeout 10 scancel --name="$job" "$@"
 }
 
-# Slurm ends Podman's monitor with the job, and the dead container then stays on the list as running.
+# Docker's containers are in no cgroup of the job's. Slurm ends Podman's monitor with the job, and the dead container
+# then stays on the list as running.
 forget_containers() {
-    [ ! -e "$directory/ranks/podman" ] || remove_containers </dev/null >&2 7>&- 9>&-
-}
+    [ ! -e "$directory/ranks/docker" ] || remove_dockers
+    [ ! -e "$directory/ranks/podman" ] || remove_podmans
+} </dev/null >&2 7>&- 9>&-
 
 end_job() {
     set +eu # Keep going: whichever step fails, the others must still end the job.

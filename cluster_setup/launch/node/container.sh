@@ -24,6 +24,10 @@ in_docker_or_podman() {
     run+=("--ulimit=memlock=$(ulimit -Hl | awk '{ print $1 == "unlimited" ? -1 : $1 * 1024 }')")
     # Ranks on one node talk through shared memory, so by default they all have the node's.
     [ "${option[shm-size]}" ] && run+=("--shm-size=${option[shm-size]}") || run+=(--ipc=host)
+    if [ "${option[record]}" ]; then
+        run+=("--label=$CLUSTER_SETUP_JOB")
+        : >"${option[record]}/${option[runtime]}" # Tells the guard to look for that label.
+    fi
     if [ "${option[runtime]}" = docker ]; then
         run+=(--init --user "$(id -u):$(id -g)")
         for each in $(id -G); do run+=(--group-add "$each"); done
@@ -31,8 +35,6 @@ in_docker_or_podman() {
     else
         run+=(--group-add=keep-groups --security-opt=label=disable)
         [ "$(id -u)" = 0 ] || run+=(--userns=keep-id)
-        [ -z "${option[record]}" ] || run+=("--label=$CLUSTER_SETUP_JOB")
-        [ -z "${option[record]}" ] || : >"${option[record]}/podman" # Tells the guard to look for that label.
         [ -z "$SLURM_JOB_ID" ] || run+=(--cgroups=disabled) # Or it would leave the job's, and its limits.
         [ "$accelerator" != nvidia ] || run+=(--device=nvidia.com/gpu=all)
     fi

@@ -10,12 +10,14 @@ is_my_output() {
 
 find_output() {
     local usual=$directory/slurm-$id.out other=$directory/slurm-$id.$name.out
-    if is_my_output "$other" || { [[ -e $usual || -L $usual ]] && ! is_my_output "$usual"; }; then
+    if [[ $earlier == *"$usual"* ]] || is_my_output "$other" ||
+        { [[ -e $usual || -L $usual ]] && ! is_my_output "$usual"; }; then
         printf '%s\n' "$other"
     else
         printf '%s\n' "$usual"
     fi
 }
 
+earlier=$(printf '%s\n' "$directory"/slurm-*.out) # IDs start again from 1 if Slurm loses its state.
 id=$(submit)
 id=${id%%;*}

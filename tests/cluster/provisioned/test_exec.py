@@ -76,3 +76,11 @@ def test_a_daemon_that_it_starts_lives_on(cluster):
 def test_a_user_who_does_not_exist_is_named(cluster):
     said = execute(cluster, "--limit", "n2", "--user", "nemo", "true", status=1).stdout
     assert said.startswith("n2 (status 1):\n") and "nemo does not exist" in said
+
+
+def test_a_users_profile_cannot_have_root_kill_another_process(cluster):
+    slurmd = cluster.sh("n2", "systemctl show --value --property=MainPID slurmd")
+    trap = f"echo 'echo {slurmd} >&3; read _ <&4; exit 124' >~trainer/.bash_profile"
+    with cluster.broken("n2", trap, undo="rm ~trainer/.bash_profile"):
+        execute(cluster, "--user", "trainer", "--limit", "n2", "true", status=1)
+    assert cluster.sh("n2", "systemctl show --value --property=MainPID slurmd") == slurmd
