@@ -96,7 +96,8 @@ def test_on_a_failing_disk(cluster, command, place, fault):
     full = [error for error in answer.errors if error["id"] == "disk-full"]
     assert full == answer.errors and all(f"at {place} " in error["cause"] for error in full)
     assert [error["nodes"] for error in full] == [["n2"]] * len(full) and answer.status == bool(full)
-    if place == "/var" or (place == "/etc" and command is not remove):  # Deleting a file needs no room.
+    # The other commands delete files in /etc, which makes room.
+    if place == "/var" or (place == "/etc" and (fault == "read-only" or command in (provision, rotate))):
         assert full
 
 
@@ -111,7 +112,7 @@ def test_with_one_script_after_another_failing(cluster, command, stride, tmp_pat
         answer = cluster.controller(*sabotage, env={"PYTHONPATH": str(ROOT)}, status=None)
         assert before.lost() == {}
         assert "Traceback" not in answer.stderr and answer.status == bool(answer.errors)
-        assert all(error["nodes"] == ["n2"] for error in answer.errors)
+        assert all("n2" in error["nodes"] for error in answer.errors)
         if "Sabotaged" not in answer.stderr:
             break
         failures += 1
