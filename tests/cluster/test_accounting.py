@@ -57,6 +57,7 @@ def test_someone_elses_slurmdbd_is_refused_even_if_it_is_stopped(cluster):
     assert ("slurm-foreign", ["n1"]) in answer.blamed and answer.changes == []
 
 
+@pytest.mark.every_ci
 def test_accounting_is_turned_on_under_a_running_job(cluster):
     job = cluster.sh("n1", "sbatch --parsable -w n2 -o /dev/null --wrap 'sleep 900'", "trainer")
     wait_until(cluster, "squeue -h -t running | grep -q .")
@@ -86,6 +87,7 @@ def test_verify_names_a_stopped_daemon(cluster, unit):
     run_course(cluster, Fault(f"systemctl stop {unit}", f"^{unit} is stopped", on="n1"))
 
 
+@pytest.mark.every_ci
 def test_a_lost_password_is_replaced_and_an_edit_shows_no_secret(cluster):
     old = password(cluster, "cluster_slurmdbd")
     cluster.sh("n1", "rm /etc/cluster-setup/database/*; echo DebugLevel=debug >>/etc/slurm/slurmdbd.conf")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.rig import VM_PACKAGES, rig
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
 
 USERS = {"trainer": {"uid": 2000}, "guest": {"uid": 2001}}
 

@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from tests.support.rig import ROOT, VM_PACKAGES, rig
-from tests.support.tiers import every_ci, turn
+from tests.support.tiers import turn
 from tests.support.tree import Tree
 
 pytestmark = pytest.mark.slow
@@ -80,10 +80,11 @@ def failing(cluster, place, fault):
 
 
 def disk_cases():
-    """Each CI run has every command on a read-only /var, and one more fault for each place."""
-    for (row, command), (column, place), (depth, fault) in product(*map(enumerate, (COMMANDS, PLACES, FAULTS))):
-        chosen = (place, fault) == ("/var", "read-only") or (row + column + depth + turn()) % len(FAULTS) == 0
-        yield pytest.param(command, place, fault, marks=[every_ci] if chosen else [])
+    """Each CI run has every command on a read-only /var, and on one more failing disk."""
+    disks = list(product(PLACES, FAULTS))
+    for (number, command), (place, fault) in product(enumerate(COMMANDS), disks):
+        chosen = (place, fault) in (("/var", "read-only"), disks[(3 * number + turn()) % len(disks)])
+        yield pytest.param(command, place, fault, marks=[pytest.mark.every_ci] if chosen else [])
 
 
 @pytest.mark.parametrize(("command", "place", "fault"), list(disk_cases()))
@@ -101,7 +102,7 @@ def test_on_a_failing_disk(cluster, command, place, fault):
         assert full
 
 
-@pytest.mark.parametrize("stride", [1, pytest.param(5, marks=every_ci)], ids=["each", "every-fifth"])
+@pytest.mark.parametrize("stride", [1, pytest.param(5, marks=pytest.mark.every_ci)], ids=["each", "every-fifth"])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_with_one_script_after_another_failing(cluster, command, stride, tmp_path):
     arguments, seen = command(cluster), tmp_path / "seen"

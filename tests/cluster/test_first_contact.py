@@ -11,7 +11,7 @@ import pytest
 from cluster_setup.inventory import load, validate
 from tests.support.rig import rig
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
 
 BOTH = "198.18.0.[11-12]"
 PASSWORD = " it's $ecret "

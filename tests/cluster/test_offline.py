@@ -10,7 +10,7 @@ from cluster_setup.lab.installer import conda_installer
 from tests.support.journey import assert_trained
 from tests.support.rig import TORCH, rig
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
 
 ENVS = {"train": TORCH["train"] | {"pip": ["tabulate"], "imports": ["tabulate"]}}
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.rig import VM_PACKAGES, rig
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
 
 # Each spelling differs from the others, and is unlike anything else on a node.
 SECRETS = {"ROOT_PW": "qzRoot it's 71", "SUDO_PW": "qzSudo$72"}

@@ -9,13 +9,26 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 
-every_ci = pytest.mark.every_ci
-
 TURNS = (
     ("cluster/provisioned/test_faults.py",),
     ("cluster/provisioned/", "cluster/test_bare.py"),
+    ("cluster/accelerators/",),
+    ("cluster/launchers/",),
+    ("cluster/test_accounting.py", "cluster/test_directory.py", "cluster/test_environments.py", "cluster/test_rpm.py"),
+    ("cluster/test_in_use.py", "cluster/test_own_mpi.py", "cluster/test_site_software.py", "cluster/test_via_"),
+    ("cluster/test_fault_injection.py",),
+    ("cluster/test_debian13.py", "cluster/test_kill.py", "cluster/test_offline_images.py"),
+    ("cluster/test_eight_nodes.py", "cluster/test_slurm_source.py"),
+    ("cluster/test_repetition.py",),
+    ("bundle/",),
+    ("cluster/test_squashed_homes.py",),
+    ("vm/test_kernel.py",),
+    ("vm/test_kernel_faults.py",),
+    ("vm/test_runtimes.py",),
+    ("vm/test_rdma.py",),
+    ("vagrant/",),
 )
-"""Each slow test belongs to the first turn that has the start of its path. A turn's tests take about ten minutes."""
+"""Each slow test belongs to the first turn that has the start of its path."""
 
 
 @cache

@@ -7,7 +7,7 @@ from tests.support.jobs import SLEEPERS, assert_soon_gone, run, running
 from tests.support.samples import sample
 from tests.support.stand_ins import STATE, dtk
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
 
 _SHOW = ["sh", "-c", "echo $LOCAL_RANK $HIP_VISIBLE_DEVICES"]
 _DRIVER = f"""mkdir -p /opt/hyhal/bin /dev/dri; groupadd -f -r render

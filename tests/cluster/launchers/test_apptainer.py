@@ -27,6 +27,7 @@ def inventory(cluster, tmp_path_factory):
     return write
 
 
+@pytest.mark.every_ci
 def test_one_node_builds_the_image_and_the_other_copies_it(cluster, inventory):
     changes = cluster.converge(inventory()).changes
     assert {("n1", "fetch the image file"), ("n2", "copy the image file from n1")} <= set(changes)
@@ -75,6 +76,7 @@ def test_a_private_image_is_pulled_once_and_its_password_kept_quiet(cluster, inv
     images.assert_ranks_run_inside(cluster, "--container pulled", "second", inventory=inventory(pulled=PRIVATE))
 
 
+@pytest.mark.every_ci
 def test_a_sif_file_replaces_the_image_of_that_name(cluster, inventory):
     cluster.sh("n1", "cp /var/lib/cluster-setup/images/pulled.sif /srv/share/second.sif")
     changed = inventory(file=str(cluster.lab.directory / "share/second.sif"))

@@ -49,6 +49,11 @@ def test_verify_falls_back_on_the_inventory_last_provisioned(cluster):
     assert f"Using the inventory {cluster.inventory}" in answer.stderr
 
 
+def test_demo_uses_a_lab_that_is_running(cluster):
+    answer = cluster.outside("demo", "--name", cluster.lab.site.name)
+    assert "Using the lab that is running" in answer.stderr and answer.stdout.count("passed") == 4
+
+
 def test_plain_ssh_works_between_any_two_nodes(cluster):
     journey.assert_plain_ssh(cluster)
 
@@ -90,6 +95,7 @@ def test_the_cluster_survives_a_reboot(cluster):
 
 
 @pytest.mark.slow
+@pytest.mark.every_ci
 def test_every_deploy_runs_under_stock_pyinfra(cluster):
     deploys = sorted((ROOT / "deploys").glob("*.py"))
     assert len(deploys) > 10

@@ -22,6 +22,7 @@ def restore(cluster):
 
 
 @pytest.mark.slow
+@pytest.mark.every_ci
 def test_root_logs_in_by_password_only_while_asked(cluster):
     env = {"PW": PASSWORD}
     answer = cluster.converge(cluster.variant(root_login="password", root_password_env="PW"), env=env)
@@ -39,6 +40,7 @@ def test_roots_password_can_be_a_hash(cluster):
 
 
 @pytest.mark.slow
+@pytest.mark.every_ci
 def test_a_match_block_that_wins_is_named_and_nothing_is_left(cluster):
     file = "/etc/ssh/sshd_config.d/50-site.conf"
     with cluster.broken(
