@@ -65,6 +65,7 @@ def test_a_cut_off_image_is_drift_on_its_node(cluster, inventory):
     assert cluster.converge(inventory()).changes == [("n1", "copy the image file from n2")]
 
 
+@pytest.mark.every_ci
 def test_a_private_image_is_pulled_once_and_its_password_kept_quiet(cluster, inventory, tmp_path):
     images.publish(cluster, Path(images.archive(cluster, tmp_path / "second.tar", "second")))
     refused = cluster.provision("--no-smoke", inventory=inventory(pulled=PRIVATE), env={"PULL": "wrong"}, status=1)
