@@ -58,7 +58,9 @@ def becoming(user: str) -> Shell:
 
 def as_user(user: str, text: Shell) -> Shell:
     """Run `text` with the user's rights alone, from inside one of root's scripts and under the same rules."""
-    return sh("({text}\n)", text=text) if user == "root" else sh("{ {run}; } 3<&0", run=piped(text, becoming(user)))
+    if user == "root":
+        return sh("({text}\n)", text=text)
+    return sh("{ become={prefix}; {run}; } 3<&0", prefix=becoming(user), run=piped(text, sh("$become")))
 
 
 def piped(text: Shell, *prefix: Shell) -> Shell:

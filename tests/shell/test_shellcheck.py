@@ -16,6 +16,10 @@ from tests.support.rig import ROOT, TORCH
 
 pytestmark = pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")
 
+# These come of filling in values: a variable that one use of a fragment does not need (SC2034), a list of one item
+# (SC2043), and a value that looks like arithmetic or like a command's name (SC2100, SC2209).
+_FOR_GENERATED = ("--severity=warning", "--exclude=SC2034,SC2043,SC2100,SC2209")
+
 
 def complaints(paths, *options):
     def check(some):
@@ -42,9 +46,9 @@ def test_the_generated_scripts(scripts_sent):
         for script in (*questions(survey.cluster, survey.cluster.head).values(), *probes):
             save(program(script.text), scripts_sent)
     paths = sorted(scripts_sent.iterdir())
-    assert len(paths) > 50 and complaints(paths, "--severity=warning") == []
+    assert len(paths) > 50 and complaints(paths, *_FOR_GENERATED) == []
 
 
 def test_it_notices_a_mistake(tmp_path):
     (path := tmp_path / "bad.sh").write_text("cd /var/backups; rm -r $unset/*\n")
-    assert complaints([path], "--severity=warning")
+    assert complaints([path], *_FOR_GENERATED)
