@@ -50,7 +50,7 @@ def becoming(user: str) -> Shell:
     Older setpriv knows no names or --init-groups.
     """
     return sh(
-        """$(exec 2>&-; set +eu -- $(id -u {user}; exec id -G {user})
+        """$(exec 2>&-; set +eu; ids=$(id -u {user}; exec id -G {user}); set -- $ids
         echo setpriv --reuid=$1 --regid=$2; shift; IFS=,; echo "--groups=$*")""",
         user=user,
     )
