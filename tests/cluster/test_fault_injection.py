@@ -58,6 +58,8 @@ def rollback(cluster):
 
 
 def remove(cluster):
+    if "n2" not in cluster.sh("n1", "sinfo --Node"):
+        cluster.provision("--no-smoke")
     return "remove", "n2", "--undo", "-i", cluster.inventory
 
 
@@ -117,6 +119,6 @@ def test_with_one_script_after_another_failing(cluster, command, stride, tmp_pat
         if "Sabotaged" not in answer.stderr:
             break
         failures += 1
-        if command is rollback and answer.status == 0:  # Or the next would go back one more run.
+        if answer.status == 0:  # That script was not needed. The next run must have its work to do again.
             command(cluster)
     assert answer.status == 0 and failures >= 10 // stride
