@@ -21,8 +21,6 @@ class PythonFile:
     imported: set[str]
     used: set[str]
     """The names that the file itself reads."""
-    built_from: set[str]
-    """Those of them that it reads for more than to print them or to call their methods, such as `append`."""
     literals: list[tuple[int, str]]
     """Its string literals, each after its line."""
 
@@ -76,25 +74,13 @@ def read_python(path: Path) -> PythonFile:
         sys.path[:] = search_path
     nodes = list(ast.walk(tree))
     imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
-    reads = {node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     constants = (node for node in nodes if isinstance(node, ast.Constant))
     return PythonFile(
         variables,
         imported={alias.asname or alias.name.split(".")[0] for node in imports for alias in node.names},
-        used={node.id for node in reads},
-        built_from={node.id for node in reads.difference(*map(_idle_reads, nodes))},
+        used={node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)},
         literals=[(node.lineno, node.value) for node in constants if isinstance(node.value, str)],
     )
-
-
-def _idle_reads(statement: ast.AST) -> list[ast.AST]:
-    """List the parts of a statement whose values go into no other variable."""
-    match statement:
-        case ast.Expr(ast.Call(ast.Name("print"))) | ast.Assert():
-            return list(ast.walk(statement))
-        case ast.Expr(ast.Call(ast.Attribute(owner))):
-            return [owner]
-    return []
 
 
 def describe(error: BaseException, filename: str, content: bytes) -> str:

@@ -34,7 +34,7 @@ def python_groups(path: Path) -> dict[str, Group]:
                 groups[name] = group(name, hosts, data)
             case [list(), dict(), *_] | tuple([list(), *_]):
                 raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
-            case list() if name in file.built_from and not has_all and (number := _first_non_host(value)):
+            case list() if name in file.used and not has_all and (number := _first_non_host(value)):
                 sys.stderr.write(f"{path}: warning: {name} is left out, as entry {number} is no host. {_rule(name)}\n")
             case list() if not value or any(isinstance(host, str | tuple) for host in value):
                 groups[name] = _bare_group(name, value, file, has_all)
@@ -48,7 +48,7 @@ def python_groups(path: Path) -> dict[str, Group]:
                 file.refuse_strays({"hosts": host})
         file.refuse_strays(data)
     if not has_all:
-        _refuse_values_as_hosts(groups, [name for name in bare if name in file.built_from])
+        _refuse_values_as_hosts(groups, [name for name in bare if name in file.used])
     return groups
 
 

@@ -95,6 +95,11 @@ def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
     return found[0] if found else None
 
 
+def may_be_meant(keys: Sequence[str], text: str) -> bool:
+    """Whether the value is a password whose stray characters stand for no YAML syntax. Only a login can tell more."""
+    return "".join(keys[-1:]) in _PASSWORDS and text == text.strip() and not _FALSE_SYNTAX.search(text)
+
+
 def _is_own(keys: Sequence[str]) -> bool:
     """Whether the keys lead to data that we ignore or only pass on."""
     top = "".join(keys[:1])

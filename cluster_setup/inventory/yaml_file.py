@@ -1,6 +1,7 @@
 """YAML read as its writer meant it: `no`, `3.10` and `010` stay text, and a repeated key is an error."""
 
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
+        self.warnings: list[str] = []
         self._spaced = _TAB.sub(lambda tab: tab["indentation"] or " ", self.buffer)
 
     def peek(self, index: int = 0) -> str:
@@ -59,8 +61,10 @@ class _Loader(yaml.SafeLoader):
 
         if size(node) > _MAX_SIZE:
             raise _error("too large once its aliases are expanded", None)
-        if stray := next(strays_in_document(node), None):
-            raise _error(stray, None)
+        for stray in strays_in_document(node):
+            if not stray.may_be_meant:
+                raise _error(stray.message, None)
+            self.warnings.append(stray.message)
         return super().construct_document(node)
 
 
@@ -81,7 +85,8 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     """Return the file's top-level mapping, or raise ValueError."""
     content = path.read_bytes()
     try:
-        document = yaml.load(content, _Loader)
+        loader = _Loader(content)
+        document = loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         raise ValueError(_explain(error)) from None
     except yaml.reader.ReaderError as error:
@@ -92,6 +97,7 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         raise ValueError("a \\U escape names no character; use single quotes") from None
     if not isinstance(document, dict):
         raise ValueError("expected lines of the form 'key: value' at the top level")
+    sys.stderr.writelines(f"{path}: warning: {warning}\n" for warning in dict.fromkeys(loader.warnings))
     return document
 
 

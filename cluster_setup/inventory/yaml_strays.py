@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import yaml
 
@@ -11,6 +12,7 @@ from cluster_setup.inventory.strays import (
     STRAY,
     complaint,
     is_prose,
+    may_be_meant,
     stray_in_key,
     stray_in_value,
 )
@@ -21,7 +23,12 @@ _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|(?<![^ \t])#.*")
 _PLAIN_VALUE = re.compile(r"""(?<=: )[^\[{"'\u2018\u201c].*""")
 
 
-def strays_in_document(node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[str]:
+class Stray(NamedTuple):
+    message: str
+    may_be_meant: bool = False
+
+
+def strays_in_document(node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[Stray]:
     """Describe each stray character in a file that parses. An anchor's text is judged where it is used."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
@@ -32,20 +39,21 @@ def strays_in_document(node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[st
             # A host's own settings are like those at the top level.
             above = () if list(keys) == ["hosts"] and name not in ("name", "<<") else keys
             if stray := stray_in_key(above, key.value, quoted=bool(key.style)):
-                yield _located(key, stray)
+                yield Stray(_located(key, stray))
             yield from strays_in_document(value, above if name == "<<" else (*above, name))
     elif isinstance(node, yaml.ScalarNode):
         yield from _strays_in_scalar(node, keys)
 
 
-def _strays_in_scalar(node: yaml.ScalarNode, keys: Sequence[str]) -> Iterator[str]:
+def _strays_in_scalar(node: yaml.ScalarNode, keys: Sequence[str]) -> Iterator[Stray]:
     text = node.value
     if not node.style and _NO_TEXT.fullmatch(text.strip()):
         # Spaces around a value are dropped later, but by then they have made a keyword, a quote or a list into text.
         text = f"<{text}>"
     if stray := stray_in_value(keys, text, quoted=bool(node.style)):
         quotes_help = not stray_in_value(keys, text, quoted=True) and not stray.isspace()
-        yield _located(node, stray) + (", or put the value in straight quotes if it is meant" if quotes_help else "")
+        advice = ", or put the value in straight quotes if it is meant" if quotes_help else ""
+        yield Stray(_located(node, stray) + advice, may_be_meant(keys, node.value))
 
 
 def _located(node: yaml.Node, stray: str) -> str:

@@ -150,7 +150,8 @@ def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(
         ("head：n1", "line 2: there is a ： (U+FF1A FULLWIDTH COLON); type : in its place"),
         ("ssh_user: “admin”", 'line 2: there is a “ (U+201C LEFT DOUBLE QUOTATION MARK); type " in its place'),
         ("ssh_user: ad\u200bmin", "line 2: there is an invisible U+200B ZERO WIDTH SPACE; delete it"),
-        ("ssh_password: a！", "line 2: there is a ！ (U+FF01 FULLWIDTH EXCLAMATION MARK); type ! in its place, or put"),
+        ("lock_file: a！", "line 2: there is a ！ (U+FF01 FULLWIDTH EXCLAMATION MARK); type ! in its place, or put"),
+        ("ssh_password: “a”", "line 2: there is a “"),
         ("ssh_password: a\u3000", "line 2: there is a U+3000 IDEOGRAPHIC SPACE"),
         ("ssh_user: \u3000'admin'", "line 2: there is a U+3000"),
         ("lock_file: null\u3000", "line 2: there is a U+3000"),
@@ -171,6 +172,11 @@ def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(
 )
 def test_what_is_said_of_yaml(lines, message):
     assert refused("i.yml", HOSTS + lines).startswith(f"i.yml: {message}")
+
+
+def test_a_password_that_may_be_meant_is_kept_with_a_warning(capsys):
+    assert read("i.yml", HOSTS + "ssh_password: a！")[1]["ssh_password"] == "a！"
+    assert capsys.readouterr().err.startswith("i.yml: warning: line 2: there is a ！")
 
 
 @pytest.mark.parametrize(
@@ -250,6 +256,7 @@ def test_every_list_is_a_group(text, hosts, capsys):
     [
         "P = ['python=3.11', 'numpy']\nc = (['n1'], {'conda_envs': {'e': {'packages': [*P, 'tqdm']}}})",
         "P = ['n1 192.0.2.11']\nc = [(row.split()[0], {'address': row.split()[1]}) for row in P]",
+        "P = ['n2', 'n3 n4']\nP.append('n5')\nc = ['n1']",
     ],
 )
 def test_a_list_that_cannot_be_hosts_is_left_out_with_a_warning(text, capsys):
@@ -263,8 +270,6 @@ def test_a_list_that_cannot_be_hosts_is_left_out_with_a_warning(text, capsys):
     [
         ("T = ['git']\nc = (['n1'], {'nvidia_packages': T})", "T: is both a group of hosts and a value of `nvidia_"),
         ("T = ['git']\nc = (['n1'], {'packages': T + ['htop']})", "T: is both a group of hosts and a value of `pack"),
-        ("T = ['n2', 'n3 n4']\nT.append('n5')\nc = ['n1']", "T: entry 2 is not a host name"),
-        ("T = ['n2', 'n3 n4']\nprint(len(T))\nc = ['n1']", "T: entry 2 is not a host name"),
         ("T = ['python=3.11']\nc = ['n1']", "T: entry 1 is not a host name"),
         ("T = [('n1', '192.0.2.1')]\nc = [name for name, _ in T]", "T: entry 1 is neither"),
     ],
