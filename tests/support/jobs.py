@@ -20,6 +20,7 @@ ECHO = ["sh", "-c", """echo "args=$(printf '%s\\0' "$@" | od -An -v -tx1 | tr -d
 NUMBERS = ["sh", "-c", 'echo "is $RANK $LOCAL_RANK $WORLD_SIZE $(uname -n) $MASTER_ADDR:$MASTER_PORT"']
 # Two sleeps leave the rank's session and its environment, and one its parent too. The stubborn kind ignores SIGTERM.
 _SLEEPER = "setsid env -i sleep 4321 & setsid --fork env -i sleep 4321; echo started; sleep 4321"
+_UNTIL_GO = "touch began; until [ -e go ]; do sleep 0.2; done"
 SLEEPERS = {"plain": ["sh", "-c", _SLEEPER], "stubborn": ["sh", "-c", f"trap '' TERM; {_SLEEPER}"]}
 
 
@@ -45,6 +46,19 @@ def running(cluster, options, *command, ranks=2, inventory=None):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def slurm_job(cluster, node, first="true", last="true"):
+    """Yields its ID. It must still be running afterwards, and then end well."""
+    script = f"#!/bin/bash\\nset -e; {first}; {_UNTIL_GO}; {last}; touch ended"
+    start = f"cd /srv/share; rm -f began go ended; printf '{script}' | sbatch --parsable -w {node} -o /dev/null"
+    id = cluster.sh("n1", f"{start}; timeout 60 sh -c 'until [ -e began ]; do sleep 0.2; done'", "trainer")
+    try:
+        yield id
+    finally:
+        finish = "touch go; timeout 90 sh -c 'while squeue -h | grep -q .; do sleep 0.5; done'; rm began go ended"
+        assert cluster.sh("n1", f"cd /srv/share; squeue -h -o %T; {finish}", "trainer") == "RUNNING"
 
 
 def assert_trained(output, nodes=("n1", "n2"), per_node=1):

@@ -1,31 +1,16 @@
 """A change that would break running work waits, and says for what."""
 
 import re
-from contextlib import contextmanager
 
 import pytest
 
 from tests.support import jobs
+from tests.support.jobs import slurm_job
 from tests.support.rig import TORCH
-
-_UNTIL_GO = "touch began; until [ -e go ]; do sleep 0.2; done"
 
 
 def with_tools(cluster, *packages):
     return cluster.variant(conda_envs={**TORCH, "tools": {"packages": ["zlib", *packages]}})
-
-
-@contextmanager
-def slurm_job(cluster, node, first="true", last="true"):
-    """Yields its ID. It must still be running afterwards, and then end well."""
-    script = f"#!/bin/bash\\nset -e; {first}; {_UNTIL_GO}; {last}; touch ended"
-    start = f"cd /srv/share; rm -f began go ended; printf '{script}' | sbatch --parsable -w {node} -o /dev/null"
-    id = cluster.sh("n1", f"{start}; timeout 60 sh -c 'until [ -e began ]; do sleep 0.2; done'", "trainer")
-    try:
-        yield id
-    finally:
-        finish = "touch go; timeout 90 sh -c 'while squeue -h | grep -q .; do sleep 0.5; done'; rm began go ended"
-        assert cluster.sh("n1", f"cd /srv/share; squeue -h -o %T; {finish}", "trainer") == "RUNNING"
 
 
 def waiting(answer):
