@@ -28,26 +28,30 @@ from cluster_setup.errors import UsageError
 from cluster_setup.inventory import validate
 from cluster_setup.report.progress import Progress
 from cluster_setup.report.terminal import describe, job_line
-from cluster_setup.results import Finding, merged
+from cluster_setup.results import Finding, has_error, merged
 from cluster_setup.stages.stage import Stage, Step
 
 __all__ = ["provision", "smoke"]
 
-_runs: WeakKeyDictionary[State, dict[tuple[str, ...], Run]] = WeakKeyDictionary()
+_runs: WeakKeyDictionary[State, dict[tuple[object, ...], Run]] = WeakKeyDictionary()
 _lock = RLock()
 
 
 @deploy("cluster-setup")
-def provision(*only: str) -> None:
-    """Run preflight and then these stages, or else all of them."""
+def provision(*only: str, interrupt_jobs: bool = False) -> None:
+    """Run preflight and then these stages, or else all of them.
+
+    A stage that would break running jobs is left out, and fails the deploy, unless `interrupt_jobs` is true.
+    """
     try:
         chosen = stages.select(only)
-        run = _run(chosen)
+        run = _run(chosen, interrupt_jobs)
     except UsageError as error:
         raise DeployError(str(error)) from None
     for stage in chosen:
         for step in stage.steps:
             _step(run=run, stage=stage, step=step, name=f"{stage.name}: {step.__name__.strip('_').replace('_', ' ')}")
+    _conclude(run=run, name="check that nothing was left out")
 
 
 @deploy("cluster-setup")
@@ -62,12 +66,13 @@ def _new_run() -> Run:
     return Run(cluster, Fleet(cluster, state.inventory), Progress(), limit)
 
 
-def _run(chosen: Sequence[Stage]) -> Run:
+def _run(chosen: Sequence[Stage], interrupt_jobs: bool) -> Run:
     """pyinfra reads a deploy once for each host. The first to get here looks at the whole cluster, for all."""
     with _lock:
-        runs, key = _runs.setdefault(ctx_state.get(), {}), tuple(stage.name for stage in chosen)
+        runs, key = _runs.setdefault(ctx_state.get(), {}), (interrupt_jobs, *(stage.name for stage in chosen))
         if key not in runs:
             run = _new_run()
+            run.interrupt_jobs = interrupt_jobs
             run.offer_downloads()
             run.look()
             _, may_begin = preflight(run, chosen)
@@ -93,18 +98,26 @@ def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None
         run.lose(errors)
         run.seal_backups([name])  # After each step, since pyinfra tells no operation that it is the last.
         _log([finding for finding in run.report.findings[known:] if name in finding.nodes])
-        if errors:
-            raise DeployError(f"{stage.name} failed")
-        return True
+        return not errors
 
     def is_pending(node: Remote) -> bool:
         resources = run.resources(name, step)
         run.inspectors[name].probe(resources, run.survey.facts[name].hung_homes)
         return any(run.difference(name, resource) for resource in resources)
 
+    if stage.name in run.waiting:
+        return
     pending, errors = run.fleet.each([name], is_pending)
     if errors or pending[name]:  # Raised from here, an error would end the run on every node.
         yield FunctionCommand(apply, (), {})
+
+
+@operation()
+def _conclude(run: Run) -> Generator[FunctionCommand, None, None]:
+    """Fail the node if a stage waits for jobs, or a user's own files were at fault. Neither stops the other steps."""
+    name = _own_name(run)
+    if run.waiting or has_error([finding for finding in run.report.findings if name in finding.nodes]):
+        yield FunctionCommand(lambda: False, (), {})
 
 
 @operation()

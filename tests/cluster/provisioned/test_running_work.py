@@ -1,6 +1,7 @@
 """A change that would break running work waits, and says for what."""
 
 import re
+import sys
 
 import pytest
 
@@ -62,6 +63,16 @@ def test_slurm_does_not_lose_a_job_with(cluster, settings):
         answer = cluster.provision("--no-smoke", "--only", "slurm", inventory=cluster.variant(**settings), status=1)
     assert answer.changes == [] and {error["id"] for error in answer.errors} == {"jobs-running"}
     assert answer.errors[0]["cause"].endswith(f"would break Slurm job {id} of trainer")
+
+
+def test_a_deploy_that_waits_fails_under_stock_pyinfra(cluster):
+    inventory, deploy = cluster.variant(slurm_partitions={"other": {}}), cluster.lab.directory / "deploy.py"
+    command = (sys.executable, "-m", "pyinfra", "-y", inventory, deploy)
+    deploy.write_text("from cluster_setup.deploy import provision\nprovision('slurm')\n")
+    with slurm_job(cluster, "n3") as id:
+        said = cluster.controller(*command, status=1).stderr
+    assert f"Slurm job {id} of trainer" in said and "Traceback" not in said
+    assert cluster.provision("--no-smoke").changes == []
 
 
 def test_rollback_waits_too_but_a_harmless_change_does_not(cluster):
