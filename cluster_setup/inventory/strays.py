@@ -81,7 +81,7 @@ def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
     """
     if _is_own(keys) and list(keys) != ["vars"]:
         return None
-    setting = keys[-2] if len(keys) > 1 and keys[-2] in _BY_NAME else "".join(keys[-1:])
+    setting = _setting(keys)
     text = text if setting in _PASSWORDS else text.strip()
     if not quoted:
         is_free = setting in _TEXTS | _PATHS or "/" in text
@@ -96,8 +96,13 @@ def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
 
 
 def may_be_meant(keys: Sequence[str], text: str) -> bool:
-    """Whether the value is a password whose stray characters stand for no YAML syntax. Only a login can tell more."""
-    return "".join(keys[-1:]) in _PASSWORDS and text == text.strip() and not _FALSE_SYNTAX.search(text)
+    """Whether the value is free text or a path, and its stray characters stand for no YAML syntax."""
+    is_free = _setting(keys) in _TEXTS | _PATHS and keys[-1] not in _BY_NAME
+    return is_free and text == text.strip() and not _FALSE_SYNTAX.search(text)
+
+
+def _setting(keys: Sequence[str]) -> str:
+    return keys[-2] if len(keys) > 1 and keys[-2] in _BY_NAME else "".join(keys[-1:])
 
 
 def _is_own(keys: Sequence[str]) -> bool:

@@ -126,7 +126,7 @@ TYPED |= {"-": "－—", "=": "＝", ".": "。", "1": "１", "2": "２", "n": "�
 
 
 @pytest.mark.parametrize(("clean", "typed"), [(clean, each) for clean, typed in TYPED.items() for each in typed])
-def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(clean, typed):
+def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(clean, typed, capsys):
     def meaning(text):
         cluster, data = read("i.yml", text)
         return cluster, data["ssh_user"], data["ssh_password"], data["ssh_port"]
@@ -137,11 +137,11 @@ def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(
     for place in places:
         text = SAMPLE[:place] + typed + SAMPLE[place + 1 :]
         try:
-            assert meaning(text) == expected, text
+            is_same, said = meaning(text) == expected, capsys.readouterr().err.replace("warning: ", "")
         except UsageError as error:
-            line = SAMPLE.count("\n", 0, place) + 1
-            said = str(error)
-            assert said.startswith(f"i.yml: line {line}: ") and f"U+{ord(typed):04X}" in said, f"{text}{said}"
+            is_same, said = False, str(error)
+        line = SAMPLE.count("\n", 0, place) + 1
+        assert is_same or (said.startswith(f"i.yml: line {line}: ") and f"U+{ord(typed):04X}" in said), text + said
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,6 @@ def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(
         ("head：n1", "line 2: there is a ： (U+FF1A FULLWIDTH COLON); type : in its place"),
         ("ssh_user: “admin”", 'line 2: there is a “ (U+201C LEFT DOUBLE QUOTATION MARK); type " in its place'),
         ("ssh_user: ad\u200bmin", "line 2: there is an invisible U+200B ZERO WIDTH SPACE; delete it"),
-        ("lock_file: a！", "line 2: there is a ！ (U+FF01 FULLWIDTH EXCLAMATION MARK); type ! in its place, or put"),
         ("ssh_password: “a”", "line 2: there is a “"),
         ("ssh_password: a\u3000", "line 2: there is a U+3000 IDEOGRAPHIC SPACE"),
         ("ssh_user: \u3000'admin'", "line 2: there is a U+3000"),
@@ -174,9 +173,17 @@ def test_what_is_said_of_yaml(lines, message):
     assert refused("i.yml", HOSTS + lines).startswith(f"i.yml: {message}")
 
 
-def test_a_password_that_may_be_meant_is_kept_with_a_warning(capsys):
-    assert read("i.yml", HOSTS + "ssh_password: a！")[1]["ssh_password"] == "a！"
-    assert capsys.readouterr().err.startswith("i.yml: warning: line 2: there is a ！")
+@pytest.mark.parametrize(
+    ("line", "key", "value"),
+    [
+        ("ssh_password: a（1）", "ssh_password", "a（1）"),
+        ("lock_file: a（1）.lock", "lock_file", "a（1）.lock"),
+        ("users: {a: {ssh_keys: [ssh-rsa AAAAB a（1）]}}", "users", {"a": {"ssh_keys": ["ssh-rsa AAAAB a（1）"]}}),
+    ],
+)
+def test_text_that_may_be_meant_is_kept_with_a_warning(line, key, value, capsys):
+    assert read("i.yml", HOSTS + line)[1][key] == value
+    assert capsys.readouterr().err.startswith("i.yml: warning: line 2: there is a （ (U+FF08")
 
 
 @pytest.mark.parametrize(
