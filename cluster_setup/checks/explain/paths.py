@@ -17,7 +17,7 @@ _PUBLIC_TREES = (
     *("/run/munge", "/bin", "/lib", "/lib64"),
     *(f"{usr}/{name}" for usr in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64", "libexec")),
 )
-_PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/\.ssh(/.*)?")
+_PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/(\.ssh|\.?condarc(\.d)?)(/.*)?")
 
 
 def paths_in(text: str) -> list[str]:

@@ -22,16 +22,16 @@ def keeper(exam: Exam, node: str, path: str) -> str | None:
     None: several users can, or the node does not say.
     """
     listing = exam.on(node, words("namei", "--long", "--", path), timeout=5)
-    parts = re.findall(r"(?m)^([-a-z][-rwxsStT]{9}) +(\S+) +(\S+)", listing.stdout)
+    parts = re.findall(r"(?m)^([-a-z][-rwxsStT]{9}) +(\S+)", listing.stdout)
     if not parts or listing.timed_out:
         return None
     way = parts[:-1] if listing.ok else parts  # If it failed, the next name is missing.
-    for (mode, owner, group), (_, next_owner, _) in zip_longest(way, parts[1:], fillvalue=("", "", "")):
+    for (mode, owner), (_, next_owner) in zip_longest(way, parts[1:], fillvalue=("", "")):
         if mode[0] != "d":
             continue
         if owner != "root":
             return owner
-        if mode[8] == "w" or (mode[5] == "w" and group != "root"):
+        if "w" in (mode[5], mode[8]):  # With an ACL, the group's bits stand for any user that it names.
             is_sticky = mode[9] in "tT"
             if not is_sticky or next_owner != "root":
                 return next_owner if is_sticky and next_owner else None

@@ -123,21 +123,25 @@ def _against(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
 def noisy_line(exam: Exam, node: str, user: str) -> Line | None:
     """Find the line of a start-up file that prints, exits or hangs in a remote command's shell.
 
-    The system's files are traced alone first, since the user's can forge a trace. No text is kept: it is expanded.
+    The system's files are traced alone first, since the user's can forge a trace. They get no home, from which they
+    might read such a file, as the RHEL family's read ~/.i18n. No text is kept: it is expanded.
     """
-    if line := _trace(exam, node, user, sh("/etc/bash.bashrc /etc/bashrc")):
+    if line := _trace(exam, node, user, sh("/etc/bash.bashrc /etc/bashrc"), home=sh("/nonexistent")):
         return replace(line, editor=keeper(exam, node, line.file) or user)
-    return _trace(exam, node, user, sh("/etc/bash.bashrc ~/.bashrc"))
+    return _trace(exam, node, user, sh("/etc/bash.bashrc ~/.bashrc"), home=sh("$PWD"))
 
 
-def _trace(exam: Exam, node: str, user: str, files: Shell) -> Line | None:
+def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line | None:
     trace = sh(
         """PS4='+@${BASH_SOURCE}:${LINENO}@ '; set -x
         for file in {files}; do [ ! -f "$file" ] || . "$file"; done; set +x; echo +end""",
         files=files,
     )
     script = sh(
-        "cd ~{user} && HOME=$PWD timeout $((3 * PACE)) bash --norc -c {trace} 2>&1", user=user, trace=trace.quoted
+        "cd ~{user} && HOME={home} timeout $((3 * PACE)) bash --norc -c {trace} 2>&1",
+        user=user,
+        home=home,
+        trace=trace.quoted,
     )
     place, command = None, ""
     for line in exam.on(node, script, user).stdout.splitlines():
