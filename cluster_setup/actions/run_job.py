@@ -114,8 +114,13 @@ def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
     if not assembly.request.send:
         return assembly
     copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
+    shared = run.cluster.settings.shared_dir
+    if copy.is_ownerless:
+        output.say(
+            f"Warning: {shared} does not keep files' owners and modes, so other users can read and change the job's "
+            "files. To keep them private, export it without all_squash, or mount it without a fixed owner and mode."
+        )
     if copy.is_exposed:
-        shared = run.cluster.settings.shared_dir
         output.say(
             f"Warning: {shared} is not sticky, so other users can replace the job's files while it runs. "
             f"On its server, run as root: {words('chmod', '+t', run.cluster.shares[shared].export or shared)}"

@@ -21,6 +21,8 @@ class Copy(NamedTuple):
     directory: str
     is_exposed: bool
     """Whether other users can put another directory in its place, since the share is not sticky."""
+    is_ownerless: bool = False
+    """Whether the share keeps no owners or modes, so that nothing on it is private."""
 
 
 def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: str) -> Copy:
@@ -38,7 +40,7 @@ def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: 
         if not parent:
             fix = f"See that {user} can write to the share, and that it has room."
             raise NodeError("the files could not be sent", excerpt(stream.complaint()), fix)
-    return Copy(f"{shared}/{parent}/{job}", state == "exposed")
+    return Copy(f"{shared}/{parent}/{job}", state == "exposed", state == "ownerless")
 
 
 def _pack(paths: Sequence[Path], stream: Stream) -> None:

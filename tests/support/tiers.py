@@ -18,7 +18,7 @@ TURNS = (
     ("cluster/test_in_use.py", "cluster/test_own_mpi.py", "cluster/test_site_software.py", "cluster/test_via_"),
     ("cluster/test_fault_injection.py",),
     ("cluster/test_debian13.py", "cluster/test_kill.py", "cluster/test_offline_images.py"),
-    ("cluster/test_upgrade.py",),
+    ("cluster/test_upgrade.py", "shell/"),
     ("cluster/test_eight_nodes.py", "cluster/test_slurm_source.py"),
     ("cluster/test_repetition.py",),
     ("bundle/",),

@@ -117,7 +117,7 @@ is_running='' word=''
 trap '' HUP PIPE
 trap leave EXIT
 claim
-if [ ! -w "$tree/cgroup.procs" ]; then
+if [ ! -w "$(cgroup_of $$)/cgroup.procs" ]; then
     echo "$tree is not a cgroup tree that root can write to, so a job's processes cannot be held." >&2
     exit 1
 fi

@@ -2,10 +2,14 @@
 # open_output.sh has chosen for the job `name`, or will choose.
 : "${directory:?}" "${name:?}"
 
-# A share may know root as nobody.
+looks_of() {
+    LC_ALL=C stat -c '%u %A' "$1" 2>/dev/null
+}
+
+# On the share's server root is root, while the job's node may be known there as nobody.
 is_my_output() {
-    [[ $(LC_ALL=C stat -c '%u %A' "$1" 2>/dev/null) =~ ^([0-9]+)\ -rw-------$ ]] &&
-        ((BASH_REMATCH[1] == EUID || (EUID == 0 && BASH_REMATCH[1] == 65534)))
+    local looks
+    looks=$(looks_of "$1") && [[ $looks == "$my_looks" || "$EUID $looks" == "0 65534 -rw-------" ]]
 }
 
 find_output() {
@@ -18,6 +22,12 @@ find_output() {
     fi
 }
 
+# Some shares give all files one owner or mode, so see what a private file of ours looks like there.
+my_looks="$EUID -rw-------"
+if probe=$(mktemp "$directory/.cluster-setup.XXXXXX" 2>/dev/null); then
+    my_looks=$(looks_of "$probe")
+    rm "$probe"
+fi
 earlier=$(printf '%s\n' "$directory"/slurm-*.out) # IDs start again from 1 if Slurm loses its state.
 id=$(submit)
 id=${id%%;*}
