@@ -15,7 +15,8 @@ TOOLS = {"qemu-system-x86_64": "qemu-system-x86", "mke2fs": "e2fsprogs"}
 BOOT_SECONDS = 600
 DISK_GIB = 24
 # Page-table isolation switches tables on every system call, and each switch empties the emulator's TLB.
-KERNEL_LINE = "root=/dev/vda rw console=ttyS0 net.ifnames=0 nopti quiet"
+# With randomised addresses, the emulator takes about three times as long to start a program.
+KERNEL_LINE = "root=/dev/vda rw console=ttyS0 net.ifnames=0 nopti norandmaps quiet"
 
 _QEMU = ("qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio")
 _KVM = ("-accel", "kvm", "-cpu", "host")
