@@ -5,7 +5,7 @@ from cluster_setup.deploy import provision
 provision("hosts", "ssh")
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -87,6 +87,14 @@ def _own_name(run: Run) -> str:
     return next(node.name for node in run.cluster.nodes if node.host == host.name)
 
 
+def _command(attempt: Callable[[], bool]) -> FunctionCommand:
+    """A command that fails the node if `attempt` returns false.
+
+    pyinfra drops a function's result unless it has arguments named `state` and `host`.
+    """
+    return FunctionCommand(lambda state, host: attempt(), (), {})
+
+
 @operation()
 def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None, None]:
     name = _own_name(run)
@@ -109,7 +117,7 @@ def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None
         return
     pending, errors = run.fleet.each([name], is_pending)
     if errors or pending[name]:  # Raised from here, an error would end the run on every node.
-        yield FunctionCommand(apply, (), {})
+        yield _command(apply)
 
 
 @operation()
@@ -117,7 +125,7 @@ def _conclude(run: Run) -> Generator[FunctionCommand, None, None]:
     """Fail the node if a stage waits for jobs, or a user's own files were at fault. Neither stops the other steps."""
     name = _own_name(run)
     if run.waiting or has_error([finding for finding in run.report.findings if name in finding.nodes]):
-        yield FunctionCommand(lambda: False, (), {})
+        yield _command(lambda: False)
 
 
 @operation()

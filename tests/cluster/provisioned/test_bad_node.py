@@ -22,3 +22,12 @@ def test_a_deploy_under_stock_pyinfra_seals_its_backups(cluster):
         answer = cluster.command("rollback", cluster.inventory, "--json")
     assert [(each["id"], each["nodes"]) for each in answer.json["findings"]] == [("not-restored", ["n2"])]
     assert cluster.provision("--no-smoke").changes == []
+
+
+def test_a_failed_step_fails_a_deploy_under_stock_pyinfra(cluster):
+    deploy = (sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/hosts.py")
+    cluster.everywhere("sed -i /198.18.0.13/d /etc/hosts")
+    with cluster.broken("n2", "mount --bind -o ro /etc/hosts /etc/hosts", undo="umount /etc/hosts"):
+        said = cluster.controller(*deploy, status=1).stderr
+    assert "/etc/hosts" in said and "Traceback" not in said
+    assert {node for node, _ in cluster.provision("--no-smoke").changes} == {"n2"}
