@@ -1,5 +1,7 @@
 """What all checks are given: the cluster as surveyed, and a way to ask its nodes."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -40,6 +42,7 @@ class Exam:
     lost: dict[str, NodeError] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     cleanup: ExitStack = field(default_factory=ExitStack)
+    _began: float = field(default_factory=time.monotonic)
     _known: dict[object, Any] = field(default_factory=dict)
     _locks: dict[object, RLock] = field(default_factory=lambda: defaultdict(RLock))
 
@@ -58,6 +61,11 @@ class Exam:
     @property
     def head(self) -> str:
         return self.cluster.head.name
+
+    @property
+    def age(self) -> int:
+        """Seconds since it began. Older lines of a log may tell of a fault that has been repaired."""
+        return math.ceil(time.monotonic() - self._began)
 
     @cached_property
     def computing(self) -> list[str]:

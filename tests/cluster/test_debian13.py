@@ -1,7 +1,5 @@
 """Slurm 24.11 and Open MPI 5, provisioned from bare by the stock `pyinfra` command."""
 
-import sys
-
 import pytest
 
 from tests.support import journey
@@ -12,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_whole_journey():
     with rig("trixie", release="trixie") as cluster:
-        cluster.controller(sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/all.py")
+        cluster.pyinfra(ROOT / "deploys/all.py")
         assert cluster.sh("n1", "sinfo --version").split()[1].startswith("24.11")
         assert "(Open MPI) 5." in cluster.sh("n1", "mpirun --version", "trainer")
         journey.assert_second_run_is_idle(cluster)

@@ -81,6 +81,10 @@ class Rig:
         assert not re.search(r'(?m)^  File ".*/(cluster_setup|gevent)/', answer.stderr)
         return answer
 
+    def pyinfra(self, deploy, inventory=None, **options):
+        """Run a deploy under the stock `pyinfra` command."""
+        return self.controller(sys.executable, "-m", "pyinfra", "-y", inventory or self.inventory, deploy, **options)
+
     def provision(self, *flags, inventory=None, **options):
         return self.command("provision", inventory or self.inventory, "--json", *flags, **options)
 

@@ -82,7 +82,7 @@ def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) 
 
 def failed_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
     cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
-    log = complaints(exam, node, "slurmd")
+    log = complaints(exam, node, "slurmd", exam.age)
     evidence = f"{said}\n{log}"
     symptom = Symptom(
         "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]

@@ -27,7 +27,8 @@ def reload_command(exam: Exam, node: str) -> Shell:
 
 
 def recent_log(exam: Exam, node: str) -> str:
-    journal = sh("journalctl -t sshd -t sshd-session --since=-1min --lines 400 --output cat --no-pager")
+    """What sshd has logged during the exam, without the lines that every login causes."""
+    journal = sh("journalctl -t sshd -t sshd-session --since=-{age}s --lines 400 --output cat --no-pager", age=exam.age)
     said = exam.on(node, journal).stdout
     routine = r"Accepted |pam_unix\(sshd:session|Received disconnect|Disconnected from user|pam_env|Server listening"
     return "\n".join(line for line in said.splitlines() if not re.match(routine, line))

@@ -23,9 +23,9 @@ def _then_restart(command: Shell, unit: str) -> Shell:
     return sh("{command} && {restart}", command=command, restart=restart(unit))
 
 
-def complaints(exam: Exam, node: str, unit: str) -> str:
-    """The last errors in the unit's log."""
-    journal = sh("journalctl --unit {unit} --since=-3min --lines 60 --output cat --no-pager", unit=unit)
+def complaints(exam: Exam, node: str, unit: str, seconds: int = 180) -> str:
+    """The last errors that the unit has logged within so many seconds."""
+    journal = sh("journalctl -u {unit} --since=-{seconds}s -n 60 -o cat --no-pager", unit=unit, seconds=seconds)
     said = exam.on(node, journal).stdout
     errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
@@ -79,9 +79,10 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
     last_lines = sh("journalctl -u {unit} -n 6 -o cat --no-pager", unit=unit)
     log = complaints(exam, node, unit) or exam.on(node, last_lines).complaint
     # Only munged's log is believed: Slurm's repeat what users have typed.
-    if unit == "munge" and (match := re.search(r'writable permissions.* on "(/[^"]*)"', log)):
-        close = acting_as(keeper(exam, node, match[1]) or "munge", "chmod", "go-w", match[1])
-        return found(f"refuses to start, since others can write to {match[1]}", _then_restart(close, unit), log)
+    for path in re.findall(r'writable permissions.* on "(/[^"]*)"', log) if unit == "munge" else ():
+        if exam.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
+            close = acting_as(keeper(exam, node, path) or "munge", "chmod", "go-w", path)
+            return found(f"refuses to start, since others can write to {path}", _then_restart(close, unit), log)
     if unit in _PORTS and "Address already in use" in log:
         holders = sh("ss -Htlnp sport = :{port}", port=_PORTS[unit])
         # From the end, since a process may have any name.

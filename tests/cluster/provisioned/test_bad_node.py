@@ -1,7 +1,5 @@
 """What goes wrong on one node stays there, and the public deploy API is as careful as the command."""
 
-import sys
-
 from tests.support.rig import ROOT
 
 
@@ -17,7 +15,7 @@ def test_a_node_that_answers_nonsense_costs_only_itself(cluster):
 
 def test_a_deploy_under_stock_pyinfra_seals_its_backups(cluster):
     cluster.sh("n2", "sed -i /198.18.0.13/d /etc/hosts")
-    cluster.controller(sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/hosts.py")
+    cluster.pyinfra(ROOT / "deploys/hosts.py")
     with cluster.broken("n2", "echo '198.18.0.99 mine' >>/etc/hosts", undo="sed -i /198.18.0.99/d /etc/hosts"):
         answer = cluster.command("rollback", cluster.inventory, "--json")
     assert [(each["id"], each["nodes"]) for each in answer.json["findings"]] == [("not-restored", ["n2"])]
@@ -25,9 +23,8 @@ def test_a_deploy_under_stock_pyinfra_seals_its_backups(cluster):
 
 
 def test_a_failed_step_fails_a_deploy_under_stock_pyinfra(cluster):
-    deploy = (sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/hosts.py")
     cluster.everywhere("sed -i /198.18.0.13/d /etc/hosts")
     with cluster.broken("n2", "mount --bind -o ro /etc/hosts /etc/hosts", undo="umount /etc/hosts"):
-        said = cluster.controller(*deploy, status=1).stderr
+        said = cluster.pyinfra(ROOT / "deploys/hosts.py", status=1).stderr
     assert "/etc/hosts" in said and "Traceback" not in said
     assert {node for node, _ in cluster.provision("--no-smoke").changes} == {"n2"}

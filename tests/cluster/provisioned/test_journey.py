@@ -101,8 +101,8 @@ def test_every_deploy_runs_under_stock_pyinfra(cluster):
     assert len(deploys) > 10
     for deploy in deploys:
         if deploy.stem not in ("all", "smoke"):
-            cluster.controller(sys.executable, "-m", "pyinfra", "-y", cluster.inventory, deploy)
+            cluster.pyinfra(deploy)
     cluster.sh("n2", "rm /etc/cluster-setup/hostfile")
-    answer = cluster.controller(sys.executable, "-m", "pyinfra", "-y", cluster.inventory, ROOT / "deploys/all.py")
+    answer = cluster.pyinfra(ROOT / "deploys/all.py")
     assert answer.stderr.count("passed") == 4
     assert cluster.provision("--no-smoke").changes == []

@@ -1,7 +1,6 @@
 """A change that would break running work waits, and says for what."""
 
 import re
-import sys
 
 import pytest
 
@@ -67,10 +66,9 @@ def test_slurm_does_not_lose_a_job_with(cluster, settings):
 
 def test_a_deploy_that_waits_fails_under_stock_pyinfra(cluster):
     inventory, deploy = cluster.variant(slurm_partitions={"other": {}}), cluster.lab.directory / "deploy.py"
-    command = (sys.executable, "-m", "pyinfra", "-y", inventory, deploy)
     deploy.write_text("from cluster_setup.deploy import provision\nprovision('slurm')\n")
     with slurm_job(cluster, "n3") as id:
-        said = cluster.controller(*command, status=1).stderr
+        said = cluster.pyinfra(deploy, inventory, status=1).stderr
     assert f"Slurm job {id} of trainer" in said and "Traceback" not in said
     assert cluster.provision("--no-smoke").changes == []
 

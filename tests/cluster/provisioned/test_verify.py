@@ -30,6 +30,23 @@ def test_two_unrelated_faults_are_both_reported(cluster):
     assert "munge" in [each["check"] for each in answer.errors[1]["consequences"]]
 
 
+def test_a_repaired_fault_that_the_logs_still_show_is_not_blamed_for_the_next(cluster):
+    with (
+        cluster.broken("n2", "chmod o+w ~trainer", undo="chmod o-w ~trainer"),
+        cluster.broken("n3", "chmod o+w /var/log", undo="chmod o-w /var/log"),
+    ):
+        cluster.sh("n1", "ssh -o BatchMode=yes n2 true", "trainer", status=255)
+        cluster.sh("n3", "systemctl restart munge", status=1)
+    rekey = "chmod {} /etc/munge/munge.key; systemctl reset-failed munge; systemctl restart munge"
+    with (
+        cluster.broken("n2", "sed -i '1i echo hello' ~trainer/.bashrc", undo="sed -i 1d ~trainer/.bashrc"),
+        cluster.broken("n3", f"{rekey.format('o+r')} || true", undo=rekey.format("o-r")),
+    ):
+        answer = cluster.verify("--quick", status=1)
+    assert answer.blamed == [("munge-down", ["n3"]), ("noisy-shell-rc", ["n2"])]
+    assert "/var/log" not in answer.errors[0]["cause"] + answer.errors[0]["fix"]
+
+
 @pytest.mark.parametrize("dead", [pytest.param("n1", marks=pytest.mark.slow), "n3"])
 def test_a_dead_node_hides_no_other_fault(cluster, dead):
     with (
