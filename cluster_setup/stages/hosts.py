@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from cluster_setup.resources.block import Block, HostsBlock
 from cluster_setup.resources.file import File, text_of, write_script
-from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.resource import NOTHING, Ensure, Resource
 from cluster_setup.results import Finding
 from cluster_setup.shell import Shell, lines, sh
-from cluster_setup.stages.stage import Stage, View
+from cluster_setup.stages.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.survey import Survey
 from cluster_setup.survey.paths import HOSTS
 
@@ -17,7 +17,8 @@ _OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
 
 def _names(view: View) -> Iterator[Resource]:
     entries, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
-    yield HostsBlock(HOSTS, entries, top=True, membership=True)
+    jobs = jobs_on_dropped_nodes(view.survey) if view.is_head else NOTHING
+    yield HostsBlock(HOSTS, entries, top=True, membership=True, in_use_by=jobs)
     if view.facts.cloud_init:
         yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, entries)
     write = write_script("/etc/hostname", f"{hostname}\n", sh('chmod 644 "$new"'))

@@ -8,12 +8,12 @@ from cluster_setup.resources.account import Home
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import ENTER, File, text_of
 from cluster_setup.resources.nfs import Exported, Mount
-from cluster_setup.resources.resource import NOTHING, Ensure, Resource
-from cluster_setup.resources.running_work import losing_their_node, losing_their_share
+from cluster_setup.resources.resource import Ensure, Resource
+from cluster_setup.resources.running_work import losing_their_share
 from cluster_setup.resources.service import Service
 from cluster_setup.results import Finding
-from cluster_setup.shell import Shell, sh
-from cluster_setup.stages.stage import Stage, View
+from cluster_setup.shell import sh
+from cluster_setup.stages.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.stages.users import SHARE_GROUP
 from cluster_setup.survey import Survey
 
@@ -65,11 +65,6 @@ def _open_to_job_users(path: str) -> Resource:
     )
 
 
-def _jobs_on_leaving_nodes(survey: Survey) -> Shell:
-    is_ours = survey.head.slurm_conf == "ours"
-    return losing_their_node(node.label for node in survey.cluster.nodes) if is_ours else NOTHING
-
-
 def _export(view: View) -> Iterator[Resource]:
     served, exports = _served(view), []
     clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
@@ -82,7 +77,7 @@ def _export(view: View) -> Iterator[Resource]:
     # A path with no client after it would be exported to the world.
     lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
     serves = bool(exports) and not view.facts.container
-    text, leaving = text_of(*lines) if serves else None, view.survey.once(_jobs_on_leaving_nodes)
+    text, leaving = text_of(*lines) if serves else None, view.survey.once(jobs_on_dropped_nodes)
     yield File(_EXPORTS, text, then=sh("exportfs -ra || true"), membership=True, in_use_by=leaving)
     if serves:
         yield Service(view.distro.nfs_unit)

@@ -7,12 +7,12 @@ from cluster_setup.inventory import Node
 from cluster_setup.resources.account import root_password, root_password_hash
 from cluster_setup.resources.block import Block
 from cluster_setup.resources.file import File, text_of
-from cluster_setup.resources.resource import Deferred, Resource, job_user
+from cluster_setup.resources.resource import NOTHING, Deferred, Resource, job_user
 from cluster_setup.resources.ssh_key import SPARE_KEY, SshPermissions, ssh_key
 from cluster_setup.resources.sshd import RootLogin
 from cluster_setup.results import Finding
 from cluster_setup.stages import selinux
-from cluster_setup.stages.stage import Stage, View
+from cluster_setup.stages.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.survey import Facts, Survey
 from cluster_setup.survey.paths import KNOWN_HOSTS, SSH_CONFIG, USERS
 
@@ -55,7 +55,10 @@ def _known_hosts(view: View) -> Iterator[Resource]:
         return [] if facts.ssh_port == 22 else [f"Host {' '.join(names(node))}\n    Port {facts.ssh_port}"]
 
     own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts.host_keys)
-    yield Block(KNOWN_HOSTS, survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or (), own=own, membership=True)
+    jobs = jobs_on_dropped_nodes(survey) if view.is_head else NOTHING
+    yield Block(
+        KNOWN_HOSTS, survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or (), own=own, membership=True, in_use_by=jobs
+    )
     ports = survey.roster(SSH_CONFIG, r"^Host {} .*\n +Port \d+", port)
     yield Block(SSH_CONFIG, (*ports, "Host *") if ports else (), top=True, membership=True)
 

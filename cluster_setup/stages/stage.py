@@ -14,7 +14,8 @@ from cluster_setup.inventory.repository import Repository
 from cluster_setup.inventory.settings import VIA_CONTROLLER, Settings
 from cluster_setup.resources.downloads import Network
 from cluster_setup.resources.file import text_of
-from cluster_setup.resources.resource import Requirement, Resource
+from cluster_setup.resources.resource import NOTHING, Requirement, Resource
+from cluster_setup.resources.running_work import losing_their_node
 from cluster_setup.results import Finding
 from cluster_setup.shell import Shell, lines, sh
 from cluster_setup.survey import Facts, Survey
@@ -119,6 +120,12 @@ def head_outside_limit(survey: Survey, but: str) -> Finding:
     head = survey.cluster.head.name
     cause = f"the head is outside --limit, but {but}"
     return Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
+
+
+def jobs_on_dropped_nodes(survey: Survey) -> Shell:
+    """List Slurm's jobs on nodes that have left the inventory. They still need the others' names, keys and shares."""
+    is_ours = survey.head.slurm_conf == "ours"
+    return losing_their_node(node.label for node in survey.cluster.nodes) if is_ours else NOTHING
 
 
 def key_path(repository: str) -> str:

@@ -6,9 +6,9 @@ path=/etc/slurm/slurm.conf
 [ -e "$path" ] || exit 0
 old=$(grep -ioE "^($keys)=\S+" "$path") || exit 0
 
-# A controller that does not answer must not keep us from mending its configuration.
+# list_jobs FILTER [WHERE]. A controller that does not answer must not keep us from mending its configuration.
 list_jobs() {
-    timeout $((5 * PACE)) squeue --noheader --all --format='Slurm job %A of %u' "$@" 2>/dev/null || true
+    timeout $((5 * PACE)) squeue --noheader --all "$1" --format="Slurm job %A of %u${2:+ $2}" 2>/dev/null || true
 }
 
 parameters() { printf '%s\n' "$1" | sed -E '/^(NodeName|PartitionName)=/Id' | sort; }
@@ -18,7 +18,7 @@ if [ "$(parameters "$old")" != "$(parameters "$new")" ]; then list_jobs --states
 { printf '%s\n' "$new" | sed 's/^/+/'; printf '%s\n' "$old"; } |
     awk 'sub(/^\+/, "") { kept[$0]; next } !($0 in kept)' | while IFS='=' read -r kind name; do
     case $kind in
-    NodeName) list_jobs --nodelist="$name" ;;
-    PartitionName) list_jobs --partition="$name" ;;
+    NodeName) list_jobs --nodelist="$name" "on the dropped node $name" ;;
+    PartitionName) list_jobs --partition="$name" "in the dropped partition $name" ;;
     esac
 done

@@ -49,19 +49,30 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "where"),
     [
-        {"hosts": {"n1": {}, "n2": {}}},
-        {"slurm_partitions": {"other": {}}},
-        {"slurm_extra": ["SelectType=select/linear", "SelectTypeParameters=CR_Memory"]},
+        ({"hosts": {"n1": {}, "n2": {}}}, " on the dropped node n3"),
+        ({"slurm_partitions": {"other": {}}}, " in the dropped partition [a-z]+"),
+        ({"slurm_extra": ["SelectType=select/linear", "SelectTypeParameters=CR_Memory"]}, ""),
     ],
     ids=["its-node", "its-partition", "a-plugin"],
 )
-def test_slurm_does_not_lose_a_job_with(cluster, settings):
+def test_slurm_does_not_lose_a_job_with(cluster, settings, where):
     with slurm_job(cluster, "n3") as id:
         answer = cluster.provision("--no-smoke", "--only", "slurm", inventory=cluster.variant(**settings), status=1)
     assert answer.changes == [] and {error["id"] for error in answer.errors} == {"jobs-running"}
-    assert answer.errors[0]["cause"].endswith(f"would break Slurm job {id} of trainer")
+    assert re.search(f"would break Slurm job {id} of trainer{where}$", answer.errors[0]["cause"])
+
+
+def test_a_job_on_a_dropped_node_can_still_log_in_to_and_from_it(cluster):
+    inventory = cluster.variant(hosts={"n1": {}, "n2": {}})
+    try:
+        with slurm_job(cluster, "n3"):
+            answer = cluster.provision("--no-smoke", inventory=inventory, status=1)
+            assert cluster.sh("n2", "ssh -o BatchMode=yes n3 ssh -o BatchMode=yes n2 hostname", "trainer") == "n2"
+        assert {error["id"] for error in answer.errors} == {"jobs-running"}
+    finally:
+        cluster.provision("--no-smoke")
 
 
 def test_a_deploy_that_waits_fails_under_stock_pyinfra(cluster):
