@@ -90,7 +90,7 @@ def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
     begun = any(plan.refusals for plan in plans.values())  # They are met again in their turn, and end that user's.
     for stage in chosen:
         begun = begun or stage.name in pending  # Until then, what preflight saw still holds.
-        if run.has_head:
+        if run.has_head and stage.name not in run.waiting:
             with run.progress.stage(stage.name, run.report):
                 if begun:
                     run.apply(stage)

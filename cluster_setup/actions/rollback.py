@@ -65,7 +65,7 @@ def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: 
         undoing = _Undoing(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
             changed = [name for name, journal in journals.items() if journal == last]
-            if not interrupt_jobs and not undoing.spares_running_work(changed) and not dry_run:
+            if not undoing.may_begin(changed, interrupt_jobs) and not dry_run:
                 run.report.notes.append("Nothing was changed.")
                 return run.report
             # The head first, as in provisioning: the other nodes' daemons need its.
@@ -84,19 +84,21 @@ class _Undoing:
         self.lasting: dict[str, list[str]] = defaultdict(list)
         """The changes that were not to files, each with its nodes."""
 
-    def spares_running_work(self, nodes: list[str]) -> bool:
-        """Report the jobs that the old files would break, and return whether there are none."""
+    def may_begin(self, nodes: list[str], interrupt_jobs: bool) -> bool:
+        """Report the jobs that the old files would break, and return whether the rollback may go on."""
 
         def obstacles(node: Remote) -> Iterator[Finding]:
             for path in _IN_USE_BY.keys() & {entry.path for entry in self._entries(node)}:
                 listing = _IN_USE_BY[path](read(node, f"{self._directory}/files{path}"))
-                if error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
+                if interrupt_jobs:
+                    yield from waiting.casualties(node, listing, f"restore {path}")
+                elif error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
                     yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
 
         found, errors = self._run.fleet.each(nodes, lambda node: list(obstacles(node)))
         self._run.lose(errors)
         self._run.report.findings += [finding for each in found.values() for finding in each]
-        return not errors and not any(found.values())
+        return not errors and (interrupt_jobs or not any(found.values()))
 
     def undo(self, node: Remote) -> None:
         entries = self._entries(node)

@@ -121,6 +121,7 @@ class Run:
     def hold_back(self, stages: Sequence[Stage], plans: dict[str, Plan]) -> list[Finding]:
         """Leave out, on all nodes, each stage that would break running work on any. Return the reasons.
 
+        With `interrupt_jobs` none is left out, and the findings are warnings that name that work.
         Nodes outside the limit count too, in a stage that rewrites a list of nodes: the exports are such a list,
         and would bring them one half of a change to the shares.
         """
@@ -135,9 +136,11 @@ class Run:
                         yield Pending(stage.name, each, difference.what)
 
         def ask(node: Remote) -> list[Finding]:
-            found = []
+            found: list[Finding] = []
             for each in changes(node.name):
-                if error := self._obstacle(node, each.stage, each.resource, each.what):
+                if self.interrupt_jobs:
+                    found += waiting.casualties(node, each.resource.in_use_by, each.what)
+                elif error := self._obstacle(node, each.stage, each.resource, each.what):
                     self.waiting.add(each.stage)
                     found.append(error.finding(node.name))
             return found

@@ -1,6 +1,9 @@
 """Changes that would break running work. They wait, unless the administrator has asked otherwise."""
 
+from collections.abc import Iterator
+
 from cluster_setup.engine import NodeError, Remote
+from cluster_setup.results import Finding
 from cluster_setup.shell import Shell
 from cluster_setup.text import printable
 
@@ -22,3 +25,11 @@ def obstacle(node: Remote, listing: Shell, subject: str, change: str) -> NodeErr
         return None
     fix = "Run this again when that work has ended. To go on at its cost, give --interrupt-jobs."
     return NodeError(f"{subject} waits: to {change} would break {work}", fix=fix, id="jobs-running")
+
+
+def casualties(node: Remote, listing: Shell, change: str) -> Iterator[Finding]:
+    """Yield a warning that names the work which `change` may break, for a run with --interrupt-jobs."""
+    if listing and (work := running(node, listing)):
+        fix = "That work is not cancelled. Tell its owners, who may have to start it again."
+        cause = f"to {change} may break {work}"
+        yield Finding(id="jobs-interrupted", severity="warning", nodes=(node.name,), cause=cause, fix=fix)

@@ -36,6 +36,7 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
         cluster.sh("n3", "rm /etc/cluster-setup/hostfile")
         answer = cluster.provision("--no-smoke", inventory=grown, status=1)
         assert waiting(answer) == {("error", "n2", cause)}
+        assert "✓ mpi" in answer.stderr and "✓ conda" not in answer.stderr
         assert answer.changes == [("n3", "create /etc/cluster-setup/hostfile")]
         assert cluster.everywhere(inode) == before
 
@@ -43,7 +44,10 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
     with jobs.running(cluster, options, *jobs.SLEEPERS["plain"], ranks=1, inventory=grown):
         (error,) = cluster.provision("--no-smoke", inventory=grown, status=1).errors
         assert error["nodes"] == ["n3"] and re.search(r"would break job-\w+ of trainer$", error["cause"])
-        assert len(cluster.provision("--no-smoke", "--interrupt-jobs", inventory=grown).changes) == 3
+        answer = cluster.provision("--no-smoke", "--interrupt-jobs", inventory=grown)
+        (warning,) = answer.json["findings"]
+        assert (len(answer.changes), warning["id"], warning["nodes"]) == (3, "jobs-interrupted", ["n3"])
+        assert re.search(r"may break job-\w+ of trainer$", warning["cause"])
     jobs.assert_soon_gone(cluster)
     assert cluster.everywhere("ls /opt/miniconda3/envs/tools/bin/bzip2") != []
 
@@ -91,6 +95,8 @@ def test_rollback_waits_too_but_a_harmless_change_does_not(cluster):
     try:
         with slurm_job(cluster, "n3") as id:
             answer = cluster.command("rollback", both, "--json", status=1)
+            forced = cluster.command("rollback", both, "--json", "--interrupt-jobs", "--dry-run")
+        assert {each["id"] for each in forced.json["findings"]} == {"jobs-interrupted"}
         assert answer.changes == [] and f"Slurm job {id} of trainer" in answer.errors[0]["cause"]
     finally:
         cluster.command("rollback", both)
