@@ -29,8 +29,8 @@ def _run(view: View) -> Iterator[Resource]:
         return
     for path, mode in _DIRECTORIES.items():
         yield Directory(path, "munge", mode)
-    head = view.cluster.head.name
-    if checksum := view.survey.head.munge_key:
+    head, checksum = view.cluster.head.name, view.survey.head.munge_key
+    if checksum and checksum != view.survey.spent_munge_key:
         yield Secret(MUNGE_KEY, "munge", head, checksum)
     elif not view.is_head:
         yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)

@@ -40,6 +40,11 @@ def test_a_node_joins_under_a_running_job(cluster):
     assert cluster.verify("--quick").errors == []
 
 
+def test_a_dry_run_shows_the_new_munge_key_on_every_node(cluster):
+    changes = cluster.provision("--rotate-munge-key", "--dry-run").changes
+    assert {node for node, what in changes if "restart munge" in what} >= {"n1", "n2"}
+
+
 def test_the_munge_key_is_rotated_under_a_running_job(cluster):
     (old,) = set(cluster.everywhere("sha256sum </etc/munge/munge.key"))
     with job_on(cluster, "n1,n2"):
