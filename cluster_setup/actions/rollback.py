@@ -73,8 +73,10 @@ def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: 
             for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
                 run.lose(run.fleet.each(names, undoing.undo)[1])
         when = re.sub(r"(....)(..)(..)-(..)(..)(..).*", r"\1-\2-\3 \4:\5:\6 UTC", last)
-        run.report.notes.append(f"This concerns the run of {when}. The next provision will make its changes again.")
-        run.report.notes += [f"Cannot be undone on {fold(nodes)}: {what}." for what, nodes in undoing.lasting.items()]
+        again = "What the inventory still asks for comes back at the next provision."
+        run.report.notes.append(f"This concerns the run of {when}. {again}")
+        for what, nodes in undoing.lasting.items():
+            run.report.notes.append(f"Cannot be undone on {fold(name for name in changed if name in nodes)}: {what}.")
     return run.report
 
 

@@ -159,7 +159,7 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
     evidence = f"{free} MB of {size} MB are free; {place.path} needs at least {place.megabytes} MB"
     if kind == "tmpfs" and size < 2 * place.megabytes:
         advice, command = (
-            "Also correct its size in /etc/fstab or in the container's settings.",
+            "To last beyond a reboot, the new size must be in /etc/fstab or in the container's settings.",
             words("mount", "-o", "remount,size=50%", target),
         )
         return Symptom(

@@ -16,6 +16,8 @@ from cluster_setup.results import Finding, Report
 if TYPE_CHECKING:
     from cluster_setup.report.progress import Progress
 
+_MAY_BE_REPEATED = "What a node had begun may still finish. It is safe to run this again."
+
 
 def _failure(id: str, cause: str, fix: str) -> str:
     return as_json(Report(findings=[Finding(id=id, nodes=(), cause=cause, fix=fix)]))
@@ -78,7 +80,7 @@ class Output:
 
 
 @contextmanager
-def reporting(json: bool) -> Iterator[Output]:
+def reporting(json: bool, when_interrupted: str = _MAY_BE_REPEATED) -> Iterator[Output]:
     process.prepare()
     output = Output(json)
     try:
@@ -90,7 +92,7 @@ def reporting(json: bool) -> Iterator[Output]:
             click.echo(_failure("usage" if usage else "failed", str(error), "Correct this, and run the command again."))
         raise
     except KeyboardInterrupt:
-        click.echo("\nInterrupted. What a node had begun may still finish. It is safe to run this again.", err=True)
+        click.echo(f"\nInterrupted. {when_interrupted}", err=True)
         if json:
             click.echo(_failure("interrupted", "the run was interrupted", "Run the command again."))
         raise

@@ -83,7 +83,7 @@ def execute(inventory: str | None, command: tuple[str, ...], limit: list[str], u
     One word is a line of shell. Several are a program and its arguments.
     """
     stdout = sys.stdout
-    with reporting(json=False) as out:
+    with reporting(json=False, when_interrupted="The command may have done a part of its work.") as out:
         from cluster_setup.actions.execute import execute
         from cluster_setup.report.answers import show_answers
 

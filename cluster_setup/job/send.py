@@ -39,7 +39,7 @@ def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: 
         state, _, parent = stream.hear().partition(" ")
         if not parent:
             fix = f"See that {user} can write to the share, and that it has room."
-            raise NodeError("the files could not be sent", excerpt(stream.complaint()), fix)
+            raise NodeError(f"the files could not be sent to {shared}", excerpt(stream.complaint()), fix)
     return Copy(f"{shared}/{parent}/{job}", state == "exposed", state == "ownerless")
 
 

@@ -66,10 +66,10 @@ def job_line(job: JobResult) -> Text:
     if job.status != "passed":
         return line.append(job.reason)
     devices = f", {count(job.world_size or 0, 'device')} over {job.backend}" if job.backend.endswith("ccl") else ""
+    speed = "" if job.world_size == 1 else f", all-reduce {job.latency_us:.0f} µs, {job.bandwidth_mb_s:.0f} MB/s"
     return line.append(
         f"{count(len(job.nodes), 'node')}{BY_TRANSPORT[job.transport]}{devices}, "
-        f"loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}, "
-        f"all-reduce {job.latency_us:.0f} µs, {job.bandwidth_mb_s:.0f} MB/s"
+        f"loss {job.losses[0]:.3g} → {job.losses[-1]:.3g}{speed}"
     )
 
 
