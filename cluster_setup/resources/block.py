@@ -72,7 +72,8 @@ class Block(Resource):
             raise NodeError(
                 f"our block in {self.path} has lost a marker, so its lines cannot be told from yours",
                 f"markers, by line: {marks}",
-                f"In {self.path}, put `{BEGIN}` before our lines and `{END}` after them. Or delete our lines and their markers.",
+                f"In {self.path}, put `{BEGIN}` before our lines and `{END}` after them, "
+                "or delete our lines and their markers.",
                 id="block-damaged",
             )
         if not (self.lines or self.own):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from io import StringIO
 
 import pytest
@@ -32,7 +33,8 @@ def test_a_nodes_text_is_never_markup_or_a_control_sequence():
 def test_a_jobs_line_has_its_transport():
     figures = {"losses": (2, 0.1), "latency_us": 3, "bandwidth_mb_s": 9000, "transport": "rdma"}
     job = JobResult(program="mpi", env=None, launcher="srun", nodes=("n1", "n2"), status="passed", **figures)
-    assert "2 nodes by RDMA, loss 2 → 0.1" in job_line(job).plain
+    assert "2 nodes by RDMA, loss 2 → 0.1, all-reduce" in job_line(job).plain
+    assert "all-reduce" not in job_line(replace(job, world_size=1)).plain
 
 
 def test_a_password_in_a_url_is_hidden():
