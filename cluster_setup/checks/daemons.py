@@ -2,9 +2,10 @@
 
 from cluster_setup.checks.check import Check, Observations, Symptom
 from cluster_setup.checks.exam import Exam
-from cluster_setup.checks.explain.units import explain_unit, state_script
+from cluster_setup.checks.explain.units import explain_unit
 from cluster_setup.engine import Outcome, Script
 from cluster_setup.resources import database
+from cluster_setup.resources.service import state_script
 from cluster_setup.shell import words
 from cluster_setup.stages.slurm_conf import has_accounting
 

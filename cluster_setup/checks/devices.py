@@ -9,9 +9,10 @@ from cluster_setup.checks import routes
 from cluster_setup.checks.check import PROVISION, Check, Observations, Skipped, Symptom
 from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.lines import login_lines
-from cluster_setup.checks.explain.units import explain_unit, state_script
+from cluster_setup.checks.explain.units import explain_unit
 from cluster_setup.checks.pairs import odd_ones
 from cluster_setup.resources.resource import fields
+from cluster_setup.resources.service import state_script
 from cluster_setup.results import Command
 from cluster_setup.shell import Shell, sh, words
 from cluster_setup.survey import Survey

@@ -21,6 +21,10 @@ def _digest_of(paths: Sequence[str]) -> Shell:
     return sh("cat {paths} 2>/dev/null | sha256sum", paths=paths)
 
 
+def state_script(unit: str) -> Shell:
+    return sh_file(__name__, "unit_state.sh", unit=unit)
+
+
 @dataclass(frozen=True)
 class Service(Resource):
     unit: str
@@ -31,7 +35,7 @@ class Service(Resource):
     volatile = True
 
     def probe(self) -> Script:
-        show = sh("systemctl show --property=ActiveState,UnitFileState {unit}", unit=self.unit)
+        show = state_script(self.unit)
         if not self.reads:
             return Script(show)
         text = sh(

@@ -10,7 +10,7 @@ FAULTS = {
     "clock-skew": Fault("systemctl stop chrony; date -s '+10 min'", r"clock is (5|6)\d\d s ahead"),
     "slurm-cgroup": Fault(
         "echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf; systemctl restart slurmd; sleep 8",
-        "slurmd has failed.*cgroup",
+        "slurmd has failed.*unable to create freezer cgroup",
     ),
     "nfs-not-persistent": Fault(
         "sed -i '\\#/srv/share#d' /etc/fstab; systemctl stop srv-share.automount srv-share.mount", "/srv/share"

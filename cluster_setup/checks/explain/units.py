@@ -8,7 +8,8 @@ from cluster_setup.checks.exam import Exam
 from cluster_setup.checks.explain.packages import damaged_package
 from cluster_setup.checks.explain.rights import acting_as, keeper, set_aside
 from cluster_setup.resources.resource import fields
-from cluster_setup.shell import Shell, sh, words
+from cluster_setup.shell import Shell, sh, sh_file, words
+from cluster_setup.stages.slurm_conf import LOGS
 from cluster_setup.text import excerpt
 
 _COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
@@ -24,9 +25,12 @@ def _then_restart(command: Shell, unit: str) -> Shell:
 
 
 def complaints(exam: Exam, node: str, unit: str, seconds: int = 180) -> str:
-    """The last errors that the unit has logged within so many seconds."""
-    journal = sh("journalctl -u {unit} --since=-{seconds}s -n 60 -o cat --no-pager", unit=unit, seconds=seconds)
-    said = exam.on(node, journal).stdout
+    """The last errors that the unit has logged within so many seconds.
+
+    Slurm's own log is read too, since the errors of a daemon that fails to start may not reach the journal.
+    """
+    logs = sh_file(__name__, "unit_log.sh", unit=unit, seconds=seconds, slurm_logs=LOGS)
+    said = exam.on(node, logs).stdout
     errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
@@ -92,13 +96,3 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
             return found(cause, _then_restart(kill, unit), log)
     failed = found("has failed", restart(unit), log, root=False)
     return damaged_package(exam, node, failed) or foreign_drop_in(exam, node, unit, failed) or failed
-
-
-def state_script(unit: str) -> Shell:
-    return sh(
-        r"""state=$(systemctl show --property=LoadState,ActiveState,UnitFileState,Result,MainPID {unit})
-        echo "$state"
-        pid=$(echo "$state" | sed -n 's/^MainPID=//p')
-        sed -n 's/^State:\s*/Process=/p' "/proc/$pid/status" 2>/dev/null || true""",
-        unit=unit,
-    )

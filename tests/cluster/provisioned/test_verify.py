@@ -47,6 +47,19 @@ def test_a_repaired_fault_that_the_logs_still_show_is_not_blamed_for_the_next(cl
     assert "/var/log" not in answer.errors[0]["cause"] + answer.errors[0]["fix"]
 
 
+def test_a_daemon_that_keeps_crashing_is_not_taken_for_running(cluster):
+    override = "/etc/systemd/system/slurmd.service.d/zz.conf"
+    restart = "systemctl daemon-reload; systemctl restart slurmd"
+    # Active nearly all the time, and its last words are not in the journal.
+    last_words = "echo [$(date +%%FT%%T.000)] error: out of luck >>/var/log/slurm/slurmd.log"
+    crash = f"ExecStart=\nExecStart=/bin/sh -c '{last_words}; sleep 2; exit 1'\nType=simple\nRestartSec=0"
+    fault = f"cat >{override} <<'END'\n[Unit]\nStartLimitIntervalSec=0\n[Service]\n{crash}\nEND\n{restart}; sleep 3"
+    with cluster.broken("n2", fault, undo=f"rm {override}; {restart}; until scontrol show slurmd; do sleep 0.2; done"):
+        answer = cluster.verify("--quick", status=1)
+    assert answer.blamed == [("slurmd-down", ["n2"])]
+    assert "slurmd: error: out of luck" in answer.errors[0]["evidence"]
+
+
 @pytest.mark.parametrize("dead", [pytest.param("n1", marks=pytest.mark.slow), "n3"])
 def test_a_dead_node_hides_no_other_fault(cluster, dead):
     with (
