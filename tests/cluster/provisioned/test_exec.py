@@ -53,7 +53,8 @@ def test_a_large_output_is_not_held_in_memory(cluster):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_the_command_and_its_children_end_with_us(cluster, how):
-    with started(cluster, "--limit", "n1,n2", f"{DETACHED}; while echo more; do sleep 0.01; done") as process:
+    endless = f"{DETACHED}; while echo more; do sleep 0.01; done"
+    with started(cluster, "--limit", "n1,n2", "--timeout", "600", endless) as process:
         while not all(cluster.sh(node, "pgrep -xf 'sleep 4321'; :") for node in ("n1", "n2")):
             assert process.poll() is None
             time.sleep(0.2)
