@@ -12,21 +12,35 @@ marks=$(
 
 ids() { cut -d / -f 3; }
 
-in_a_job() {
-    { grep -lszxF -e "$marks" /proc/[0-9]*/environ || true; } | ids
+marked() {
+    { grep -lszxF -e "$1" /proc/[0-9]*/environ || true; } | ids
 }
+
+in_a_job() { marked "$marks"; }
 
 using_directory() {
     { find /proc/[0-9]*/{fd,cwd,exe} -maxdepth 1 -lname "$1" -o -lname "$1/*" 2>/dev/null || true; } | ids
 }
 
-# A login that has only activated it is no running work.
+# Prints the marks of the jobs that are running commands, of which none has the environment activated.
+# A shell tells nothing: its environ shows what it was started with, and not what it has activated since.
+jobs_without_environment() {
+    { find /proc/[0-9]*/exe ! -lname '*sh' ! -lname '*sh (deleted)' -printf '%h/environ\n' 2>/dev/null || true; } |
+        { xargs -r grep -HszxF -e "$marks" -e "CONDA_PREFIX=$1" || true; } | tr '\0' '\n' |
+        awk -F : '$2 ~ /^CONDA_PREFIX=/ { active[$1]; next }
+            { process[NR] = $1; mark[NR] = $2 }
+            END {
+                for (line in mark) uses[mark[line]] += (process[line] in active)
+                for (job in uses) if (!uses[job]) print job
+            }'
+}
+
+# A job that is between two commands counts, in case it has activated the environment. A mere login does not.
 using_environment() {
     [ -d "$1" ] || return 0
     { grep -lsF " $(readlink -e "$1")/" /proc/[0-9]*/maps || true; } | ids
-    in_a_job | while read -r pid; do
-        if grep -qszxF "CONDA_PREFIX=$1" "/proc/$pid/environ"; then echo "$pid"; fi
-    done
+    cleared=$(jobs_without_environment "$1")
+    if others=$(grep -vxF -e "$cleared" <<<"$marks"); then marked "$others"; fi
 }
 
 # Given the new text of our block in fstab.
@@ -45,6 +59,6 @@ processes | sort -un | while read -r pid; do
     case $job in
     SLURM_JOB_ID=*) echo "Slurm job ${job#*=} of $user" ;;
     CLUSTER_SETUP_JOB=*) echo "${job#*=} of $user" ;;
-    *) echo "$name (PID $pid) of $user" ;;
+    *) [ ! -e "/proc/$pid/exe" ] || echo "$name (PID $pid) of $user" ;;
     esac
 done | sort -u

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from cluster_setup.resources.running_work import environment_users
+from cluster_setup.shell import program, words
 from tests.support import jobs
 from tests.support.jobs import slurm_job
 from tests.support.rig import TORCH
@@ -50,6 +52,20 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
         assert re.search(r"may break job-\w+ of trainer$", warning["cause"])
     jobs.assert_soon_gone(cluster)
     assert cluster.everywhere("ls /opt/miniconda3/envs/tools/bin/bzip2") != []
+
+
+@pytest.mark.parametrize(
+    ("first", "counts"),
+    [
+        ("conda activate tools; touch began; until [ -e go ]; do sleep 0.001; done", True),
+        ("conda activate train; tail -f /dev/null --pid $$ & sleep 0.5", False),
+    ],
+    ids=["brief-commands", "another-environment"],
+)
+def test_whether_a_job_uses_an_environment_does_not_depend_on_the_moment(cluster, tools, first, counts):
+    listing = words("bash", "-c", program(environment_users("/opt/miniconda3/envs/tools")).quoted)
+    with slurm_job(cluster, "n2", first=first) as id:
+        assert {cluster.sh("n2", listing) for _ in range(10)} == {f"Slurm job {id} of trainer" if counts else ""}
 
 
 @pytest.mark.parametrize(
