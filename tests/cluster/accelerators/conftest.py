@@ -15,9 +15,10 @@ _STRIP = f"""systemctl disable --quiet --now stand-in; apt-mark unhold $(apt-mar
 
 @pytest.fixture(scope="package")
 def lab():
+    """It has no PyTorch until a test asks for that, since CI's usual share of these tests does not."""
     with rig("accelerators", with_torch, nodes=2, preinstall=VM_PACKAGES) as cluster:
         cluster.everywhere(_STRIP)
-        cluster.provision("--no-smoke", inventory=cluster.variant(accelerator="cpu"))
+        cluster.provision("--no-smoke", inventory=cluster.variant(accelerator="cpu", conda_envs={}))
         shutil.copy(stand_ins.HERE / "sitecustomize.py", cluster.lab.directory / "share")
         yield cluster
 

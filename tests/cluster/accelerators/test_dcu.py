@@ -7,7 +7,7 @@ from tests.support.jobs import SLEEPERS, assert_soon_gone, run, running
 from tests.support.samples import sample
 from tests.support.stand_ins import STATE, dtk
 
-pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
+pytestmark = pytest.mark.slow
 
 _SHOW = ["sh", "-c", "echo $LOCAL_RANK $HIP_VISIBLE_DEVICES"]
 _DRIVER = f"""mkdir -p /opt/hyhal/bin /dev/dri; groupadd -f -r render
@@ -30,6 +30,7 @@ def inventory(cluster, tmp_path_factory):
     return write
 
 
+@pytest.mark.every_ci
 def test_they_are_found_and_get_their_toolkit(cluster, inventory):
     assert cluster.converge(inventory("25.04.1")).json["findings"] == []
     assert cluster.everywhere("readlink /opt/dtk; cat /etc/cluster-setup/hostfile") == [
@@ -100,12 +101,14 @@ def test_a_lost_link_is_drift(cluster, inventory):
     assert cluster.verify("--quick", inventory=inventory("25.04.1")).json["findings"] == []
 
 
+@pytest.mark.every_ci
 def test_an_upgrade_keeps_the_old_release_and_warns_of_the_driver(cluster, inventory):
     (warning,) = cluster.converge(inventory("26.04")).json["findings"]
     assert (warning["id"], warning["nodes"]) == ("dcu-driver-old", ["n2"])
     assert cluster.sh("n2", "readlink /opt/dtk; ls /opt/dtk-25.04.1/env.sh").split()[0] == "/opt/dtk-26.04"
 
 
+@pytest.mark.every_ci
 def test_a_file_with_another_checksum_is_not_unpacked(cluster, tmp_path):
     file = {"source": dtk(tmp_path, "26.10"), "sha256": "0" * 64}
     inventory = cluster.variant(accelerator_files=[file], head_computes=False, conda_envs={})
