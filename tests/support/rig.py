@@ -156,6 +156,9 @@ def rig(name, settings=dict, **plan):
     subprocess.run([sys.executable, "-m", "cluster_setup", "lab", "down", "--name", name], check=True)
     lab = Lab.up(name, **plan)
     try:
-        yield Rig(lab, settings())
+        cluster = Rig(lab, settings())
+        # Jobs such as apt-daily write files at a random time of day, and a test would put those down to us.
+        cluster.everywhere("systemctl stop '*.timer'")
+        yield cluster
     finally:
         lab.down()
