@@ -53,9 +53,12 @@ OBSTACLES = {
         "rm /etc/apt/apt.conf.d/99dead",
     ),
 }
+EVERY_RUN = ("uid-gid-mismatch", "disk-full", "block-damaged")
 
 
-@pytest.mark.parametrize("id", OBSTACLES)
+@pytest.mark.parametrize(
+    "id", [id if id in EVERY_RUN else pytest.param(id, marks=pytest.mark.slow) for id in OBSTACLES]
+)
 def test_one_unfit_worker_stops_all_changes(bare, untouched, id):
     with bare.broken("n2", *OBSTACLES[id]):
         answer = bare.provision(status=1)

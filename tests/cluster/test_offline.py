@@ -10,18 +10,22 @@ from cluster_setup.lab.installer import conda_installer
 from tests.support.journey import assert_trained
 from tests.support.rig import TORCH, rig
 
-pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
+pytestmark = pytest.mark.slow
 
-ENVS = {"train": TORCH["train"] | {"pip": ["tabulate"], "imports": ["tabulate"]}}
+PACKAGES = [
+    pytest.param(["python=3.11"], id="python", marks=pytest.mark.every_ci),
+    pytest.param(TORCH["train"]["packages"], id="pytorch"),
+]
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
+@pytest.fixture(scope="module", params=PACKAGES)
+def site(tmp_path_factory, request):
     """n3 arrives after the survey. The installer is only on the connected machine."""
     directory = tmp_path_factory.mktemp("offline")
     installer, survey, bundle = (directory / name for name in ("installer.sh", "survey.json", "site.bundle"))
     shutil.copy(conda_installer(), installer)
-    settings = {"conda_installer": str(installer), "conda_envs": ENVS, "proxy": None, "bundle": str(bundle)}
+    envs = {"train": {"packages": request.param, "pip": ["tabulate"], "imports": ["tabulate"]}}
+    settings = {"conda_installer": str(installer), "conda_envs": envs, "proxy": None, "bundle": str(bundle)}
     with rig("offline", lambda: settings) as cluster:
         cluster.shut_door()
         cluster.two, cluster.bundle = cluster.variant("two", hosts={"n1": {}, "n2": {}}), bundle
@@ -66,7 +70,8 @@ def test_a_bundle_for_something_else_is_refused_before_any_change(site):
 def test_it_trains_with_the_door_shut(site):
     sources = "find /etc/apt /var/lib/apt/lists -type f ! -name lock | sort | xargs sha256sum"
     before = site.everywhere(sources)
-    assert_trained(site.provision(inventory=site.two).json, 2)
+    has_pytorch = "pytorch-cpu" in site.settings["conda_envs"]["train"]["packages"]
+    assert_trained(site.provision(inventory=site.two).json, 2, programs=["mpi", "pytorch"] if has_pytorch else ["mpi"])
     assert site.everywhere(sources) == before
     assert site.provision("--no-smoke", inventory=site.two).changes == []
 

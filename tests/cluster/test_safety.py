@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.rig import VM_PACKAGES, rig
 
-pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
+pytestmark = pytest.mark.slow
 
 # Each spelling differs from the others, and is unlike anything else on a node.
 SECRETS = {"ROOT_PW": "qzRoot it's 71", "SUDO_PW": "qzSudo$72"}
@@ -40,6 +40,7 @@ def files(cluster):
     return [set(text.splitlines()) for text in cluster.everywhere(_ETC)]
 
 
+@pytest.mark.every_ci
 def test_the_first_run_is_rolled_back_to_the_machines_own_files(cluster):
     assert rollback(cluster).changes == []
     cluster.provision("--only", "users")
@@ -54,6 +55,7 @@ def test_the_first_run_is_rolled_back_to_the_machines_own_files(cluster):
     assert cluster.verify("--quick").errors == []
 
 
+@pytest.mark.every_ci
 def test_a_bad_setting_is_rolled_back_and_the_daemons_follow(cluster):
     before, limit = files(cluster), "scontrol show config | grep -w MaxArraySize"
     cluster.provision("--no-smoke", inventory=cluster.variant(slurm_extra=["MaxArraySize=77"], root_login="password"))
@@ -65,12 +67,14 @@ def test_a_bad_setting_is_rolled_back_and_the_daemons_follow(cluster):
     assert cluster.provision("--no-smoke").changes == []
 
 
+@pytest.mark.every_ci
 def test_a_run_that_failed_is_rolled_back(cluster):
     cluster.provision("--no-smoke", inventory=cluster.variant(slurm_extra=["Nonsense=1"]), status=1)
     rollback(cluster)
     assert cluster.provision("--no-smoke").changes == [] and cluster.verify("--quick").errors == []
 
 
+@pytest.mark.every_ci
 def test_a_later_edit_is_kept(cluster):
     cluster.sh("n2", "sed -i /198.18.0.11/d /etc/hosts")
     cluster.provision("--no-smoke")
@@ -82,6 +86,7 @@ def test_a_later_edit_is_kept(cluster):
     assert cluster.sh("n2", f"grep -cE '198.18.0.1[12]' {backup}") == "1"
 
 
+@pytest.mark.every_ci
 def test_a_rollback_that_would_lock_us_out_is_taken_back(cluster):
     key = Path(cluster.settings["ssh_key"] + ".pub").read_text().strip()
     cluster.everywhere("echo 'trainer ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/trainer")
@@ -93,6 +98,7 @@ def test_a_rollback_that_would_lock_us_out_is_taken_back(cluster):
     rollback(cluster)
 
 
+@pytest.mark.every_ci
 def test_a_run_leaves_a_log(cluster):
     cluster.sh("n2", "rm /etc/profile.d/cluster-setup.sh")
     cluster.provision("--no-smoke")

@@ -20,11 +20,18 @@ def inventory(cluster, tmp_path_factory):
     directory = tmp_path_factory.mktemp("images")
     usual = {"file": images.archive(cluster, directory / "small one.tar", "first")}
 
-    def write(**more):
-        settings = {"packages": images.REGISTRY_PACKAGES, "no_proxy": ["198.18.0.11"], "conda_envs": TORCH}
+    def write(conda_envs=None, **more):
+        settings = {"packages": images.REGISTRY_PACKAGES, "no_proxy": ["198.18.0.11"], "conda_envs": conda_envs or {}}
         return cluster.variant("apptainer", container_runtime="apptainer", container_images=usual | more, **settings)
 
     return write
+
+
+@pytest.fixture
+def with_pytorch(cluster, inventory):
+    path = inventory(conda_envs=TORCH)
+    cluster.provision("--no-smoke", inventory=path)
+    return path
 
 
 @pytest.mark.every_ci
@@ -35,14 +42,14 @@ def test_one_node_builds_the_image_and_the_other_copies_it(cluster, inventory):
 
 
 @pytest.mark.parametrize("launcher", ["mpirun", "srun", "sbatch", "torchrun"])
-def test_each_rank_runs_inside(cluster, inventory, launcher):
-    images.assert_ranks_run_inside(cluster, f"--launcher {launcher} --container file", "first", inventory=inventory())
+def test_each_rank_runs_inside(cluster, with_pytorch, launcher):
+    images.assert_ranks_run_inside(cluster, f"--launcher {launcher} --container file", "first", inventory=with_pytorch)
 
 
-def test_it_trains_inside_under_slurm(cluster, inventory):
+def test_it_trains_inside_under_slurm(cluster, with_pytorch):
     options = f"--container file --per-node 1 --bind /opt/miniconda3 --send {EXAMPLES}/torch_ddp.py"
     python = "/opt/miniconda3/envs/train/bin/python"
-    jobs.assert_trained(run(cluster, options, python, "torch_ddp.py", inventory=inventory()).stdout)
+    jobs.assert_trained(run(cluster, options, python, "torch_ddp.py", inventory=with_pytorch).stdout)
 
 
 def test_arguments_failures_and_ctrl_c_get_through(cluster, inventory):

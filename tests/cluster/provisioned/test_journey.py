@@ -62,6 +62,7 @@ def test_plain_mpirun_and_srun_work(cluster):
     journey.assert_plain_launchers(cluster)
 
 
+@pytest.mark.slow
 def test_torchrun_works_in_a_batch_job(cluster):
     journey.assert_torchrun_in_a_batch_job(cluster)
 
