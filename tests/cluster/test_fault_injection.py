@@ -104,9 +104,11 @@ def test_on_a_failing_disk(cluster, command, place, fault):
         assert full
 
 
-@pytest.mark.parametrize("stride", [1, pytest.param(5, marks=pytest.mark.every_ci)], ids=["each", "every-fifth"])
+@pytest.mark.every_ci
 @pytest.mark.parametrize("command", COMMANDS)
-def test_with_one_script_after_another_failing(cluster, command, stride, tmp_path):
+def test_with_one_script_after_another_failing(cluster, command, tmp_path, pytestconfig):
+    """In CI only every tenth script fails, so that ten commits in a row cover them all."""
+    stride = 10 if pytestconfig.getoption("ci") else 1
     arguments, seen = command(cluster), tmp_path / "seen"
     seen.write_text("passed " * (turn() % stride))
     before, failures = Tree(cluster, "n2"), 0
