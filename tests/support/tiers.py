@@ -1,6 +1,7 @@
 """Which tests `--ci` runs: the default tier, those marked `every_ci`, and the slow ones whose turn it is."""
 
 import os
+import re
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -10,26 +11,30 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 TURNS = (
-    ("cluster/provisioned/test_faults.py",),
-    ("cluster/provisioned/", "cluster/test_bare.py"),
-    ("cluster/accelerators/",),
-    ("cluster/launchers/",),
-    ("cluster/test_accounting.py", "cluster/test_directory.py", "cluster/test_environments.py", "cluster/test_rpm.py"),
-    ("cluster/test_in_use.py", "cluster/test_own_mpi.py", "cluster/test_site_software.py", "cluster/test_via_"),
-    ("cluster/test_fault_injection.py",),
-    ("cluster/test_debian13.py", "cluster/test_kill.py", "cluster/test_offline_images.py"),
-    ("cluster/test_upgrade.py", "shell/"),
-    ("cluster/test_eight_nodes.py", "cluster/test_slurm_source.py"),
-    ("cluster/test_repetition.py",),
-    ("bundle/",),
-    ("cluster/test_squashed_homes.py",),
-    ("vm/test_kernel.py",),
-    ("vm/test_kernel_faults.py",),
-    ("vm/test_runtimes.py",),
-    ("vm/test_rdma.py",),
-    ("vagrant/",),
+    "cluster/provisioned/test_faults",
+    "cluster/(provisioned/|test_bare)",
+    "cluster/accelerators/",
+    "cluster/launchers/",
+    "cluster/test_(accounting|directory|environments|rpm)",
+    "cluster/test_(in_use|own_mpi|site_software|via_controller)",
+    "cluster/test_fault_injection",
+    "cluster/test_(debian13|kill|offline_images)",
+    "cluster/test_(offline|safety|upgrade)|shell/",
+    "cluster/test_(eight_nodes|slurm_source)",
+    "cluster/test_repetition",
+    "bundle/",
+    "cluster/test_squashed_homes.*dead_server",
+    "cluster/test_squashed_homes",
+    "vm/test_kernel_faults.*nfs-dead-server",
+    "vm/test_kernel_faults.*nfs-",
+    "vm/test_kernel_faults",
+    "vm/test_kernel",
+    "vm/test_runtimes.*podman",
+    "vm/test_runtimes",
+    "vm/test_rdma",
+    "vagrant/",
 )
-"""Each slow test belongs to the first turn that has the start of its path."""
+"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn under 15 minutes."""
 
 
 @cache
@@ -39,14 +44,13 @@ def turn():
     return int(os.environ.get("CI_TURN") or subprocess.run(counting, cwd=ROOT, capture_output=True).stdout or 0)
 
 
-def turn_of(path):
-    name = str(path.relative_to(ROOT / "tests"))
-    for number, starts in enumerate(TURNS):
-        if name.startswith(starts):
+def turn_of(item):
+    for number, pattern in enumerate(TURNS):
+        if re.match(pattern, item.nodeid.removeprefix("tests/")):
             return number
-    raise pytest.UsageError(f"{name} has slow tests that CI would never run. Add it to TURNS in {__file__}.")
+    raise pytest.UsageError(f"{item.nodeid} is slow, and CI would never run it. Add it to TURNS in {__file__}.")
 
 
 def runs_in_ci(item):
     always = item.get_closest_marker("every_ci") or not item.get_closest_marker("slow")
-    return bool(always) or turn_of(item.path) == turn() % len(TURNS)
+    return bool(always) or turn_of(item) == turn() % len(TURNS)
