@@ -46,7 +46,8 @@ def refusal(site, status=1, **settings):
 def test_a_damaged_bundle_is_refused_before_any_change(site, tmp_path):
     copy = shutil.copy(site.bundle, tmp_path / "copy")
     with zipfile.ZipFile(copy) as archive:
-        biggest = max(archive.infolist(), key=lambda member: member.file_size)
+        packages = (member for member in archive.infolist() if not member.filename.startswith("files/"))
+        biggest = max(packages, key=lambda member: member.file_size)
         assert json.loads(archive.read("manifest.json"))["format"] == 1
     with copy.open("r+b") as file:
         file.seek(biggest.header_offset + biggest.file_size // 2)
