@@ -34,7 +34,7 @@ TURNS = (
     "vm/test_rdma",
     "vagrant/",
 )
-"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn under 15 minutes."""
+"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 15 minutes."""
 
 
 @cache
