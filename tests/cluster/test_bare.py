@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.rig import rig, with_torch
+from tests.support.tiers import slow_except
 
 _CHANGED = "find / -xdev -cnewer /run/mark | grep -vE '^/(var/log|tmp|var/tmp|var/lib/systemd|run)(/|$)' || true"
 
@@ -56,9 +57,7 @@ OBSTACLES = {
 EVERY_RUN = ("uid-gid-mismatch", "disk-full", "block-damaged")
 
 
-@pytest.mark.parametrize(
-    "id", [id if id in EVERY_RUN else pytest.param(id, marks=pytest.mark.slow) for id in OBSTACLES]
-)
+@pytest.mark.parametrize("id", slow_except(EVERY_RUN, OBSTACLES))
 def test_one_unfit_worker_stops_all_changes(bare, untouched, id):
     with bare.broken("n2", *OBSTACLES[id]):
         answer = bare.provision(status=1)

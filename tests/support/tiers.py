@@ -37,6 +37,11 @@ TURNS = (
 """Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 15 minutes."""
 
 
+def slow_except(every_run, cases):
+    """The cases as parameters of a test, of which only those in `every_run` belong to the default tier."""
+    return [case if case in every_run else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 @cache
 def turn():
     """A number that grows by one with each commit. $CI_TURN overrides it."""

@@ -22,12 +22,13 @@ def inventory(cluster, tmp_path_factory):
 
     def write(conda_envs=None, **more):
         settings = {"packages": images.REGISTRY_PACKAGES, "no_proxy": ["198.18.0.11"], "conda_envs": conda_envs or {}}
-        return cluster.variant("apptainer", container_runtime="apptainer", container_images=usual | more, **settings)
+        name = "apptainer-with-envs" if conda_envs else "apptainer"
+        return cluster.variant(name, container_runtime="apptainer", container_images=usual | more, **settings)
 
     return write
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def with_pytorch(cluster, inventory):
     path = inventory(conda_envs=TORCH)
     cluster.provision("--no-smoke", inventory=path)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.faults import Fault, run_course
+from tests.support.tiers import slow_except
 
 SITE = "/opt/miniconda3/envs/train/lib/python3.11/site-packages"
 SLURM = "/etc/slurm/slurm.conf"
@@ -156,9 +157,7 @@ EVERY_RUN = (
 )
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in EVERY_RUN else pytest.param(name, marks=pytest.mark.slow) for name in FAULTS]
-)
+@pytest.mark.parametrize("name", slow_except(EVERY_RUN, FAULTS))
 def test_fault(cluster, name):
     try:
         run_course(cluster, FAULTS[name])
