@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from tests.support.rig import ROOT, VM_PACKAGES, rig
-from tests.support.tiers import turn
+from tests.support.tiers import TURNS, turn
 from tests.support.tree import Tree
 
 pytestmark = pytest.mark.slow
@@ -82,11 +82,10 @@ def failing(cluster, place, fault):
 
 
 def disk_cases():
-    """Each CI run has every command on a read-only /var, and on one more failing disk."""
-    disks = list(product(PLACES, FAULTS))
-    for (number, command), (place, fault) in product(enumerate(COMMANDS), disks):
-        chosen = (place, fault) in (("/var", "read-only"), disks[(3 * number + turn()) % len(disks)])
-        yield pytest.param(command, place, fault, marks=[pytest.mark.every_ci] if chosen else [])
+    """Each CI run has every command on a read-only /var."""
+    for command, place, fault in product(COMMANDS, PLACES, FAULTS):
+        marks = [pytest.mark.every_ci] if (place, fault) == ("/var", "read-only") else []
+        yield pytest.param(command, place, fault, marks=marks)
 
 
 @pytest.mark.parametrize(("command", "place", "fault"), list(disk_cases()))
@@ -104,13 +103,12 @@ def test_on_a_failing_disk(cluster, command, place, fault):
         assert full
 
 
-@pytest.mark.every_ci
 @pytest.mark.parametrize("command", COMMANDS)
 def test_with_one_script_after_another_failing(cluster, command, tmp_path, pytestconfig):
-    """In CI only every tenth script fails, so that ten commits in a row cover them all."""
-    stride = 10 if pytestconfig.getoption("ci") else 1
+    """In CI only every fourth script fails, so that four of its turns in a row cover them all."""
+    stride = 4 if pytestconfig.getoption("ci") else 1
     arguments, seen = command(cluster), tmp_path / "seen"
-    seen.write_text("passed " * (turn() % stride))
+    seen.write_text("passed " * (turn() // len(TURNS) % stride))
     before, failures = Tree(cluster, "n2"), 0
     sabotage = (sys.executable, "-m", "tests.support.sabotage", "n2", seen, str(stride), *arguments, "--json")
     while True:

@@ -17,6 +17,7 @@ TURNS = (
     "cluster/launchers/",
     "cluster/test_(accounting|directory|environments|rpm)",
     "cluster/test_(in_use|own_mpi|site_software|via_controller)",
+    "cluster/test_fault_injection.*failing_disk",
     "cluster/test_fault_injection",
     "cluster/test_(debian13|kill|offline_images)",
     "cluster/test_(offline|safety|upgrade)|shell/",
@@ -34,7 +35,7 @@ TURNS = (
     "vm/test_rdma",
     "vagrant/",
 )
-"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 15 minutes."""
+"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 13 minutes."""
 
 
 def slow_except(every_run, cases):
