@@ -6,7 +6,7 @@ import click
 
 import cluster_setup
 from benchmarks import conda, provision, scale, start
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 
 SUITES = {"start": start.figures, "provision": provision.figures, "conda": conda.figures, "scale": scale.figures}
 

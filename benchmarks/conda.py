@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.bench import INSTALLED, SITE, Bench, lab
 from benchmarks.delay import far_controller
 from benchmarks.measure import Cost, Figure, all_at_once, cost, in_turn, require
-from cluster_setup.distros.apt import CERTIFICATES
+from cluster_setup.core.distros.apt import CERTIFICATES
 from cluster_setup.lab.installer import conda_installer
 
 _TORCH = ["python=3.11", "pytorch-cpu", "numpy"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import median
 from tempfile import TemporaryFile
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab.host import Argument, last_lines
 
 

@@ -19,17 +19,17 @@ from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 from pyinfra.context import ctx_state, host, state
 
-from cluster_setup import stages
-from cluster_setup.actions.preflight import preflight
-from cluster_setup.actions.run import Run
-from cluster_setup.actions.smoke import run_smoke
-from cluster_setup.engine import Fleet, Remote
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import validate
-from cluster_setup.report.progress import Progress
-from cluster_setup.report.terminal import describe, job_line
-from cluster_setup.results import Finding, has_error, merged
-from cluster_setup.stages.stage import Stage, Step
+from cluster_setup.commands.driver.preflight import preflight
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.commands.smoke import run_smoke
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import validate
+from cluster_setup.core.remote import Fleet, Remote
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.report.terminal import describe, job_line
+from cluster_setup.core.results import Finding, has_error, merged
+from cluster_setup.core.stage import Stage, Step
+from cluster_setup.features import all_stages
 
 __all__ = ["provision", "smoke"]
 
@@ -44,7 +44,7 @@ def provision(*only: str, interrupt_jobs: bool = False) -> None:
     A stage that would break running jobs is left out, and fails the deploy, unless `interrupt_jobs` is true.
     """
     try:
-        chosen = stages.select(only)
+        chosen = all_stages.select(only)
         run = _run(chosen, interrupt_jobs)
     except UsageError as error:
         raise DeployError(str(error)) from None

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from cluster_setup.inventory.conda_env import CondaEnv
-from cluster_setup.inventory.image import Image
-from cluster_setup.inventory.repository import Repository
-from cluster_setup.inventory.scow import Scow
-from cluster_setup.inventory.settings import NodeSettings, Partition, Settings, Share, User
-from cluster_setup.inventory.steps import Step
-from cluster_setup.inventory.vendor_files import VendorFile
+from cluster_setup.core.inventory.repository import Repository
+from cluster_setup.core.inventory.settings import NodeSettings, Partition, Settings, Share, User
+from cluster_setup.features.accelerators.vendor_files import VendorFile
+from cluster_setup.features.conda.settings import CondaEnv
+from cluster_setup.features.conda.steps import Step
+from cluster_setup.features.containers.settings import Image
+from cluster_setup.features.scow.settings import Scow
 
 PAGE = Path(__file__).with_name("settings.md")
 

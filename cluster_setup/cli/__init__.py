@@ -10,7 +10,7 @@ from cluster_setup.cli.lab import demo, lab
 from cluster_setup.cli.offline import bundle, survey
 from cluster_setup.cli.run import run
 from cluster_setup.cli.start import completion, execute, init
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 
 _ALL = [init, provision, verify, smoke, run, execute, remove, rollback, survey, bundle, demo, lab, completion]
 

@@ -10,7 +10,7 @@ import click
 from click.decorators import FC
 
 from cluster_setup.cli.running import ReportingCommand, reporting
-from cluster_setup.errors import UsageError
+from cluster_setup.core.errors import UsageError
 
 LAUNCHER = click.Choice(
     ["mpirun", "srun", "sbatch", "torchrun", "deepspeed", "horovodrun", "tensorflow"], case_sensitive=False
@@ -77,8 +77,8 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
     limits, accelerator, conda, munge, slurm, mpi, containers, scow.
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.provision import Options, provision
-        from cluster_setup.report.terminal import count
+        from cluster_setup.commands.provision.command import Options, provision
+        from cluster_setup.core.report.terminal import count
 
         options = Options(smoke=not no_smoke, **given)
         report = provision(inventory, options, out.progress)
@@ -109,9 +109,9 @@ def verify(
     With no INVENTORY: ./inventory.py, or else the one last provisioned.
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.verify import Options, verify
-        from cluster_setup.report.html import as_html
-        from cluster_setup.report.junit import as_junit
+        from cluster_setup.commands.verify import Options, verify
+        from cluster_setup.core.report.html import as_html
+        from cluster_setup.core.report.junit import as_junit
 
         if junit and junit == html:
             raise UsageError("--junit and --html need a file each.")
@@ -134,7 +134,7 @@ def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
     With no INVENTORY: ./inventory.py, or else the one last provisioned.
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.smoke import smoke
+        from cluster_setup.commands.smoke import smoke
 
         report = smoke(out.inventory(inventory), out.progress, launcher)
         ran = report.smoke and any(job.status == "passed" for job in report.smoke.jobs)
@@ -153,7 +153,7 @@ def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: boo
     It must still be in the inventory. It may be a range, such as n[5-8].
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.remove import remove
+        from cluster_setup.commands.remove.command import remove
 
         out.finish(remove(out.inventory(inventory), node, undo, wait, out.progress), f"Removed {node}.")
 
@@ -169,8 +169,8 @@ def rollback(inventory: str | None, dry_run: bool, interrupt_jobs: bool, as_json
     Each use goes back one more run. With no INVENTORY: ./inventory.py, or else the one last provisioned.
     """
     with reporting(as_json) as out:
-        from cluster_setup.actions.rollback import rollback
-        from cluster_setup.report.terminal import count
+        from cluster_setup.commands.rollback import rollback
+        from cluster_setup.core.report.terminal import count
 
         report = rollback(out.inventory(inventory), dry_run, out.progress, interrupt_jobs)
         files = count(len(report.changes), "file")

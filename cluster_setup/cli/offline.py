@@ -6,7 +6,7 @@ import click
 
 from cluster_setup.cli.cluster import INVENTORY, OutputFile, json_option
 from cluster_setup.cli.running import ReportingCommand, reporting
-from cluster_setup.errors import UsageError
+from cluster_setup.core.errors import UsageError
 
 
 @click.command(cls=ReportingCommand)
@@ -16,9 +16,9 @@ from cluster_setup.errors import UsageError
 def survey(inventory: str, output: Path, as_json: bool) -> None:
     """Write down what the nodes of INVENTORY run, for `bundle --survey` on a machine that cannot reach them."""
     with reporting(as_json) as out:
-        from cluster_setup.actions.survey import survey
-        from cluster_setup.bundle.survey_file import render
-        from cluster_setup.inventory import load
+        from cluster_setup.commands.survey import survey
+        from cluster_setup.core.bundle.survey_file import render
+        from cluster_setup.core.inventory import load
 
         machines, report = survey(load(inventory), out.progress)
         if machines:
@@ -39,7 +39,7 @@ def survey(inventory: str, output: Path, as_json: bool) -> None:
 def bundle(inventory: str, output: Path, surveyed: Path | None, as_json: bool) -> None:
     """Collect all that provisioning INVENTORY would download: packages, conda, environments, images, vendors' files."""
     with reporting(as_json) as out:
-        from cluster_setup.actions.bundle import bundle
+        from cluster_setup.commands.bundle import bundle
 
         if surveyed and output.resolve() == surveyed.resolve():
             raise UsageError("--output would overwrite the survey.")

@@ -81,10 +81,10 @@ def run(inventory: str | None, **given: Any) -> None:
     Each rank gets RANK, LOCAL_RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT. The exit status is the job's.
     """
     with reporting(json=False) as out:
-        from cluster_setup.actions.opening import state_directory
-        from cluster_setup.actions.run_job import run_job
-        from cluster_setup.job.request import Request
-        from cluster_setup.report.job import JobOutput
+        from cluster_setup.commands.driver.start import state_directory
+        from cluster_setup.commands.run import run_job
+        from cluster_setup.core.report.job import JobOutput
+        from cluster_setup.features.jobs.request import Request
 
         ending = run_job(out.inventory(inventory), Request(**given), JobOutput(state_directory() / "logs"))
         sys.exit(ending.status)

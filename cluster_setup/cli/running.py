@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from cluster_setup.cli import process
-from cluster_setup.errors import ClusterSetupError, UsageError
-from cluster_setup.report.json import as_json
-from cluster_setup.results import Finding, Report
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.core.report.json import as_json
+from cluster_setup.core.results import Finding, Report
 
 if TYPE_CHECKING:
-    from cluster_setup.report.progress import Progress
+    from cluster_setup.core.report.progress import Progress
 
 _MAY_BE_REPEATED = "What a node had begun may still finish. It is safe to run this again."
 
@@ -40,7 +40,7 @@ class Output:
     def __init__(self, json: bool) -> None:
         from rich.console import Console
 
-        from cluster_setup.report.progress import LiveProgress
+        from cluster_setup.core.report.progress import LiveProgress
 
         self._json, self._stdout = json, sys.stdout
         self._messages = Console(stderr=True, highlight=False, soft_wrap=True)
@@ -48,7 +48,7 @@ class Output:
         self.progress: Progress = LiveProgress(self._messages)
 
     def inventory(self, given: str | None) -> str:
-        from cluster_setup.actions.opening import default_inventory
+        from cluster_setup.commands.driver.start import default_inventory
 
         if given is None:
             given = default_inventory()
@@ -65,13 +65,13 @@ class Output:
             report.findings.append(Finding(id="report-unwritten", nodes=(), cause=cause, fix="Choose another path."))
 
     def findings(self, findings: Sequence[Finding]) -> None:
-        from cluster_setup.report.terminal import describe
+        from cluster_setup.core.report.terminal import describe
 
         for finding in findings:
             self._messages.print(describe(finding))
 
     def finish(self, report: Report, success: str, list_changes: bool = False) -> NoReturn:
-        from cluster_setup.report.terminal import show
+        from cluster_setup.core.report.terminal import show
 
         show(self._results, report, success, list_changes)
         if self._json:

@@ -9,7 +9,7 @@ from click.shell_completion import get_completion_class
 
 from cluster_setup.cli.cluster import INVENTORY, list_option
 from cluster_setup.cli.running import reporting
-from cluster_setup.shell import words
+from cluster_setup.core.shell import words
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -58,7 +58,7 @@ def init(
         "sudo_password_env": sudo_password and "SUDO_PASSWORD",
     }
     with reporting(json=False) as out:
-        from cluster_setup.actions.init import init
+        from cluster_setup.commands.init.command import init
 
         report = init(hosts, {name: value for name, value in login.items() if value}, network, output, out.progress)
         out.finish(report, f"Wrote {output}. Read it, then run: cluster-setup provision {words(output)} --dry-run")
@@ -84,8 +84,8 @@ def execute(inventory: str | None, command: tuple[str, ...], limit: list[str], u
     """
     stdout = sys.stdout
     with reporting(json=False, when_interrupted="The command may have done a part of its work.") as out:
-        from cluster_setup.actions.execute import execute
-        from cluster_setup.report.answers import show_answers
+        from cluster_setup.commands.exec import execute
+        from cluster_setup.core.report.answers import show_answers
 
         with execute(out.inventory(inventory), command, limit, user, timeout) as done:
             show_answers(stdout, done.answers)

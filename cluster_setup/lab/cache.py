@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab.host import remove_tree
 
 CACHE = Path("/var/cache/cluster-setup")

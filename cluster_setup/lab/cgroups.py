@@ -5,7 +5,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab.host import wait_until
 from cluster_setup.lab.plan import Site
 

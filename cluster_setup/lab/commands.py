@@ -7,11 +7,11 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from cluster_setup.errors import ClusterSetupError, UsageError
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.core.shell import words
 from cluster_setup.lab import host, lifecycle
 from cluster_setup.lab.lab import Lab
 from cluster_setup.lab.plan import Plan, Site
-from cluster_setup.shell import words
 
 
 def up(name: str, nodes: int, vm: bool, release: str) -> Lab:

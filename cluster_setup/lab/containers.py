@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.shell import sh_file
 from cluster_setup.lab import cgroups, network
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.host import run, script
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import Site
-from cluster_setup.shell import sh_file
 
 TOOLS = {"systemd-nspawn": "systemd-container", "nsenter": "util-linux", "setpriv": "util-linux"}
 BOOT_SECONDS = 90

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.shell import sh
 from cluster_setup.lab.host import Argument, last_lines, run, script, wait_until
 from cluster_setup.lab.plan import Site
-from cluster_setup.shell import sh
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 

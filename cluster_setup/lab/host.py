@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from cluster_setup.errors import ClusterSetupError
-from cluster_setup.shell import BASH, Shell, program, sh, words
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.shell import BASH, Shell, program, sh, words
 
 Argument = str | Path
 

@@ -3,11 +3,11 @@
 import hashlib
 from pathlib import Path
 
+from cluster_setup.core.shell import sh
 from cluster_setup.lab.cache import cached
 from cluster_setup.lab.host import run, say
 from cluster_setup.lab.plan import LOGIN, LOGIN_UID, Plan
 from cluster_setup.lab.sources import debian_mirror
-from cluster_setup.shell import sh
 
 TOOLS = {
     "mmdebstrap": "mmdebstrap",

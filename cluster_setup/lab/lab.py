@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError, UsageError
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.core.shell import sh, words
 from cluster_setup.lab import containers, door, inventory, lifecycle, network, sources, ssh
 from cluster_setup.lab.daemons import BOOT_ID, Daemon
 from cluster_setup.lab.host import run
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.plan import LOGIN, Plan, Site
-from cluster_setup.shell import sh, words
 
 
 @dataclass(frozen=True)

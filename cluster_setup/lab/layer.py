@@ -5,9 +5,9 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from cluster_setup.core.shell import sh
 from cluster_setup.lab.host import Argument, run, script
 from cluster_setup.lab.plan import LOGIN, LOGIN_UID
-from cluster_setup.shell import sh
 
 # As Debian's installer writes it, with the node's own name on loopback: a trap that provisioning has to undo.
 _HOSTS = """\

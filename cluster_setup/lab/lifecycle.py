@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab import cache, cgroups, containers, daemons, door, host, image, network, sources, ssh, vms
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import LABS, Plan, Site

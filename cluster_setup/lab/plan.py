@@ -7,8 +7,8 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from cluster_setup.errors import UsageError
-from cluster_setup.shell import Shell, words
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.shell import Shell, words
 
 LABS = Path("/var/lib/cluster-setup/lab")
 RELEASES = ("bookworm", "trixie")

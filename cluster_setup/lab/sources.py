@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab.host import run
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.shell import Shell, words
 from cluster_setup.lab import network
 from cluster_setup.lab.daemons import BOOT_ID
 from cluster_setup.lab.host import run
 from cluster_setup.lab.plan import LOGIN, Site
-from cluster_setup.shell import Shell, words
 
 TOOLS = {"ssh": "openssh-client", "ssh-keygen": "openssh-client"}
 

@@ -3,7 +3,7 @@
 import platform
 from pathlib import Path
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab import network
 from cluster_setup.lab.cache import cached
 from cluster_setup.lab.daemons import BOOT_ID, Daemon

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cluster_setup.report.html import as_html
-from cluster_setup.report.junit import as_junit
-from cluster_setup.results import Cell, Finding, JobResult, Link, Report, SmokeResult
+from cluster_setup.core.report.html import as_html
+from cluster_setup.core.report.junit import as_junit
+from cluster_setup.core.results import Cell, Finding, JobResult, Link, Report, SmokeResult
 
 HOSTILE = '</pre><script>document.title = "ran"</script><img src=x> "&amp;" \x1b[31m'
 

@@ -12,15 +12,15 @@ from random import Random
 import pytest
 import solv
 
-from cluster_setup.accelerators.nvidia import DRIVER_PACKAGES
-from cluster_setup.bundle.packages.deb_version import sortable
-from cluster_setup.distros.debian import DEBIAN
-from cluster_setup.engine import NodeError
-from cluster_setup.engine.batch import Batch, Script
-from cluster_setup.errors import ClusterSetupError
-from cluster_setup.resources.packages import Held
-from cluster_setup.resources.stock import stock_in
-from cluster_setup.shell import lines, sh
+from cluster_setup.core.distros.debian import DEBIAN
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.remote.batch import Batch, Script
+from cluster_setup.core.resources.bundled_repository import stock_in
+from cluster_setup.core.resources.packages import Held
+from cluster_setup.core.shell import lines, sh
+from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
+from cluster_setup.features.packages.bundle.deb_version import sortable
 from tests.support.chroot import bare_image, chroot, collect, serving
 
 pytestmark = pytest.mark.slow

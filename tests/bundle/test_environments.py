@@ -19,24 +19,25 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.actions.pinning import update_lock_file
-from cluster_setup.archive import Archive, packing
-from cluster_setup.bundle.environments import collect
-from cluster_setup.bundle.machine import Machine
-from cluster_setup.bundle.order import Order
-from cluster_setup.bundle.web import Web
-from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.engine.batch import Batch
-from cluster_setup.engine.relay import Relay
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.remote.batch import Batch
+from cluster_setup.core.remote.relay import Relay
+from cluster_setup.core.resources import downloads
+from cluster_setup.core.results import Report
+from cluster_setup.core.shell import sh
+from cluster_setup.features.conda import recipe
+from cluster_setup.features.conda.bundle import collect
+from cluster_setup.features.conda.lock_file import read_lock_file
+from cluster_setup.features.conda.pinning import update_lock_file
+from cluster_setup.features.conda.resources import BuiltEnv
+from cluster_setup.features.conda.state import EnvState, Place
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.sources import ca_bundle
-from cluster_setup.lock_file import read_lock_file
-from cluster_setup.resources import downloads, env_steps
-from cluster_setup.resources.conda_env import BuiltEnv
-from cluster_setup.resources.env_state import EnvState, Place
-from cluster_setup.results import Report
-from cluster_setup.shell import sh
 from tests.support.stand_ins import wheel
 from tests.support.surveys import resources, survey
 
@@ -144,7 +145,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture
 def site(root, tmp_path, monkeypatch):
-    for module in downloads, env_steps:
+    for module in downloads, recipe:
         monkeypatch.setattr(module, "CACHE", str(tmp_path / ".cluster-setup"))
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     for each in "envs/e", ".cluster-setup":

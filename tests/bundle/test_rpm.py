@@ -7,11 +7,11 @@ from shlex import quote
 import pytest
 import zstandard
 
-from cluster_setup.accelerators.nvidia import DRIVER_PACKAGES
-from cluster_setup.distros.redhat import RHEL
-from cluster_setup.engine import NodeError
-from cluster_setup.errors import ClusterSetupError
-from cluster_setup.resources.packages import Held
+from cluster_setup.core.distros.redhat import RHEL
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.resources.packages import Held
+from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
 from tests.support.chroot import bare_image, chroot, collect, serving
 
 pytestmark = pytest.mark.slow

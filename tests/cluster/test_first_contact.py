@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from cluster_setup.inventory import load, validate
+from cluster_setup.core.inventory import load, validate
 from tests.support.rig import rig
 
 pytestmark = [pytest.mark.slow, pytest.mark.every_ci]

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 _PACKAGES = [name for name in VM_PACKAGES if "openmpi" not in name]
 _TRAIN = ["sh", "-c", 'OMPI_CC=gcc mpicc -o "train$RANK" train_mpi.c && exec "./train$RANK"']
-_SEND = f"--send {ROOT / 'cluster_setup/smoke/programs/train_mpi.c'}"
+_SEND = f"--send {ROOT / 'cluster_setup/features/smoke/programs/train_mpi.c'}"
 _WITHOUT_SLURM = "export OMPI_MCA_ras=^slurm OMPI_MCA_plm=^slurm"
 
 

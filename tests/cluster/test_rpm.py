@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 
-from cluster_setup.distros.redhat import RHEL
+from cluster_setup.core.distros.redhat import RHEL
 from tests.support.rig import rig
 from tests.support.samples import sample
 

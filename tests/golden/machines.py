@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from cluster_setup.engine import Outcome
-from cluster_setup.resources.file import HEADER
+from cluster_setup.core.remote import Outcome
+from cluster_setup.core.resources.file import HEADER
 
 SYSTEMS = {
     "debian-12": ("debian", "12", "apt-get"),

@@ -10,21 +10,21 @@ from typing import NamedTuple
 import click
 
 from cluster_setup.cli import main
-from cluster_setup.errors import ClusterSetupError
-from cluster_setup.inventory import load, validate
-from cluster_setup.job.assembly import Assembly
-from cluster_setup.job.placement import Use, place
-from cluster_setup.job.request import Request
-from cluster_setup.launch import LAUNCHERS
-from cluster_setup.report.json import as_json
-from cluster_setup.results import Cell, Change, Command, Finding, JobResult, Link, Report, SmokeResult
-from cluster_setup.shell import sh
-from cluster_setup.stages import STAGES, View
-from cluster_setup.stages.departure import LEAVE, UNDO
-from cluster_setup.survey import Survey
-from cluster_setup.survey.facts import parse
-from cluster_setup.survey.questions import questions
-from cluster_setup.survey.slurm_nodes import SlurmNode
+from cluster_setup.commands.remove.stages import LEAVE, UNDO
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.inventory import load, validate
+from cluster_setup.core.report.json import as_json
+from cluster_setup.core.results import Cell, Change, Command, Finding, JobResult, Link, Report, SmokeResult
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey import Survey
+from cluster_setup.core.survey.facts import parse
+from cluster_setup.core.survey.questions import questions
+from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.launchers import LAUNCHERS
+from cluster_setup.features.jobs.placement import Use, place
+from cluster_setup.features.jobs.request import Request
+from cluster_setup.features.slurm.node_states import SlurmNode
 from tests.golden.machines import SYSTEMS, Machine
 from tests.golden.transcript import show_resource, show_script
 from tests.support import examples

@@ -5,8 +5,8 @@ from base64 import b64decode
 from contextlib import suppress
 from types import SimpleNamespace
 
-from cluster_setup.engine import NodeError, Outcome, Remote, Script
-from cluster_setup.engine.relay import Relay
+from cluster_setup.core.remote import NodeError, Outcome, Remote, Script
+from cluster_setup.core.remote.relay import Relay
 
 # The answers of probes that find nothing. The first that a resource can read is taken.
 _ABSENT = ("", "gid=\nids=\nentry=\nActiveState=inactive\nUnitFileState=disabled\n")

@@ -1,8 +1,8 @@
 """Pruning old backups, in a real shell."""
 
-from cluster_setup.actions import backups
-from cluster_setup.engine import Script
-from cluster_setup.shell import sh_file
+from cluster_setup.commands.driver import backups
+from cluster_setup.core.remote import Script
+from cluster_setup.core.shell import sh_file
 from tests.support.shell import run
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from cluster_setup.launch import Host, Job, Queue, sbatch
+from cluster_setup.features.jobs.launchers import Host, Job, Queue, sbatch
 
 
 @pytest.fixture

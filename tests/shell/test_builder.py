@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from hypothesis import given, settings
 
-from cluster_setup.engine import Script
-from cluster_setup.engine.batch import Together, as_user
-from cluster_setup.shell import keep_going, lines, sh, words
+from cluster_setup.core.remote import Script
+from cluster_setup.core.remote.batch import Together, as_user
+from cluster_setup.core.shell import keep_going, lines, sh, words
 from tests.shell.test_quoting import texts
 from tests.support.shell import run
 

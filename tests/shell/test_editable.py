@@ -7,12 +7,12 @@ from tempfile import mkdtemp
 
 import pytest
 
-from cluster_setup.engine import NodeError
-from cluster_setup.inventory.conda_env import CondaEnv
-from cluster_setup.inventory.steps import Step
-from cluster_setup.resources.downloads import Network
-from cluster_setup.resources.env_steps import Recipe
-from cluster_setup.shell import lines, sh
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.resources.downloads import Network
+from cluster_setup.core.shell import lines, sh
+from cluster_setup.features.conda.recipe import Recipe
+from cluster_setup.features.conda.settings import CondaEnv
+from cluster_setup.features.conda.steps import Step
 from tests.support.local_node import LocalNode, needs_root, program
 
 pytestmark = needs_root

@@ -2,10 +2,10 @@
 
 import subprocess
 
-from cluster_setup.shell import sh
-from cluster_setup.stages import View
-from cluster_setup.stages.fabric import setting
-from cluster_setup.survey.fabric import Fabric, Port
+from cluster_setup.core.shell import sh
+from cluster_setup.features.all_stages import View
+from cluster_setup.features.rdma.stage import setting
+from cluster_setup.features.rdma.survey import Fabric, Port
 from tests.support.surveys import survey
 
 

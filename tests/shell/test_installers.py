@@ -7,15 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.accelerators import ASCEND, ascend, dcu
-from cluster_setup.accelerators.npu_ports import each_port
-from cluster_setup.engine import NodeError, Script
-from cluster_setup.resources import toolkit
-from cluster_setup.resources.disruption import HOLDERS, Rebooted
-from cluster_setup.resources.downloads import Network
-from cluster_setup.resources.packages import Packages
-from cluster_setup.resources.toolkit import Toolkit
-from cluster_setup.shell import lines, sh, sh_file, words
+from cluster_setup.core.remote import NodeError, Script
+from cluster_setup.core.resources.downloads import Network
+from cluster_setup.core.resources.packages import Packages
+from cluster_setup.core.shell import lines, sh, sh_file, words
+from cluster_setup.features.accelerators import resources as toolkit
+from cluster_setup.features.accelerators.disruption import HOLDERS, Rebooted
+from cluster_setup.features.accelerators.resources import Toolkit
+from cluster_setup.features.accelerators.vendors import ASCEND, ascend, dcu
+from cluster_setup.features.accelerators.vendors.npu_ports import each_port
 from tests.support.shell import run
 
 

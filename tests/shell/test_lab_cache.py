@@ -1,6 +1,6 @@
 import pytest
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab import cache
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.errors import ClusterSetupError
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.shell import sh_file
 from cluster_setup.lab import containers, host, plan
 from cluster_setup.lab.daemons import Daemon
-from cluster_setup.shell import sh_file
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a /run of its own needs root")

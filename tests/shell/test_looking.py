@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.engine import Outcome, Script
-from cluster_setup.engine.batch import Together
-from cluster_setup.resources.file_probe import FileProbe, JointProbe
-from cluster_setup.shell import lines, sh
-from cluster_setup.survey.questions import questions
+from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.remote.batch import Together
+from cluster_setup.core.resources.file_probe import FileProbe, JointProbe
+from cluster_setup.core.shell import lines, sh
+from cluster_setup.core.survey.questions import questions
 from tests.support.shell import run
 from tests.support.surveys import survey
 

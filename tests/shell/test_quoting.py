@@ -3,12 +3,12 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cluster_setup.engine import Script
-from cluster_setup.engine.batch import Together
-from cluster_setup.resources.downloads import Network
-from cluster_setup.resources.file import File, write_script
-from cluster_setup.resources.file_probe import FileProbe, JointProbe
-from cluster_setup.shell import lines, sh
+from cluster_setup.core.remote import Script
+from cluster_setup.core.remote.batch import Together
+from cluster_setup.core.resources.downloads import Network
+from cluster_setup.core.resources.file import File, write_script
+from cluster_setup.core.resources.file_probe import FileProbe, JointProbe
+from cluster_setup.core.shell import lines, sh
 from tests.support.shell import run
 
 HOSTILE = ["'", '"', "\\", "$(touch hacked)", "`id`", "\n", "}", "#", "-n", "%s", "*", " ", "EOF", "\r", "!", "é"]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cluster_setup.launch import Job, deepspeed, job, mpirun
+from cluster_setup.features.jobs.launchers import Job, deepspeed, job, mpirun
 
 RANK = str(Path(job.__file__).with_name("node") / "rank")
 SECOND_OF_FOUR = {

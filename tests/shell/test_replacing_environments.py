@@ -8,11 +8,11 @@ from itertools import count
 
 import pytest
 
-from cluster_setup.engine import NodeError
-from cluster_setup.resources import env_steps
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
-from cluster_setup.resources.env_state import EnvState, Place
-from cluster_setup.shell import lines, sh
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.shell import lines, sh
+from cluster_setup.features.conda import recipe
+from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
+from cluster_setup.features.conda.state import EnvState, Place
 from tests.support.local_node import LocalNode, mounted, needs_root, program, rsync_from, small_disk, tree
 from tests.support.surveys import resources, survey
 
@@ -67,7 +67,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(env_steps, "CACHE", str(tmp_path / ".cluster-setup"))
+    monkeypatch.setattr(recipe, "CACHE", str(tmp_path / ".cluster-setup"))
     return Site(tmp_path)
 
 

@@ -8,17 +8,18 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from cluster_setup.engine import NodeError, Remote, Script
-from cluster_setup.resources.account import Home
-from cluster_setup.resources.block import BEGIN, END, Block
-from cluster_setup.resources.database import PASSWORD, DatabaseLogin
-from cluster_setup.resources.file import HEADER, Directory, File, Secret, digest, read, write_script
-from cluster_setup.resources.nfs import Mount
-from cluster_setup.resources.resource import fields
-from cluster_setup.resources.ssh_key import SshPermissions
-from cluster_setup.shell import BASH, program, sh, sh_file
-from cluster_setup.stages import nfs, slurm
-from cluster_setup.stages.departure import UnlessShared, _removed_if_ours
+from cluster_setup.commands.remove.stages import UnlessShared, _removed_if_ours
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.resources.account import Home
+from cluster_setup.core.resources.block import BEGIN, END, Block
+from cluster_setup.core.resources.file import HEADER, Directory, File, Secret, digest, read, write_script
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.shell import BASH, program, sh, sh_file
+from cluster_setup.features.shares import stage as nfs
+from cluster_setup.features.shares.resources import Mount
+from cluster_setup.features.slurm import stage as slurm
+from cluster_setup.features.slurm.database import PASSWORD, DatabaseLogin
+from cluster_setup.features.ssh.keys import SshPermissions
 from tests.support.shell import run
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cluster_setup.distros import DISTROS
-from cluster_setup.shell import program
-from cluster_setup.stages import STAGES
-from cluster_setup.survey.questions import questions
+from cluster_setup.core.distros import DISTROS
+from cluster_setup.core.shell import program
+from cluster_setup.core.survey.questions import questions
+from cluster_setup.features.all_stages import STAGES
 from tests.support import surveys
 from tests.support.recording import save
 from tests.support.rig import ROOT, TORCH

@@ -7,14 +7,23 @@ import pytest
 
 from tests.support.rig import ROOT
 
-PROVISION = "from cluster_setup.cli import process; process.prepare(); import cluster_setup.actions.provision"
+PROVISION = "from cluster_setup.cli import process; process.prepare(); import cluster_setup.commands.provision.command"
 
 
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
         ("import cluster_setup.cli", {"gevent", "paramiko", "pydantic", "pyinfra", "rich"}),
-        (PROVISION, {"invoke", "yaml", "pyinfra_cli", "cluster_setup.checks", "cluster_setup.bundle"}),
+        (
+            PROVISION,
+            {
+                "invoke",
+                "yaml",
+                "pyinfra_cli",
+                "cluster_setup.core.diagnosis.check_run",
+                "cluster_setup.core.bundle.web",
+            },
+        ),
     ],
     ids=["help", "provision"],
 )

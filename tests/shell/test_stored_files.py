@@ -8,16 +8,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.engine import NodeError
-from cluster_setup.engine.relay import Relay
-from cluster_setup.inventory.image import Image
-from cluster_setup.resources import downloads, image, slurm_build
-from cluster_setup.resources.conda import Conda
-from cluster_setup.resources.conda_access import Readable
-from cluster_setup.resources.downloads import Network
-from cluster_setup.resources.image import CopiedImage, FetchedImage, LoadedImage, Stored
-from cluster_setup.resources.slurm_build import Build, BuiltSlurm, InstalledSlurm
-from cluster_setup.shell import sh
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.remote.relay import Relay
+from cluster_setup.core.resources import downloads
+from cluster_setup.core.resources.downloads import Network
+from cluster_setup.core.shell import sh
+from cluster_setup.features.conda.access import Readable
+from cluster_setup.features.conda.installation import Conda
+from cluster_setup.features.containers import resources as image
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored
+from cluster_setup.features.containers.settings import Image
+from cluster_setup.features.slurm import build as slurm_build
+from cluster_setup.features.slurm.build import Build, BuiltSlurm, InstalledSlurm
 from tests.support.chroot import serving
 from tests.support.local_node import LocalNode, needs_root, program, rsync_from, small_disk, tree
 

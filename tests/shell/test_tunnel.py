@@ -8,7 +8,7 @@ import gevent
 import gevent.socket
 import pytest
 
-from cluster_setup.engine import tunnel
+from cluster_setup.core.remote import tunnel
 
 
 @pytest.fixture

@@ -11,18 +11,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.checks import Exam, accounts, environments, mpi, routes, scratch
-from cluster_setup.checks.check import Symptom
-from cluster_setup.checks.explain.lines import find_lines
-from cluster_setup.checks.explain.paths import blocked_path
-from cluster_setup.checks.explain.rights import keeper
-from cluster_setup.checks.explain.ssh import client_fault
-from cluster_setup.engine import Script
-from cluster_setup.resources.env_state import Place
-from cluster_setup.shell import Shell, words
-from cluster_setup.survey import mpi as surveyed_mpi
-from cluster_setup.survey.facts import Passwd
-from cluster_setup.survey.questions import questions
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.explain.lines import find_lines
+from cluster_setup.core.diagnosis.explain.paths import blocked_path
+from cluster_setup.core.diagnosis.explain.rights import keeper
+from cluster_setup.core.remote import Script
+from cluster_setup.core.shell import Shell, words
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.core.survey.questions import questions
+from cluster_setup.features.all_checks import Exam
+from cluster_setup.features.conda import checks as environments
+from cluster_setup.features.conda.state import Place
+from cluster_setup.features.mpi import check_mpirun
+from cluster_setup.features.mpi import survey as surveyed_mpi
+from cluster_setup.features.scratch import checks as scratch
+from cluster_setup.features.ssh import routes
+from cluster_setup.features.ssh.explain_client import client_fault
+from cluster_setup.features.users import checks as accounts
 from tests.support.shell import run
 from tests.support.surveys import survey
 
@@ -130,7 +135,7 @@ def test_a_private_file_is_not_opened_to_all_for_being_named_through_a_public_di
 def test_root_sets_aside_nothing_of_its_own_on_a_users_word(exam, top):
     symptom, precious = Symptom("broken", ("n1",), "it failed"), f"{top}/precious"
     assert environments._shadowed(exam, Place("/opt/conda", "a"), {"origin:x": precious}, symptom).commands == ()
-    assert mpi._explain(exam, "n1", symptom, precious).commands == ()
+    assert check_mpirun._explain(exam, "n1", symptom, precious).commands == ()
 
 
 def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(exam, top, monkeypatch):

@@ -14,17 +14,17 @@ import pytest
 from gevent.lock import BoundedSemaphore
 from pyinfra.api.util import get_file_io
 
-from cluster_setup.archive import Archive, packing
-from cluster_setup.bundle import packages
-from cluster_setup.bundle.machine import Machine
-from cluster_setup.bundle.order import Order
-from cluster_setup.bundle.web import Web
-from cluster_setup.engine import Remote
+from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.remote import Remote
+from cluster_setup.core.resources.downloads import Network
+from cluster_setup.core.resources.packages import Packages
+from cluster_setup.core.shell import Shell
+from cluster_setup.features.packages import bundle as packages
 from cluster_setup.lab import host, image
 from cluster_setup.lab.plan import Plan
-from cluster_setup.resources.downloads import Network
-from cluster_setup.resources.packages import Packages
-from cluster_setup.shell import Shell
 from tests.support.surveys import survey
 
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.engine import Remote, Script
-from cluster_setup.engine.relay import Relay
-from cluster_setup.shell import lines, sh
+from cluster_setup.core.remote import Remote, Script
+from cluster_setup.core.remote.relay import Relay
+from cluster_setup.core.shell import lines, sh
 from tests.support.shell import run
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="this needs root")

@@ -6,7 +6,7 @@ import runpy
 from hashlib import sha256
 from pathlib import Path
 
-from cluster_setup import shell
+from cluster_setup.core import shell
 
 _VARYING = re.compile(r"[A-Za-z0-9+/=]{60,}|[0-9a-f]{8,}|\d+|\.[A-Za-z0-9]{6}\b")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.inventory.ranges import expand
+from cluster_setup.core.inventory.ranges import expand
 from cluster_setup.lab import Lab
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.installer import conda_installer

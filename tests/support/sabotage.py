@@ -13,8 +13,8 @@ from dataclasses import replace  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 from cluster_setup import cli  # noqa: E402
-from cluster_setup.engine import Remote  # noqa: E402
-from cluster_setup.shell import sh  # noqa: E402
+from cluster_setup.core.remote import Remote  # noqa: E402
+from cluster_setup.core.shell import sh  # noqa: E402
 from tests.support.recording import shape  # noqa: E402
 
 node, file, stride = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])

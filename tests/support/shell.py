@@ -2,7 +2,7 @@
 
 import subprocess
 
-from cluster_setup.engine.batch import Batch
+from cluster_setup.core.remote.batch import Batch
 
 
 def run(*scripts):

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cluster_setup.accelerators import CPU, Stack
-from cluster_setup.distros.debian import DEBIAN
-from cluster_setup.inventory import InventorySource, validate
-from cluster_setup.resources.env_state import EnvState
-from cluster_setup.stages import STAGES, View
-from cluster_setup.survey import Facts, Survey, fabric, mpi
-from cluster_setup.survey.directory import Directory
-from cluster_setup.survey.facts import Passwd, UserKey
+from cluster_setup.core.distros.debian import DEBIAN
+from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.core.survey.facts import Passwd, UserKey
+from cluster_setup.features.accelerators.vendors import CPU, Stack
+from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features.conda.state import EnvState
+from cluster_setup.features.mpi import survey as mpi
+from cluster_setup.features.rdma import survey as fabric
+from cluster_setup.features.users.survey import Directory
 
 HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "ThreadsPerCore": 2, "RealMemory": 1000}
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster_setup import stages
-from cluster_setup.accelerators import ASCEND, DCU, Device, Stack, Trouble, rank_table
-from cluster_setup.accelerators.rank_table import Server
-from cluster_setup.distros import identify
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.disruption import WhileIdle
-from cluster_setup.stages import slurm_conf
+from cluster_setup.core.distros import identify
+from cluster_setup.core.errors import UsageError
+from cluster_setup.features import all_stages
+from cluster_setup.features.accelerators.disruption import WhileIdle
+from cluster_setup.features.accelerators.vendors import ASCEND, DCU, Device, Stack, Trouble, rank_table
+from cluster_setup.features.accelerators.vendors.rank_table import Server
+from cluster_setup.features.slurm import conf
 from tests.support.samples import sample
 from tests.support.surveys import resources, survey, text
 
@@ -31,7 +31,7 @@ def installers(*names):
 
 
 def warnings(cluster):
-    return [each.id for each in stages.accelerator.STAGE.remarks(cluster)]
+    return [each.id for each in all_stages.accelerator.STAGE.remarks(cluster)]
 
 
 def test_two_servers_of_sixteen_with_the_head_first():
@@ -77,7 +77,7 @@ def test_a_node_whose_devices_cannot_be_asked_keeps_its_entries(away):
 def test_slurm_gets_each_kind_of_device():
     dcus = Stack(DCU, True, (Device(0, "/dev/dri/renderD128"),))
     cluster = survey(unusual={"n1": npus(1, 11), "n2": {"stack": dcus}})
-    assert "GresTypes=dcu,npu\n" in slurm_conf.render(cluster) and " Gres=npu:11\n" in slurm_conf.render(cluster)
+    assert "GresTypes=dcu,npu\n" in conf.render(cluster) and " Gres=npu:11\n" in conf.render(cluster)
     assert text(cluster, "n1", "slurm", "/etc/slurm/gres.conf").endswith("davinci9\nName=npu File=/dev/davinci10")
 
 

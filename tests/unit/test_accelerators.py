@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.accelerators import ACCELERATORS, CPU, dcu, detect, npu_smi, nvidia
-from cluster_setup.inventory.settings import NodeSettings
-from cluster_setup.resources.disruption import HOLDERS, WhileIdle
-from cluster_setup.resources.toolkit import version_key
+from cluster_setup.core.inventory.settings import NodeSettings
+from cluster_setup.features.accelerators import survey as detect
+from cluster_setup.features.accelerators.disruption import HOLDERS, WhileIdle
+from cluster_setup.features.accelerators.resources import version_key
+from cluster_setup.features.accelerators.vendors import ACCELERATORS, CPU, dcu, npu_smi, nvidia
 from tests.support.samples import sample
 
 NPUS = "ascend/npu-smi-info_{}.txt"

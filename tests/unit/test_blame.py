@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster_setup.checks.clocks import Offset, reference
-from cluster_setup.checks.pairs import Pair, culprits, odd_ones, rounds
-from cluster_setup.checks.speed import slowness
-from cluster_setup.results import Link
-from cluster_setup.stages.slurm_versions import incompatible
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, odd_ones, rounds
+from cluster_setup.core.results import Link
+from cluster_setup.features.clock.checks import Offset, reference
+from cluster_setup.features.network.check_speed import slowness
+from cluster_setup.features.slurm.versions import incompatible
 
 
 def names(size):

@@ -1,35 +1,35 @@
 """What `bundle` decides before it collects, and what preflight says of a bundle."""
 
 import importlib
+import re
 import sys
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 
-from cluster_setup.actions.bundle import _with_listed
-from cluster_setup.actions.bundle_check import bundle_obstacles
-from cluster_setup.archive import Archive, packing
-from cluster_setup.errors import UsageError
-from cluster_setup.report.progress import Progress
-from cluster_setup.resources.packages import Packages
-from cluster_setup.resources.resource import Bundled
-from cluster_setup.stages.plan import Pending, Plan
+from cluster_setup.commands.bundle import _with_listed
+from cluster_setup.commands.driver.bundle_check import bundle_obstacles
+from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.plan import Pending, Plan
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.resources.packages import Packages
+from cluster_setup.core.resources.resource import Bundled
 from tests.support.surveys import resources, survey
 from tests.unit.test_bundle_files import MACHINE
 
 
 @pytest.mark.parametrize("library", ["packaging", "rattler", "solv", "tomli", "uv", "zstandard"])
 def test_a_missing_library_is_an_error_with_advice(monkeypatch, tmp_path, library):
-    monkeypatch.delattr("cluster_setup.bundle")
-    monkeypatch.delattr("cluster_setup.actions.bundle")
+    monkeypatch.delattr("cluster_setup.commands.bundle")
     with patch.dict(sys.modules):
         for name in list(sys.modules):
-            if name.startswith(("cluster_setup.bundle", "cluster_setup.actions.bundle", f"{library}.")):
+            if name.startswith(f"{library}.") or re.match(r"cluster_setup\.(commands|features\.\w+)\.bundle", name):
                 del sys.modules[name]
         sys.modules[library] = None
         with pytest.raises(UsageError, match=r"pip install '\.\[bundle\]'"):
-            importlib.import_module("cluster_setup.actions.bundle").bundle("i.py", tmp_path / "b", None, Progress())
+            importlib.import_module("cluster_setup.commands.bundle").bundle("i.py", tmp_path / "b", None, Progress())
 
 
 def test_an_older_survey_gains_what_the_stages_would_now_install(tmp_path):

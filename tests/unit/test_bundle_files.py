@@ -5,13 +5,13 @@ from hashlib import sha256
 
 import pytest
 
-from cluster_setup.archive import Archive, packing
-from cluster_setup.bundle import files, survey_file
-from cluster_setup.bundle.machine import Machine
-from cluster_setup.bundle.order import Order
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import InventorySource, validate
-from cluster_setup.resources.downloads import member_for
+from cluster_setup.core.bundle import files, survey_file
+from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.resources.downloads import member_for
 
 MACHINE = Machine(
     system="debian 12 aarch64",

@@ -2,9 +2,10 @@
 
 import pytest
 
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.image import CopiedImage, FetchedImage, Stored
-from cluster_setup.stages import View, containers
+from cluster_setup.core.errors import UsageError
+from cluster_setup.features.all_stages import View
+from cluster_setup.features.containers import stage as containers
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, Stored
 from tests.support.surveys import resources, survey
 
 IMAGES = {"container_images": {"a": "docker://registry.example/a:1"}}

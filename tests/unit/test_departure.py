@@ -2,13 +2,13 @@
 
 import pytest
 
-from cluster_setup.actions.remove import _check_dispensable, _without
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.block import Block
-from cluster_setup.resources.file import File
-from cluster_setup.stages import View
-from cluster_setup.stages.departure import LEAVE, UNDO
-from cluster_setup.survey.facts import Passwd, UserKey
+from cluster_setup.commands.remove.command import _check_dispensable, _without
+from cluster_setup.commands.remove.stages import LEAVE, UNDO
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.resources.block import Block
+from cluster_setup.core.resources.file import File
+from cluster_setup.core.survey.facts import Passwd, UserKey
+from cluster_setup.features.all_stages import View
 from tests.support.surveys import survey
 
 OUTSIDE = "ssh-ed25519 AAAAlaptop"

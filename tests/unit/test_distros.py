@@ -1,7 +1,7 @@
 import pytest
 
-from cluster_setup.distros import identify
-from cluster_setup.resources.resource import fields
+from cluster_setup.core.distros import identify
+from cluster_setup.core.resources.resource import fields
 from tests.support.samples import sample
 from tests.support.surveys import resources, survey
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from cluster_setup.job.command import RemoteCommand
-from cluster_setup.report.answers import Answer, Spool, show_answers
+from cluster_setup.core.report.answers import Answer, Spool, show_answers
+from cluster_setup.features.jobs.command import RemoteCommand
 
 COMMAND = RemoteCommand(["true"], "root", 1)
 OUTPUT = b"a\xff\0b\nunended"

@@ -2,13 +2,15 @@
 
 import pytest
 
-from cluster_setup.checks import Exam, Skipped, Symptom, environments, routes
-from cluster_setup.engine import NodeError, Outcome
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.conda import Conda
-from cluster_setup.resources.conda_access import Readable
-from cluster_setup.resources.env_state import EnvState
-from cluster_setup.stages import conda
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.remote import NodeError, Outcome
+from cluster_setup.features.all_checks import Exam, Skipped, Symptom
+from cluster_setup.features.conda import checks as environments
+from cluster_setup.features.conda import stage as conda
+from cluster_setup.features.conda.access import Readable
+from cluster_setup.features.conda.installation import Conda
+from cluster_setup.features.conda.state import EnvState
+from cluster_setup.features.ssh import routes
 from tests.support.surveys import resources, survey
 
 THEIRS = {"conda_prefix": "/root/miniconda3", "conda_envs": {"e": {"existing": True}}}

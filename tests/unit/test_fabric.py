@@ -5,24 +5,26 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.device import Device
-from cluster_setup.checks import Exam, Symptom
-from cluster_setup.checks.fabric import CHECK
-from cluster_setup.distros.debian import DEBIAN
-from cluster_setup.inventory import InventorySource, validate
-from cluster_setup.job.assembly import Assembly
-from cluster_setup.job.placement import Use, place
-from cluster_setup.job.request import Request
-from cluster_setup.launch import LAUNCHERS, sbatch
-from cluster_setup.smoke.program import MPI, Program, programs
-from cluster_setup.stages import View
-from cluster_setup.stages.fabric import variables
-from cluster_setup.stages.mpi import STAGE
-from cluster_setup.survey import fabric, mpi, rdma
-from cluster_setup.survey.fabric import Fabric, Port
-from cluster_setup.survey.paths import ENV_SH
-from cluster_setup.survey.slurm_nodes import SlurmNode
+from cluster_setup.core.distros.debian import DEBIAN
+from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.paths import ENV_SH
+from cluster_setup.features.accelerators.device import Device
+from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
+from cluster_setup.features.all_checks import Exam, Symptom
+from cluster_setup.features.all_stages import View
+from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.launchers import LAUNCHERS, sbatch
+from cluster_setup.features.jobs.placement import Use, place
+from cluster_setup.features.jobs.request import Request
+from cluster_setup.features.mpi import survey as mpi
+from cluster_setup.features.mpi.stage import STAGE
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma import survey as fabric
+from cluster_setup.features.rdma.checks import CHECK
+from cluster_setup.features.rdma.stage import variables
+from cluster_setup.features.rdma.survey import Fabric, Port
+from cluster_setup.features.slurm.node_states import SlurmNode
+from cluster_setup.features.smoke.program import MPI, Program, programs
 from tests.support.surveys import resources, survey, text
 
 PREFIX = "/opt/mpi-4.1.6"
@@ -57,7 +59,7 @@ def having(*ports, named=None, more=None, **settings):
 
 
 def chosen(cluster):
-    return [" ".join(port.device for port in rdma.ports(cluster, node)) for node in cluster.facts]
+    return [" ".join(port.device for port in selection.ports(cluster, node)) for node in cluster.facts]
 
 
 def view(cluster, node="n1"):

@@ -4,18 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup import checks
-from cluster_setup.checks import Exam, accounts
-from cluster_setup.checks.examine import examine
-from cluster_setup.engine import Fleet, NodeError, Outcome
-from cluster_setup.survey import facts, slurm_nodes
-from cluster_setup.survey.facts import Passwd
-from cluster_setup.survey.questions import questions
+from cluster_setup.core.diagnosis.running import examine
+from cluster_setup.core.remote import Fleet, NodeError, Outcome
+from cluster_setup.core.survey import facts
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.core.survey.questions import questions
+from cluster_setup.features import all_checks
+from cluster_setup.features.all_checks import Exam
+from cluster_setup.features.slurm import node_states
+from cluster_setup.features.users import checks as accounts
 from tests.support.surveys import survey
 
 NODES = ["n1", "n2", "n3"]
 GARBAGE = ["", "?", "a b\nc d e\n", "pid=x\nspace=1 2\nstatus=0\nActiveState=\ndone=yes\nNOFILE=²\n"]
-CHECKS = [check for phase in checks.PHASES for check in phase]
+CHECKS = [check for phase in all_checks.PHASES for check in phase]
 
 
 class Answering(Fleet):
@@ -62,4 +64,4 @@ def test_a_garbled_survey_is_the_nodes_error():
 
 def test_a_garbled_list_of_slurms_nodes_is_the_heads_error():
     with pytest.raises(NodeError, match="its answer to sinfo cannot be parsed"):
-        slurm_nodes.parse("n1|main|idle|Unknown|none\n?\n")
+        node_states.parse("n1|main|idle|Unknown|none\n?\n")

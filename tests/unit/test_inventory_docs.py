@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.inventory import load, validate
+from cluster_setup.core.inventory import load, validate
 from tests.support import examples
 
 ROOT = Path(__file__).parents[2]

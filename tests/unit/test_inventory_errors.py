@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import load, validate
-from cluster_setup.inventory.validate import KNOWN
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import load, validate
+from cluster_setup.core.inventory.validate import KNOWN
 
 HOSTS = "hosts: [n1, n2]\n"
 

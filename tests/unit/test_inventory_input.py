@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.actions.init import _hosts
-from cluster_setup.actions.opening import named_nodes
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import load, validate
+from cluster_setup.commands.driver.start import named_nodes
+from cluster_setup.commands.init.command import _hosts
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import load, validate
 
 HOSTS = "hosts: [n1, n2]\n"
 SAMPLE = """\

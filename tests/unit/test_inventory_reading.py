@@ -9,8 +9,8 @@ from pyinfra.api import Config, State
 from pyinfra.api.exceptions import InventoryError
 from pyinfra.connectors import vagrant
 
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import load, validate
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import load, validate
 
 YAML = """\
 hosts:

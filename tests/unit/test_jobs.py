@@ -2,17 +2,17 @@
 
 import pytest
 
-from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.device import Device
 from cluster_setup.cli.cluster import LAUNCHER
-from cluster_setup.errors import ClusterSetupError, UsageError
-from cluster_setup.job.assembly import Assembly
-from cluster_setup.job.ending import Rank, first_failure
-from cluster_setup.job.placement import Use, place
-from cluster_setup.job.request import Request, check, check_member
-from cluster_setup.launch import LAUNCHERS, PORTS, sbatch
-from cluster_setup.resources.env_state import EnvState
-from cluster_setup.survey.slurm_nodes import SlurmNode
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.features.accelerators.device import Device
+from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
+from cluster_setup.features.conda.state import EnvState
+from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.ending import Rank, first_failure
+from cluster_setup.features.jobs.launchers import LAUNCHERS, PORTS, sbatch
+from cluster_setup.features.jobs.placement import Use, place
+from cluster_setup.features.jobs.request import Request, check, check_member
+from cluster_setup.features.slurm.node_states import SlurmNode
 from tests.support.surveys import survey
 
 TRAIN = {"conda_envs": {"train": {"packages": ["python"]}}}

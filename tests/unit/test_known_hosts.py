@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from paramiko import ECDSAKey, HostKeys
 
-from cluster_setup.engine.known_hosts import KnownHosts
+from cluster_setup.core.remote.known_hosts import KnownHosts
 
 KEYS = [ECDSAKey.generate(bits=bits) for bits in (256, 256, 384)]
 NAMES = ["n1", "N1", "n10", "192.0.2.1", "[n1]:2222"]

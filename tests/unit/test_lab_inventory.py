@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.inventory.load import load
-from cluster_setup.inventory.validate import validate
+from cluster_setup.core.inventory.load import load
+from cluster_setup.core.inventory.validate import validate
 from cluster_setup.lab import Lab, inventory, sources
 from cluster_setup.lab.plan import Plan, Site
 

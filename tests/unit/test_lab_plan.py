@@ -2,7 +2,7 @@ from fnmatch import fnmatch
 
 import pytest
 
-from cluster_setup.errors import UsageError
+from cluster_setup.core.errors import UsageError
 from cluster_setup.lab.commands import shell_text
 from cluster_setup.lab.network import mac_address
 from cluster_setup.lab.plan import CONTROLLER_ADDRESS, MAX_NODES, Plan, Site

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.actions.pinning import update_lock_file
-from cluster_setup.errors import UsageError
-from cluster_setup.lock_file import LockFile, Pins, check_lock_file, read_lock_file
-from cluster_setup.resources import env_pins
-from cluster_setup.resources.channels import located
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
-from cluster_setup.resources.env_request import Request
-from cluster_setup.resources.env_state import EnvState
-from cluster_setup.results import Report
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.results import Report
+from cluster_setup.features.conda import pins as env_pins
+from cluster_setup.features.conda.channels import located
+from cluster_setup.features.conda.lock_file import LockFile, Pins, check_lock_file, read_lock_file
+from cluster_setup.features.conda.pinning import update_lock_file
+from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
+from cluster_setup.features.conda.state import EnvState
 from tests.support.surveys import resources, survey
 
 PLATFORM = "x86_64 glibc 2.36"

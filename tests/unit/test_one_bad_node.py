@@ -7,12 +7,12 @@ from pathlib import Path
 import gevent
 import pytest
 
-from cluster_setup.actions.opening import open_run
-from cluster_setup.engine import NodeError
-from cluster_setup.engine.relay import Relay
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import InventorySource
-from cluster_setup.report.progress import Progress
+from cluster_setup.commands.driver.start import open_run
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import InventorySource
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.remote.relay import Relay
+from cluster_setup.core.report.progress import Progress
 
 RECEIVERS = [f"r{number}" for number in range(31)]
 

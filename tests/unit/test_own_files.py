@@ -1,8 +1,8 @@
 """What concerns one job user's own files says so, and nobody else's resources wait for it."""
 
-from cluster_setup.resources.resource import Deferred
-from cluster_setup.stages import STAGES
-from cluster_setup.survey.facts import Passwd, UserKey
+from cluster_setup.core.resources.resource import Deferred
+from cluster_setup.core.survey.facts import Passwd, UserKey
+from cluster_setup.features.all_stages import STAGES
 from tests.support.surveys import resources, survey, text
 
 ACCOUNTS = {"root": Passwd(0, 0, "/root"), "ada": Passwd(1500, 1500, "/home/ada"), "bo": Passwd(1501, 1501, "/home/bo")}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from cluster_setup.checks.privacy import MARK, after_mark, system_messages
-from cluster_setup.engine import Outcome
+from cluster_setup.core.remote import Outcome
+from cluster_setup.features.ssh.privacy import MARK, after_mark, system_messages
 
 
 @pytest.mark.parametrize(

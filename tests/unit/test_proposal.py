@@ -2,12 +2,12 @@
 
 import pytest
 
-from cluster_setup.accelerators import NVIDIA, Stack
-from cluster_setup.accelerators.device import Device
-from cluster_setup.inventory import load, validate
-from cluster_setup.inventory.draft import render
-from cluster_setup.survey.belongings import Belongings
-from cluster_setup.survey.proposal import Proposal
+from cluster_setup.commands.init.draft import render
+from cluster_setup.commands.init.existing import Belongings
+from cluster_setup.commands.init.proposal import Proposal
+from cluster_setup.core.inventory import load, validate
+from cluster_setup.features.accelerators.device import Device
+from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
 from tests.support.surveys import survey
 
 NODES = ("192.0.2.1", "192.0.2.2", "gpu3")

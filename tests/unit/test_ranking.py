@@ -1,9 +1,9 @@
 """From symptoms to findings."""
 
-from cluster_setup.checks import PHASES, Symptom
-from cluster_setup.checks.check import PROVISION
-from cluster_setup.checks.ranking import Drift, rank
-from cluster_setup.stages import STAGES
+from cluster_setup.core.diagnosis.check import PROVISION
+from cluster_setup.core.diagnosis.ranking import Drift, rank
+from cluster_setup.features.all_checks import PHASES, Symptom
+from cluster_setup.features.all_stages import STAGES
 
 CHECKS = [check for phase in PHASES for check in phase]
 

@@ -1,7 +1,7 @@
 """How long a node that hangs can hold up a run."""
 
-from cluster_setup.engine import Outcome, Remote, Script
-from cluster_setup.shell import sh
+from cluster_setup.core.remote import Outcome, Remote, Script
+from cluster_setup.core.shell import sh
 
 
 def test_a_hung_home_costs_the_same_however_many_files_are_in_it(monkeypatch):

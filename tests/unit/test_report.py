@@ -4,10 +4,10 @@ from io import StringIO
 import pytest
 from rich.console import Console
 
-from cluster_setup.names import fold
-from cluster_setup.report.terminal import job_line, show
-from cluster_setup.results import Finding, JobResult, Report, merged
-from cluster_setup.text import excerpt
+from cluster_setup.core.names import fold
+from cluster_setup.core.report.terminal import job_line, show
+from cluster_setup.core.results import Finding, JobResult, Report, merged
+from cluster_setup.core.text import excerpt
 
 
 @pytest.mark.parametrize(

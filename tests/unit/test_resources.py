@@ -2,16 +2,16 @@
 
 import pytest
 
-from cluster_setup.engine import NodeError
-from cluster_setup.resources.account import Account, Group
-from cluster_setup.resources.conda_env import CopiedEnv
-from cluster_setup.resources.env_request import Request
-from cluster_setup.resources.env_state import Place
-from cluster_setup.resources.file import File, digest
-from cluster_setup.resources.firewall import Trust
-from cluster_setup.resources.nfs import Exported, Mount
-from cluster_setup.resources.service import Service
-from cluster_setup.resources.sshd import RootLogin
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.resources.account import Account, Group
+from cluster_setup.core.resources.file import File, digest
+from cluster_setup.core.resources.service import Service
+from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.resources import CopiedEnv
+from cluster_setup.features.conda.state import Place
+from cluster_setup.features.network.resources import Trust
+from cluster_setup.features.shares.resources import Exported, Mount
+from cluster_setup.features.ssh.sshd import RootLogin
 
 ACCOUNT = Account("ann", 2000, 2000)
 MOUNT = Mount("/s", ("192.0.2.1:/s",))

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_setup.resources.block import Block
-from cluster_setup.resources.file import File
-from cluster_setup.stages import STAGES
-from cluster_setup.survey.paths import HOSTS, KNOWN_HOSTS, SLURM_CONF
+from cluster_setup.core.paths import HOSTS, KNOWN_HOSTS, SLURM_CONF
+from cluster_setup.core.resources.block import Block
+from cluster_setup.core.resources.file import File
+from cluster_setup.features.all_stages import STAGES
 from tests.support.surveys import resources, survey, text
 
 SETTINGS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.shell.builder import PLACEHOLDER
+from cluster_setup.core.shell.builder import PLACEHOLDER
 
 PACKAGE = Path(__file__).parents[2] / "cluster_setup"
 SOURCES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py"))
@@ -70,14 +70,14 @@ def faults(source, is_builder=False):
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_shell_text_comes_from_the_builder(name):
-    assert list(faults((PACKAGE / name).read_text(), is_builder=name.startswith("shell/"))) == []
+    assert list(faults((PACKAGE / name).read_text(), is_builder=name.startswith("core/shell/"))) == []
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_script_files_keep_to_the_same_rules(name):
     text = (PACKAGE / name).read_text()
     assert list(text_faults(text)) == []
-    assert len(DELETES_A_TREE.findall(text)) == (name == "shell/node/remove_tree.sh")
+    assert len(DELETES_A_TREE.findall(text)) == (name == "core/shell/node/remove_tree.sh")
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,20 @@ import shlex
 import pytest
 import yaml
 
-from cluster_setup import stages
-from cluster_setup.accelerators import ACCELERATORS, ASCEND, Device, Stack
-from cluster_setup.checks import Exam, scratch
-from cluster_setup.engine import NodeError
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.database import DatabaseLogin, FileWithPassword
-from cluster_setup.resources.resource import Deferred
-from cluster_setup.resources.slurm import HEALTH_CHECK, InService, Recorded
-from cluster_setup.resources.slurm_build import BuiltSlurm, InstalledSlurm
-from cluster_setup.stages import View, slurm_conf
-from cluster_setup.survey.facts import Passwd
-from cluster_setup.survey.paths import SLURM_CONF
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.paths import SLURM_CONF
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.resources.resource import Deferred
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.features import all_stages
+from cluster_setup.features.accelerators.vendors import ACCELERATORS, ASCEND, Device, Stack
+from cluster_setup.features.all_checks import Exam
+from cluster_setup.features.all_stages import View
+from cluster_setup.features.scratch import checks as scratch
+from cluster_setup.features.slurm import conf
+from cluster_setup.features.slurm.build import BuiltSlurm, InstalledSlurm
+from cluster_setup.features.slurm.database import DatabaseLogin, FileWithPassword
+from cluster_setup.features.slurm.resources import HEALTH_CHECK, InService, Recorded
 from tests.support.samples import sample
 from tests.support.surveys import resources, survey, text
 
@@ -37,28 +39,28 @@ def of_kind(kind, cluster, node, stage="slurm"):
 
 
 def packages(cluster, node):
-    return set(stages.slurm.STAGE.packages(View(cluster, cluster.cluster.by_name[node])))
+    return set(all_stages.slurm.STAGE.packages(View(cluster, cluster.cluster.by_name[node])))
 
 
 def remarks(cluster, stage):
-    return [(each.id, each.severity) for each in stages.select(only=[stage])[0].remarks(cluster)]
+    return [(each.id, each.severity) for each in all_stages.select(only=[stage])[0].remarks(cluster)]
 
 
 def test_the_database_is_on_the_head_alone():
     cluster = survey(accounting=True, head="n2", unusual={"n3": NPUS})
     assert [bool(of_kind(DatabaseLogin, cluster, node)) for node in ("n1", "n2")] == [False, True]
     assert packages(cluster, "n2") - packages(cluster, "n1") == {"mariadb-server", "slurmdbd", "slurmctld"}
-    assert re.findall(r"AccountingStorage(.*)", slurm_conf.render(cluster)) == [
+    assert re.findall(r"AccountingStorage(.*)", conf.render(cluster)) == [
         "Type=accounting_storage/slurmdbd",
         "Host=192.0.2.2",
         "TRES=gres/npu",
     ]
-    assert not re.search("Accounting|Health", slurm_conf.render(survey(unusual={"n3": NPUS})))
+    assert not re.search("Accounting|Health", conf.render(survey(unusual={"n3": NPUS})))
 
 
 def test_accounting_cannot_begin_with_the_head_outside_the_limit():
     assert remarks(survey(accounting=True, limit=["n3"]), "slurm") == [("head-not-provisioned", "error")]
-    begun = {"n1": {"files": {SLURM_CONF: slurm_conf.render(survey(accounting=True))}}}
+    begun = {"n1": {"files": {SLURM_CONF: conf.render(survey(accounting=True))}}}
     assert remarks(survey(accounting=True, limit=["n3"], unusual=begun), "slurm") == []
 
 
@@ -91,9 +93,7 @@ def checks(cluster, node):
 def test_the_health_check_asks_for_as_much_room_as_verify():
     cluster = survey(health_check=True)
     places = scratch._places(Exam(cluster, None, ["n2"]), "n2")
-    wanted = {
-        each.path: str(each.megabytes) for each in places if each.path not in ("/root", slurm_conf.CONTROLLER_STATE)
-    }
+    wanted = {each.path: str(each.megabytes) for each in places if each.path not in ("/root", conf.CONTROLLER_STATE)}
     assert {each[1]: each[3] for each in checks(cluster, "n2") if each[0] == "writable"} == wanted | {"/srv/share": "1"}
 
 
@@ -199,7 +199,7 @@ def test_the_portal_is_told_how_to_reach_the_head(portal):
 
 def test_users_have_their_associations_before_the_controller_enforces_them(portal):
     cluster = survey(scow=portal, users={"trainer": {"uid": 2000}})
-    assert "AccountingStorageEnforce=associations,limits,qos\n" in slurm_conf.render(cluster)
+    assert "AccountingStorageEnforce=associations,limits,qos\n" in conf.render(cluster)
     order = [
         each.what if isinstance(each, Recorded) else getattr(each, "unit", "")
         for each in resources(cluster, "n1", "slurm")

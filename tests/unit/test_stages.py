@@ -2,17 +2,17 @@
 
 import pytest
 
-from cluster_setup import stages
 from cluster_setup.cli.cluster import provision
-from cluster_setup.errors import UsageError
-from cluster_setup.resources.account import Account
-from cluster_setup.resources.conda_env import BuiltEnv, CopiedEnv
-from cluster_setup.resources.env_request import Request
-from cluster_setup.resources.env_state import EnvState
-from cluster_setup.resources.file import text_of
-from cluster_setup.resources.resource import Deferred
-from cluster_setup.stages import slurm_conf
-from cluster_setup.survey.facts import Passwd
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.resources.account import Account
+from cluster_setup.core.resources.file import text_of
+from cluster_setup.core.resources.resource import Deferred
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.features import all_stages
+from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
+from cluster_setup.features.conda.state import EnvState
+from cluster_setup.features.slurm import conf
 from tests.support.rig import ROOT
 from tests.support.surveys import HARDWARE, resources, survey, text
 
@@ -30,20 +30,20 @@ LISTS = {
 
 
 def test_every_stage_has_a_deploy_and_is_in_the_help():
-    names = [stage.name for stage in stages.STAGES]
+    names = [stage.name for stage in all_stages.STAGES]
     assert {path.stem for path in (ROOT / "deploys").glob("*.py")} == {*names, "all", "smoke"}
     assert ", ".join(names) in " ".join(provision.help.split())
 
 
 def test_an_unknown_stage_gets_a_suggestion():
     with pytest.raises(UsageError, match="did you mean slurm"):
-        stages.select(only=["slrum"])
+        all_stages.select(only=["slrum"])
 
 
 def test_a_skipped_stages_packages_are_not_installed():
     cluster = survey()
-    (install,) = stages.select(only=["packages"], skip=["slurm"])[0].steps
-    (packages,) = install(stages.View(cluster, cluster.cluster.head))
+    (install,) = all_stages.select(only=["packages"], skip=["slurm"])[0].steps
+    (packages,) = install(all_stages.View(cluster, cluster.cluster.head))
     assert "munge" in packages.names and "slurmd" not in packages.names
 
 
@@ -76,9 +76,9 @@ def test_an_absent_node_keeps_its_entries_in_every_file():
 def test_a_bare_node_is_waited_for_only_if_it_is_being_provisioned():
     bare = {"n3": {"slurm_hardware": {}, "user_keys": {}, "provisioned": False}}
     assert any(isinstance(each, Deferred) for each in resources(survey(unusual=bare), "n1", "ssh"))
-    assert slurm_conf.render(survey(unusual=bare)) is None
+    assert conf.render(survey(unusual=bare)) is None
     limited = survey(unusual=bare, limit=["n1", "n2"])
-    assert "n3" not in slurm_conf.render(limited)
+    assert "n3" not in conf.render(limited)
     assert text(limited, "n1", "mpi", "/etc/cluster-setup/hostfile") == "n1 slots=4\nn2 slots=4\n"
 
 
@@ -89,19 +89,19 @@ def test_slurms_existing_numbers_are_adopted():
 
 @pytest.mark.parametrize(("now", "claim"), [(1000, 950), (997, 950), (940, 893), (2000, 1900)])
 def test_the_memory_claim_is_steady_and_never_too_high(now, claim):
-    files = {"/etc/slurm/slurm.conf": slurm_conf.render(survey(["n1"]))}
+    files = {"/etc/slurm/slurm.conf": conf.render(survey(["n1"]))}
     cluster = survey(["n1"], {"n1": {"files": files, "slurm_hardware": HARDWARE | {"RealMemory": now}}})
-    assert f"RealMemory={claim}\n" in slurm_conf.render(cluster)
+    assert f"RealMemory={claim}\n" in conf.render(cluster)
 
 
 def test_an_extra_line_replaces_our_parameter():
-    lines = slurm_conf.render(survey(slurm_extra=["returntoservice = 1"])).lower().splitlines()
+    lines = conf.render(survey(slurm_extra=["returntoservice = 1"])).lower().splitlines()
     assert [line for line in lines if "returntoservice" in line] == ["returntoservice = 1"]
 
 
 @pytest.mark.parametrize(("cgroups", "plugin"), [(True, "proctrack/cgroup"), (False, "proctrack/linuxproc")])
 def test_cgroups_are_used_only_if_every_node_has_them(cgroups, plugin):
-    assert f"ProctrackType={plugin}\n" in slurm_conf.render(survey(unusual={"n3": {"slurm_cgroups": cgroups}}))
+    assert f"ProctrackType={plugin}\n" in conf.render(survey(unusual={"n3": {"slurm_cgroups": cgroups}}))
 
 
 def test_a_lone_node_exports_to_nobody():
@@ -165,7 +165,7 @@ def test_a_foreign_slurm_is_safe_outside_the_limit_and_from_the_stage_munge():
     unusual = {"n3": {"slurm_conf": "foreign"}}
     written = [each for each in resources(survey(unusual=unusual, limit=["n1"]), "n3", "slurm") if each.writes()]
     assert written and not any(each.membership for each in written)
-    (munge,) = stages.select(only=["munge"])
+    (munge,) = all_stages.select(only=["munge"])
     assert [finding.id for finding in munge.remarks(survey(unusual=unusual))] == ["slurm-foreign"]
 
 

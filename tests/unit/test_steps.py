@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from cluster_setup.errors import UsageError
-from cluster_setup.inventory import InventorySource, validate
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import InventorySource, validate
 from tests.support.stand_ins import wheel
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster_setup.checks.explain.traffic import filter_rules, front_end, shaper, wrong_route
+from cluster_setup.features.network.explain import filter_rules, front_end, shaper, wrong_route
 
 CLUSTER = ["192.0.2.1", "192.0.2.2"]
 DOCKER_IPTABLES = "-P INPUT ACCEPT\n-P FORWARD DROP\n-A DOCKER-ISOLATION-STAGE-2 -o docker0 -j DROP\n"

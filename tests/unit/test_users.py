@@ -2,10 +2,10 @@
 
 import pytest
 
-from cluster_setup.resources.account import Account
-from cluster_setup.stages import users
-from cluster_setup.survey.directory import Directory
-from cluster_setup.survey.facts import Passwd
+from cluster_setup.core.resources.account import Account
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.features.users import stage as users
+from cluster_setup.features.users.survey import Directory
 from tests.support.surveys import resources, survey
 
 ADA = {"ada": Passwd(7001, 7000, "/home/ada")}

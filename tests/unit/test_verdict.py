@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from cluster_setup.engine import Outcome
-from cluster_setup.smoke.verdict import Result, Trace, judge
-from cluster_setup.survey import slurm_nodes
+from cluster_setup.core.remote import Outcome
+from cluster_setup.features.slurm import node_states
+from cluster_setup.features.smoke.verdict import Result, Trace, judge
 
 NODES = ("n1", "n2", "n3")
 
@@ -99,14 +99,14 @@ def test_the_first_rank_to_fail_by_itself_is_blamed():
     ],
 )
 def test_slurm_states(line, kind):
-    node = slurm_nodes.parse(f"n1|main|{line}\n")["n1"]
+    node = node_states.parse(f"n1|main|{line}\n")["n1"]
     assert [each for each in ("free", "busy", "set_aside", "unwell") if getattr(node, f"is_{each}")] == [kind]
 
 
 def test_few_partitions_cover_all_nodes():
     pairs = ["n1|debug", "n1|big", "n2|big", "n3|own"]
-    nodes = slurm_nodes.parse("".join(f"{pair}|idle|Unknown|none\n" for pair in pairs))
-    assert list(slurm_nodes.allocations(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]
+    nodes = node_states.parse("".join(f"{pair}|idle|Unknown|none\n" for pair in pairs))
+    assert list(node_states.allocations(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]
 
 
 def test_a_rank_that_only_lost_its_peer_is_not_blamed_for_ending_sooner():

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.engine import NodeError
-from cluster_setup.resources.disruption import WhileIdle
-from cluster_setup.resources.file import File
-from cluster_setup.resources.resource import Difference, Resource
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.resources.file import File
+from cluster_setup.core.resources.resource import Difference, Resource
+from cluster_setup.features.accelerators.disruption import WhileIdle
 
 MEMBERS = sorted({name for name in dir(Resource) if not name.startswith("_")} - {"probe", "compare", "apply"})
 

@@ -6,10 +6,10 @@ import resource
 
 import pytest
 
-from cluster_setup.actions import init
-from cluster_setup.archive import Archive, packing
-from cluster_setup.errors import UsageError
-from cluster_setup.lock_file import LockFile, Pins, check_lock_file, read_lock_file
+from cluster_setup.commands.init import command
+from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.errors import UsageError
+from cluster_setup.features.conda.lock_file import LockFile, Pins, check_lock_file, read_lock_file
 
 LOCK = LockFile(format=1).with_entry("e", "x86_64", Pins(request="a", conda=()))
 
@@ -63,7 +63,7 @@ def test_init_leaves_no_half_of_an_inventory(tmp_path):
     with pytest.raises(OSError, match="too large"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
         try:
-            init._write_new(tmp_path / "i.yml", "hosts:\n- n1\n- n2\n")
+            command._write_new(tmp_path / "i.yml", "hosts:\n- n1\n- n2\n")
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(tmp_path.iterdir()) == []

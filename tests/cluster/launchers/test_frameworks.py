@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cluster_setup.inventory.yaml_file import read_yaml
+from cluster_setup.core.inventory.yaml_file import read_yaml
 from tests.support import jobs
 from tests.support.jobs import EXAMPLES, run, running
 from tests.support.rig import ROOT

@@ -12,7 +12,8 @@ print("threads:", *{open(each).read().strip() for each in glob.glob("/proc/self/
 
 
 @pytest.mark.parametrize(
-    ("folder", "program"), [(ROOT / "cluster_setup/smoke/programs", "train_torch.py"), (EXAMPLES, "torch_ddp.py")]
+    ("folder", "program"),
+    [(ROOT / "cluster_setup/features/smoke/programs", "train_torch.py"), (EXAMPLES, "torch_ddp.py")],
 )
 def test_no_thread_of_gloo_is_left(cluster, folder, program):
     options = f"--hosts n1,n2 --per-node 1 --env train --send {folder}"

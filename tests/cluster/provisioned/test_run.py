@@ -127,7 +127,7 @@ dist.all_reduce(torch.ones(1))"""
 
     @pytest.mark.parametrize("launcher", ["mpirun", "srun"])
     def test_an_mpi_program_runs_as_root_too(self, cluster, launcher):
-        source = EXAMPLES.parent / "cluster_setup/smoke/programs/train_mpi.c"
+        source = EXAMPLES.parent / "cluster_setup/features/smoke/programs/train_mpi.c"
         build = 'mpicc -o "train$RANK" train_mpi.c && exec "./train$RANK"'
         said = run(cluster, f"{TWO} --launcher {launcher} --user root --send {source}", "sh", "-c", build).stdout
         assert len(re.findall(r'RESULT .*"world_size": ?2\b', said)) == 2

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from cluster_setup.job.guards import Guards
-from cluster_setup.shell import BASH, program, words
+from cluster_setup.core.shell import BASH, program, words
+from cluster_setup.features.jobs.guards import Guards
 from tests.support import jobs
 from tests.support.jobs import run
 

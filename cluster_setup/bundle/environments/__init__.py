@@ -1,9 +1,0 @@
-"""Conda and its environments, for each kind of node. This machine needs no conda, and may be of any kind."""
-
-from cluster_setup.bundle.order import Order
-
-
-def collect(order: Order) -> None:
-    from cluster_setup.bundle.environments.collector import collect  # It needs the extra `bundle`, which may be absent.
-
-    collect(order)

@@ -1,0 +1,66 @@
+"""`bundle`: collect all that provisioning would download, in one file."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from cluster_setup.commands.survey import survey
+from cluster_setup.core.bundle import files, survey_file
+from cluster_setup.core.bundle.archive import packing
+from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.core.inventory import Cluster, load, validate
+from cluster_setup.core.inventory.files import cache_directory
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.results import Finding, Report, merged
+from cluster_setup.features.conda import bundle as environments
+from cluster_setup.features.conda.recipe import system_packages
+from cluster_setup.features.packages import bundle as packages
+
+_EXTRA = ("packaging", "rattler", "solv", "tomli", "uv", "zstandard")
+_COLLECTORS = {"files": files.collect, "packages": packages.collect, "conda": environments.collect}
+
+
+def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
+    if not all(map(find_spec, _EXTRA)):
+        raise UsageError("Making a bundle needs more libraries. In the checkout, run: pip install '.[bundle]'")
+    source = load(inventory)
+    cluster = validate(source.build(), source.name, source.directory, logins=False)
+    files.require_tools(cluster)
+    machines, report = _from_file(cluster, surveyed) if surveyed else survey(source, progress)
+    if not machines:
+        return report
+    systems = {name: machine.system for name, machine in machines.items()}
+    try:
+        web = Web(cache_directory() / "downloads", cluster.settings.ca_bundle)
+        with packing(output, f"cluster-setup {version('cluster-setup')}", systems) as packer:
+            order = Order(cluster, machines, web, packer, progress.announce, report.findings.append)
+            for name, collect in _COLLECTORS.items():
+                with progress.stage(name, report):
+                    collect(order)
+    except OSError as error:
+        raise ClusterSetupError(f"The bundle could not be made: {error}") from None
+    report.findings[:] = merged(report.findings)
+    megabytes, kinds = output.stat().st_size >> 20, ", ".join(sorted(set(systems.values())))
+    report.notes.append(f"{output} has {megabytes} MB, for {kinds}. At the site, name it in the setting `bundle`.")
+    return report
+
+
+def _from_file(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], Report]:
+    known, report = survey_file.read(path), Report()
+    nodes = [node for node in cluster.nodes if node.name.lower() in known]
+    if not nodes:
+        raise UsageError(f"{path} is a survey of other nodes than the inventory's.")
+    if unknown := tuple(node.name for node in cluster.nodes if node.name.lower() not in known):
+        cause, fix = "it is not in the survey", "Unless it is installed just like a node that is, survey again."
+        report.findings.append(Finding(id="not-surveyed", severity="warning", nodes=unknown, cause=cause, fix=fix))
+    return {node.name: _with_listed(known[node.name.lower()], cluster) for node in nodes}, report
+
+
+def _with_listed(machine: Machine, cluster: Cluster) -> Machine:
+    """The inventory may have gained packages since the survey."""
+    listed = {*cluster.settings.packages, *system_packages(cluster.settings.conda_envs.values())}
+    return machine.model_copy(update={"packages": tuple(sorted(listed.union(machine.packages)))})

@@ -1,0 +1,1 @@
+"""What the commands and `deploy.py` share: one run over a cluster."""

@@ -1,0 +1,101 @@
+"""Every reason not to begin, from all nodes together."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cluster_setup.commands.driver.bundle_check import bundle_obstacles
+from cluster_setup.commands.driver.requirements import Trials
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.core.plan import Plan
+from cluster_setup.core.remote import Remote, Script
+from cluster_setup.core.resources.resource import Deferred
+from cluster_setup.core.results import Finding, has_error
+from cluster_setup.core.shell import sh
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.all_stages import Stage
+
+_SKIPPED = ("unreachable", "unexpected-answer")
+"""A worker with one of these errors is left out, and keeps its entries on the others."""
+
+
+def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
+    """Report the obstacles of a surveyed run. Return what each node needs, and whether changes may begin."""
+    if not run.has_head:
+        return {}, False
+    findings = list(run.remarks(stages))
+    plans = run.plans(stages)
+    waiting = run.hold_back(stages, plans)
+    chosen, trials = {stage.name for stage in stages} - run.waiting, Trials()
+    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
+    run.lose(errors)
+    findings += [finding for each in found.values() for finding in each]
+    if run.cluster.bundle and any(plan.pending for plan in plans.values()):
+        findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
+    # Neither running work nor what is wrong with one user's own files stops the other changes.
+    own = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
+    run.report.findings += [*findings, *waiting, *own]
+    unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.lost.items())
+    return plans, run.has_head and not unfit and not has_error(findings)
+
+
+def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Trials) -> Iterator[Finding]:
+    yield from (finding for finding, resource in plan.refusals.items() if not resource.for_user)
+    if node.name not in run.wanted:
+        return
+    if node.stray_text:
+        yield Finding(
+            id="noisy-shell-rc",
+            nodes=(node.name,),
+            cause="the login's shell prints text even when not interactive, which corrupts file transfers",
+            evidence=excerpt(node.stray_text, 5),
+            fix="In the login user's ~/.bashrc, move what prints below the test for an interactive shell.",
+        )
+    resources = [pending.resource for pending in plan.pending if pending.stage in stages]
+    missing = (each for each in resources if isinstance(each, Deferred) and each.after not in stages)
+    if deferred := next((each for each in missing if not each.for_user), None):
+        yield deferred.error().finding(node.name)
+
+    # More round trips, but only where there is something to download or install.
+    inspector = run.inspectors[node.name]
+    requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(inspector.seen(each))))
+    if requirements and run.fleet.tunnel and not node.has_tunnel:
+        cause = "its sshd refuses to forward a port, so it cannot download through the controller"
+        fix = "Allow that (AllowTcpForwarding remote, and no `restrict` on the key), or use a `bundle`."
+        yield Finding(id="no-package-source", nodes=(node.name,), cause=cause, fix=fix)
+        return
+    space = [entry for resource in resources for entry in resource.space().items()]
+    with run.progress.task(node.name, "try package sources"):
+        outcomes = [trials.outcome(node, need) for need in requirements]
+        answers = [outcome.stdout for outcome in node.batch([_free_space(path) for path, _ in space])]
+    for need, outcome in zip(requirements, outcomes, strict=True):
+        if not outcome.ok:
+            yield Finding(id=need.id, nodes=(node.name,), cause=need.cause, evidence=outcome.complaint, fix=need.fix)
+    yield from _full_disks(node.name, [megabytes for _, megabytes in space], answers)
+
+
+def _free_space(path: str) -> Script:
+    return Script(
+        sh(
+            """path={path}; until [ -e "$path" ]; do path=$(dirname "$path"); done
+            df --block-size=1M --output=avail,target "$path" | tail -n 1""",
+            path=path,
+        )
+    )
+
+
+def _full_disks(node: str, needs: list[int], answers: list[str]) -> Iterator[Finding]:
+    needed, free = Counter[str](), {}
+    for megabytes, answer in zip(needs, answers, strict=True):
+        if answer:
+            available, mount = answer.strip().split(maxsplit=1)
+            needed[mount] += megabytes
+            free[mount] = int(available)
+    for mount, megabytes in needed.items():
+        if free[mount] < megabytes:
+            yield Finding(
+                id="disk-full",
+                nodes=(node,),
+                cause=f"the file system at {mount} has too little room",
+                evidence=f"{free[mount]} MB are free, and about {megabytes} MB are needed",
+                fix=f"Free some space there (see `du -xh --max-depth=2 {mount} | sort -h`), or move `conda_prefix`.",
+            )

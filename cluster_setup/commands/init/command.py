@@ -1,0 +1,78 @@
+"""`init`: look at the machines, and write an inventory that keeps what is there. It changes nothing on them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import Any
+
+from cluster_setup.commands.driver.start import open_run
+from cluster_setup.commands.init import existing
+from cluster_setup.commands.init.draft import Entry, render
+from cluster_setup.commands.init.proposal import Proposal
+from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.core.inventory import InventorySource
+from cluster_setup.core.inventory.ranges import MAX_NODES, expand
+from cluster_setup.core.inventory.strays import STRAY, complaint
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.results import Report
+
+
+def init(
+    targets: Sequence[str], login: Mapping[str, Any], network: IPv4Network | None, path: Path, progress: Progress
+) -> Report:
+    """`login` has the settings for reaching all of them."""
+    if path.suffix.lower() not in (".py", ".yml", ".yaml"):
+        raise UsageError(f"{path}: an inventory's name must end in .py, .yml or .yaml")
+    if path.exists():
+        raise UsageError(f"{path} is there already. Choose another name with --output.")
+    hosts = _hosts(targets)
+    source = InventorySource("init", Path.cwd(), {"all": (list(hosts.items()), dict(login))})
+    with open_run(source, progress) as run:
+        with progress.stage("survey", run.report):
+            run.look()
+            owned, errors = run.fleet.each(run.nodes, existing.ask)
+            run.lose(errors)
+        if run.lost:
+            run.report.notes.append("Nothing was written.")
+            return run.report
+        proposal = Proposal(run.survey, owned, network)
+        reaching = [Entry("How the nodes are reached.", dict(login))] if login else []
+        text = render(proposal.hosts(hosts), [*reaching, *proposal.settings()], path.suffix.lower() == ".py")
+        try:
+            _write_new(path, text)
+        except OSError as error:
+            raise ClusterSetupError(f"{path} could not be written: {error.strerror}") from None
+    return run.report
+
+
+def _write_new(path: Path, text: str) -> None:
+    """Write the whole file or none, since the first half of an inventory may load."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(text)
+    except OSError:
+        path.unlink()
+        raise
+
+
+def _hosts(targets: Sequence[str]) -> dict[str, dict[str, Any]]:
+    hosts: dict[str, dict[str, Any]] = {}
+    for target in (part for each in targets for part in re.split(r"[,\s]+(?![^\[]*\])", each) if part):
+        if stray := STRAY.search(target):
+            raise UsageError(f"HOSTS: {complaint(stray[0])}.")
+        match = re.fullmatch(r"(?:([^:]+)@)?([^@:/]+)(?::([0-9]{1,5}))?", target)
+        if not match:
+            raise UsageError("Give each host as [USER@]HOST[:PORT], and many as a range such as 192.0.2.[11-14].")
+        own = {"ssh_user": match[1], "ssh_port": match[3] and int(match[3])}
+        try:
+            names = expand(match[2])
+        except ValueError as error:
+            raise UsageError(f"{match[2]}: {error}") from None
+        if twice := next((name for name in names if name in hosts), None):
+            raise UsageError(f"{twice} is given twice.")
+        hosts |= {name: {key: value for key, value in own.items() if value} for name in names}
+        if len(hosts) > MAX_NODES:
+            raise UsageError(f"There may be at most {MAX_NODES} hosts.")
+    return hosts

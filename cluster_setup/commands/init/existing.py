@@ -1,0 +1,36 @@
+"""What a machine that is in use has, beyond what the survey asks: people's accounts, shared directories and conda."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cluster_setup.core.remote import Remote, Script
+from cluster_setup.core.shell import sh
+
+_QUESTIONS = (
+    sh("awk -F : '$3 >= 1000 && $3 < 60000 && $7 !~ /nologin|false/ { print $1, $3 }' /etc/passwd"),
+    # From the table, since looking at a mount could hang.
+    sh(r"awk '$3 ~ /^(nfs4?|lustre|gpfs|ceph|beegfs|fuse\.glusterfs)$/ && $4 ~ /^rw/ { print $2, $1 }' /proc/mounts"),
+    sh(r"""{ cat /etc/exports /etc/exports.d/*.exports || true; } | awk '$1 ~ /^\// { print $1, "here" }'"""),
+    sh(
+        """for each in /opt/*conda* /opt/*forge* /usr/local/*conda*; do
+            [ ! -x "$each/bin/conda" ] || echo "$each found"
+        done"""
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Belongings:
+    people: Mapping[str, str]
+    """Their UIDs, by name."""
+    mounts: Mapping[str, str]
+    """The source of each network file system that can be written, by its path."""
+    exports: Mapping[str, str]
+    condas: Mapping[str, str]
+
+
+def ask(node: Remote) -> Belongings:
+    """Whatever has a name that an inventory could not hold is passed over."""
+    answers = node.batch([Script(question) for question in _QUESTIONS])
+    return Belongings(*(dict(re.findall(r"(?ma)^([A-Za-z_/][\w./-]*) (\S+)$", each.stdout)) for each in answers))

@@ -1,0 +1,114 @@
+"""The inventory that suits the machines as they are."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from itertools import count
+from typing import Any
+
+from cluster_setup.commands.init.draft import Entry
+from cluster_setup.commands.init.existing import Belongings
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.inventory import Node
+from cluster_setup.core.inventory.values import is_address
+from cluster_setup.core.names import fold
+from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.core.survey.survey import short
+
+
+@dataclass(frozen=True)
+class Proposal:
+    survey: Survey
+    owned: Mapping[str, Belongings]
+    network: IPv4Network | None
+
+    def hosts(self, logins: Mapping[str, Mapping[str, Any]]) -> list[Entry]:
+        """One that was given by address is named by its host name, unless that is generic or a duplicate."""
+        survey = self.survey
+        own = {node.name: short(survey.hostnames[node.name]) for node, _ in survey.present}
+        taken = {name.lower() for name in (*own.values(), *map(short, own))}
+        spare = (name for number in count(1) if (name := f"node{number}") not in taken)
+        entries = []
+        for node, facts in survey.present:
+            values: dict[str, Any] = {"name": node.name}
+            if is_address(node.name):
+                usable = own[node.name] != node.label and re.fullmatch(
+                    r"(?i)[a-z]([a-z0-9-]*[a-z0-9])?", own[node.name]
+                )
+                values = {"name": own[node.name] if usable else next(spare), "ssh_hostname": node.name}
+            entries.append(Entry(_description(facts), values | dict(logins[node.name]) | self._hardware(node, facts)))
+        return entries
+
+    def settings(self) -> Iterator[Entry]:
+        yield self._users()
+        yield self._share()
+        yield from self._conda()
+        if foreign := [node.name for node, facts in self.survey.present if facts.slurm_conf == "foreign"]:
+            comment = f"Slurm is set up on {fold(foreign)}, and is left alone. To have ours in its place, take this out"
+            yield Entry(f"{comment} and provision with --take-over slurm.", {"slurm": False})
+
+    def _hardware(self, node: Node, facts: Facts) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        if self.network:
+            within = [address for address in facts.addresses if IPv4Address(address) in self.network]
+            if not within:
+                raise ClusterSetupError(f"{node.name} has no address in {self.network}: {', '.join(facts.addresses)}")
+            values["address"] = within[0]
+        if facts.stack.devices:
+            values |= {"accelerator": facts.stack.accelerator.name, "accelerator_count": len(facts.stack.devices)}
+        return values
+
+    def _users(self) -> Entry:
+        """Only accounts whose name and number go together on every node can be listed."""
+        uids, names = defaultdict(set), defaultdict(set)
+        for name, uid in (person for each in self.owned.values() for person in each.people.items()):
+            uids[name].add(int(uid))
+            names[int(uid)].add(name)
+        logins = {facts.login for facts in self.survey.facts.values()} | {"slurm", "munge", "HwHiAiUser"}
+        people = {name: min(found) for name, found in uids.items() if name not in logins}
+        everywhere = {name for name in people if all(name in each.people for each in self.owned.values())}
+        fit = {
+            name: {"uid": uid}
+            for name, uid in people.items()
+            if name in everywhere and len(uids[name]) == len(names[uid]) == 1
+        }
+        comment = "Job users, who can log in from node to node. Jobs run as the first."
+        if unfit := [name for name in people if name not in fit]:
+            comment += f" Not on all nodes, or not with the same UID, and so left out: {', '.join(unfit)}."
+        if not fit:
+            name = next(name for number in count() if (name := f"trainer{number or ''}") not in uids)
+            fit = {name: {"uid": next(uid for uid in count(2000) if uid not in names)}}
+            comment += " This one is new."
+        return Entry(comment, {"users": fit})
+
+    def _share(self) -> Entry:
+        mounted = (path for each in self.owned.values() for path in each.mounts)
+        for path in sorted(set(mounted), key=lambda path: (path.startswith("/home"), path)):
+            if all(path in each.mounts or path in each.exports for each in self.owned.values()):
+                comment = "The nodes share this directory already, so it is only tested."
+                return Entry(comment, {"shared_dir": path, "nfs_server": None})
+        if self.survey.head.container:
+            comment = "Containers cannot serve NFS. Mount one directory into all of them at this path."
+            return Entry(comment, {"shared_dir": "/srv/share", "nfs_server": None})
+        return Entry("The head will export this directory, and the others mount it.", {"shared_dir": "/srv/share"})
+
+    def _conda(self) -> Iterator[Entry]:
+        if prefix := next(iter(self.owned[self.survey.cluster.head.name].condas), None):
+            yield Entry("The head's conda is kept. Nodes that have none there get one.", {"conda_prefix": prefix})
+        has_devices = any(facts.stack.devices for facts in self.survey.facts.values())
+        example = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}
+        advice = " For the nodes' accelerators, see the project's examples in inventories/." if has_devices else ""
+        yield Entry(f"Environments, the same on every node.{advice}", {"conda_envs": example}, is_set=False)
+
+
+def _description(facts: Facts) -> str:
+    stack = facts.stack
+    parts = [f"{facts.distro.title} {facts.release}", facts.architecture, f"{facts.cores} cores"]
+    if stack.devices or stack.trouble:
+        parts.append(stack.trouble.cause if stack.trouble else f"{len(stack.devices)} x {stack.accelerator.title}")
+    others = (
+        f" For another cluster network, set `address`: {', '.join(facts.addresses)}." if facts.addresses[1:] else ""
+    )
+    return f"{', '.join(parts)}.{others}"

@@ -1,0 +1,159 @@
+"""`remove`: drain a node, have it leave, and take it off every list on the others."""
+
+import time
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+
+import gevent
+
+from cluster_setup.commands.driver import waiting
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.commands.driver.start import named_nodes, open_run
+from cluster_setup.commands.remove.stages import LEAVE, UNDO, users_with_the_heads_key
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import Cluster, load
+from cluster_setup.core.names import fold
+from cluster_setup.core.remote import NodeError, Remote
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.resources.running_work import all_jobs
+from cluster_setup.core.results import Change, Finding, Report
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features.slurm import node_states
+
+
+def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
+    with open_run(load(inventory), progress, logged_as="remove") as run:
+        leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
+        _check_dispensable(run.cluster, leaving)
+        with progress.stage("survey", report):
+            run.look(exclusive=True)
+        if not run.has_head or _would_lock_us_out(run, leaving) or _has_changes_that_wait(run):
+            return report
+        with progress.stage("drain", report):
+            deadline = time.monotonic() + wait
+            _drain(run, leaving, deadline)
+            _await_other_jobs(run, leaving, deadline)
+        if any(finding.id in ("node-busy", "slurm-controller-down") for finding in report.findings):
+            return report
+        run.interrupt_jobs = True  # Only a dead node can have any left, and it is the usual one to remove.
+        absent = [name for name in leaving if name in run.lost and run.lost[name].id == "unreachable"]
+        report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
+        report.findings += _copied_keys(run, leaving)
+        for stage in (LEAVE, UNDO) if undo else (LEAVE,):
+            with progress.stage(stage.name, report):
+                run.apply(stage, leaving)
+        with progress.stage("revoke", report):
+            _forget(run, _without(run.cluster, leaving))
+        run.seal_backups()
+        if run.cluster.settings.slurm and (left := [name for name in leaving if name in run.lost]):
+            report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
+        report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")
+    return report
+
+
+def _check_dispensable(cluster: Cluster, leaving: list[str]) -> None:
+    if cluster.head.name in leaving:
+        raise UsageError(f"{cluster.head.name} is the head. Provision with another `head` first.")
+    if not any(cluster.computes(node) for node in cluster.nodes if node.name not in leaving):
+        raise UsageError("No compute node would be left.")
+    for path, share in cluster.shares.items():
+        if share.server in leaving:
+            raise UsageError(f"{share.server} serves {path}. Provision with another server for it first.")
+    for name, partition in cluster.settings.slurm_partitions.items():
+        if partition.nodes and set(partition.nodes) <= set(leaving):
+            raise UsageError(f"The partition {name} would be empty. Take it out of the inventory first.")
+
+
+def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
+    nodes = tuple(node for node in cluster.nodes if node.name not in leaving)
+    partitions = {
+        name: partition.model_copy(update={"nodes": tuple(node for node in partition.nodes if node not in leaving)})
+        for name, partition in cluster.settings.slurm_partitions.items()
+    }
+    return Cluster(nodes, cluster.settings.model_copy(update={"slurm_partitions": partitions}))
+
+
+def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
+    def look(node: Remote) -> None:
+        view = View(run.survey, run.cluster.by_name[node.name])
+        home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=view.facts.login)).strip()
+        if share := view.share_of(home):
+            fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
+            raise NodeError(f"the login's home is on {share}, which the node would lose", home, fix, "login-on-share")
+
+    _, errors = run.fleet.each((name for name in leaving if name not in run.lost), look)
+    run.lose(errors)
+    return bool(errors)
+
+
+def _has_changes_that_wait(run: Run) -> bool:
+    """Report the inventory's other changes that running jobs hold back. The new lists of nodes would bring them too."""
+    lists_only = copy(run)
+    lists_only.wanted, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
+    findings = lists_only.hold_back(STAGES, lists_only.plans(STAGES))
+    fix = "Take that change out of the inventory, or provision it, before you remove a node."
+    run.report.findings += [replace(finding, fix=fix) for finding in findings]
+    return bool(findings)
+
+
+def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
+    for name in (name for name in leaving if name not in run.lost):
+        if users := users_with_the_heads_key(View(run.survey, run.cluster.by_name[name])):
+            yield Finding(
+                id="key-still-valid",
+                severity="warning",
+                nodes=(name,),
+                cause=f"it has had the same private key as the head for {', '.join(users)}, which still lets it in",
+                fix="If you do not trust it, move that ~/.ssh/id_ed25519 aside on the other nodes, and provision.",
+            )
+
+
+def _drain(run: Run, leaving: list[str], deadline: float) -> None:
+    if run.survey.head.slurm_conf != "ours":
+        return
+    head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
+    try:
+        states = node_states.parse(head.check(node_states.SINFO))
+        known = [label for label in labels if label in states]
+        for label in known:
+            head.check(sh("scontrol update NodeName={label} State=DRAIN Reason='cluster-setup remove'", label=label))
+            run.report.changes.append(Change(labels[label], "drain", "drain it"))
+        # A node that we cannot reach may be working still. Only Slurm's own mark says that it is not.
+        for label in (label for label in known if not states[label].state.endswith("*")):
+            ask = sh("squeue --noheader --nodelist={label} --format='job %i of %u, with %L left'", label=label)
+            while (jobs := head.check(ask)) and time.monotonic() < deadline:
+                gevent.sleep(2)
+            if jobs:
+                run.lose({labels[label]: _busy(jobs.strip())})
+    except NodeError as error:
+        fix = "Run `cluster-setup verify`, which looks for the cause."
+        run.lose({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
+
+
+def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
+    """Wait for the jobs that `run` has started outside Slurm."""
+
+    def look(node: Remote) -> None:
+        while (jobs := waiting.running(node, all_jobs())) and time.monotonic() < deadline:
+            gevent.sleep(2)
+        if jobs:
+            raise _busy(jobs)
+
+    run.lose(run.fleet.each((name for name in leaving if name not in run.lost), look)[1])
+
+
+def _busy(jobs: str) -> NodeError:
+    fix = "Slurm gives it no new jobs. Remove it again when these have ended, or give --wait SECONDS."
+    return NodeError("jobs are still running there", jobs, fix, "node-busy")
+
+
+def _forget(run: Run, rest: Cluster) -> None:
+    """As for nodes outside --limit, only the lists of nodes are brought up to date."""
+    facts = {name: each for name, each in run.survey.facts.items() if name in rest.by_name}
+    run.cluster, run.wanted = rest, frozenset()
+    run.survey = Survey(rest, facts, frozenset())
+    for stage in STAGES:
+        run.apply(stage)

@@ -1,0 +1,160 @@
+"""`run`: a user's program, as many ranks."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
+
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.commands.driver.start import named_nodes, open_run
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.inventory import load
+from cluster_setup.core.names import fold
+from cluster_setup.core.paths import ENV_SH
+from cluster_setup.core.remote import NodeError
+from cluster_setup.core.report.job import JobOutput
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.report.terminal import count
+from cluster_setup.core.shell import words
+from cluster_setup.features.jobs import guards
+from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.ending import Ending, hint
+from cluster_setup.features.jobs.guards import Guards, Taken
+from cluster_setup.features.jobs.launchers import Job, as_login, sbatch, wrapper_files
+from cluster_setup.features.jobs.placement import Placement, Use, place
+from cluster_setup.features.jobs.request import Request, check, check_member
+from cluster_setup.features.jobs.send import send
+from cluster_setup.features.jobs.watch import Watch
+from cluster_setup.features.slurm import node_states
+
+_OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."
+
+
+def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
+    with open_run(load(inventory), Progress()) as run:
+        request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
+        check(request, run.cluster)
+        if any(each.startswith("--net") for each in request.container_args):
+            output.say(_OWN_NETWORK)
+        run.look()
+        if error := run.lost.get(run.cluster.head.name):
+            raise error.on(run.cluster.head.name)
+        check_member(request, run.cluster)
+        assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
+        try:
+            if request.print_only or request.detach:
+                return _hand_over(run, assembly, output)
+            return _attend(run, assembly, output)
+        except NodeError as error:
+            raise error.on(run.cluster.head.name) from None
+        except Taken:
+            raise ClusterSetupError("Other jobs keep taking the ports or devices first. Try again.") from None
+
+
+def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
+    request, head = assembly.request, run.fleet[run.cluster.head.name]
+    uses, errors = run.fleet.each(run.nodes, guards.look)
+    # A job that is only printed may run at any time, whatever is going on now.
+    uses = {node: Use() if request.print_only else use for node, use in uses.items()}
+    try:
+        states = node_states.ask(head, run.survey, list(uses), patience=0) if run.cluster.settings.slurm else {}
+        uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
+    except NodeError:
+        if request.queues(run.cluster):  # The other launchers work while Slurm does not.
+            raise
+    obstacles = {node: why for node, facts in run.survey.facts.items() if (why := assembly.obstacle(facts))}
+    obstacles |= {node: error.cause for node, error in (run.lost | errors).items()}
+    placement = place(request, run.survey, uses, obstacles, assembly.on_cpu)
+    for note in placement.notes:
+        output.say(note)
+    return placement
+
+
+def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    """Such a job uses the wrapper that `provision` has installed."""
+    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
+    as_batch = request.detach or assembly.launcher.name == "sbatch"
+
+    def job_of(assembly: Assembly) -> Job:
+        return assembly.launcher.for_batch(assembly.job(placement)) if as_batch else assembly.job(placement)
+
+    if outdated := _outdated_wrappers(run, placement, job_of(assembly)):
+        raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
+    assembly = _send(run, assembly, output)
+    job = job_of(assembly)
+    if assembly.copy and assembly.copy.is_exposed and _outdated_wrappers(run, placement, job):
+        # The last release's cannot guard the copy. `_send` has warned of the danger.
+        job = job_of(replace(assembly, copy=assembly.copy._replace(is_exposed=False)))
+    if request.print_only and as_batch:
+        output.result(sbatch.batch_script(job))
+    elif request.print_only:
+        where = f"# Run this on {run.cluster.head.label}, as {job.user}."
+        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.program(job)}\n")
+    else:
+        submit = as_login(job.user, ["bash", "-c", sbatch.detached(job).quoted])
+        said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
+        id, _, path = said.splitlines()[-1].partition(" ")
+        output.say(f"Submitted. Its output goes to {path}; it works in {assembly.directory}.")
+        output.say(f"On a node, `squeue --job {id}` shows it, and `scancel {id}` ends it.")
+        output.result(f"{id}\n")
+    return Ending(0)
+
+
+def _outdated_wrappers(run: Run, placement: Placement, job: Job) -> list[str]:
+    """Ask each node's installed wrapper whether it knows the job's options. That of an earlier release may well do."""
+    used = {"--escaped", *set(job.options) & set(re.findall(r"(?m)^  (--\S+)", wrapper_files()["rank"]))}
+    usages, _ = run.fleet.each(placement.slots, lambda node: node.run(words(job.wrapper, "--help")).stderr)
+    return [node for node, usage in usages.items() if not used <= set(usage.split())]
+
+
+def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
+    if not assembly.request.send:
+        return assembly
+    copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
+    shared = run.cluster.settings.shared_dir
+    if copy.is_ownerless:
+        output.say(
+            f"Warning: {shared} does not keep files' owners and modes, so other users can read and change the job's "
+            "files. To keep them private, export it without all_squash, or mount it without a fixed owner and mode."
+        )
+    if copy.is_exposed:
+        output.say(
+            f"Warning: {shared} is not sticky, so other users can replace the job's files while it runs. "
+            f"On its server, run as root: {words('chmod', '+t', run.cluster.shares[shared].export or shared)}"
+        )
+    return replace(assembly, copy=copy)
+
+
+@contextmanager
+def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Guards]:
+    ports = [f"port {port}" for port in placement.ports]
+    own_devices = placement.on_devices and not placement.partition
+    claims = {run.cluster.head.name: ports} | {
+        node: [*ports, *(f"device {id}" for id in slots if own_devices)] for node, slots in placement.slots.items()
+    }
+    posted = Guards(run.fleet, assembly.name, assembly.user)
+    try:
+        posted.post(claims)
+        yield posted
+    finally:
+        posted.dismiss()
+
+
+@retry(retry=retry_if_exception_type(Taken), stop=stop_after_attempt(5), wait=wait_random(0, 1), reraise=True)
+def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
+    with _guarded(run, assembly, placement) as posted, output.logging(request.log, assembly.name) as log:
+        assembly = _send(run, assembly, output)
+        job = assembly.job(placement).with_options("--record", posted.records)
+        job = replace(job, wrapper=f"{posted.directory}/rank", joiners=posted.joiners)
+        chosen = placement.count == len(placement.slots)
+        nodes = fold(placement.slots) if chosen else count(placement.count, "node")
+        size = count(job.ranks, "rank") + (f" of {count(job.queue.per_rank, 'processor')}" if job.queue else "")
+        output.say(f"{size} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}")
+        watch = Watch(posted, head, placement.slots if chosen else ())
+        ending = watch.run(assembly.launcher.program(job), job.queue, output.stdout, output.stderr)
+        output.explain(ending.summary, ending.evidence, ending.advice or hint(ending, request))
+        return ending

@@ -1,0 +1,60 @@
+"""`smoke`: the training job alone."""
+
+from dataclasses import replace
+
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.commands.driver.start import open_run
+from cluster_setup.core.diagnosis.ranking import rank
+from cluster_setup.core.diagnosis.running import examine
+from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory import load
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.results import Finding, Report
+from cluster_setup.core.shell import sh
+from cluster_setup.features.all_checks import Exam
+from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
+from cluster_setup.features.shares import checks as shares
+from cluster_setup.features.smoke.suite import Suite
+
+
+def smoke(inventory: str, progress: Progress, launcher: str | None = None) -> Report:
+    only = LAUNCHERS[launcher] if launcher else None
+    with open_run(load(inventory), progress) as run:
+        if only and only.queues == "always" and not run.cluster.settings.slurm:
+            raise UsageError(f"{only.name} needs Slurm, which the inventory leaves out.")
+        with progress.stage("survey", run.report):
+            run.look()
+        if run.has_head:
+            run_smoke(run, only=only)
+    return run.report
+
+
+def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> None:
+    """With `partial`, stages were left out, so what they would have set up may rightly be missing."""
+    facts, head = run.survey.facts, run.cluster.head.name
+    nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
+    slurm = run.cluster.settings.slurm
+    if partial:
+        if not all(facts[name].provisioned and run.cluster.job_user in facts[name].user_keys for name in nodes):
+            run.report.notes.append("The smoke job did not run: it needs the stages ssh and mpi.")
+            return
+        if slurm and any(facts[name].slurm_conf != "ours" for name in nodes):
+            run.report.notes.append("The smoke job did not go through Slurm: that needs the stage slurm.")
+            slurm = False
+    with run.progress.stage("smoke", run.report):
+        run.report.findings += [] if partial else _try_shares(run, nodes)
+        suite = Suite(run.survey, run.fleet, run.progress.announce)
+        with suite.prepared(nodes) as ready:
+            run.report.smoke = suite.run(ready, slurm, only)
+        run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures), *suite.warnings]
+
+
+def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
+    exam = Exam(run.survey, run.fleet, nodes)
+    examine(exam, [shares.CHECK])
+    # Who may write to a share that others made is theirs to decide, and does not undo our work.
+    ours = all(share.server in run.cluster.by_name for share in run.cluster.shares.values())
+    symptoms = (
+        each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in exam.symptoms
+    )
+    return rank(symptoms, [], [shares.CHECK], sh("cluster-setup provision"))

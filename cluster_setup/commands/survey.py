@@ -1,0 +1,55 @@
+"""`survey`: ask the nodes what a bundle for them must hold."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cluster_setup.commands.driver.run import Run
+from cluster_setup.commands.driver.start import open_run
+from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.inventory import InventorySource
+from cluster_setup.core.remote import NodeError, Remote
+from cluster_setup.core.report.progress import Progress
+from cluster_setup.core.resources.packages import Packages
+from cluster_setup.core.results import Report
+from cluster_setup.features.accelerators.vendors.nvidia import NEWEST_CUDA, NVIDIA
+from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features.packages import bundle
+
+
+def survey(source: InventorySource, progress: Progress) -> tuple[dict[str, Machine], Report]:
+    """Of the nodes that answer."""
+    with open_run(source, progress) as run, progress.stage("survey", run.report):
+        run.look()
+        unbundled = replace(run.cluster, settings=run.cluster.settings.model_copy(update={"bundle": None}))
+        run.survey = replace(run.survey, cluster=unbundled)
+        machines, errors = run.fleet.each(run.nodes if run.has_head else (), lambda node: _machine(run, node))
+        run.lose(errors)
+    return machines, run.report
+
+
+def _machine(run: Run, node: Remote) -> Machine:
+    view = View(run.survey, run.cluster.by_name[node.name])
+    facts, manager = view.facts, view.distro.manager.program
+    (answer,) = node.batch([bundle.question(manager)])
+    if not answer.ok:
+        fix = "Remove the cause that is shown, and ask again."
+        raise NodeError("its packages and their sources cannot be listed", answer.complaint, fix, id="survey-failed")
+    return Machine(
+        system=facts.system,
+        release=facts.release,
+        architecture=facts.architecture,
+        glibc=facts.glibc,
+        kernel=facts.kernel,
+        manager=manager,
+        package_state=answer.stdout,
+        packages=tuple(sorted(set(_packages(view)))),
+        cuda=node.run(NEWEST_CUDA).stdout.strip() if view.accelerator is NVIDIA else "",
+        runtimes=tuple(name for name, path in facts.runtimes.items() if path != "ours"),
+    )
+
+
+def _packages(view: View) -> Iterator[str]:
+    (stage,) = (stage for stage in STAGES if stage.name == "packages")
+    resources = [*(each for step in stage.steps for each in step(view)), *view.accelerator.install(view.site)]
+    for resource in resources:
+        yield from resource.names if isinstance(resource, Packages) else ()

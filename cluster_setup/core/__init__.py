@@ -1,0 +1,1 @@
+"""What all features build on. It imports none of them."""

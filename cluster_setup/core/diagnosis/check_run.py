@@ -1,0 +1,132 @@
+"""What all checks are given: the cluster as surveyed, and a way to ask its nodes."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from gevent.lock import RLock
+
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.pairs import Pair, rounds
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.remote import Fleet, NodeError, Outcome, Script
+from cluster_setup.core.results import Link, SmokeResult
+from cluster_setup.core.shell import BASH, Shell, keep_going, program, sh, words
+from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.core.survey.answers import parsing
+
+T = TypeVar("T")
+
+_LOST = Outcome(255, "", "the node stopped answering")
+
+
+@dataclass
+class Exam:
+    survey: Survey
+    fleet: Fleet
+    nodes: list[str]
+    """Those that answer, the head first if it does."""
+    managed: bool = True
+    """Whether we provisioned the cluster, so that what we set up can be expected."""
+    quick: bool = False
+    all_pairs: bool = False
+    announce: Callable[[str], None] = lambda what: None
+
+    symptoms: list[Symptom] = field(default_factory=list)
+    smoke: SmokeResult | None = None
+    lost: dict[str, NodeError] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+    cleanup: ExitStack = field(default_factory=ExitStack)
+    _began: float = field(default_factory=time.monotonic)
+    _known: dict[object, Any] = field(default_factory=dict)
+    _locks: dict[object, RLock] = field(default_factory=lambda: defaultdict(RLock))
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.survey.cluster
+
+    @property
+    def facts(self) -> Mapping[str, Facts]:
+        return self.survey.facts
+
+    @property
+    def user(self) -> str:
+        return self.cluster.job_user
+
+    @property
+    def head(self) -> str:
+        return self.cluster.head.name
+
+    @property
+    def age(self) -> int:
+        """Seconds since it began. Older lines of a log may tell of a fault that has been repaired."""
+        return math.ceil(time.monotonic() - self._began)
+
+    @cached_property
+    def computing(self) -> list[str]:
+        return [name for name in self.nodes if self.cluster.computes(self.cluster.by_name[name])]
+
+    def label(self, node: str) -> str:
+        return self.cluster.by_name[node].label
+
+    def faulty(self, *checks: str) -> set[str]:
+        """The nodes that have failed any of these checks, which must have finished."""
+        failed = (each for each in self.symptoms if each.check in checks and each.severity == "error")
+        return {node for symptom in failed for node in symptom.nodes}
+
+    def rounds(self, nodes: list[str] | None = None) -> list[list[Pair]]:
+        return rounds(self.nodes if nodes is None else nodes, self.all_pairs)
+
+    def costly_rounds(self, nodes: list[str], least: int) -> list[list[Pair]]:
+        """For what takes a good part of a second on each pair. In a hurry, a cluster of over four gets `least`."""
+        return self.rounds(nodes)[: least if self.quick and not self.all_pairs and len(nodes) > 4 else None]
+
+    def ask(self, script: Script | Callable[[str], Script], nodes: Iterable[str] | None = None) -> dict[str, Outcome]:
+        """Run a script on the nodes at once. Those that stop answering are left out, now and from now on."""
+        answers = self.ask_many(lambda name: [script(name) if callable(script) else script], nodes)
+        return {name: outcomes[0] for name, outcomes in answers.items()}
+
+    def ask_many(
+        self, scripts: Callable[[str], list[Script]], nodes: Iterable[str] | None = None
+    ) -> dict[str, list[Outcome]]:
+        names = [name for name in (self.nodes if nodes is None else nodes) if name not in self.lost]
+        answers, errors = self.fleet.each(names, lambda node: node.batch(scripts(node.name)))
+        self.lost |= errors
+        return answers
+
+    def on(self, node: str, text: Shell, user: str = "root", timeout: int = 10) -> Outcome:
+        """Gather evidence from one node, under `keep_going`."""
+        return self.ask(Script(keep_going(text), timeout, user), [node]).get(node, _LOST)
+
+    @contextmanager
+    def reading(self, node: str) -> Iterator[None]:
+        """Guard the parsing of one node's answers. If that fails, the node is lost, and the check goes on."""
+        try:
+            with parsing("a check"):
+                yield
+        except NodeError as error:
+            self.lost.setdefault(node, error)
+
+    def once(self, gather: Callable[["Exam"], T]) -> T:
+        """What several checks need is gathered for the first that asks."""
+        with self._locks[gather]:
+            if gather not in self._known:
+                self._known[gather] = gather(self)
+            known: T = self._known[gather]
+            return known
+
+
+def abandonable(text: Shell, seconds: int) -> Shell:
+    """Shell text that prints what `text` prints and then `status=N`, or else gives up after `seconds`.
+
+    A process that waits for a frozen or vanished file system may be beyond even SIGKILL, so it is not waited for.
+    """
+    inner = words(*BASH, "-c", program(text).quoted)
+    child = sh("timeout -s KILL $(({seconds} * PACE + 1)) {inner}; echo status=$?", seconds=seconds, inner=inner)
+    reader = sh("timeout $(({seconds} * PACE)) cat <(exec 2>&1; {child})", seconds=seconds, child=child)
+    return words("bash", "--norc", "-c", reader.quoted)  # Older versions have no <(...) in POSIX mode.

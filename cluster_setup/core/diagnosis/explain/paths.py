@@ -1,0 +1,57 @@
+"""The directory or file that keeps a user from a path."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.paths import ENV_SH, HOSTFILE, HOSTS, KNOWN_HOSTS, RANK_WRAPPER, SLURM_CONF
+from cluster_setup.core.shell import sh
+
+# A user's programs can name any path in an error. So only the way to these may be opened to everyone, and what is
+# inside the trees, and never through a private directory.
+_PUBLIC = (HOSTS, KNOWN_HOSTS, SLURM_CONF, ENV_SH, HOSTFILE, RANK_WRAPPER, "/etc/nsswitch.conf", "/dev/shm", "/home")
+_PUBLIC_TREES = (
+    *("/run/munge", "/bin", "/lib", "/lib64"),
+    *(f"{usr}/{name}" for usr in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64", "libexec")),
+)
+_PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/(\.ssh|\.?condarc(\.d)?)(/.*)?")
+
+
+def paths_in(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(?<![\w/:.])(?:/[\w.+@-]+)+", text)))[-8:]
+
+
+def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: str, said: str = "") -> Symptom | None:
+    """If the user cannot get at one of the paths, name the first obstacle. `what` is the failure to be explained."""
+    chain = [str(part) for path in map(PurePosixPath, paths) for part in [*reversed(path.parents), path]]
+    script = sh(
+        """for path in {chain}; do
+            if [ -d "$path" ]; then [ -x "$path" ]; else [ ! -f "$path" ] || [ -r "$path" ]; fi ||
+                { stat -c '%A %U:%G %n' "$(readlink -f "$path")"; exit; }
+        done""",
+        chain=list(dict.fromkeys(chain)),
+    )
+    found = re.fullmatch(r"\S+ ([^\s:]+):[^/]+ (/.*)", exam.on(node, script, user, timeout=5).stdout.strip())
+    if not found:
+        return None
+    owner, path = found.groups()
+    cause, evidence = f"{what}: {user} has no access to {path}", f"{said}\n{found[0]}".strip()
+    if owner == user:
+        command = acting_as(user, "chmod", "u+rX", path)
+    elif _is_public(exam, node, user, path) and (rights := keeper(exam, node, path) or "") in ("root", owner):
+        command = acting_as(rights, "chmod", "a+rX", path)
+    else:
+        advice = f"Give {path} to {user}, or move what jobs need out of it."
+        return Symptom("path-blocked", (node,), cause, evidence, advice)
+    return Symptom("path-blocked", (node,), cause, evidence, commands=(command,), root=True)
+
+
+def _is_public(exam: Exam, node: str, user: str, path: str) -> bool:
+    if _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
+        return False
+    trees = (*_PUBLIC_TREES, exam.cluster.settings.conda_prefix)
+    on_the_way = any(PurePosixPath(each).is_relative_to(path) for each in (*_PUBLIC, *trees))
+    return on_the_way or any(map(PurePosixPath(path).is_relative_to, trees))

@@ -1,0 +1,38 @@
+"""With whose rights a fix may act on a path. Root must not where a user could redirect it with a link."""
+
+import re
+from itertools import zip_longest
+
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.shell import Shell, words
+
+
+def acting_as(user: str, *command: str) -> Shell:
+    """One program for root to type, which then runs with the user's rights alone."""
+    return words(*command) if user == "root" else words("runuser", "-u", user, "--", *command)
+
+
+def set_aside(user: str, path: str) -> Shell:
+    return acting_as(user, "mv", "-T", "--backup=numbered", path, f"{path}.off")
+
+
+def keeper(exam: Exam, node: str, path: str) -> str | None:
+    """Find who decides where a path leads: the first user who owns a directory on the way, or else root.
+
+    None: several users can, or the node does not say.
+    """
+    listing = exam.on(node, words("namei", "--long", "--", path), timeout=5)
+    parts = re.findall(r"(?m)^([-a-z][-rwxsStT]{9}) +(\S+)", listing.stdout)
+    if not parts or listing.timed_out:
+        return None
+    way = parts[:-1] if listing.ok else parts  # If it failed, the next name is missing.
+    for (mode, owner), (_, next_owner) in zip_longest(way, parts[1:], fillvalue=("", "")):
+        if mode[0] != "d":
+            continue
+        if owner != "root":
+            return owner
+        if "w" in (mode[5], mode[8]):  # With an ACL, the group's bits stand for any user that it names.
+            is_sticky = mode[9] in "tT"
+            if not is_sticky or next_owner != "root":
+                return next_owner if is_sticky and next_owner else None
+    return "root"

@@ -1,0 +1,175 @@
+"""From many symptoms to few findings: one for each fault, with what follows from it folded under it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from cluster_setup.core.diagnosis.check import PROVISION, Check, Symptom
+from cluster_setup.core.names import fold
+from cluster_setup.core.results import Command, Finding
+from cluster_setup.core.shell import Shell
+
+REACH, DRIFT = "reach", "drift"
+# On a node where the job user cannot work, all that is that user's own seems wrong too. "" is for failed probes.
+_FOLLOWS_ACCOUNTS = ("scratch", "shares", "logins", "envs", "users", "ssh", "mpi", "")
+
+
+@dataclass(frozen=True)
+class Drift:
+    """A node's differences from the inventory in one stage."""
+
+    stage: str
+    symptom: Symptom
+
+
+@dataclass
+class _Fault:
+    lead: Symptom
+    order: int
+    drifts: list[Symptom] = field(default_factory=list)
+    consequences: list[Symptom] = field(default_factory=list)
+
+    @property
+    def symptoms(self) -> list[Symptom]:
+        return [self.lead, *self.consequences]
+
+
+def rank(
+    symptoms: Iterable[Symptom], drifts: Sequence[Drift], checks: Sequence[Check], provision: Shell
+) -> list[Finding]:
+    """`checks` go from causes to effects. `provision` is the command line that provisions this cluster."""
+    order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
+    stages = {check.name: check.stages for check in checks}
+    needs = _closure(checks)
+    faults: list[_Fault] = []
+
+    def own_drift(symptom: Symptom) -> list[Drift]:
+        related = (drift for drift in drifts if drift.stage in stages.get(symptom.check, ()))
+        return [drift for drift in related if set(drift.symptom.nodes) & set(symptom.nodes)]
+
+    claimed: list[Drift] = []
+    for symptom in sorted(symptoms, key=lambda each: (order[each.check], not each.root)):
+        own = own_drift(symptom) if symptom.severity == "error" else []
+        # An edited file follows from no other fault, and so neither does what it explains.
+        independent = symptom.root or any(drift.symptom.root and drift not in claimed for drift in own)
+        fault = next((each for each in reversed(faults) if _explains(each, symptom, needs, independent)), None)
+        if fault is None and not symptom.root:
+            fault = next((each for each in faults if any(drift.symptom in each.drifts for drift in own)), None)
+        if fault is None and not independent and not own:
+            elsewhere = (drift for drift in drifts if drift.symptom.root and drift not in claimed)
+            for drift in elsewhere:
+                if drift.stage in stages.get(symptom.check, ()) and set(drift.symptom.nodes) & set(symptom.involves):
+                    fault = _Fault(drift.symptom, order[symptom.check], [drift.symptom])
+                    faults.append(fault)
+                    claimed.append(drift)
+                    break
+        if fault:
+            fault.consequences.append(symptom)
+        else:
+            faults.append(fault := _Fault(symptom, order[symptom.check]))
+        fault.drifts += [drift.symptom for drift in own if drift not in claimed]
+        claimed += own
+
+    for drift in drifts:
+        if drift not in claimed:
+            fault = next(
+                (each for each in faults if drift.symptom in each.drifts or _causes_drift(each, drift, stages)), None
+            )
+            if fault:
+                fault.drifts.append(drift.symptom)
+            else:
+                faults.append(_Fault(drift.symptom, order[DRIFT], [drift.symptom]))
+    faults = _merged(faults)
+    faults.sort(key=lambda fault: (fault.lead.severity != "error", not fault.lead.nodes, fault.order))
+    return [_finding(fault, provision) for fault in faults]
+
+
+def _closure(checks: Sequence[Check]) -> dict[str, set[str]]:
+    needs: dict[str, set[str]] = {}
+    for check in checks:
+        needs[check.name] = {REACH, *check.needs, *(far for near in check.needs for far in needs.get(near, ()))}
+    return needs
+
+
+def _overrules(lead: Symptom, check_or_stage: str) -> bool:
+    return lead.check == REACH or (lead.check == "accounts" and check_or_stage in _FOLLOWS_ACCOUNTS)
+
+
+def _explains(fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], independent: bool) -> bool:
+    lead = fault.lead
+    if lead.severity != "error":
+        return False
+    same_node = bool(set(lead.nodes) & set(symptom.nodes))
+    if same_node and ((lead.check, lead.id) == (symptom.check, symptom.id) or _overrules(lead, symptom.check)):
+        return True
+    # Two checks that end at the same remedy have found the same fault.
+    if symptom.commands and (lead.nodes, lead.commands) == (symptom.nodes, symptom.commands):
+        return True
+    earlier = {each.check for each in fault.symptoms} & {*needs.get(symptom.check, ()), symptom.check}
+    return not independent and bool(earlier) and (same_node or bool(set(lead.nodes) & set(symptom.involves)))
+
+
+def _causes_drift(fault: _Fault, drift: Drift, stages: dict[str, tuple[str, ...]]) -> bool:
+    lead, nodes = fault.lead, set(drift.symptom.nodes)
+    if lead.severity != "error":
+        return False
+    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage) or not drift.symptom.root):
+        return True
+    # As when the head's MUNGE key was replaced, and all others now differ from it.
+    wide = [each for each in fault.symptoms if each.root or not drift.symptom.root]
+    return any(drift.stage in stages.get(each.check, ()) and nodes <= set(each.involves) for each in wide)
+
+
+def _merged(faults: list[_Fault]) -> list[_Fault]:
+    """The same fault on several nodes is one finding."""
+    merged: dict[object, _Fault] = {}
+    for fault in faults:
+        lead = fault.lead
+        first = merged.setdefault((lead.id, lead.cause, lead.commands, lead.severity, bool(fault.drifts)), fault)
+        if first is not fault:
+            first.lead = replace(first.lead, nodes=tuple(dict.fromkeys(first.lead.nodes + lead.nodes)))
+            first.consequences += fault.consequences
+            first.drifts += fault.drifts
+    return list(merged.values())
+
+
+def _commands(symptom: Symptom) -> list[Command]:
+    return [each if isinstance(each, Command) else Command(symptom.nodes, each) for each in symptom.commands]
+
+
+def _finding(fault: _Fault, provision: Shell) -> Finding:
+    lead, evidence = fault.lead, [fault.lead.evidence]
+    advice, commands = lead.advice, _commands(lead)
+    if lead.check != DRIFT and fault.drifts:
+        evidence += dict.fromkeys(
+            f"{fold(each.nodes)}: {each.cause}"
+            for each in list(dict.fromkeys(fault.drifts))[:4]
+            if each.cause != lead.cause
+        )
+        if not lead.root and PROVISION not in commands and any(each.commands for each in fault.drifts):
+            advice, commands = "", []
+    # The same fault, as it struck another user.
+    twins = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))
+    commands += [command for twin in twins for command in _commands(twin)]
+    commands += [PROVISION] if any(PROVISION in each.commands for each in fault.drifts) else []
+    commands += [command for each in fault.consequences if each.lingers and commands for command in _commands(each)]
+    commands = list(dict.fromkeys(commands))
+    commands = [Command((), provision) if command == PROVISION else command for command in commands]
+    return replace(
+        _plain(lead),
+        evidence="\n".join(filter(None, evidence)),
+        fix="\n".join(filter(None, [advice, *map(str, commands)])),
+        commands=tuple(commands),
+        consequences=tuple(map(_plain, fault.consequences)),
+    )
+
+
+def _plain(symptom: Symptom) -> Finding:
+    return Finding(
+        id=symptom.id,
+        severity=symptom.severity,
+        nodes=symptom.nodes,
+        cause=symptom.cause,
+        evidence=symptom.evidence,
+        fix="",
+        check=symptom.check,
+    )

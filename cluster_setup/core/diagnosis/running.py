@@ -1,0 +1,50 @@
+"""Running the checks, and filling in the grid of who passed what."""
+
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from gevent.pool import Pool
+
+from cluster_setup.core.diagnosis.check import Check, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.results import Cell
+
+
+def examine(exam: Exam, checks: Sequence[Check]) -> list[Cell]:
+    """Run the checks at the same time, so that their time-outs overlap. The symptoms collect in `exam`."""
+    cells: list[Cell] = []
+    for check, observed in zip(checks, Pool().map(partial(_observe, exam), checks), strict=True):
+        symptoms = [replace(each, check=check.name) for each in observed if isinstance(each, Symptom)]
+        exam.symptoms += symptoms
+        skips = [each for each in observed if isinstance(each, Skipped)]
+        cells += grid_column(exam, check.name, symptoms, skips)
+    return cells
+
+
+def _observe(exam: Exam, check: Check) -> list[Symptom | Skipped]:
+    """A sick node can answer anything. If that trips a check, the others still count, and the cluster fails."""
+    observed: list[Symptom | Skipped] = []
+    try:
+        observed.extend(check.run(exam))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        evidence = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
+        advice = "Mend any other fault and verify again. If this stays, report it as a bug."
+        observed.append(Symptom("check-incomplete", (), f"the check {check.name} could not finish", evidence, advice))
+        observed.append(Skipped(exam.nodes, "the check could not finish"))
+    return observed
+
+
+def grid_column(exam: Exam, check: str, symptoms: Sequence[Symptom], skips: Sequence[Skipped] = ()) -> Iterator[Cell]:
+    for node in exam.cluster.by_name:
+        own = sorted((each for each in symptoms if node in each.nodes), key=lambda each: each.severity != "error")
+        reasons = [skip.reason for skip in skips if node in skip.nodes]
+        if own:
+            yield Cell(check, node, "failed" if own[0].severity == "error" else "warning", own[0].cause)
+        elif node not in exam.nodes or node in exam.lost:
+            yield Cell(check, node, "skipped", "the node could not be examined")
+        else:
+            yield Cell(check, node, "skipped", reasons[0]) if reasons else Cell(check, node, "passed")

@@ -1,0 +1,32 @@
+"""Package names, paths and service names, so that no stage needs to know the distribution."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from cluster_setup.core.distros.debian import DEBIAN, UBUNTU
+from cluster_setup.core.distros.distro import Distro
+from cluster_setup.core.distros.redhat import CENTOS_7, KYLIN, OPENEULER, RHEL, UOS
+
+DISTROS = (DEBIAN, UBUNTU, RHEL, CENTOS_7, OPENEULER, KYLIN, UOS)
+
+__all__ = ["DISTROS", "Distro", "identify"]
+
+_REBUILDS = {"rocky": "rhel", "almalinux": "rhel", "centos": "rhel"}
+
+
+def identify(os_release: Mapping[str, str], managers: Collection[str], architecture: str) -> Distro | None:
+    """A derivative counts as its parent, and its own version numbers are not judged.
+
+    `managers` are the programs that the node has. They decide, since Kylin and UOS each name a deb and an rpm system.
+    """
+    own = os_release.get("ID", "").lower()
+    major = re.search(r"\d+", os_release.get("VERSION_ID", ""))
+    for name in (own, *os_release.get("ID_LIKE", "").lower().split()):
+        family = [each for each in DISTROS if each.id == _REBUILDS.get(name, name) and each.manager.program in managers]
+        for distro in family:
+            if name != own or not major or int(major[0]) >= distro.oldest:
+                return replace(distro, mpi_parameters=distro.mpi_parameters.format(architecture=architecture))
+        if family:
+            return None
+    return None

@@ -1,0 +1,131 @@
+"""Shell text for dnf, yum and rpm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cluster_setup.core.inventory.repository import Repository
+from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file, words
+
+# Development packages are in a repository that comes switched off, under one of these names.
+BUILDERS = "crb|powertools|codeready-builder-[a-z0-9_-]*[46]-rpms"
+STOCK_ID = "cluster-setup-bundle"
+_NO_SOURCES = ("--disableplugin=subscription-manager", "--disablerepo=*")
+
+
+@dataclass(frozen=True)
+class Dnf:
+    program: str = "dnf"
+    from_stock: bool = False
+
+    def offline(self) -> "Dnf":
+        return Dnf(self.program, from_stock=True)
+
+    def _run(self, replacing: str, *arguments: str) -> Shell:
+        """Run the program with our options and these arguments."""
+        own = (
+            "--setopt=skip_missing_names_on_install=False" if self.program == "yum" else "--setopt=install_weak_deps=0"
+        )
+        freely = ["--disableplugin=versionlock", *(["--allowerasing"] if self.program == "dnf" else [])]
+        program = words(self.program, own, freely if replacing else ())
+        if self.from_stock:
+            return sh(
+                """sed "s|@STOCK@|$stock|g" "$stock/repo" >"$scratch/stock.repo" || exit
+                {program} {sources} "--setopt=reposdir=$scratch" "--setopt=cachedir=$scratch" {arguments}""",
+                program=program,
+                sources=[*_NO_SOURCES, f"--enablerepo={STOCK_ID}-*"],
+                arguments=arguments,
+            )
+        return sh(
+            """# shellcheck disable=SC2046 # A word for each repository.
+            {program} --setopt=timeout=20 '--setopt=*.skip_if_unavailable=1' \\
+                ${SSL_CERT_FILE:+"--setopt=sslcacert=$SSL_CERT_FILE"} \\
+                $(sed -snE {enable} /etc/yum.repos.d/*.repo 2>/dev/null) {arguments}""",
+            program=program,
+            enable=rf"s/^\[({BUILDERS})\].*/--enablerepo=\1/p",
+            arguments=arguments,
+        )
+
+    def installed(self, names: Sequence[str]) -> Shell:
+        # By what they provide, as curl-minimal does curl; or else by a name that has a version in it.
+        # rpm's status is the number of names that it lacks.
+        return sh(
+            r"""lacking=$({ rpm --query --whatprovides {names} || true; } | sed -n 's/^no package provides //p')
+            # shellcheck disable=SC2086 # A word for each package.
+            [ -z "$lacking" ] ||
+                lacking=$({ rpm --query $lacking || true; } | sed -n 's/^package \(.*\) is not installed/\1/p')
+            printf '%s\n' {names} | { grep -vxF -e "$lacking" || [ $? = 1 ]; }""",
+            names=names,
+        )
+
+    def interrupted(self) -> Shell:
+        return sh("false")  # rpm records a package only once it is whole.
+
+    def lock_holders(self) -> Shell:
+        return sh(
+            """for lock in /run/yum.pid /var/cache/dnf/*_lock.pid /var/lib/dnf/rpmdb_lock.pid; do
+                if pid=$(cat "$lock") && [ "$pid" ] && name=$(cat "/proc/$pid/comm"); then
+                    echo "$name (PID $pid) holds $lock"
+                fi 2>/dev/null
+            done"""
+        )
+
+    def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
+        simulate = self._run(replacing, sh('"$@"'), "install", *names)
+        return sh_file(__name__, "dnf_rehearse.sh", removable=f" ({replacing or '$'})[^ ]*$", simulate=simulate)
+
+    def likeness(self) -> None:
+        """dnf cannot fetch a repository's checksums without its index."""
+
+    def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
+        # An index that stays stale can only make the installation fail.
+        refresh = sh("{expire} || true", expire=self._run(replacing, "clean", "expire-cache"))
+        # Only `replacing` lets it remove packages, and preflight cannot plan with sources that were only just added.
+        plan = sh("{ {plan}\n} >/dev/null", plan=self.rehearse(names, replacing)) if replacing else sh("")
+        return lines(plan, refresh, self._run(replacing, "--assumeyes", "install", *names))
+
+    def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
+        signed = ["gpgcheck=1", f"gpgkey=file://{key}"] if repository.key else ["gpgcheck=0"]
+        section = [f"[cluster-setup-{name}]", f"name={name}", f"baseurl={repository.url}", *signed]
+        return f"/etc/yum.repos.d/cluster-setup-{name}.repo", section
+
+    def unheld(self, pattern: str) -> Shell:
+        entry = "%{NAME}-%{EPOCHNUM}:" if self.program == "dnf" else "%{EPOCHNUM}:%{NAME}-"
+        return sh(
+            """rpm --query --all --queryformat {format} | { grep -E {start} || [ $? = 1 ]; } |
+                while read -r name entry; do grep -qsxF "$entry.*" {locks} || echo "$name"; done""",
+            format=rf"%{{NAME}} {entry}%{{VERSION}}-%{{RELEASE}}\n",
+            start=f"^({pattern})",
+            locks=self._versionlock,
+        )
+
+    def hold(self, names: Sequence[str]) -> Shell:
+        return sh(
+            "{versionlock} delete {stale} || true; {versionlock} add {names}",
+            versionlock=[self.program, "-q", *_NO_SOURCES, "versionlock"],
+            stale=[f"*{name}-[0-9]*" for name in names],
+            names=names,
+        )
+
+    @property
+    def _versionlock(self) -> str:
+        return (
+            "/etc/dnf/plugins/versionlock.list" if self.program == "dnf" else "/etc/yum/pluginconf.d/versionlock.list"
+        )
+
+    def damaged(self, pattern: str) -> Shell:
+        verify = sh(
+            r"""rpm --query --all --queryformat '%{NAME}\n' | grep -E {pattern} | while read -r package; do
+                rpm --verify --nomtime --noscripts --nodeps "$package" | grep -oE ' /(usr/)?(s?bin|lib|lib64)/\S+' |
+                    sed "s/^/$package/"
+            done""",
+            pattern=pattern,
+        )
+        return keep_going(verify)
+
+    def reinstall(self, names: Sequence[str]) -> Shell:
+        return words(self.program, "reinstall", "--assumeyes", names)
+
+    def reach(self, url: str) -> Shell:
+        return sh(
+            "curl --globoff -fsSL --connect-timeout 20 --max-time 60 --range 0-0 --output /dev/null {url}", url=url
+        )

@@ -1,0 +1,74 @@
+"""Where the inventory's relative paths lead. A file that this machine lacks may have come along in the bundle."""
+
+import os
+import tarfile
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from glob import glob
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib import parse
+
+from cluster_setup.core.bundle.archive import Archive
+
+_CARRIED = "files/"
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cluster-setup")
+
+
+def carried_member(written: str) -> str:
+    return _CARRIED + parse.quote(written, safe="")
+
+
+class Files:
+    def __init__(self, directory: Path, bundle: object = None) -> None:
+        """`bundle` is that setting, not yet validated."""
+        self.directory = directory
+        self.used: dict[str, Path] = {}
+        """By their paths as written."""
+        path = directory / os.path.expanduser(str(bundle).strip())  # noqa: PTH111 (Path.expanduser can raise.)
+        self._bundle = Archive(path) if bundle and os.path.isfile(path) else None  # noqa: PTH113
+        self.hint = f", and no bundle {path}" if bundle and not self._bundle else ""
+        """To be added where a file is missing."""
+
+    def find(self, written: str) -> Path:
+        path, written = self.directory / Path(written).expanduser(), os.path.normpath(written)
+        if self._bundle and not os.path.lexists(path) and carried_member(written) in self._bundle:
+            path = _unpacked(self._bundle, carried_member(written)) / os.path.basename(written)  # noqa: PTH119
+        # The folder that holds the inventory is at the site already, and may have keys and bundles in it.
+        if not Path(os.path.realpath(self.directory)).is_relative_to(os.path.realpath(path)):
+            self.used[written] = path
+        return path
+
+    def matching(self, pattern: str) -> list[str]:
+        """As they would be written. The inventory's own directory is no part of the pattern, whatever its name."""
+        found = glob(str(Path(pattern).expanduser()), root_dir=self.directory)  # noqa: PTH207
+        if pattern.startswith("~/"):
+            found = [f"~/{os.path.relpath(each, Path.home())}" for each in found]
+        if self._bundle and not found:
+            members = (name for name in self._bundle.manifest.members if name.startswith(_CARRIED))
+            carried, wanted = (
+                [parse.unquote(name.removeprefix(_CARRIED)) for name in members],
+                os.path.normpath(pattern),
+            )
+            found = [each for each in carried if fnmatchcase(each, wanted) and each.count("/") == wanted.count("/")]
+        return sorted(found)
+
+
+def _unpacked(bundle: Archive, member: str) -> Path:
+    target = cache_directory() / "carried" / bundle.manifest.members[member].sha256
+    if not target.exists():
+        bundle.require_intact(member)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=target.parent) as scratch, bundle.open(member) as file:
+                with tarfile.open(fileobj=file, mode="r|") as tar:
+                    tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # Debian 12's Python has no filters.
+                    tar.extractall(Path(scratch, "new"))
+                with suppress(OSError):  # Another run has been quicker.
+                    Path(scratch, "new").rename(target)
+        except (OSError, tarfile.TarError) as error:
+            raise ValueError(f"its copy in the bundle cannot be unpacked in {target.parent}: {error}") from None
+    return target

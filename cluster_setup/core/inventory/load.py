@@ -1,0 +1,120 @@
+"""From an inventory file to pyinfra's hosts and groups.
+
+pyinfra's own loader merges a host that is listed twice and takes a missing file for a host name, so files are read
+here, by the same rules of precedence.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyinfra.api.inventory import Inventory
+
+from cluster_setup.core.inventory.group_data import GroupData, read_group_data
+from cluster_setup.core.inventory.groups import Data, Group, group
+from cluster_setup.core.inventory.problems import refusal
+from cluster_setup.core.inventory.python_groups import python_groups
+from cluster_setup.core.inventory.ranges import MAX_NODES, count, expand
+from cluster_setup.core.inventory.values import fold_keys
+
+# Groups reach `Inventory` as keyword arguments, beside these.
+_RESERVED_GROUPS = {"self", "names_data", "override_data"}
+
+
+@dataclass(frozen=True)
+class InventorySource:
+    name: str
+    directory: Path
+    groups: dict[str, Group]
+
+    def build(self) -> Inventory:
+        """Make a new pyinfra inventory; each can serve only one pyinfra `State`."""
+        groups = dict(self.groups)
+        everyone = groups.pop("all")
+        try:
+            inventory = Inventory(everyone, **groups)
+        except Exception as error:  # Connectors run other programs and parse their output.
+            raise refusal([(self.name, error)]) from None
+        if any(name == "@vagrant" for name, _ in everyone[0]):
+            _order_vagrant_machines(inventory)
+        return inventory
+
+
+def _order_vagrant_machines(inventory: Inventory) -> None:
+    """pyinfra lists them as its threads finish, which would change the default head from run to run."""
+
+    def rank(name: str) -> tuple[bool, str]:
+        return name != "@vagrant/head", re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+    machines = iter(sorted((name for name in inventory.hosts if name.startswith("@vagrant/")), key=rank))
+    names = [next(machines) if name.startswith("@vagrant/") else name for name in inventory.hosts]
+    inventory.hosts = {name: inventory.hosts[name] for name in names}
+
+
+def load(argument: str) -> InventorySource:
+    """Read a Python or YAML file, or take a connector such as `@vagrant`."""
+    path = Path(argument)
+    with _blaming(argument):
+        if argument.startswith("@") and not path.is_file():
+            directory, groups = Path.cwd(), {"all": group("hosts", argument.split(","), {})}
+        else:
+            directory, groups = path.parent.absolute(), _read(path)
+        if reserved := groups.keys() & _RESERVED_GROUPS:
+            raise ValueError(f"{min(reserved)}: pyinfra allows no group or inventory file of this name")
+    for folder in dict.fromkeys([Path.cwd(), directory]):
+        for file in sorted(folder.glob("group_data/[!.]*.py")):
+            members, data = groups.get(file.stem, ([], {}))
+            with _blaming(str(file)):
+                groups[file.stem] = members, GroupData(data, read_group_data(file, is_used=file.stem in groups), file)
+    return InventorySource(argument, directory, groups)
+
+
+@contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise refusal([(file, error.strerror)]) from None
+    except ValueError as error:
+        raise refusal([(file, error)]) from None
+
+
+def _read(path: Path) -> dict[str, Group]:
+    if not path.is_file():
+        raise ValueError("this is a directory; name the inventory in it" if path.is_dir() else "no such inventory file")
+    if path.suffix.lower() in (".yml", ".yaml"):
+        from cluster_setup.core.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
+
+        groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
+    elif path.suffix.lower() == ".py":
+        groups = python_groups(path)
+    else:
+        raise ValueError("an inventory's name must end in .py, .yml or .yaml")
+    hosts = dict.fromkeys(name for members, _ in groups.values() for name, _ in members)
+    groups.setdefault("all", ([(name, {}) for name in hosts], {}))
+    groups.setdefault(path.stem, ([(name, {}) for name, _ in groups["all"][0]], {}))
+    return groups
+
+
+def _yaml_group(document: Data) -> Group:
+    entries = document.pop("hosts", None)
+    if isinstance(entries, str):
+        entries = [entries]
+    if not isinstance(entries, list):
+        raise ValueError("hosts: expected a list of names, ranges such as node[01-16], or mappings with a name")
+    patterns, total = [], 0
+    for number, entry in enumerate(entries, 1):
+        try:
+            data = fold_keys(entry) if isinstance(entry, dict) else {"name": entry}
+            name = data.pop("name", None)
+            if type(name) not in (str, int) or not str(name).strip():
+                raise ValueError("expected a name, or a mapping with a `name`")
+            total += count(str(name))
+        except ValueError as error:
+            raise ValueError(f"hosts: entry {number}: {error}") from None
+        patterns.append((str(name), data))
+    if total > MAX_NODES:
+        raise ValueError(f"hosts: there may be at most {MAX_NODES}")
+    return group("hosts", [(name, data) for pattern, data in patterns for name in expand(pattern)], document)

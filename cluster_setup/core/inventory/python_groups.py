@@ -1,0 +1,95 @@
+"""Which of a Python inventory's variables are groups.
+
+The rule is pyinfra's: every top-level list is one, unless its name starts with `_`. A file that seems to have
+forgotten the underscore is refused or warned of, so that no host is added or lost in silence.
+"""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cluster_setup.core.inventory.groups import Group, group
+from cluster_setup.core.inventory.python_file import PythonFile, read_python, texts_in
+from cluster_setup.core.inventory.settings import Settings
+from cluster_setup.core.inventory.validate import KNOWN
+
+_LIST_SETTINGS = {name for name, field in Settings.model_fields.items() if isinstance(field.default, tuple)}
+_NO_HOST = re.compile(r"[=<>*\s]|^[^@].*/")
+
+
+def python_groups(path: Path) -> dict[str, Group]:
+    file = read_python(path)
+    # With `all`, no other list can add a host, so none needs a second look.
+    has_all = "all" in file.variables
+    groups, bare = {}, []
+    for name, value in file.variables.items():
+        if name.startswith("_"):
+            continue
+        match value:
+            case list() if name in _LIST_SETTINGS and not has_all:
+                raise ValueError(f"{name}: a top-level list is a group of hosts; move it into a group's settings")
+            case tuple([list() | tuple() as hosts, dict() as data]):
+                groups[name] = group(name, hosts, data)
+            case [list(), dict(), *_] | tuple([list(), *_]):
+                raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
+            case list() if name in file.used and not has_all and (number := _first_non_host(value)):
+                sys.stderr.write(f"{path}: warning: {name} is left out, as entry {number} is no host. {_rule(name)}\n")
+            case list() if not value or any(isinstance(host, str | tuple) for host in value):
+                groups[name] = _bare_group(name, value, file, has_all)
+                bare.append(name)
+            case _ if name in KNOWN and name not in file.used | file.imported:
+                raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
+    for name, (hosts, data) in groups.items():
+        for host, own in hosts:
+            file.refuse_strays(own)
+            if name == "all" or not has_all:
+                file.refuse_strays({"hosts": host})
+        file.refuse_strays(data)
+    if not has_all:
+        _refuse_values_as_hosts(groups, [name for name in bare if name in file.used])
+    return groups
+
+
+def _rule(name: str) -> str:
+    return f"Every top-level list is a group of hosts, so if this one is not, call it _{name}."
+
+
+def _first_non_host(entries: list[Any]) -> int | None:
+    numbered = enumerate(entries, 1)
+    return next(
+        (number for number, entry in numbered if isinstance(entry, str) and _NO_HOST.search(entry.strip())), None
+    )
+
+
+def _bare_group(name: str, entries: list[Any], file: PythonFile, has_all: bool) -> Group:
+    if not has_all and (number := _first_non_host(entries)):
+        file.refuse_strays({"hosts": entries})
+        raise ValueError(f"{name}: entry {number} is not a host name. {_rule(name)}")
+    try:
+        return group(name, entries, {})
+    except ValueError as error:
+        raise ValueError(f"{error}. {_rule(name)}") from None
+
+
+def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str]) -> None:
+    """Refuse a list such as `TOOLS = ["git"]`, whose entries are a setting's values and are hosts nowhere else."""
+    settings = dict(_setting_values(groups)) if lists else {}
+    certain = {host for name, (hosts, _) in groups.items() if name not in lists for host, _ in hosts}
+    for name in lists:
+        hosts = [host for host, _ in groups[name][0]]
+        if all(host in settings and not own for host, own in groups[name][0]) and not certain.issuperset(hosts):
+            raise ValueError(
+                f"{name}: is both a group of hosts and a value of `{settings[hosts[0]]}`. {_rule(name)} "
+                "If it is, define `all` too, as the list of all hosts."
+            )
+
+
+def _setting_values(groups: dict[str, Group]) -> Iterator[tuple[str, str]]:
+    """Yield each text that is not meant to name a host, with its setting."""
+    naming_hosts = {"head", "nfs_server", "server", "nodes", "ssh_hostname", "address"}
+    for hosts, data in groups.values():
+        for keys, text in texts_in([data, *(own for _, own in hosts)]):
+            if keys and not keys[0].startswith("_") and naming_hosts.isdisjoint(keys):
+                yield text, keys[0]

@@ -1,0 +1,162 @@
+"""From pyinfra's host data to a `Cluster`, or to one error that lists everything wrong with it."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from pyinfra.api.host import Host
+from pyinfra.api.inventory import Inventory
+
+from cluster_setup.core.inventory.cluster import Cluster, Node
+from cluster_setup.core.inventory.consistency import contradictions, shared_logins
+from cluster_setup.core.inventory.files import Files
+from cluster_setup.core.inventory.group_data import origin
+from cluster_setup.core.inventory.login import PASSWORD_SOURCES, Login, password
+from cluster_setup.core.inventory.problems import explain, refusal, unknown
+from cluster_setup.core.inventory.settings import NodeSettings, Settings
+from cluster_setup.core.inventory.strays import STRAY, complaint
+from cluster_setup.core.inventory.values import ADDRESS_RANGE, HostName, Model
+
+M = TypeVar("M", bound=Model)
+
+_KEYS = {
+    model: [field.alias or name for name, field in model.model_fields.items()]
+    for model in (Settings, NodeSettings, Login)
+}
+KNOWN = [key for keys in _KEYS.values() for key in keys]
+_CLUSTER_WIDE = [key for key in Settings.model_fields if key != "vars"]
+_HOST_NAME: TypeAdapter[str] = TypeAdapter(HostName)
+
+
+def validate(inventory: Inventory, name: str, directory: Path, logins: bool = True) -> Cluster:
+    """Check the inventory, and normalise the SSH settings of its hosts in place, if their `logins` are needed."""
+    hosts = list(inventory)
+    if not hosts:
+        example = 'in Python, cluster = (["n1", "n2"], {"ssh_user": "admin"}); in YAML, hosts: [n1, n2]'
+        raise refusal([(name, f"no hosts; for example, {example}")])
+    reader = _Reader(name, directory, hosts, logins)
+    nodes = tuple(map(reader.node, hosts))
+    settings = reader.settings()
+    if problems := list(reader.problems()):
+        raise refusal(problems)
+    cluster = Cluster(nodes, _respell_nodes(settings, nodes), reader.files.used)
+    if conflicts := [*contradictions(cluster), *shared_logins(hosts if logins else ())]:
+        raise refusal((name, conflict) for conflict in conflicts)
+    for host, (source, (setting, what)) in product(hosts if logins else (), PASSWORD_SOURCES.items()):
+        if variable := host.data.get(source):
+            setattr(host.data, setting, password(variable, what))
+    return cluster
+
+
+class _Reader:
+    """Reads on past a problem, with defaults in place of what was wrong."""
+
+    def __init__(self, name: str, directory: Path, hosts: list[Host], logins: bool) -> None:
+        self._name, self._logins = name, logins
+        self.files = Files(directory, hosts[0].data.get("bundle"))
+        self._hosts = hosts
+        self._found: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        """Each problem once, with its file, and with its hosts unless all of them have it."""
+        for (file, problem), hosts in self._found.items():
+            more = f" and {len(hosts) - 3} more" if len(hosts) > 3 else ""
+            yield file, f"{problem} (on {', '.join(hosts[:3])}{more})" if 0 < len(hosts) < len(self._hosts) else problem
+
+    def node(self, host: Host) -> Node:
+        name = host.name.split("/", 1)[-1].removeprefix("@") if host.name.startswith("@") else host.name
+        try:
+            _HOST_NAME.validate_python(name)
+        except ValidationError:
+            self._found[self._name, f"hosts: {name!r} is not a host name; {_name_hint(name)}"] = []
+        data = _data(host)
+        for key in data:
+            if key not in KNOWN and not str(key).startswith("_"):
+                self._blame([host], key, unknown(key, KNOWN, "your own data goes under `vars`"))
+        if host.name.startswith("@vagrant/"):
+            # As `vagrant ssh` does: a rebuilt machine has a new host key at the old address.
+            data.setdefault("ssh_known_hosts_file", os.devnull)
+            if isinstance(data.get("ssh_key"), str):
+                data["ssh_key"] = data["ssh_key"].strip('"')
+        if self._logins and (login := self._parse(Login, data, [host])):
+            for field, value in login:
+                if field in login.model_fields_set:
+                    setattr(host.data, Login.model_fields[field].alias or field, value)
+        return Node(name, host.name, self._parse(NodeSettings, data, [host]) or NodeSettings())
+
+    def settings(self) -> Settings:
+        """Parse each distinct set of cluster-wide values once, and compare what they mean, not how they are written."""
+        camps: list[tuple[dict[str, Any], list[Host]]] = []
+        for host in self._hosts:
+            given = {key: value for key, value in _data(host).items() if key in _CLUSTER_WIDE}
+            if members := next((members for values, members in camps if values == given), None):
+                members.append(host)
+            else:
+                camps.append((given, [host]))
+        # One at a time, since each may hold many expanded ranges.
+        parsed = ((self._parse(Settings, _data(hosts[0]), hosts), hosts[0]) for _, hosts in camps)
+        first, host = next(parsed)
+        rivals: dict[str, Host] = {}
+        for other, rival in parsed:
+            for key in _CLUSTER_WIDE if first and other else ():
+                if getattr(other, key) != getattr(first, key):
+                    rivals.setdefault(key, rival)
+        for key, rival in rivals.items():
+            problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
+            if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
+                problem += "; every top-level list is a group of hosts, unless its name starts with _"
+            self._found[self._name, problem] = []
+        return first or Settings()
+
+    def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host]) -> M | None:
+        files = Files(self.files.directory) if model is Login else self.files  # No private key goes into a bundle.
+        try:
+            return model.model_validate({key: data[key] for key in _KEYS[model] if key in data}, context=files)
+        except ValidationError as error:
+            for setting, problem in explain(model, error):
+                self._blame(hosts, setting, problem)
+            return None
+
+    def _blame(self, hosts: list[Host], setting: str, problem: str) -> None:
+        self._found[str(origin(hosts[0], setting) or self._name), problem] += [host.name for host in hosts]
+
+
+def _data(host: Host) -> dict[str, Any]:
+    return host.data.dict()  # type: ignore[no-any-return]
+
+
+def _name_hint(name: str) -> str:
+    if stray := STRAY.search(name):
+        return complaint(stray[0])
+    if "[" in name or re.fullmatch(ADDRESS_RANGE, name):
+        return "ranges such as node[01-16] and 192.0.2.11-14 are for YAML; in Python use a list comprehension"
+    if "@" in name or ":" in name:
+        return "put a login, port or IPv6 address in ssh_user, ssh_port or ssh_hostname"
+    return "give one IPv4 address, or one name of letters, digits, '-' and '.'"
+
+
+def _respell_nodes(settings: Settings, nodes: tuple[Node, ...]) -> Settings:
+    """Host names know no letter case, so a setting may write a node's name otherwise than the list of hosts does."""
+    names = {"head": "head"} | {node.name.lower(): node.name for node in nodes}
+
+    def respell(model: M, *fields: str) -> M:
+        update: dict[str, Any] = {}
+        for field in model.model_fields_set.intersection(fields):
+            match getattr(model, field):
+                case str(name):
+                    update[field] = names.get(name.lower(), name)
+                case tuple(listed):
+                    update[field] = tuple(names.get(name.lower(), name) for name in listed)
+        return model.model_copy(update=update)
+
+    return respell(settings, "head", "nfs_server").model_copy(
+        update={
+            "shares": {path: respell(share, "server") for path, share in settings.shares.items()},
+            "slurm_partitions": {name: respell(part, "nodes") for name, part in settings.slurm_partitions.items()},
+        }
+    )

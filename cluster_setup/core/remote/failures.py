@@ -1,0 +1,78 @@
+"""Why work on a node failed, in words that name the fix."""
+
+from pathlib import Path
+from textwrap import indent
+from traceback import extract_tb
+
+from paramiko import SSHClient
+
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.remote import host_keys
+from cluster_setup.core.results import Command, Finding
+from cluster_setup.core.shell import Shell
+from cluster_setup.core.text import excerpt
+
+
+class NodeError(ClusterSetupError):
+    def __init__(
+        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: Shell | None = None
+    ) -> None:
+        """`command` is for the controller."""
+        super().__init__(cause)
+        self.id, self.cause, self.evidence = id, cause, evidence
+        self.commands = (Command((), command),) if command else ()
+        self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
+
+    def on(self, node: str) -> ClusterSetupError:
+        """For a command that has no report."""
+        finding = self.finding(node)
+        lines = (f"{node}: {finding.cause}", indent(finding.evidence, "  | "), f"Fix: {finding.fix}")
+        return ClusterSetupError("\n".join(filter(None, lines)))
+
+    def finding(self, node: str) -> Finding:
+        fix = "\n".join([self.fix, *map(str, self.commands)])
+        return Finding(
+            id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=fix, commands=self.commands
+        )
+
+
+def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError:
+    said = excerpt(str(error))
+    if changed := host_keys.changed(error, client):
+        fix = f"If you know why, as after a reinstall, provision with --accept-host-key {node}. Or forget it:"
+        return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", changed.forget)
+    if "host key" in said.lower():
+        fix = "Log in to it once with ssh, which says what to do about the key."
+        return NodeError("its SSH host key, or its jump host's, is not on record", said, fix, "host-key-changed")
+    if "private key" in said.lower():
+        fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
+        return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")
+    if "No existing session" in said:
+        said = "the port is open, but no SSH server answered in time"
+    if "Authentication" in said:
+        return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
+    fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
+    return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
+
+
+def unexpected(error: Exception) -> NodeError:
+    """Describe an exception that nobody foresaw. The usual cause is an answer that could not be parsed."""
+    place = extract_tb(error.__traceback__)[-1]
+    evidence = excerpt(f"{type(error).__name__}: {error}"[:500]) + f" ({Path(place.filename).name}:{place.lineno})"
+    fix = "See whether the node's programs are damaged or replaced. If not, report this as a bug in cluster-setup."
+    return NodeError("the node gave an answer that cluster-setup cannot handle", evidence, fix, id="unexpected-answer")
+
+
+def sudo_unusable(said: str) -> NodeError:
+    rule = "As root on the node, let the login user run sudo: add `<user> ALL=(ALL) NOPASSWD: ALL` with visudo"
+    if "tty" in said:
+        cause, fix = "sudo insists on a terminal", "Remove `Defaults requiretty` from the node's sudoers with visudo."
+    elif "not found" in said:
+        cause, fix = "sudo is not installed", "Install sudo on the node, or log in as root (ssh_user)."
+    elif "incorrect password" in said:
+        cause, fix = "sudo refused the password", "Correct the password of sudo_password_env or _sudo_password."
+    elif "is required" in said:
+        cause, fix = "sudo wants a password", f"{rule}; or set sudo_password_env in the inventory."
+    else:
+        cause, fix = "the login user may not use sudo", f"{rule}."
+    return NodeError(cause, excerpt(said), fix, id="sudo-unusable")

@@ -1,0 +1,75 @@
+"""Root shells on a node. Starting one costs more than most batches do, so over SSH they are kept and used again."""
+
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+
+import gevent
+from paramiko import Transport
+from pyinfra.api.command import StringCommand
+from pyinfra.api.host import Host
+
+from cluster_setup.core.remote.batch import Batch
+from cluster_setup.core.shell import Shell, sh, words
+
+
+def start_command(with_password: bool) -> Shell:
+    """A command that runs its input, from the line BEGIN on, as root. Before that line, sudo may read a password."""
+    # It always succeeds, because pyinfra answers a failed sudo by prompting for a password.
+    return sh(
+        'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
+        'else LC_ALL=C sudo -H {options} env SSH_CONNECTION="$SSH_CONNECTION" sh -c {shell}; fi; true',
+        shell='while read -r line && [ "$line" != BEGIN ]; do :; done; exec sh',
+        options=("-S", "-k", "-p", "") if with_password else "-n",
+    )
+
+
+def opening(password: str) -> str:
+    return f"{password}\nBEGIN\n"
+
+
+class RootShell:
+    def __init__(self, transport: Transport, password: str) -> None:
+        self.channel = transport.open_session()
+        self.channel.exec_command(words("sh", "-c", start_command(bool(password)).quoted))  # The login may be csh.
+        self._unsent = opening(password)
+
+    def run(self, batch: Batch) -> tuple[str, str]:
+        """Return what arrives on standard output and standard error, up to the end of the batch or of the shell."""
+        first = bool(self._unsent)
+        text, self._unsent = self._unsent + batch.text(), ""
+        with suppress(OSError):  # If sudo has refused, its reason is there to be read.
+            self.channel.sendall(text.encode(errors="surrogateescape"))
+        errors = gevent.spawn(_read, self.channel.recv_stderr, batch.end)
+        try:
+            output = _read(self.channel.recv, batch.end)
+            # Before a later batch comes only what an earlier one left running has written since.
+            return output if first else output[max(output.find(batch.mark), 0) :], errors.get()
+        finally:
+            errors.kill()
+
+
+def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]:
+    """pyinfra's other connectors return lines of text. So each stream is encoded whole, for any bytes to survive."""
+    mark = batch.end
+    text = sh(
+        """{ echo {mark}; echo {mark} >&2
+        { { {batch} } 2>&1 >&3 3>&- | base64 -w0 >&2; } 3>&1 | base64 -w0; echo; echo >&2; }\n""",
+        mark=mark,
+        batch=batch.text(),
+    )
+    _, output = host.run_shell_command(StringCommand(start_command(bool(password))), _stdin=opening(password) + text)
+
+    def decoded(stream: str) -> str:
+        before, _, encoded = stream.partition(mark)
+        return before + b64decode(encoded + "===").decode(errors="surrogateescape")
+
+    return decoded(output.stdout), decoded(output.stderr)
+
+
+def _read(receive: Callable[[int], bytes], end: str) -> str:
+    data, wanted, searched = bytearray(), f"{end}\n".encode(), 0
+    while data.find(wanted, searched) < 0 and (chunk := receive(1 << 16)):
+        searched = max(0, len(data) - len(wanted))
+        data += chunk
+    return data.decode(errors="surrogateescape")

@@ -1,0 +1,66 @@
+"""A job's output, byte for byte, and our few words around it. Both go to its log too."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from textwrap import indent
+from typing import BinaryIO
+
+from gevent import get_hub
+
+from cluster_setup.core.errors import UsageError
+
+
+class JobOutput:
+    def __init__(self, logs: Path) -> None:
+        self._logs = logs
+        self._log: BinaryIO | None = None
+        self._streams = {number: os.fdopen(number, "wb", closefd=False) for number in (1, 2)}
+
+    @contextmanager
+    def logging(self, path: Path | None, job: str) -> Iterator[Path]:
+        """A new log is for its owner alone. One of the user's choosing is added to, so that nothing is lost."""
+        try:
+            if not path:
+                self._logs.mkdir(0o700, parents=True, exist_ok=True)
+            path = path or self._logs / f"{job}.log"
+            self._log = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", buffering=0)
+        except OSError as error:
+            raise UsageError(f"{error.filename}: {error.strerror}. Choose another log with --log.") from None
+        with self._log:
+            yield path
+        self._log = None
+
+    def stdout(self, data: bytes) -> None:
+        self._write(1, data)
+
+    def stderr(self, data: bytes) -> None:
+        self._write(2, data)
+
+    def result(self, text: str) -> None:
+        self.stdout(os.fsencode(text))
+
+    def say(self, text: str) -> None:
+        with suppress(OSError):  # The terminal may be gone.
+            self.stderr(os.fsencode(f"{text}\n"))
+
+    def explain(self, summary: str, evidence: str, advice: str) -> None:
+        if summary or advice:
+            self.say("\n".join(["", *filter(None, [summary, indent(evidence, "  | "), advice])]))
+
+    def _write(self, number: int, data: bytes) -> None:
+        def write() -> OSError | None:
+            with suppress(OSError):  # A full disk here is no reason to end days of training.
+                if self._log:
+                    self._log.write(data)
+            try:
+                self._streams[number].write(data)
+                self._streams[number].flush()
+            except OSError as error:
+                return error
+            return None
+
+        # In a thread, since a pager that is not reading must not silence us towards the job's guards.
+        if error := get_hub().threadpool.apply(write):
+            raise error

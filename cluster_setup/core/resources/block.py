@@ -1,0 +1,188 @@
+"""Our marked block in a file that we share with its owner. Every other line is kept, byte for byte."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from ipaddress import ip_address
+
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.resources.file import USERS_LIMIT, digest, read, read_script, text_diff, write_script
+from cluster_setup.core.resources.resource import Difference, Resource, fields, job_user
+from cluster_setup.core.shell import Shell, sh, sh_file
+
+BEGIN = "# BEGIN cluster-setup"
+END = "# END cluster-setup"
+PRINT_BLOCK = sh("sed -n {program}", program=f"/^{BEGIN}/,/^{END}/p")
+
+_BLOCK = re.compile(rf"^{BEGIN}.*?^{END}[^\n]*\n?", re.DOTALL | re.MULTILINE)
+_HIDDEN = "(a line that is not shown)"
+
+
+@dataclass(frozen=True)
+class Block(Resource):
+    path: str
+    lines: tuple[str, ...]
+    """None at all: the block should not exist."""
+    top: bool = False
+    """Whether it must come first, in a file where the first match wins."""
+    header: str = ""
+    """The start of a line that must stay first even then."""
+    user: str = "root"
+    """A user's file is read and written as that user: it may be a link to anywhere, or on NFS with root squashed."""
+    mode: int = 0o644
+    """The mode of a new file."""
+    own: tuple[str, ...] = ()
+    """Further lines, for this node alone. Without them `lines` are often alike on all, and need only be hashed once."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "for_user", job_user(self.user))
+
+    @property
+    def text(self) -> str:
+        return _joined(BEGIN, *self.lines, *self.own, END) if self.lines or self.own else ""
+
+    @property
+    def _digest(self) -> str:
+        whole = _begun(self.lines)()
+        whole.update(_joined(*self.own, END).encode(errors="surrogateescape"))
+        return whole.hexdigest()
+
+    def probe(self) -> Script:
+        text = sh_file(
+            __name__,
+            "find_block.sh",
+            path=self.path,
+            markers=f"^({BEGIN}|{END})",
+            limit="" if self.user == "root" else USERS_LIMIT,
+            print_block=sh('{print_block} "$path"', print_block=PRINT_BLOCK),
+        )
+        return Script(text, user=self.user)
+
+    def compare(self, seen: str) -> Difference | None:
+        found = fields(seen)
+        if "unfit" in found and self.text:
+            cause = f"{self.path} {found['unfit']}, so our lines cannot be kept in it"
+            raise NodeError(cause, fix=f"Move {self.path} aside, then provision again.", id="file-unfit")
+        if "unreadable" in found:  # An earlier change may mend that.
+            return Difference(f"look at {self.path} once {self.user} can read it")
+        marks = found.get("marks", "").replace(" cluster-setup", "")
+        if not re.fullmatch(r"(\d+:# BEGIN \d+:# END ?)*", marks):
+            raise NodeError(
+                f"our block in {self.path} has lost a marker, so its lines cannot be told from yours",
+                f"markers, by line: {marks}",
+                f"In {self.path}, put `{BEGIN}` before our lines and `{END}` after them, "
+                "or delete our lines and their markers.",
+                id="block-damaged",
+            )
+        if not (self.lines or self.own):
+            return Difference(f"remove our lines from {self.path}") if marks else None
+        if not marks:
+            return Difference(f"add our lines to {self.path}")
+        if not found["digest"].startswith(self._digest) or (
+            self.top and not marks.startswith(("1:", "2:") if self.header else "1:")
+        ):
+            return Difference(f"update our lines in {self.path}", update=True)
+        return None
+
+    def edit(self, old: str) -> str:
+        before, *after = _BLOCK.split(old)
+        if self.top:
+            kept = before.find("\n") + 1 if self.header and before.startswith(self.header) else 0
+            return before[:kept] + self.text + before[kept:] + "".join(after)
+        if self.text and before and not before.endswith("\n"):
+            before += "\n"
+        return before + self.text + "".join(after)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        for _ in range(3):
+            old = read(node, self.path, self.user)
+            if self.edit(old) == old or node.check(self.swap_script(old, self.edit(old)), user=self.user) == "":
+                return
+        raise NodeError(f"another program keeps changing {self.path}")
+
+    def swap_script(self, old: str, new: str) -> Shell:
+        """Shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
+        attributes = sh(
+            """if [ -e "$path" ]; then now=$(sha256sum <"$path"); else now={empty}; fi
+            [ "${now%% *}" = {expected} ] || { echo changed; exit; }
+            if [ -e "$path" ]; then cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
+            else chmod {mode} "$new"; fi""",
+            empty=digest(""),
+            expected=digest(old),
+            mode=f"{self.mode:o}",
+        )
+        return write_script(self.path, new, attributes)
+
+    def diff(self, node: Remote) -> str:
+        outcome = node.run(read_script(self.path, self.user), user=self.user)
+        return self.diff_from(outcome.stdout) if outcome.ok else ""
+
+    def diff_from(self, old: str) -> str:
+        """Compare the blocks alone, since the other lines may hold secrets.
+
+        In a home, even a line between the markers may be the user's. So there only lines that we write are shown.
+        """
+        present = "".join(_BLOCK.findall(old)).splitlines()
+        if self.user != "root" or not self.path.startswith("/etc/"):
+            ours = {BEGIN, END, *self.text.splitlines()}
+            present = [line if line in ours else _HIDDEN for line in present]
+        return text_diff(self.path, "\n".join(present), self.text, context=0)
+
+    def writes(self) -> str:
+        return self.path
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostsBlock(Block):
+    """A block of a hosts file, whose names are also taken off the file's loopback lines."""
+
+    def probe(self) -> Script:
+        loopback = rf"/^{BEGIN}/,/^{END}/d; /^\s*(127\.|[0:]*:0*1\s)/s/^/line=/p"
+        block = super().probe().text
+        return Script(sh("{block}\nsed -nE {loopback} {path}; echo", block=block, loopback=loopback, path=self.path))
+
+    def compare(self, seen: str) -> Difference | None:
+        lines = "".join(f"{line[5:]}\n" for line in seen.split("\n") if line.startswith("line="))
+        misplaced = Difference(f"take node names off loopback in {self.path}") if self._strip(lines) != lines else None
+        return super().compare(seen) or misplaced
+
+    def edit(self, old: str) -> str:
+        return super().edit(self._strip(old))
+
+    def diff_from(self, old: str) -> str:
+        return text_diff(self.path, old, self.edit(old), context=0)
+
+    def _strip(self, text: str) -> str:
+        ours, kept = _names(self.lines), []
+        for line in text.splitlines(keepends=True):
+            entry, mark, comment = line.partition("#")
+            address, *names = entry.split() or [""]
+            others = [name for name in names if name.lower() not in ours]
+            if others == names or not _is_loopback(address):
+                kept.append(line)
+            elif others:
+                kept.append(f"{address}\t{' '.join(others)} {mark}{comment}".rstrip() + "\n")
+        return "".join(kept)
+
+
+def _joined(*lines: str) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+@cache
+def _begun(lines: tuple[str, ...]) -> Callable[[], "hashlib._Hash"]:
+    return hashlib.sha256(_joined(BEGIN, *lines).encode(errors="surrogateescape")).copy
+
+
+@cache
+def _names(lines: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.lower() for line in lines for name in line.split()[1:])
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return False

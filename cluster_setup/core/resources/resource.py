@@ -1,0 +1,188 @@
+"""What every resource offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.shell import Shell, sh
+
+NOTHING = sh("")
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    """The change that is needed, such as "write /etc/hosts"."""
+    update: bool = False
+    """Whether an earlier run put the thing there, and it is only out of date."""
+    restart: bool = False
+    """Whether a service only has to load its files again."""
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Something that a change needs. Preflight runs the script, which succeeds if it is there."""
+
+    id: str
+    script: Script
+    cause: str
+    fix: str
+    likeness: Script | None = None
+    """At less cost, prints a digest of all that the script depends on. Of nodes with the same, one need run it."""
+
+
+@dataclass(frozen=True)
+class Bundled:
+    """A member of the bundle that a change needs. Preflight sees that it is there, and whole."""
+
+    member: str
+    what: str
+    """For people, such as "the environment train, as it is now listed"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resource(ABC):
+    membership: bool = False
+    """Whether it follows the list of nodes, and so is kept current even outside `--limit`."""
+
+    for_user: str | None = None
+    """The job user whose own files are all that it concerns. Its failure then costs that user alone."""
+
+    in_use_by: Shell = field(default=NOTHING, repr=False)
+    """A script of `running_work`, which lists what a change to it would break. Its stage waits while there is any."""
+
+    volatile: ClassVar[bool] = False
+    """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
+
+    derived: ClassVar[bool] = False
+    """Whether it is only ever needed because of something else, and so is no drift."""
+
+    @abstractmethod
+    def probe(self) -> Script:
+        """Shell text that only reads. It fails only if it could not look."""
+
+    @abstractmethod
+    def compare(self, seen: str) -> Difference | None:
+        """Judge the probe's output. Raise NodeError for a state that is not ours to change."""
+
+    @abstractmethod
+    def apply(self, node: Remote, seen: str) -> None: ...
+
+    def requirements(self, seen: str) -> Iterable[Requirement]:
+        return ()
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        """Asked only if the inventory has a bundle."""
+        return ()
+
+    def space(self) -> Mapping[str, int]:
+        """The megabytes that applying needs, by path."""
+        return {}
+
+    def diff(self, node: Remote) -> str:
+        return ""
+
+    def writes(self) -> str | None:
+        return None
+
+    def reload(self) -> Shell:
+        """Shell text after which its files are in effect, once `rollback` has put them back."""
+        return NOTHING
+
+    def follows(self, written: set[str]) -> Difference | None:
+        """What it will need once these files are written. A dry run cannot see that on the node."""
+        return None
+
+
+@dataclass(frozen=True)
+class Deferred(Resource):
+    """Stands for a resource that depends on a value which an earlier stage has yet to produce."""
+
+    what: str
+    after: str
+    path: str | None = None
+    derived = True
+
+    def probe(self) -> Script:
+        return Script(sh(":"))
+
+    def compare(self, seen: str) -> Difference:
+        return Difference(f"{self.what} (known after {self.after})", update=self.membership)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        raise self.error()
+
+    def writes(self) -> str | None:
+        return self.path
+
+    def error(self) -> NodeError:
+        fix = f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait)."
+        if self.for_user:
+            fix += f" If another finding is about {self.for_user}'s files, mend that first."
+        cause = f"cannot {self.what} until the stage {self.after} has run on every node"
+        return NodeError(cause, fix=fix, id="stage-missing")
+
+
+@dataclass(frozen=True)
+class Blocked(Resource):
+    """Stands for work that a fault prevents. An earlier step may end the fault; if not, the node fails here."""
+
+    what: str
+    id: str
+    cause: str
+    evidence: str
+    fix: str
+    derived = True
+
+    def probe(self) -> Script:
+        return Script(sh(":"))
+
+    def compare(self, seen: str) -> Difference:
+        return Difference(self.what)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        raise NodeError(self.cause, self.evidence, self.fix, self.id)
+
+
+@dataclass(frozen=True)
+class Ensure(Resource):
+    """A state that one command can test and another can bring about."""
+
+    what: str
+    test: Shell
+    """One condition. It runs inside `if`, where a command that fails does not stop it."""
+    fix: Shell
+    user: str = "root"
+    path: str | None = None
+    """The file that `fix` replaces, which is then backed up."""
+    loads: Shell = NOTHING
+    """A command that puts that file into effect."""
+    tester: str | None = None
+    """As whom `test` runs, if not as `user`."""
+
+    def reload(self) -> Shell:
+        return self.loads
+
+    def writes(self) -> str | None:
+        return self.path
+
+    def probe(self) -> Script:
+        return Script(sh("if { {test}\n} >/dev/null; then echo yes; fi", test=self.test), user=self.tester or self.user)
+
+    def compare(self, seen: str) -> Difference | None:
+        return None if seen else Difference(self.what)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        node.check(self.fix, timeout=120, user=self.user)
+
+
+def job_user(user: str) -> str | None:
+    """Give the value of `for_user` for a resource in this user's home. The whole node depends on root's."""
+    return None if user == "root" else user
+
+
+def fields(seen: str) -> dict[str, str]:
+    """Read a probe's `name=value` lines."""
+    return {name: value for name, _, value in (line.partition("=") for line in seen.splitlines())}

@@ -1,0 +1,103 @@
+"""systemd services that restart only when what they have loaded is out of date.
+
+As a unit starts, a drop-in has it note a digest of its files under /run. So the node itself knows that a restart is
+owed, whoever changed the file, and even if the run that changed it was interrupted.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.resource import NOTHING, Difference, Ensure, Resource, fields
+from cluster_setup.core.shell import Shell, sh, sh_file
+
+_LOADED = "/run/cluster-setup"
+_STARTS_AT_BOOT = ("enabled", "static", "alias", "generated")
+_ALWAYS = sh("true")
+
+
+def _digest_of(paths: Sequence[str]) -> Shell:
+    return sh("cat {paths} 2>/dev/null | sha256sum", paths=paths)
+
+
+def state_script(unit: str) -> Shell:
+    return sh_file(__name__, "unit_state.sh", unit=unit)
+
+
+@dataclass(frozen=True)
+class Service(Resource):
+    unit: str
+    reads: tuple[str, ...] = ()
+    """Its files. The last is our drop-in, without which the service is not yet ours."""
+    ready: Shell = _ALWAYS
+    """One condition, like the test of an `Ensure`, which holds once the service does its work."""
+    volatile = True
+
+    def probe(self) -> Script:
+        show = state_script(self.unit)
+        if not self.reads:
+            return Script(show)
+        text = sh(
+            """{show}
+            { read -r it 2>/dev/null <{loaded} && [ "$({digest})" = "$it" ]; } ||
+                if [ -e {drop_in} ]; then echo Stale=yes; else echo Stale=; fi""",
+            show=show,
+            loaded=f"{_LOADED}/{self.unit}",
+            digest=_digest_of(self.reads),
+            drop_in=self.reads[-1],
+        )
+        return Script(text)
+
+    def compare(self, seen: str) -> Difference | None:
+        state = fields(seen)
+        if state["ActiveState"] != "active":
+            return Difference(f"start {self.unit}")
+        if "Stale" in state:
+            return Difference(f"restart {self.unit}", update=bool(state["Stale"]), restart=True)
+        return None if state["UnitFileState"] in _STARTS_AT_BOOT else Difference(f"enable {self.unit}")
+
+    def follows(self, written: set[str]) -> Difference | None:
+        return Difference(f"restart {self.unit}") if written.intersection(self.reads) else None
+
+    def reload(self) -> Shell:
+        if not self.reads:
+            return NOTHING
+        return sh_file(__name__, "restart_service.sh", unit=self.unit, drop_in=self.reads[-1], ready=self.ready)
+
+    def apply(self, node: Remote, seen: str) -> None:
+        unit, state = self.unit, fields(seen)
+        action, enable = "restart" if "Stale" in state else "start", state["UnitFileState"] not in _STARTS_AT_BOOT
+        start = sh_file(__name__, "start_service.sh", unit=unit, action=action, enable=enable, ready=self.ready)
+        outcome = node.run(start, timeout=240)
+        if not outcome.ok:
+            log = node.run(sh("journalctl --unit {unit} --lines 12 --output cat --no-pager", unit=unit)).complaint
+            fix = f"Remove the cause that is shown (more: journalctl -u {unit}), then provision again."
+            raise NodeError("it does not come up", f"{outcome.complaint}\n{log}".strip(), fix, id="service-failed")
+
+
+def service(
+    unit: str,
+    reads: Sequence[str],
+    ready: Shell,
+    old_systemd: bool,
+    settings: Sequence[str] = (),
+    membership: bool = False,
+) -> Iterator[Resource]:
+    """A running service that has loaded the files `reads`. `settings` are further lines of its unit."""
+    drop_in = f"/etc/systemd/system/{unit}.service.d/cluster-setup.conf"
+    files = (*reads, drop_in)
+    note = sh(
+        "mkdir -p {loaded}; umask 077; {digest} >{loaded}/{unit}", loaded=_LOADED, digest=_digest_of(files), unit=unit
+    )
+    as_root = "PermissionsStartOnly=true\nExecStartPre=-" if old_systemd else "ExecStartPre=-+"
+    yield File(drop_in, text_of("[Service]", f"{as_root}/bin/sh -c {note.quoted}", *settings))
+    yield Service(unit, files, ready, membership=membership)
+
+
+def stopped(unit: str) -> Resource:
+    return Ensure(
+        f"stop and disable {unit}",
+        test=sh("! systemctl is-active {unit} && ! systemctl is-enabled {unit} 2>/dev/null", unit=unit),
+        fix=sh("systemctl disable --quiet --now {unit}", unit=unit),
+    )

@@ -1,0 +1,73 @@
+"""Shell text that sets variables, including those of scripts that are not safe to source."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from posixpath import join as under
+
+from cluster_setup.core.shell import Shell, lines, sh, sh_file
+from cluster_setup.features.conda.steps import Variables
+
+_DROP_REPEATS = sh("""\
+        if [[ $_name =~ PATH$|^LD_PRELOAD$ ]]; then
+            IFS=: read -ra _entries <<<"$_value"; _value=
+            for _each in "${_entries[@]}"; do
+                [[ :$_value: == *":$_each:"* ]] || _value+=${_each:+${_value:+:}$_each}
+            done
+        fi""")
+_KEEP_OLD_VALUE = sh('; _assign "_cluster_setup_was_$_name" "${_old[$_name]}"')
+
+RESTORE = sh_file(__name__, "restore_variables.sh")
+
+
+def imported(commands: Sequence[Shell], restorable: bool = False) -> Shell:
+    """Silent text for any shell, which takes over the variables that these commands of bash export.
+
+    Vendors' scripts need bash, print, die under `set -u`, and lengthen their lists each time. So they run in a bash of
+    their own, which prints what they have changed, with each list's entries once.
+    """
+    script = sh("trap _report EXIT\n{\n{commands}\n} </dev/null", commands=lines(*commands))
+    return lines(
+        sh("_cluster_setup_changes() {\nBASH_ENV= bash --norc <<'CLUSTER_SETUP'"),
+        _report_function(restorable),
+        script,
+        sh("CLUSTER_SETUP\n}"),
+        sh('eval "$(_cluster_setup_changes 3>&1 >/dev/null 2>&1)"\nunset -f _cluster_setup_changes'),
+    )
+
+
+def _report_function(restorable: bool) -> Shell:
+    """Note the variables, and define `_report`, which prints an assignment for each that has changed since."""
+    changes = sh(
+        """\
+    for _name in $(compgen -e); do
+        _value=${!_name}
+        [[ $_name =~ ^(_|PWD|OLDPWD|SHLVL)$ || ${_old[$_name]} == "x$_value" ]] && continue\n{drop_repeats}
+        _assign "export $_name" "$_value"{keep}
+    done >&3""",
+        drop_repeats=_DROP_REPEATS,
+        keep=_KEEP_OLD_VALUE if restorable else sh(""),
+    )
+    return lines(
+        sh("declare -A _old; for _name in $(compgen -e); do _old[$_name]=x${!_name}; done"),
+        sh(r"""_assign() { local quote="'\"'\"'" text; text=${2//\'/$quote}; echo "$1='$text'"; }"""),
+        sh("_report() {\n    set +eu; IFS=$' \\t\\n'\n{changes}\n}", changes=changes),
+    )
+
+
+def prepend(name: str, *entries: str) -> Shell:
+    """Put entries in front of a list such as PATH, as in `export PATH=/a:/b"${PATH:+:$PATH}"`."""
+    rest = sh("{start}{name}{if_set}{name}{end}", name=name, start=sh('"${'), if_set=sh(":+:$"), end=sh('}"'))
+    return sh("export {name}={entries}{rest}", name=name, entries=":".join(entries), rest=rest)
+
+
+def scripts(given: Variables, env: str) -> list[list[str]]:
+    """Each as its path and arguments."""
+    return [[under(env, script), *arguments] for script, *arguments in map(shlex.split, given.source)]
+
+
+def bash_lines(given: Variables, env: str) -> Iterator[Shell]:
+    yield from (sh(". {script}", script=script) for script in scripts(given, env))
+    yield from (sh("export {name}={value}", name=name, value=value) for name, value in given.variables.items())
+    yield from (
+        prepend(name, *(under(env, each) for each in entries)) for name, entries in given.paths.items() if entries
+    )

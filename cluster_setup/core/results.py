@@ -1,0 +1,127 @@
+"""What the commands report. The field names are those of the JSON output, and so part of the public contract."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cluster_setup.core.names import fold
+from cluster_setup.core.shell import Shell
+
+Transport = Literal["rdma", "sockets", "other", ""]
+"""Other: neither was seen, as on Ascend's own network. Empty: the job had one node, or no result."""
+
+
+@dataclass(frozen=True)
+class Change:
+    node: str
+    stage: str
+    what: str
+    diff: str = ""
+
+
+@dataclass(frozen=True)
+class Command:
+    nodes: tuple[str, ...]
+    """Where root is to run it. None at all: on the controller."""
+    command: Shell
+
+    def __str__(self) -> str:
+        return f"On {fold(self.nodes)}, as root: {self.command}" if self.nodes else f"Run: {self.command}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    id: str
+    severity: Literal["error", "warning"] = "error"
+    nodes: tuple[str, ...]
+    """The nodes at fault, not those that suffer."""
+    cause: str
+    evidence: str = ""
+    fix: str
+    commands: tuple[Command, ...] = ()
+    """The commands in `fix`, in order."""
+    check: str = ""
+    consequences: tuple["Finding", ...] = ()
+    """What was found to follow from it."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """How one node fared in one check."""
+
+    check: str
+    node: str
+    status: Literal["passed", "failed", "warning", "skipped"]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    source: str
+    target: str
+    latency_us: float
+    """Of a round trip."""
+    bandwidth_mb_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobResult:
+    """One program of the smoke job, started by one launcher."""
+
+    program: str
+    env: str | None
+    launcher: str
+    nodes: tuple[str, ...]
+    status: Literal["passed", "failed", "skipped"]
+    reason: str = ""
+    backend: str = ""
+    """What carried its all-reduces."""
+    transport: Transport = ""
+    """What they were seen to travel by, between the nodes."""
+    world_size: int | None = None
+    losses: tuple[float, ...] = ()
+    latency_us: float | None = None
+    bandwidth_mb_s: float | None = None
+
+
+@dataclass(frozen=True)
+class SmokeResult:
+    ok: bool
+    user: str
+    jobs: tuple[JobResult, ...]
+
+
+@dataclass
+class Report:
+    changes: list[Change] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What is worth knowing but calls for no action."""
+    smoke: SmokeResult | None = None
+    checks: list[Cell] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not has_error(self.findings)
+
+
+def has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Fold findings that differ only in node and evidence into one, and put errors first."""
+    alike: dict[Finding, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        alike[replace(finding, nodes=(), evidence="", consequences=())].append(finding)
+    return sorted(map(_as_one, alike.values()), key=lambda finding: finding.severity != "error")
+
+
+def _as_one(findings: list[Finding]) -> Finding:
+    """If the evidence differs, that of the first few nodes is kept, each under its name."""
+    shown = {finding.evidence: finding.nodes for finding in reversed(findings)}
+    parts = [f"{fold(nodes)}: {evidence}" for evidence, nodes in reversed(shown.items()) if evidence]
+    nodes = tuple(dict.fromkeys(node for finding in findings for node in finding.nodes))
+    return replace(findings[0], nodes=nodes, evidence="\n".join(parts[:4]) if len(shown) > 1 else findings[0].evidence)

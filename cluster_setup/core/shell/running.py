@@ -1,0 +1,19 @@
+"""The rules under which all shell text runs, on a node or on the lab's host."""
+
+from cluster_setup.core.shell.builder import Shell, lines, sh, sh_file
+
+BASH = ("bash", "--norc", "--posix")
+"""dash has no pipefail. In POSIX mode, a command substitution stops on errors too, in every version of bash."""
+
+# Nothing can be made, written or deleted in /proc/tty, and it is there even if every disk is full or read-only.
+_RULES = sh("set -euo pipefail; cd /proc/tty")
+
+
+def program(text: Shell) -> Shell:
+    """Make `text` a whole script for `BASH`, which stops at an error, an unset variable or a failure in a pipe.
+
+    It starts in a directory where a relative path can do no harm, and may call `remove_tree PATH`.
+    """
+    if not isinstance(text, Shell):
+        raise TypeError("a script must come from the builder")
+    return lines(_RULES, sh_file(__name__, "remove_tree.sh") if "remove_tree" in text else sh(""), text)

@@ -1,0 +1,146 @@
+"""All nodes' facts at one moment, and what follows from them together."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from cluster_setup.core.inventory import Cluster, Node
+from cluster_setup.core.paths import HOSTS
+from cluster_setup.core.survey.facts import Facts
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_GENERIC_HOSTNAME = re.compile(r"localhost|debian\d*|ubuntu\d*(-server)?|bookworm|trixie|vagrant|linux|", re.IGNORECASE)
+
+
+def short(name: str) -> str:
+    return name.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Survey:
+    cluster: Cluster
+    facts: Mapping[str, Facts]
+    """Of the nodes that answered."""
+    targets: frozenset[str]
+    """The nodes that this run provisions. What they lack now, they will have."""
+    take_over: frozenset[str] = frozenset()
+    may_reboot: bool = False
+    spent_munge_key: str = field(default="", repr=False)
+    """The SHA-256 of a key that is to be replaced."""
+    tunnel: str | None = field(default=None, repr=False)
+    """The URL at which nodes find the controller's proxy."""
+    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
+    _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def head(self) -> Facts:
+        return self.facts[self.cluster.head.name]
+
+    @cached_property
+    def present(self) -> list[tuple[Node, Facts]]:
+        """The nodes that answered, the head first."""
+        nodes = sorted(self.cluster.nodes, key=lambda node: node != self.cluster.head)
+        return [(node, self.facts[node.name]) for node in nodes if node.name in self.facts]
+
+    def once(self, derive: Callable[Concatenate["Survey", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """What is the same for every node is worked out for the first that asks, or N nodes would take N² time."""
+        if (key := (derive, *args, *kwargs.items())) not in self._known:
+            self._known[key] = derive(self, *args, **kwargs)
+        known: T = self._known[key]
+        return known
+
+    def holder_of(self, download: str) -> str | None:
+        """The address of a node that has it in its cache."""
+        return self._holders.get(download)
+
+    @cached_property
+    def _holders(self) -> dict[str, str]:
+        return {name: facts.address for _, facts in reversed(self.present) for name in facts.cached}
+
+    def recall(self, file: str, pattern: str, node: Node) -> list[str]:
+        """The entries for a node in one of the head's files. `pattern` has `{}` for the name, in its first line."""
+        if self.cluster.head.name not in self.facts:
+            return []
+        entry = re.compile(pattern.replace("{}", re.escape(node.label)), re.MULTILINE)
+        text = self.head.files.get(file, "")
+        matches = (entry.match(text, start) for start in self.once(_lines_by_word, file).get(node.label, ()))
+        return [match[0] for match in matches if match]
+
+    def roster(
+        self, file: str, pattern: str, lines: Callable[[Node, Facts], list[str] | None]
+    ) -> tuple[str, ...] | None:
+        """The lines of a file that lists the nodes, or None while a target has yet to produce its own.
+
+        A node that cannot be asked keeps the lines that the head has for it.
+        """
+        if file not in self._rosters:
+            self._rosters[file] = None
+            found = []
+            for node in self.cluster.nodes:
+                own = lines(node, self.facts[node.name]) if node.name in self.facts else None
+                if own is None and node.name in self.targets:
+                    return None
+                found += self.recall(file, pattern, node) if own is None else own
+                self._entries.extend([] if own is None else [(file, pattern, node, own)])
+            self._rosters[file] = tuple(found)
+        return self._rosters[file]
+
+    def changed_entries(self) -> dict[str, list[tuple[str, list[str], list[str]]]]:
+        """For each node, the rosters made so far in which the head has other lines for it: file, old and new."""
+        changed = defaultdict(list)
+        for file, pattern, node, lines in self._entries:
+            if (recorded := self.recall(file, pattern, node)) != lines:
+                changed[node.name].append((file, recorded, lines))
+        return changed
+
+    @cached_property
+    def hosts_lines(self) -> tuple[str, ...]:
+        return (
+            self.roster(
+                HOSTS, r"^\S+ (\S+ )?{}( .*)?$", lambda node, facts: [" ".join([facts.address, *self.names(node)])]
+            )
+            or ()
+        )
+
+    @cached_property
+    def addresses(self) -> dict[str, str]:
+        """By node name, for every node that answers or ever has."""
+        by_label = {name: line.split()[0] for line in self.hosts_lines for name in line.split()[1:]}
+        return {node.name: by_label[node.label] for node in self.cluster.nodes if node.label in by_label}
+
+    @cached_property
+    def hostnames(self) -> dict[str, str]:
+        """What each node that answered should call itself."""
+        uses = Counter(short(facts.hostname).lower() for facts in self.facts.values())
+        labels = {short(node.label).lower() for node in self.cluster.nodes}
+
+        def choose(node: Node, hostname: str) -> str:
+            name = short(hostname).lower()
+            if self.cluster.settings.rename_hosts or not re.fullmatch(r"(?a)\w[\w.-]*", hostname):
+                return node.label
+            if name == short(node.label).lower():
+                return hostname
+            return node.label if _GENERIC_HOSTNAME.fullmatch(name) or uses[name] > 1 or name in labels else hostname
+
+        return {node.name: choose(node, facts.hostname) for node, facts in self.present}
+
+    def names(self, node: Node) -> list[str]:
+        """Every name by which a node that answered may be looked up. The first is what `hostname -f` will print."""
+        facts, hostname = self.facts[node.name], self.hostnames[node.name]
+        fqdn = [facts.fqdn] if facts.fqdn and hostname == facts.hostname else []
+        return list(dict.fromkeys([*fqdn, node.label, short(node.label), hostname, short(hostname)]))
+
+
+def _lines_by_word(survey: Survey, file: str) -> dict[str, list[int]]:
+    """Where the lines begin that have each word, in one of the head's files."""
+    starts = defaultdict(list)
+    for line in re.finditer(r".+", survey.head.files.get(file, "")):
+        for word in set(re.split(r"[\s,=@]", line[0])):
+            starts[word].append(line.start())
+    return starts

@@ -1,0 +1,117 @@
+"""Ascend devices have a network of their own. Its ports are up, agree with their files, and reach each other."""
+
+import re
+from collections.abc import Iterator
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, odd_ones, summary
+from cluster_setup.core.remote import Script
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.shell import lines, sh, words
+from cluster_setup.features.accelerators.check_devices import working
+from cluster_setup.features.accelerators.survey import TOOLS_PATH
+from cluster_setup.features.accelerators.vendors import ASCEND, Device, rank_table
+from cluster_setup.features.accelerators.vendors.npu_ports import HCCN_TOOL, each_port, hccn, set_address
+
+_CABLE = "Look at that port's cable, its transceiver and its switch port."
+Ports = dict[str, dict[int, Device]]
+
+
+def _by_device(text: str) -> dict[int, str]:
+    return {int(id): said for id, said in re.findall(r"(?m)^(\d+) ?(.*)", text)}
+
+
+def _links(exam: Exam) -> Observations:
+    ports = {
+        node: found
+        for node, stack in working(exam).items()
+        if stack.accelerator is ASCEND and (found := {device.id: device for device in stack.devices if device.address})
+    }
+    yield Skipped(set(exam.nodes) - set(ports), "it has no Ascend device with an address")
+    # net_health pings the address given as netdetect, and means nothing without one.
+    text = sh(
+        '{link}; {tls}; ! grep -qE "^netdetect_$id=[1-9]" /etc/hccn.conf || {health}',
+        link=hccn(sh("-link -g")),
+        tls=hccn(sh("-tls -g")),
+        health=hccn(sh("-net_health -g")),
+    )
+    scripts = [Script(lines(TOOLS_PATH, each_port(text)), 40), Script(sh("cat /etc/hccn.conf"))]
+    answers = exam.ask_many(lambda _: scripts, ports)
+    tls: dict[str, str] = {}
+    up: Ports = {}
+    for node, (states, conf) in answers.items():
+        yield from _recorded(node, ports[node], fields(conf.stdout))
+        said = _by_device(states.stdout)
+        faults = {id: fault for id in ports[node] if (fault := _port_fault(said.get(id, "no answer")))}
+        for id, fault in faults.items() if len(ports) > 1 else ():
+            cause = f"the network port of NPU {id} {fault}"
+            yield Symptom("device-link-down", (node,), cause, said.get(id, "")[:200], _CABLE, root=True)
+        up[node] = {id: device for id, device in ports[node].items() if id not in faults}
+        tls |= {f"{node} {id}": match[1] for id in said if (match := re.search(r"tls switch\[(\d)\]", said[id]))}
+    yield from _tls(tls)
+    yield from _pings(exam, up)
+
+
+def _port_fault(said: str) -> str:
+    link, health = (re.search(rf"{name} status:\s*(\w+)", said) for name in ("link", "net health"))
+    if not link:
+        return "cannot be examined"
+    if link[1].upper() != "UP":
+        return "is down"
+    return "does not reach its netdetect address" if health and health[1].lower() != "success" else ""
+
+
+def _recorded(node: str, ports: dict[int, Device], conf: dict[str, str]) -> Iterator[Symptom]:
+    for id, device in ports.items():
+        if (recorded := conf.get(f"address_{id}", "nothing").strip()) != rank_table.ip(device):
+            cause = f"NPU {id} has the address {rank_table.ip(device)}, but /etc/hccn.conf has {recorded} for it"
+            evidence = "HCCL reads that file, and the device takes its address from there at the next boot."
+            yield Symptom(
+                "rank-table-wrong", (node,), cause, evidence, commands=(set_address(id, device.address),), root=True
+            )
+
+
+def _tls(switches: dict[str, str]) -> Iterator[Symptom]:
+    good, different = odd_ones(switches) if switches else ("", [])
+    for node, id in map(str.split, different):
+        cause = f"the TLS switch of NPU {id} differs from the other devices', so HCCL will not start (EI0016)"
+        command = words(HCCN_TOOL, "-i", id, "-tls", "-s", "enable", switches[good])
+        yield Symptom("device-tls-differs", (node,), cause, commands=(command,), root=True)
+
+
+def _pings(exam: Exam, up: Ports) -> Iterator[Symptom]:
+    """Each device pings the one of its number on other nodes. A rail is judged by itself, like a small cluster."""
+    said: dict[int, dict[Pair, str]] = {}
+    for pairs in exam.rounds(list(up))[: 1 if exam.quick and not exam.all_pairs else None]:
+        targets = dict(pairs)
+
+        def script(node: str, targets: dict[str, str] = targets) -> Script:
+            peers = {id: rank_table.ip(device) for id, device in up[targets[node]].items() if id in up[node]}
+            cases = [sh("{id}) peer={address} ;;", id=id, address=address) for id, address in peers.items()]
+            text = sh(
+                "case $id in {cases} *) exit ;; esac; {ping}", cases=cases, ping=hccn(sh('-ping -g address "$peer"'))
+            )
+            return Script(lines(TOOLS_PATH, each_port(text)), 20)
+
+        for node, outcome in exam.ask(script, targets).items():
+            for id in up[node].keys() & up[targets[node]].keys():
+                said.setdefault(id, {})[Pair(node, targets[node])] = _by_device(outcome.stdout).get(id) or "no answer"
+    for id, answers in sorted(said.items()):
+        failed = {
+            pair: text[-120:]
+            for pair, text in answers.items()
+            if not re.search(r"(?<![\d.])0(\.0+)?% packet loss", text)
+        }
+        for nodes, lost in culprits(failed, list(answers)):
+            cause = f"pings to or from NPU {id} are lost"
+            yield Symptom("device-link-down", nodes, cause, summary(failed, lost, 2), _CABLE, root=True)
+
+
+CHECK = Check(
+    "device-links",
+    _links,
+    needs=("devices",),
+    stages=("accelerator",),
+    applies=lambda survey: any(facts.stack.accelerator is ASCEND for facts in survey.facts.values()),
+)

@@ -1,0 +1,141 @@
+"""Every node has its accelerators, in good health and of the same versions, and the job user can use them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cluster_setup.core.diagnosis.check import PROVISION, Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import login_lines
+from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.resources.service import state_script
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.core.survey import Survey
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.accelerators.vendors import CPU, NVIDIA, Stack
+from cluster_setup.features.accelerators.vendors.nvidia import FABRIC_MANAGER, has_switch
+from cluster_setup.features.daemons.explain import explain_unit
+from cluster_setup.features.ssh import routes
+
+
+def working(exam: Exam) -> dict[str, Stack]:
+    return {
+        node: exam.facts[node].stack
+        for node in exam.nodes
+        if exam.facts[node].stack.devices and not exam.facts[node].stack.trouble
+    }
+
+
+def _devices(exam: Exam) -> Observations:
+    stacks = working(exam)
+    for node in exam.nodes:
+        if trouble := exam.facts[node].stack.trouble:
+            yield replace(Symptom.of(trouble.finding(node)), root=True)
+        elif node not in stacks:
+            yield Skipped([node], "it has no accelerator")
+    for node, stack in stacks.items():
+        for device in (device for device in stack.devices if device.health != "ok"):
+            cause, advice = (
+                f"device {device.id} is unwell: {device.condition}",
+                f"See `{stack.accelerator.tool}` and `dmesg`.",
+            )
+            symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, root=True)
+            yield symptom if device.health == "error" else replace(symptom, severity="warning")
+        if stack.accelerator is NVIDIA:
+            yield from _fabric(exam, node, stack)
+    yield from _versions(stacks)
+    yield from _access(exam, stacks)
+
+
+def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
+    """Where GPUs are joined by NVSwitch, CUDA does not start until Fabric Manager has."""
+    manager, driver = stack.versions.get("fabric-manager"), stack.versions.get("driver")
+    if manager and driver and manager != driver:
+        cause = f"its Fabric Manager is {manager}, but its driver is {driver}"
+        advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
+        yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
+    elif has_switch(stack.pci):
+        state = exam.on(node, state_script(FABRIC_MANAGER)).stdout
+        with exam.reading(node):
+            if "ActiveState=" in state and (symptom := explain_unit(exam, node, FABRIC_MANAGER, state)):
+                yield symptom
+
+
+def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
+    for accelerator in {stack.accelerator for stack in stacks.values()}:
+        alike = {node: stack for node, stack in stacks.items() if stack.accelerator is accelerator}
+        found: dict[str, list[str]] = {node: [] for node in alike}
+        for part in accelerator.versions.keys() - {"fabric-manager"}:
+            versions = {node: stack.versions.get(part, "none") for node, stack in alike.items()}
+            # A CUDA toolkit is only for building. In a tie, a node that has the part is right.
+            if accelerator.needs_toolkit or part != "toolkit":
+                good, different = odd_ones(dict(sorted(versions.items(), key=lambda item: item[1] == "none")))
+                for node in different:
+                    found[node].append(f"{part}: {versions[node]} here, {versions[good]} on {good}")
+        for node, differences in found.items():
+            if differences:
+                cause = f"its {accelerator.title} software is not of the other nodes' version"
+                advice = "Give all nodes the same, with `accelerator_files` or `nvidia_packages`."
+                yield Symptom("version-skew", (node,), cause, "\n".join(sorted(differences)), advice)
+
+
+def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
+    def script(node: str) -> Shell:
+        stack = stacks[node]
+        files = [file for file in stack.files if "/dri/" not in file or file in {each.file for each in stack.devices}]
+        # Tracing finds the library and all that it needs, as a job would, but runs none of it.
+        return sh(
+            """for file in {files}; do [ -r "$file" ] && [ -w "$file" ] || echo "shut=$file"; done
+            LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD={library} /bin/true 2>&1 |
+                grep -E 'cannot be preloaded|not found|error' | sed 's/^/library=/'
+            echo "path=${LD_LIBRARY_PATH-}"; echo done=yes""",
+            files=files,
+            library=stack.accelerator.library,
+        )
+
+    answers = routes.ask_in_logins(exam, script, [node for node in routes.with_user(exam) if node in stacks])
+    found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
+    yield Skipped(stacks.keys() - found.keys(), f"{exam.user} cannot log in")
+    for node, said in found.items():
+        # The login is the user's to shape, so it may name files that we did not ask about.
+        if shut := [file for file in stacks[node].files if f"shut={file}" in answers[node].stdout.splitlines()]:
+            yield _shut(exam, node, shut)
+        accelerator = stacks[node].accelerator
+        if "library" in said and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
+            yield _no_library(exam, node, accelerator.library, said)
+
+
+def _shut(exam: Exam, node: str, files: list[str]) -> Symptom:
+    listing = exam.on(node, words("stat", "-Lc", "%A %G %n", files)).stdout
+    mode, group, *_ = (*listing.split(), "", "")
+    cause, evidence = f"{exam.user} cannot open {files[0]}", excerpt(listing, 4)
+    if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
+        cause, command = (
+            f"{cause}, for not being in the group {group}",
+            words("usermod", "-aG", group, exam.user),
+        )
+        return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
+    advice = "Also correct the udev rule that sets this, or a reboot undoes it."
+    command = words("chmod", "g+rw", files)
+    if group in ("root", "UNKNOWN"):
+        command = sh('chgrp "$(id -g {user})" {files} && {chmod}', user=exam.user, files=files, chmod=command)
+    return Symptom("device-access", (node,), cause, evidence, advice, (command,), root=True)
+
+
+def _no_library(exam: Exam, node: str, library: str, said: dict[str, str]) -> Symptom:
+    cause = f"{library} does not load in {exam.user}'s logins, so a remote rank will not find it"
+    evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said.get('path', '')}"
+    if lines := login_lines(exam, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
+        evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
+        return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
+    advice = f"Source the toolkit's script at the top of ~{exam.user}/.bashrc. If that is done, install it again."
+    commands: tuple[Command, ...] = (PROVISION,) if exam.managed and not said.get("path") else ()
+    return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)
+
+
+def _applies(survey: Survey) -> bool:
+    return any(facts.stack.accelerator is not CPU or facts.stack.trouble for facts in survey.facts.values())
+
+
+CHECK = Check("devices", _devices, needs=("accounts",), stages=("accelerator", "mpi"), applies=_applies)

@@ -1,0 +1,114 @@
+"""What Ascend nodes need to know of each other: device addresses, the rank table, and how a rank starts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from ipaddress import IPv4Network
+
+from cluster_setup.core.paths import RANK_TABLE
+from cluster_setup.core.resources.file import File
+from cluster_setup.core.resources.resource import Deferred, Resource
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import Shell, sh, sh_file
+from cluster_setup.core.stage import View
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.disruption import WhileIdle
+from cluster_setup.features.accelerators.vendors import ASCEND, rank_table
+from cluster_setup.features.accelerators.vendors.npu_ports import DeviceAddress
+from cluster_setup.features.accelerators.vendors.rank_table import Obstacle, Server
+
+
+def servers(survey: Survey) -> dict[str, Server]:
+    """By label, the head first. A node whose devices cannot be asked keeps what the head's table has for it."""
+    cluster = survey.cluster
+    recorded = rank_table.parse(survey.head.files.get(RANK_TABLE, "") if cluster.head.name in survey.facts else "")
+    found: dict[str, Server] = {}
+    for node in filter(cluster.computes, sorted(cluster.nodes, key=lambda node: node != cluster.head)):
+        facts = survey.facts.get(node.name)
+        if facts is None or facts.stack.trouble or not (facts.provisioned or node.name in survey.targets):
+            found |= {node.label: recorded[node.label]} if node.label in recorded else {}
+        elif facts.stack.accelerator is ASCEND:
+            known = {each.id: each.address for each in recorded.get(node.label, Server("", ())).devices}
+            devices = (
+                replace(each, address=known.get(each.id, "")) if each.port_error else each
+                for each in facts.stack.devices
+            )
+            found[node.label] = Server(facts.address, tuple(devices))
+    return found
+
+
+def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
+    """Nodes that this run does not change have first claim to what they hold."""
+    network, listed = survey.cluster.settings.ascend_network, survey.once(servers)
+    changing = {survey.cluster.by_name[name].label for name in survey.targets}
+    unlisted = (facts.stack.devices for node, facts in survey.present if node.label not in listed)
+    taken = {*survey.addresses.values(), *(rank_table.ip(device) for devices in unlisted for device in devices)}
+    in_order = dict(sorted(listed.items(), key=lambda item: item[0] in changing))
+    return rank_table.assign(IPv4Network(network), in_order, taken) if network else {}
+
+
+def _obstacles(survey: Survey) -> list[Obstacle]:
+    return list(rank_table.obstacles(survey.once(servers)))
+
+
+def _text(survey: Survey) -> str | None:
+    listed = survey.once(servers)
+    return rank_table.render(listed) if listed and not survey.once(_obstacles) else None
+
+
+def addresses(view: View) -> Iterator[Resource]:
+    stack = view.facts.stack
+    for device, address in zip(stack.devices, view.survey.once(_assigned).get(view.node.label, ()), strict=False):
+        if device.address != address and not device.port_error:
+            yield WhileIdle(DeviceAddress(device.id, address), stack.holders)
+
+
+def table(view: View) -> Iterator[Resource]:
+    survey = view.survey
+    if view.accelerator is ASCEND and view.facts.stack.trouble and view.node.label not in survey.once(servers):
+        yield Deferred(f"write {RANK_TABLE}", after="accelerator")
+    else:
+        yield File(RANK_TABLE, survey.once(_text), membership=True)
+
+
+def rank_lines(view: View) -> Iterator[Shell]:
+    if view.accelerator is not ASCEND:
+        return
+    listed, label = view.survey.once(servers), view.node.label
+    if view.settings.ascend_start == "table" and label in listed and view.survey.once(_text):
+        sizes = [len(server.devices) for server in listed.values()]
+        yield sh(
+            "table={table} table_size={size} first_rank={first_rank} first_server={first_server}",
+            table=RANK_TABLE,
+            size=sum(sizes),
+            first_rank=sum(sizes[: list(listed).index(label)]),
+            first_server=next(iter(listed)),
+        )
+    else:
+        yield sh("table_size=")
+    yield sh_file(__name__, "hccl_start.sh")
+
+
+def remarks(survey: Survey) -> Iterator[Finding]:
+    listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
+    network = survey.cluster.settings.ascend_network
+    if short := [
+        names[label] for label, own in survey.once(_assigned).items() if len(own) < len(listed[label].devices)
+    ]:
+        cause = f"{network} has too few addresses for all devices"
+        yield Finding(id="ascend-network-small", nodes=tuple(short), cause=cause, fix="Widen `ascend_network`.")
+    silent = {label: each for label, server in listed.items() for each in server.devices if each.port_error}
+    for label, device in silent.items():
+        yield Finding(
+            id="device-address-unknown",
+            severity="error" if network and names[label] in survey.targets else "warning",
+            nodes=(names[label],),
+            cause=f"hccn_tool does not tell the address of NPU {device.id}",
+            evidence=device.port_error,
+            fix=f"Run `hccn_tool -i {device.id} -ip -g` there, and remove the cause that it names.",
+        )
+    for label, problem, about_addresses in survey.once(_obstacles):
+        will_end = network and names[label] in survey.targets and about_addresses
+        if not will_end and label not in silent and "310" not in listed[label].devices[0].name:
+            fix = "Set `ascend_network` to have addresses assigned, or set them with `hccn_tool -i N -ip -s`."
+            cause = f"there is no rank table, since {problem}"
+            yield Finding(id="rank-table-wrong", severity="warning", nodes=(names[label],), cause=cause, fix=fix)

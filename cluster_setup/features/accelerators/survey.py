@@ -1,0 +1,160 @@
+"""Which accelerator a node has, and in what state: one script of the survey, and how its answer is read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatch
+
+from cluster_setup.core.inventory.settings import NodeSettings
+from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
+from cluster_setup.features.accelerators.accelerator import Accelerator, Stack
+from cluster_setup.features.accelerators.device import Pci, Trouble
+from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_OWED
+from cluster_setup.features.accelerators.vendors import ACCELERATORS, CPU
+
+DEVICE_SH = "/etc/cluster-setup/device.sh"
+TOOLS_PATH = sh("""export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
+export LD_LIBRARY_PATH=/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver""")
+TROUBLES = ("driver-missing", "device-query-failed", "device-count", "accelerator-ambiguous", "nvidia-driver-unloaded")
+"""Those that a reboot is not known to end."""
+
+_UNANSWERED = Outcome(124)
+_PCI = sh(
+    """for each in /sys/bus/pci/devices/*; do
+        read -r vendor <"$each/vendor" || continue
+        for known in {vendors}; do
+            [ "$vendor" != "$known" ] || echo "$vendor $(cat "$each/device") $(cat "$each/class")"
+        done
+    done""",
+    vendors=[f"0x{each.pci_vendor}" for each in ACCELERATORS],
+)
+
+
+def _part(name: str, text: Shell) -> Shell:
+    return sh("printf '\\0%s\\0' {name}; ({text}\n) 2>&1; printf '\\0%s\\0' $?", name=name, text=text)
+
+
+def question(own: NodeSettings) -> Script:
+    """Ask about every kind that the node may have. Each part is answered with its status, whatever the others do."""
+    vendors = (
+        _vendor(each, named=own.accelerator != "auto")
+        for each in ACCELERATORS
+        if own.accelerator in ("auto", each.name)
+    )
+    text = lines(TOOLS_PATH, _part("pci", _PCI), _part("record", words("head", "-n", 3, DEVICE_SH)), *vendors)
+    return Script(keep_going(text), timeout=45)
+
+
+def _vendor(accelerator: Accelerator, named: bool) -> Shell:
+    """Ask a vendor's tools, but only if the inventory names that vendor or there is a sign of it."""
+    parts = {
+        "signs": sh('echo "$signs"'),
+        "owed": words("cat", REBOOT_OWED),
+        **{f"version-{part}": sh("exec 2>/dev/null; {text}", text=text) for part, text in accelerator.versions.items()},
+        "holders": HOLDERS,
+        **accelerator.questions,
+        # Last, since a tool may have made them.
+        "files": sh("stat -Lc '%n %a %G' {files} 2>/dev/null", files=accelerator.device_files),
+    }
+    asked = lines(*(_part(f"{accelerator.name}.{name}", text) for name, text in parts.items()))
+    if not named:
+        asked = sh(
+            'if [ "$signs" ] || command -v {tool} >/dev/null; then\n{asked}\nfi', tool=accelerator.tool, asked=asked
+        )
+    return lines(
+        _part(f"{accelerator.name}.tool", accelerator.find_tool),
+        sh('signs=; for sign in {signs}; do [ ! -e "$sign" ] || signs=yes; done', signs=accelerator.signs),
+        asked,
+    )
+
+
+def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, Outcome]:
+    prefix = f"{accelerator.name}." if accelerator else ""
+    found = re.findall(rf"\0{re.escape(prefix)}([\w-]+)\0([^\0]*)\0(\d+)\0", text)
+    return defaultdict(lambda: _UNANSWERED, {name: Outcome(int(status), said) for name, said, status in found})
+
+
+def read(text: str, own: NodeSettings, computes: bool, container: bool) -> Stack:
+    if own.accelerator == "cpu":
+        return Stack(CPU)
+    common = _answers(text)
+    # A container sees all of its host's cards, whether it was given any or not.
+    cards = [] if container else re.findall(r"0x(\w{4}) 0x(\w{4}) 0x(\w{4})", common["pci"].stdout)
+    pci = tuple(Pci(*card) for card in cards)
+    record = re.search(r"accelerator=(\w+) devices=(\d+)", common["record"].stdout)
+    recorded = {record[1]: int(record[2])} if record else {}
+
+    def shows(each: Accelerator) -> int:
+        """Images come with vendors' tools, so one that fails is no sign by itself."""
+        answers = _answers(text, each)
+        driver = answers["signs"].stdout.strip() or answers["devices"].ok or recorded.get(each.name)
+        return 2 if driver else 1 if any(map(each.is_card, pci)) else 0
+
+    candidates = [each for each in ACCELERATORS if own.accelerator in ("auto", each.name)]
+    strongest = max(map(shows, candidates))
+    found = [each for each in candidates if shows(each) == strongest]
+    if own.accelerator == "auto" and not strongest:
+        if not (own.accelerator_count and computes):
+            return Stack(CPU)
+        cause = f"it should have {own.accelerator_count} accelerators, but shows no sign of any"
+        fix = "Look for the cards with `lspci`, or set this host's `accelerator` to cpu."
+        return Stack(CPU, trouble=Trouble("device-count", cause, "", fix))
+    if len(found) > 1:
+        cause = f"it has accelerators of more than one kind: {', '.join(each.name for each in found)}"
+        return Stack(CPU, trouble=Trouble("accelerator-ambiguous", cause, "", "Choose one with `accelerator`."))
+
+    accelerator = found[0]
+    stack = _stack(accelerator, _answers(text, accelerator), pci, has_hardware=computes or bool(strongest))
+    if stack.trouble or not stack.has_hardware:
+        return stack
+    expected = {
+        "`accelerator_count` is": own.accelerator_count,
+        "when last provisioned it had": None if own.accelerator_count else recorded.get(accelerator.name),
+        "its PCI bus has": None if own.accelerator_count else sum(map(accelerator.is_card, pci)),
+    }
+    return replace(stack, trouble=_miscount(stack, expected, exact=bool(own.accelerator_count)))
+
+
+def _stack(accelerator: Accelerator, answers: Mapping[str, Outcome], pci: tuple[Pci, ...], has_hardware: bool) -> Stack:
+    versions = {part: answers[f"version-{part}"].stdout.split() for part in accelerator.versions}
+    files = {
+        file: None if mode[-1] in "67" else group
+        for file, mode, group in re.findall(r"(?m)^(/[\w/-]+) (\d+) (\S+)$", answers["files"].stdout)
+        if any(fnmatch(file, pattern) for pattern in accelerator.device_files)
+    }
+    holders = answers["holders"].stdout.splitlines() or accelerator.holders(answers)
+    stack = Stack(
+        accelerator,
+        has_hardware,
+        spellings=versions,
+        holders=tuple(dict.fromkeys(holders)),
+        files=files,
+        pci=pci,
+    )
+    if not has_hardware:
+        return stack
+    try:
+        if answers["owed"].ok:
+            fix = "Reboot it, or provision with --reboot."
+            raise Trouble("reboot-required", answers["owed"].stdout.strip(), "", fix, reboot_helps=True)
+        if not answers["tool"].ok and not answers["tool"].timed_out:
+            cause = f"it should have {accelerator.title}s, but has no driver for them"
+            fix = f"{accelerator.driver_advice} To use the node without them, set its `accelerator` to cpu."
+            cards = sum(map(accelerator.is_card, pci))
+            raise Trouble("driver-missing", cause, f"{accelerator.tool} is not installed; {cards} on the PCI bus", fix)
+        return replace(stack, devices=tuple(accelerator.devices(answers, files)))
+    except Trouble as trouble:
+        return replace(stack, trouble=trouble)
+
+
+def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> Trouble | None:
+    count = len(stack.devices)
+    for source, wanted in expected.items():
+        if wanted and (count < wanted or (exact and count > wanted)):
+            cause = f"{stack.accelerator.tool} lists {count} devices, but {source} {wanted}"
+            evidence = f"it lists: {', '.join(str(device.id) for device in stack.devices)}"
+            fix = f"See `dmesg` for a lost card. If {count} is right, set its `accelerator_count` to that."
+            return Trouble("device-count", cause, evidence, fix)
+    return None

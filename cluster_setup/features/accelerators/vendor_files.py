@@ -1,0 +1,120 @@
+"""A vendor's installer. Its name tells which part of which stack it is, and for what machine."""
+
+import re
+from collections import Counter
+from functools import cached_property
+from pathlib import PurePath
+from typing import Annotated, Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator, model_validator
+
+from cluster_setup.core.inventory.values import Line, Model, Sha256, controller_files, matching, web_url
+
+_VERSION = r"(?P<version>\d[a-z0-9.-]*)"
+_RUN = r"_linux(-(?P<machine>x86.64|aarch64))?\.run"
+_NAMES = {
+    ("ascend", "driver"): rf".+-npu-driver_{_VERSION}{_RUN}",
+    ("ascend", "firmware"): rf".+-firmware_{_VERSION}\.run",
+    ("ascend", "toolkit"): rf".+-cann-toolkit_{_VERSION}{_RUN}",
+    ("ascend", "kernels"): rf".+-cann-(kernels(-[a-z0-9]+)?|[a-z0-9]+-ops)_{_VERSION}{_RUN}",
+    ("ascend", "nnal"): rf".+-cann-nnal_{_VERSION}{_RUN}",
+    ("dcu", "toolkit"): r"dtk-(?P<version>\d+(\.\d+)+(-rc\d+)?).*?(?P<machine>x86_64|aarch64)?\.(tar\.[gx]z|tgz|tar)",
+    ("nvidia", "toolkit"): r"cuda_(?P<version>[\d.]+)_[\d.]+_(?P<machine>linux|linux_sbsa)\.run",
+}
+_OTHERS = {
+    r"^rock-": "asks questions and may flash the cards, so run it by hand and leave it out here",
+    r"^nvidia-linux": "is not supported; name the driver's system packages in `nvidia_packages`",
+    r"\.zip$": "must be unpacked first",
+    r"\(\d+\)": "is not named like its vendor's file; take out the number in brackets",
+    r"": "is not named like an Ascend driver, firmware, toolkit, kernels, ops or NNAL, a DTK or a CUDA; leave it out",
+}
+_MACHINES = {"x86-64": "x86_64", "linux": "x86_64", "linux_sbsa": "aarch64"}
+
+
+class Kind(NamedTuple):
+    accelerator: str
+    part: str
+    version: str
+    architecture: str
+    """Empty: any."""
+
+
+def _is_url(source: str) -> bool:
+    return "://" in source
+
+
+def _name(source: str) -> str:
+    return PurePath(unquote(urlsplit(source).path) if _is_url(source) else source).name
+
+
+def _kind(name: str) -> Kind:
+    for (accelerator, part), pattern in _NAMES.items():
+        if match := re.fullmatch(pattern, name, re.IGNORECASE):
+            machine = (match.groupdict().get("machine") or "").lower()
+            return Kind(accelerator, part, match["version"], _MACHINES.get(machine, machine))
+    advice = next(advice for pattern, advice in _OTHERS.items() if re.search(pattern, name, re.IGNORECASE))
+    raise ValueError(f"{name} {advice}")
+
+
+class VendorFile(Model):
+    source: Line
+    """A controller path, which may have wildcards, or a URL. The file must have the name that its vendor gave it."""
+    sha256: Sha256 | None = None
+    """The checksum that it must have. A URL needs one."""
+    version: Annotated[str, matching(r"(?a)\d[\w.-]*", "a version, such as 8.2.RC1")] | None = None
+    """What it reports once installed, if that is not the version in its name."""
+
+    @cached_property
+    def kind(self) -> Kind:
+        kind = _kind(_name(self.source))
+        return kind._replace(version=self.version or kind.version)
+
+    @property
+    def name(self) -> str:
+        return _name(self.source)
+
+    @field_validator("source")
+    @classmethod
+    def _known(cls, source: str) -> str:
+        _kind(_name(source))
+        return web_url(source) if _is_url(source) else source
+
+    @model_validator(mode="after")
+    def _checksummed(self) -> "VendorFile":
+        if _is_url(self.source) and not self.sha256:
+            raise ValueError("root will run this download, so write it as a mapping with `source` and `sha256`")
+        return self
+
+
+def _located(given: Any, info: ValidationInfo) -> Any:
+    """An entry may be just its source, and stands for every file that matches."""
+    entries = [given] if isinstance(given, str | PurePath | dict) else given
+    if not isinstance(entries, list | tuple):
+        raise ValueError("expected a list")
+    found: list[Any] = []
+    for entry in entries:
+        entry = VendorFile.tidied(entry if isinstance(entry, dict) else {"source": entry})
+        source = entry.get("source")
+        if isinstance(source, str) and not _is_url(source):
+            paths = controller_files(source, info)
+            for path in paths:  # Here, since a match has no place in the user's list to be named by.
+                _kind(path.name)
+            found += [entry | {"source": str(path)} for path in paths]
+        else:
+            found.append(entry)
+    return found
+
+
+def _one_stack(files: tuple[VendorFile, ...]) -> tuple[VendorFile, ...]:
+    slots = Counter(file.kind._replace(version="") for file in files)
+    if twice := [file.name for file in files if slots[file.kind._replace(version="")] > 1]:
+        raise ValueError(f"{' and '.join(twice[:2])} are the same part; where nodes differ, set this for each host")
+    parts = [("ascend", part) for part in ("toolkit", "kernels", "nnal")]
+    cann = {_kind(file.name).version.lower(): file.name for file in files if file.kind[:2] in parts}
+    if len(cann) > 1:
+        raise ValueError(f"{' and '.join(cann.values())} belong to different releases of CANN")
+    return files
+
+
+VendorFiles = Annotated[tuple[VendorFile, ...], BeforeValidator(_located), AfterValidator(_one_stack)]

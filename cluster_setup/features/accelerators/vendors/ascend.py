@@ -1,0 +1,178 @@
+"""Huawei Ascend NPUs, with the CANN toolkit."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar, Literal
+
+from cluster_setup.core.remote import Outcome
+from cluster_setup.core.resources.resource import Ensure, Resource
+from cluster_setup.core.resources.variables import prepend
+from cluster_setup.core.shell import Shell, sh, sh_file
+from cluster_setup.features.accelerators.accelerator import Accelerator, Concern, Site
+from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+from cluster_setup.features.accelerators.disruption import REBOOT_OWED
+from cluster_setup.features.accelerators.vendors import npu_smi, torch_npu
+from cluster_setup.features.accelerators.vendors.npu_ports import address_in, each_port, hccn
+
+_ROOT = "/usr/local/Ascend"
+_USER = "HwHiAiUser"
+_HEALTH: dict[str, Literal["ok", "warning", "error"]] = {"ok": "ok", "warning": "warning"}
+
+# From 8.5 on, CANN is in cann/, and ascend-toolkit/ only leads there. After a downgrade cann/ is stale.
+_CANN = sh(
+    """cann={root}/ascend-toolkit/latest; script={root}/ascend-toolkit/set_env.sh
+    if [ -e {root}/cann/set_env.sh ] && { [ ! -d $cann ] || [ $cann -ef {root}/cann ] ||
+        [ "$(stat -c %Y {root}/cann)" -ge "$(stat -c %Y $cann)" ]; }
+    then cann={root}/cann script={root}/cann/set_env.sh; fi""",
+    root=_ROOT,
+)
+_CANN_FLAGS = ("--quiet", "--install", "--install-for-all")
+_INSTALL_WITH_CANN = sh(
+    """{cann}; bash -c {install} bash "$script" "$file" """,
+    cann=_CANN,
+    install=sh('. "$1"; exec bash "$2" {flags}', flags=_CANN_FLAGS).quoted,
+)
+
+
+def _device(chip: npu_smi.Chip, file: str, ports: Mapping[str, str], pods: Mapping[str, str]) -> Device:
+    id = file.removeprefix("/dev/davinci")
+    port, place = ports.get(id) or "no answer", pods.get(f"{chip.card} {chip.number}")
+    address = address_in(port)
+    # Inference cards have no port.
+    unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
+    return Device(
+        int(id),
+        file,
+        chip.name,
+        health=_HEALTH.get(chip.health.lower(), "error"),
+        condition=f"its health is {chip.health}",
+        address=address,
+        port_error="" if address or unset else port[:200],
+        pod=None if place is None else _pod(place),
+        sysfs=on_bus(chip.bus),
+    )
+
+
+def _pod(said: str) -> tuple[str, str]:
+    pod, own = (re.search(rf"{name}\s*:\s*(\d+)", said) for name in ("Super Pod ID", "SDID"))
+    if not (pod and own):
+        raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
+    return pod[1], own[1]
+
+
+def _hardware_installer(part: str, owner: str = "") -> Shell:
+    return sh_file(__name__, "ascend_hardware.sh", root=_ROOT, part=part, owner=owner, owed=REBOOT_OWED)
+
+
+class Ascend(Accelerator):
+    name = "ascend"
+    title = "Ascend NPU"
+    gres = "npu"
+    torch_device = "npu"
+    backend = "hccl"
+    visible_variable = "ASCEND_RT_VISIBLE_DEVICES"
+    renumbers_when_confined = False
+    pci_vendor = "19e5"
+    tool = "npu-smi"
+    device_row = r"\| *(OK|Warning) *\|"
+    signs = (sh("/dev/davinci_manager"), sh("/dev/davinci[0-9]*"), sh("{root}/driver/version.info", root=_ROOT))
+    device_files = (sh("/dev/davinci[0-9]*"), sh("/dev/davinci_manager"), sh("/dev/devmm_svm"), sh("/dev/hisi_hdc"))
+    container_mounts = (
+        f"{_ROOT}/driver",
+        "/usr/local/dcmi",
+        "/usr/local/bin/npu-smi",
+        "/etc/ascend_install.info",
+        "/etc/hccn.conf",
+    )
+    library = "libascendcl.so"
+    needs_toolkit = True
+    driver_advice = "Add Huawei's driver and firmware to `accelerator_files`."
+    questions: ClassVar[Mapping[str, Shell]] = {
+        "devices": sh_file(__name__, "ascend_devices.sh"),
+        "ports": each_port(hccn(sh("-ip -g"))),
+    }
+    versions: ClassVar[Mapping[str, Shell]] = {
+        "driver": sh("sed -n 's/^Version=//p' {root}/driver/version.info", root=_ROOT),
+        "firmware": sh("sed -n 's/^Version=//p' {root}/firmware/version.info", root=_ROOT),
+        "toolkit": sh(
+            "{cann}; [ -e $script ] && sed -n 's/^version=//p' $cann/*-linux/ascend_toolkit_install.info", cann=_CANN
+        ),
+        "kernels": sh(
+            "{cann}; sed -n 's/^version=//p' $cann/*-linux/ascend_ops_install.info;"
+            " sed -n 's/^version_dir=//p' $cann/opp_kernel/version.info",
+            cann=_CANN,
+        ),
+        "nnal": sh(r"sed -n 's/^\s*Ascend-cann-atb\s*:\s*//p' {root}/nnal/atb/latest/version.info", root=_ROOT),
+    }
+
+    def is_card(self, pci: Pci) -> bool:
+        return pci.vendor == self.pci_vendor and pci.kind == "1200"
+
+    def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
+        answer = answers["devices"]
+        chips = npu_smi.chips(answer.stdout) if answer.ok else []
+        if not chips:
+            raise not_understood(self.tool, answer)
+        ports = dict(re.findall(r"(?m)^(\d+) (.*)", answers["ports"].stdout))
+        pods = dict(re.findall(r"(?m)^pod (\d+ \d+) ?(.*)", answer.stdout))
+        own = paired([chip.id for chip in chips], files, "/dev/davinci", self.tool)
+        devices = (_device(chip, file, ports, pods) for chip, file in zip(chips, own, strict=True))
+        return sorted(devices, key=lambda device: device.id)
+
+    def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
+        return npu_smi.processes(answers["devices"].stdout)
+
+    def installs_driver(self, site: Site) -> bool:
+        return "driver" in site.files
+
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        return site.lacks("driver")
+
+    def packages(self, site: Site) -> Iterable[str]:
+        return site.distro.packages["python"] if "toolkit" in site.files else ()  # Its installer runs pip.
+
+    def prepare(self, site: Site) -> Iterator[Resource]:
+        """The account owns the device files. Its number never leaves the node, so any that it has will do."""
+        if self.installs_driver(site):
+            # A system number, since Huawei's own choice, 1000, is usually the first person's.
+            create = sh(
+                """groupadd --force --system {user}
+                useradd --system --gid {user} --create-home --shell /bin/bash {user}""",
+                user=_USER,
+            )
+            yield Ensure(f"create the user {_USER}", test=sh("getent passwd {user}", user=_USER), fix=create)
+
+    def install(self, site: Site) -> Iterator[Resource]:
+        driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", _USER))
+        firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware"))
+        # Firmware is flashed through the driver, and a new driver may not load on old firmware.
+        yield from (
+            (*firmware, *driver) if "driver" in site.stack.versions and site.stack.devices else (*driver, *firmware)
+        )
+        yield from site.toolkit("toolkit", "CANN", sh('bash "$file" {flags}', flags=_CANN_FLAGS))
+        yield from site.toolkit("kernels", "CANN's operators", _INSTALL_WITH_CANN)
+        yield from site.toolkit("nnal", "NNAL", _INSTALL_WITH_CANN)
+
+    def toolkit_lines(self) -> Sequence[Shell]:
+        return [
+            prepend("LD_LIBRARY_PATH", f"{_ROOT}/driver/lib64/common", f"{_ROOT}/driver/lib64/driver"),
+            _CANN,
+            sh("for script in $script {root}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done", root=_ROOT),
+        ]
+
+    def defaults(self, site: Site) -> Mapping[str, str]:
+        return {"HCCL_CONNECT_TIMEOUT": str(site.settings.hccl_connect_timeout)}
+
+    def interface_variables(self, interface: str) -> Mapping[str, str]:
+        return {"HCCL_SOCKET_IFNAME": f"={interface}"}
+
+    def concerns(self, site: Site) -> Iterator[Concern]:
+        if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
+            cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
+            fix = "Mend it first: see `npu-smi info`."
+            yield Concern("device-unhealthy", cause, unwell[0].condition, fix, "error")
+        for name, env in site.settings.conda_envs.items():
+            yield from torch_npu.mismatches(name, env, site.version("toolkit"))
+
+
+ASCEND = Ascend()

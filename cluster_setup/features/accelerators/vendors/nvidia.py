@@ -1,0 +1,174 @@
+"""NVIDIA GPUs."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar
+
+from cluster_setup.core.remote import Outcome
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.packages import Held, Packages
+from cluster_setup.core.resources.resource import Resource
+from cluster_setup.core.resources.service import Service
+from cluster_setup.core.resources.variables import prepend
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+
+FABRIC_MANAGER = "nvidia-fabricmanager"
+_PERSISTENCE = "cluster-setup-nvidia"
+_ECC = "ecc.errors.uncorrected.volatile.total"
+# The driver's packages, as against the container toolkit's, whose versions are their own.
+DRIVER_PACKAGES = "(lib|kmod-|firmware-|xserver-xorg-video-)?nvidia-([^cd]|c[^o]|co[^n]|d[^o])|cuda-drivers|libcuda1"
+NEWEST_CUDA = sh(r"{ nvidia-smi 2>/dev/null || true; } | sed -n 's/.*CUDA Version: *\([0-9.]*\).*/\1/p'")
+"""Prints the newest version that the driver supports, or nothing if there is no driver."""
+_LOADED = sh(r"sed -nE 's/^NVRM version:.* ([0-9]{3}\.[0-9.]+) .*/\1/p' /proc/driver/nvidia/version")
+_ON_DISK = sh(
+    r"""printf '%s\n' /usr/lib*/libnvidia-ml.so.*.* /usr/lib/*/libnvidia-ml.so.*.* | sort | sed '/\*/d; s/.*\.so\.//'"""
+)
+
+
+def gpus(text: str) -> list[dict[str, str]]:
+    """The rows of `--query-gpu`'s CSV, by the names in its header, less their units. None, if it is not whole."""
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("WARNING")]
+    header, *rows = [*csv.reader(lines, skipinitialspace=True)] or [[]]
+    names = [name.partition(" [")[0] for name in header]
+    if "index" not in names or any(len(row) != len(names) or not row[names.index("index")].isdigit() for row in rows):
+        return []
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _condition(gpu: Mapping[str, str]) -> str:
+    if gpu.get(_ECC, "").isdigit() and int(gpu[_ECC]):
+        return f"{gpu[_ECC]} uncorrected ECC errors"
+    return next(
+        (value for value in gpu.values() if re.search(r"(?i)requires reset|unknown error|ERR!|is lost", value)), ""
+    )
+
+
+def has_switch(pci: Iterable[Pci]) -> bool:
+    return any(each.vendor == "10de" and each.kind == "0680" for each in pci)
+
+
+class Nvidia(Accelerator):
+    name = "nvidia"
+    title = "NVIDIA GPU"
+    gres = "gpu"
+    torch_device = "cuda"
+    backend = "nccl"
+    visible_variable = "CUDA_VISIBLE_DEVICES"
+    pci_vendor = "10de"
+    tool = "nvidia-smi"
+    device_row = r":[0-9a-f]{2}\.[0-7],"
+    signs = (sh("/dev/nvidia[0-9]*"),)
+    device_files = (sh("/dev/nvidia[0-9]*"), sh("/dev/nvidiactl"), sh("/dev/nvidia-uvm"))
+    library = "libcuda.so.1"
+    driver_advice = "Name the driver's packages in `nvidia_packages`, or install it yourself."
+    questions: ClassVar[Mapping[str, Shell]] = {
+        "devices": sh(
+            "timeout $((20 * PACE)) nvidia-smi --query-gpu=index,name,pstate,pci.bus_id,{ecc} --format=csv", ecc=_ECC
+        ),
+        "minors": sh(r"sed -n 's/^Device Minor:\s*//p' /proc/driver/nvidia/gpus/*/information 2>/dev/null"),
+        "loaded": sh("exec 2>/dev/null; {loaded}", loaded=_LOADED),
+        "on-disk": _ON_DISK,
+        "module": sh("modinfo -F version nvidia || modinfo -F version nvidia-current"),
+        "nouveau": sh("test -d /sys/module/nouveau"),
+    }
+    versions: ClassVar[Mapping[str, Shell]] = {
+        "driver": sh("{loaded}; {on_disk}", loaded=_LOADED, on_disk=_ON_DISK),
+        "fabric-manager": sh(r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'"),
+        "toolkit": sh(r"""sed -n '/"cuda" *:/,/}/s/.*"version" *: *"\(.*\)".*/\1/p' /usr/local/cuda/version.json"""),
+    }
+
+    def is_card(self, pci: Pci) -> bool:
+        return pci.vendor == self.pci_vendor and pci.kind in ("0300", "0302")
+
+    def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
+        answer = answers["devices"]
+        rows = gpus(answer.stdout) if answer.ok else []
+        if not rows:
+            raise _failure(answers)
+        # /dev/nvidiaN has the device's minor number, which need not be nvidia-smi's index.
+        minors = [int(word) for word in answers["minors"].stdout.split() if word.isdigit()]
+        ids = minors if len(minors) == len(rows) else [int(row["index"]) for row in rows]
+        return [
+            Device(
+                int(row["index"]),
+                file,
+                row.get("name", ""),
+                "error" if _condition(row) else "ok",
+                _condition(row),
+                sysfs=on_bus(row.get("pci.bus_id", "")),
+            )
+            for row, file in zip(rows, paired(ids, files, "/dev/nvidia", self.tool), strict=True)
+        ]
+
+    def installs_driver(self, site: Site) -> bool:
+        return site.stack.has_hardware and bool(site.own.nvidia_packages)
+
+    def mends(self, site: Site, trouble: Trouble) -> bool:
+        return self.installs_driver(site) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
+
+    def packages(self, site: Site) -> Iterable[str]:
+        return site.distro.packages["hold"] if self.installs_driver(site) else ()
+
+    def install(self, site: Site) -> Iterator[Resource]:
+        if self.installs_driver(site):
+            yield Packages(
+                site.own.nvidia_packages,
+                site.distro.manager,
+                site.network,
+                site.settings.package_lock_timeout,
+                replacing=DRIVER_PACKAGES,
+                sources_ready=site.sources_ready,
+            )
+        yield from site.toolkit("toolkit", "CUDA", sh('sh "$file" --silent --toolkit --tmpdir="$TMPDIR"'))
+
+    def services(self, site: Site) -> Iterator[Resource]:
+        if self.installs_driver(site):
+            yield Held(DRIVER_PACKAGES, site.distro.manager)
+        elif site.container or not site.stack.has_hardware:
+            return
+        # It works with and without nvidia-persistenced, and makes the device files before slurmd looks for them.
+        unit = (
+            *("[Unit]", "Description=Keep the NVIDIA driver loaded", "After=nvidia-persistenced.service"),
+            *("Before=slurmd.service", "[Service]", "Type=oneshot", "RemainAfterExit=yes"),
+            *("ExecStart=/usr/bin/env nvidia-smi --persistence-mode=1", "[Install]", "WantedBy=multi-user.target"),
+        )
+        yield File(f"/etc/systemd/system/{_PERSISTENCE}.service", text_of(*unit))
+        if site.stack.trouble is None:
+            yield Service(_PERSISTENCE)
+            if any("fabric" in name for name in site.own.nvidia_packages):
+                yield Service(FABRIC_MANAGER)
+
+    def toolkit_lines(self) -> Sequence[Shell]:
+        # Its libraries stay off LD_LIBRARY_PATH, where they would hide those that a framework brings.
+        cuda = sh("export CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}; {path}", path=prepend("PATH", "/usr/local/cuda/bin"))
+        return [sh("if [ -d /usr/local/cuda/bin ]; then {cuda}; fi", cuda=cuda)]
+
+    def defaults(self, site: Site) -> Mapping[str, str]:
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # As nvidia-smi and Slurm count.
+
+
+def _failure(answers: Mapping[str, Outcome]) -> Trouble:
+    answer = answers["devices"]
+    loaded, on_disk = (" ".join(answers[name].stdout.split()[:1]) or "none found" for name in ("loaded", "on-disk"))
+    evidence = f"{answer.complaint}\nthe loaded module: {loaded}; the installed library: {on_disk}"
+    if "version mismatch" in answer.stdout:
+        cause = "the NVIDIA driver was upgraded on disk, but the old kernel module is still loaded"
+        fix = "Reboot it, or provision with --reboot. Packages named in `nvidia_packages` are held against upgrades."
+        return Trouble("nvidia-driver-mismatch", cause, evidence, fix, reboot_helps=True)
+    if "couldn't communicate" not in answer.stdout:
+        return not_understood("nvidia-smi", answer)
+    if answers["module"].ok and answers["nouveau"].ok:
+        fix = "Reboot it, or provision with --reboot."
+        return Trouble("reboot-required", "nouveau still has the cards", evidence, fix, reboot_helps=True)
+    if answers["module"].ok:
+        fix = "Run `modprobe nvidia`, and see `dmesg`. Under Secure Boot the module must be signed."
+        return Trouble("nvidia-driver-unloaded", "NVIDIA's kernel module is built, but does not load", evidence, fix)
+    cause = "there is no NVIDIA module for the running kernel, as after a kernel update; a reboot will not help"
+    fix = "Install this kernel's headers, then run `dkms autoinstall && modprobe nvidia`."
+    return Trouble("nvidia-driver-unloaded", cause, evidence, fix)
+
+
+NVIDIA = Nvidia()

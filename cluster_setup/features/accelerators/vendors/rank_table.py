@@ -1,0 +1,116 @@
+"""HCCL's rank table, and addresses for the devices in it."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from itertools import count
+from typing import Any, NamedTuple
+
+from cluster_setup.features.accelerators.device import Device
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    devices: tuple[Device, ...]
+
+
+class Obstacle(NamedTuple):
+    node: str
+    problem: str
+    about_addresses: bool = False
+    """Whether assigning addresses ends it."""
+
+
+def ip(device: Device) -> str:
+    return device.address.partition("/")[0]
+
+
+def obstacles(servers: Mapping[str, Server]) -> Iterator[Obstacle]:
+    """Why no table can be made: each node at fault, and what is wrong with it."""
+    in_pods = [name for name, server in servers.items() if server.devices[0].pod]
+    if 0 < len(in_pods) < len(servers):
+        minority = in_pods if 2 * len(in_pods) <= len(servers) else [name for name in servers if name not in in_pods]
+        yield from (Obstacle(name, "A3 and older chips cannot be in one table") for name in minority)
+        return
+    # Inside one server or super pod, devices talk without their own network.
+    domains = {server.devices[0].pod[0] if server.devices[0].pod else name for name, server in servers.items()}
+    holders: dict[str, str] = {}
+    for name, server in servers.items():
+        if len(domains) > 1 and (lacking := [str(device.id) for device in server.devices if not device.address]):
+            yield Obstacle(name, f"hccn_tool gives no address for NPU {', '.join(lacking)}", about_addresses=True)
+        for device in (device for device in server.devices if device.address):
+            own = f"NPU {device.id} of {name}"
+            if holders.setdefault(ip(device), own) != own:
+                problem = f"NPU {device.id} has the address {ip(device)}, as has {holders[ip(device)]}"
+                yield Obstacle(name, problem, about_addresses=True)
+
+
+def render(servers: Mapping[str, Server]) -> str:
+    """Version 1.2 for super pods, else 1.0. Every value is a string."""
+    ranks, pods = count(), dict[str, list[dict[str, str]]]()
+
+    def entry(device: Device) -> dict[str, str]:
+        return {
+            "device_id": str(device.id),
+            **({"super_device_id": device.pod[1]} if device.pod else {}),
+            **({"device_ip": ip(device)} if device.address else {}),
+            "rank_id": str(next(ranks)),
+        }
+
+    listed = []
+    for name, server in servers.items():
+        if pod := server.devices[0].pod:
+            pods.setdefault(pod[0], []).append({"server_id": name})
+        host = {"host_ip": server.address} if pod else {}
+        listed.append({"server_id": name, **host, "device": list(map(entry, server.devices))})
+    table: dict[str, Any] = {"status": "completed", "version": "1.2" if pods else "1.0"}
+    table |= {"server_count": str(len(servers)), "server_list": listed}
+    if pods:
+        table["super_pod_list"] = [{"super_pod_id": pod, "server_list": members} for pod, members in pods.items()]
+    return json.dumps(table, indent=2) + "\n"
+
+
+def parse(text: str) -> dict[str, Server]:
+    """A table that is damaged holds nothing worth keeping."""
+    try:
+        table = json.loads(text)
+        pods = {
+            member["server_id"]: pod["super_pod_id"]
+            for pod in table.get("super_pod_list", ())
+            for member in pod["server_list"]
+        }
+
+        def device(entry: dict[str, str], pod: str | None) -> Device:
+            place = None if pod is None else (pod, entry["super_device_id"])
+            return Device(int(entry["device_id"]), "", address=str(entry.get("device_ip", "")), pod=place)
+
+        return {
+            server["server_id"]: Server(
+                server.get("host_ip", ""),
+                tuple(device(each, pods.get(server["server_id"])) for each in server["device"]),
+            )
+            for server in table["server_list"]
+            if server["device"]
+        }
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def assign(network: IPv4Network, servers: Mapping[str, Server], taken: Collection[str]) -> dict[str, Sequence[str]]:
+    """An address for each device, or as many as there are. One that fits is kept, so a new node renumbers no other."""
+    # The first is left for a gateway.
+    free = dict.fromkeys(address for address in map(str, list(network.hosts())[1:]) if address not in taken)
+    kept = {}
+    for name, server in servers.items():
+        for device in server.devices:
+            if ip(device) in free:
+                kept[name, device.id] = ip(device)
+                del free[ip(device)]
+    spare = iter(free)
+    chosen = {
+        name: [kept.get((name, device.id)) or next(spare, "") for device in server.devices]
+        for name, server in servers.items()
+    }
+    return {name: [f"{each}/{network.prefixlen}" for each in found if each] for name, found in chosen.items()}

@@ -1,0 +1,32 @@
+"""Which torch_npu goes with which CANN, from the compatibility table of Huawei's Ascend/pytorch."""
+
+import re
+from collections.abc import Iterator
+
+from cluster_setup.features.accelerators.accelerator import Concern
+from cluster_setup.features.accelerators.resources import version_key
+from cluster_setup.features.conda.settings import CondaEnv
+
+_SUITED = {
+    "9.1.0": ("2.7.1.post8", "2.9.0.post6", "2.10.0.post4", "2.11.0", "2.12.0"),
+    "9.0.0": ("2.7.1.post4", "2.8.0.post4", "2.9.0.post2"),
+    "8.5.0": ("2.6.0.post5", "2.7.1.post2", "2.8.0.post2", "2.9.0"),
+    "8.3.RC1": ("2.1.0.post17", "2.6.0.post3", "2.7.1", "2.8.0"),
+    "8.2.RC1": ("2.1.0.post13", "2.5.1.post1", "2.6.0"),
+    "8.1.RC1": ("2.1.0.post12", "2.3.1.post6", "2.4.0.post4", "2.5.1"),
+    "8.0.0": ("2.1.0.post10", "2.3.1.post4", "2.4.0.post2"),
+    "8.0.RC3": ("2.1.0.post8", "2.3.1.post2", "2.4.0"),
+}
+
+
+def mismatches(name: str, env: CondaEnv, cann: str) -> Iterator[Concern]:
+    """Nothing is said of a CANN that the table lacks."""
+    suited = next((row for release, row in _SUITED.items() if version_key(release) == version_key(cann)), ())
+    wanted = [*env.pip, *(each for step in env.steps for each in (*step.pip, *(wheel.name for wheel in step.wheels)))]
+    for line in wanted if suited else ():
+        match = re.match(r"(?i)torch[_-]npu(?![\w.])(?:(?:\s*==\s*|-)(\d[\w.]*))?", line)
+        if match and match[1] not in suited:
+            version = match[1] or "of no fixed version"
+            cause = f"the environment {name} has torch_npu {version}, which Huawei does not list for CANN {cann}"
+            fix = "Pin one of those, with the torch of the same number less its .postN."
+            yield Concern("torch-npu-mismatch", cause, f"it lists {', '.join(suited)}", fix)

@@ -1,0 +1,60 @@
+"""The nodes agree on the time. MUNGE's and Slurm's credentials expire within minutes."""
+
+import time
+from dataclasses import dataclass
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.remote import Remote
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey.answers import parsing
+
+TOLERANCE = 5.0
+
+
+@dataclass(frozen=True)
+class Offset:
+    """Seconds ahead of the controller: somewhere between the two, since the question took time."""
+
+    least: float
+    most: float
+
+    def agrees(self, other: "Offset") -> bool:
+        return self.least - TOLERANCE <= other.most and other.least - TOLERANCE <= self.most
+
+    @property
+    def middle(self) -> float:
+        return (self.least + self.most) / 2
+
+
+def reference(offsets: dict[str, Offset]) -> str:
+    """The node with which most agree. In a tie, the controller's clock decides."""
+    return max(offsets, key=lambda node: (sum(map(offsets[node].agrees, offsets.values())), -abs(offsets[node].middle)))
+
+
+def _measure(node: Remote) -> Offset:
+    before = time.time()
+    with parsing("date"):
+        theirs = float(node.check(sh("date +%s.%N")))
+    return Offset(theirs - time.time(), theirs - before)
+
+
+def _agreement(exam: Exam) -> Observations:
+    offsets, errors = exam.fleet.each(exam.nodes, _measure)
+    exam.lost |= errors
+    good = reference(offsets) if offsets else ""
+    for node, offset in offsets.items():
+        if not offset.agrees(offsets[good]):
+            ahead = offset.middle - offsets[good].middle
+            cause = f"its clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
+            unit = exam.facts[node].distro.chrony_unit
+            sources = sh('echo {unit} is "$(systemctl is-active {unit})"; chronyc -n sources', unit=unit)
+            evidence = exam.on(node, sources).stdout.strip()
+            step = sh("date --set {by} && systemctl try-restart {unit}", by=f"{-ahead:+.0f} seconds", unit=unit)
+            if exam.facts[node].container:
+                yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", root=True)
+            else:
+                yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), root=True)
+
+
+CHECK = Check("clocks", _agreement, stages=("time",))

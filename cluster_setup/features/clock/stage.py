@@ -1,0 +1,72 @@
+"""One time for the cluster: chrony on the head serves it, with or without an upstream."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.resources.file import File, text_of, write_script
+from cluster_setup.core.resources.resource import Ensure, Resource
+from cluster_setup.core.resources.service import service
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.stage import Stage, View, head_outside_limit
+from cluster_setup.core.survey import Facts, Survey
+
+_TRACKING = sh("chronyc tracking")
+
+
+def _needs_time(survey: Survey, facts: Facts) -> bool:
+    return not facts.container and (not facts.keeps_time or bool(survey.cluster.settings.time_servers))
+
+
+def _runs_chrony(view: View) -> bool:
+    if view.is_head and not view.facts.container:
+        return any(_needs_time(view.survey, facts) for _, facts in view.survey.present)
+    return _needs_time(view.survey, view.facts)
+
+
+def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
+    # Installing chrony removes the time daemon that was there. Its servers carry over.
+    servers = (*(view.settings.time_servers if view.is_head else ()), *view.facts.time_servers)
+    lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
+    yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
+    conf, directory = view.distro.chrony_conf, view.distro.chrony_drop_in.rpartition("/")[0]
+    append = sh('cp --preserve=all "$path" "$new"; printf %s {line} >>"$new"', line=f"\ninclude {directory}/*.conf\n")
+    yield Ensure(
+        f"have {conf} read {directory}",
+        test=sh("grep -iE {pattern} {conf}", pattern=rf"^\s*(confdir|include)\s.*{directory}", conf=conf),
+        fix=write_script(conf, "", append),
+        path=conf,
+    )
+    files = [conf, view.distro.chrony_drop_in]
+    yield from service(view.distro.chrony_unit, files, ready, view.distro.old_systemd, membership=True)
+
+
+def _serve(view: View) -> Iterator[Resource]:
+    if view.is_head and _runs_chrony(view):
+        clients = [f"allow {address}" for address in view.survey.addresses.values()]
+        yield from _chrony(view, ["local stratum 10", *clients], ready=_TRACKING)
+
+
+def _follow(view: View) -> Iterator[Resource]:
+    if view.is_head or not _runs_chrony(view):
+        return
+    if view.survey.head.container:
+        servers = [f"server {server} iburst" for server in view.settings.time_servers]
+        yield from _chrony(view, servers, ready=_TRACKING)
+    else:
+        # MUNGE starts later, and needs the clock to have been stepped by then.
+        lines = [f"server {view.survey.head.address} iburst prefer", "makestep 1 3"]
+        yield from _chrony(view, lines, ready=sh("chronyc waitsync 1 1"))
+
+
+def _remarks(survey: Survey) -> Iterator[Finding | str]:
+    head = survey.cluster.head.name
+    waiting = any(_needs_time(survey, facts) for node, facts in survey.present if node.name in survey.targets)
+    if waiting and head not in survey.targets and survey.head.keeps_time and not survey.head.container:
+        yield head_outside_limit(survey, "has yet to be set up to serve time")
+    if any(facts.container for facts in survey.facts.values()):
+        yield "Containers have their host's clock, so they run no chrony."
+
+
+STAGE = Stage(
+    "time", (_serve, _follow), lambda view: view.distro.packages["chrony"] if _runs_chrony(view) else [], _remarks
+)

@@ -1,0 +1,101 @@
+"""Repositories, and what packages say that they need."""
+
+import re
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email import message_from_bytes
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from cluster_setup.features.conda.bundle.tools import ToolError, Tools
+from cluster_setup.features.conda.steps import Step
+
+_DEFAULT_BACKEND = "setuptools.build_meta"
+
+
+def clone(tools: Tools, url: str, ref: str | None, target: Path) -> str:
+    """As a node would, and with its history, from which builds take their version. Return the commit."""
+    variables = {"GIT_TERMINAL_PROMPT": "0"}
+    if login := re.match(r"(https?://)[^/]*@([^/]*/)", url):
+        # Git swaps this in as it connects, so that the login is in none of the files that go into the bundle.
+        site = login[1] + login[2]
+        variables |= {
+            "GIT_CONFIG_COUNT": "1",
+            "GIT_CONFIG_KEY_0": f"url.{login[0]}.insteadOf",
+            "GIT_CONFIG_VALUE_0": site,
+        }
+        url = site + url[login.end() :]
+
+    def git(*arguments: str) -> str:
+        return tools.run(f"{url} could not be cloned", ["git", *arguments], cwd=target, variables=variables)
+
+    target.mkdir(exist_ok=True)
+    git("clone", "--quiet", "--template=", "--", url, ".")
+    if ref:
+        git("checkout", "--quiet", ref, "--")
+    git("submodule", "--quiet", "update", "--init", "--recursive")
+    return git("rev-parse", "HEAD").strip()
+
+
+def patched_copy(tools: Tools, step: Step, source: Path) -> Path:
+    """Asking a project what it needs leaves files in it."""
+    copy = Path(shutil.copytree(source, tools.directory() / "source", symlinks=True))
+    for patch in step.patches:
+        command = ["patch", "--strip=1", "--batch", "--forward", f"--input={patch.absolute()}"]
+        tools.run(f"{patch.name} does not apply", command, cwd=copy)
+    return copy
+
+
+def build_requirements(source: Path | None) -> list[str]:
+    """Of a folder or an sdist. With None, those of a project that does not say."""
+    system = _project(source).get("build-system", {}) if source else {}
+    # Setuptools before 70.1 asks for wheel only once it runs.
+    extra = ["wheel"] if system.get("build-backend", _DEFAULT_BACKEND).startswith(_DEFAULT_BACKEND) else []
+    return [*system.get("requires", ["setuptools"]), *extra]
+
+
+def dependencies(package: Path) -> list[str]:
+    """Those that a wheel, an sdist or a folder declares without being built."""
+    if package.is_dir():
+        return list(_project(package).get("project", {}).get("dependencies", []))
+    metadata = _member(package, r"[^/]+\.dist-info/METADATA|[^/]+/PKG-INFO")
+    return [" ".join(line.split()) for line in message_from_bytes(metadata).get_all("Requires-Dist", [])]
+
+
+def likely_name(source: Path | None, origin: str) -> str:
+    """Of a project that cannot be asked: the one in its pyproject.toml, else that of its repository or folder."""
+    declared = _project(source).get("project", {}).get("name") if source else None
+    return declared or Path(origin).name.removesuffix(".git")
+
+
+def _project(source: Path) -> dict[str, Any]:
+    with _reading(source):
+        if source.is_dir():
+            file = source / "pyproject.toml"
+            text = file.read_bytes() if file.is_file() else b""
+        else:
+            text = _member(source, r"[^/]+/pyproject\.toml")
+        return tomli.loads(text.decode("utf-8-sig"))
+
+
+def _member(archive: Path, pattern: str) -> bytes:
+    with _reading(archive):
+        if zipfile.is_zipfile(archive):
+            with zipfile.ZipFile(archive) as zipped:
+                return next((zipped.read(name) for name in zipped.namelist() if re.fullmatch(pattern, name)), b"")
+        with tarfile.open(archive) as tar:
+            files = (tar.extractfile(entry) for entry in tar if re.fullmatch(pattern, entry.name))
+            return next((file.read() for file in files if file), b"")
+
+
+@contextmanager
+def _reading(package: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise ToolError(f"what {package.name} needs cannot be read from it: {error}") from None

@@ -1,0 +1,58 @@
+"""The programs that solve and clone. They use this machine's proxy and certificates, as `Web` does."""
+
+import os
+import ssl
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import mkdtemp
+
+from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.text import excerpt
+
+_PATIENCE = 3600
+
+
+class ToolError(ClusterSetupError):
+    pass
+
+
+class Tools:
+    def __init__(self, web: Web, scratch: Path) -> None:
+        self.web, self.scratch = web, scratch.absolute()
+        self._variables = dict(os.environ)
+        if web.ca_bundle:
+            own = ssl.get_default_verify_paths().cafile
+            both = self.scratch / "ca.pem"
+            both.write_bytes(b"\n".join(Path(each).read_bytes() for each in (web.ca_bundle, own) if each))
+            self._variables |= {"SSL_CERT_FILE": str(both), "GIT_SSL_CAINFO": str(both)}
+
+    def directory(self) -> Path:
+        return Path(mkdtemp(dir=self.scratch))
+
+    def run(
+        self,
+        failure: str,
+        command: Sequence[str | Path],
+        given: str = "",
+        cwd: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> str:
+        """Return its output. Logins belong in `given`, its input, or in `variables`."""
+        try:
+            done = subprocess.run(
+                command,
+                input=given.encode(),
+                capture_output=True,
+                cwd=cwd or self.scratch,
+                env={**self._variables, **(variables or {})},
+                timeout=_PATIENCE,
+            )
+        except OSError as error:
+            raise ToolError(f"{failure}: {command[0]} cannot be run on this machine: {error.strerror}") from None
+        except subprocess.TimeoutExpired:
+            raise ToolError(f"{failure}: no answer in {_PATIENCE} s") from None
+        if done.returncode:
+            raise ToolError(f"{failure}:\n{excerpt((done.stderr or done.stdout).decode(errors='replace'))}")
+        return done.stdout.decode()

@@ -1,0 +1,27 @@
+"""The URLs of conda packages: as they are written down, and as they are fetched."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from cluster_setup.features.conda.steps import without_logins
+
+
+def public(url: str) -> str:
+    """Without a login or a token."""
+    return re.sub(r"/t/[\w-]+(?=/|$)", "", without_logins(url), count=1)
+
+
+def file_name(pin: str) -> str:
+    return unquote(pin.partition("#")[0].rpartition("/")[2])
+
+
+def located(url: str, channels: Iterable[str], mirror: str | None) -> str:
+    """Where a package that was written down is now: with its channel's login, or on the mirror."""
+    channel, subdir, file = url.rsplit("/", 2)
+    for each in sorted((each.rstrip("/") for each in channels), key=lambda each: "://" not in each):
+        if public(each) == channel:
+            return f"{each}/{subdir}/{file}"
+        if mirror and channel.endswith(f"/{each}"):
+            return f"{mirror.rstrip('/')}/{each}/{subdir}/{file}"
+    return url

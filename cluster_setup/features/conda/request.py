@@ -1,0 +1,66 @@
+"""What the inventory asks of a conda environment, and the digests by which nodes, lock files and bundles know that."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from cluster_setup.core.inventory.settings import Settings
+from cluster_setup.core.resources.file import digest
+from cluster_setup.features.conda.channels import file_name, public
+from cluster_setup.features.conda.lock_file import LockFile, Pins
+from cluster_setup.features.conda.settings import CondaEnv
+from cluster_setup.features.conda.state import EnvState
+
+
+@dataclass(frozen=True)
+class Request:
+    packages: tuple[str, ...]
+    pip: tuple[str, ...]
+    channels: tuple[str, ...]
+    steps: tuple[str, ...] = ()
+    """Their fingerprints."""
+    public_steps: tuple[str, ...] = ()
+    pins: Pins | None = field(default=None, hash=False)
+    """What the lock file says that these lists came to."""
+
+    @classmethod
+    def of(cls, name: str, env: CondaEnv, settings: Settings, platform: str, lock: LockFile) -> "Request":
+        request = cls(
+            env.packages,
+            env.pip,
+            env.channels or settings.conda_channels,
+            tuple(step.fingerprint for step in env.steps),
+            tuple(step.public_fingerprint for step in env.steps),
+        )
+        return replace(request, pins=lock.entry(name, platform, request.key))
+
+    @property
+    def specs(self) -> tuple[str, ...]:
+        return (*self.packages, *(["pip"] if self.pip or self.steps else []))
+
+    @property
+    def all_channels(self) -> tuple[str, ...]:
+        """With those that a package names for itself."""
+        return tuple(dict.fromkeys([*self.channels, *(each.split("::")[0] for each in self.packages if "::" in each)]))
+
+    @property
+    def digest(self) -> str:
+        lists = (sorted(self.packages), sorted(self.pip), (*self.channels, *self.steps))
+        return digest("\n\n".join(map("\n".join, lists)))[:32]
+
+    @property
+    def key(self) -> str:
+        """The digest for files that are passed around. It tells nothing of a password, and outlasts a new one."""
+        packages, pip, channels = (tuple(map(public, each)) for each in (self.packages, self.pip, self.channels))
+        return Request(packages, pip, channels, self.public_steps).digest
+
+    def is_met(self, state: EnvState) -> bool:
+        if not state.intact or state.request != self.digest:
+            return False
+        if not self.pins:
+            return True
+        packages = {re.sub(r"\.(conda|tar\.bz2)$", "", file_name(pin)) for pin in self.pins.conda}
+        return packages == state.packages and self.pins.allows(state.pip, state.commits)
+
+    def member(self, platform: str, pins: Pins | None = None) -> str:
+        """In a bundle: the pins that it has for these lists, or the packages of these pins."""
+        return f"environments/{platform.replace(' ', '-')}/{self.key}{f'.{pins.digest}.tar' if pins else '.json'}"

@@ -1,0 +1,203 @@
+"""Conda environments: solved and built on one node, and copied from there to the nodes of its kind."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from posixpath import dirname
+
+from cluster_setup.core.bundle.archive import REMAKE_FIX
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.resources.downloads import CACHE, IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
+from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.core.shell import Shell, lines, sh, sh_file
+from cluster_setup.features.conda import pins as env_pins
+from cluster_setup.features.conda.channels import public
+from cluster_setup.features.conda.lock_file import Pins
+from cluster_setup.features.conda.recipe import Recipe
+from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvState, Place
+
+_TIMEOUT = 4 * 3600
+_PACKAGES = sh('"$TMPDIR/packages"')
+
+
+@dataclass(frozen=True)
+class _Env(Resource):
+    place: Place
+    request: Request
+
+    def probe(self) -> Script:
+        return self.place.probe()
+
+    def space(self) -> Mapping[str, int]:
+        return {self.place.prefix: 2000}
+
+    def _state(self, seen: str) -> EnvState:
+        state = EnvState.parse(seen)
+        if state.exists and not state.request:
+            raise self._foreign
+        return state
+
+    @property
+    def _foreign(self) -> NodeError:
+        return NodeError(
+            f"the environment {self.place.path} was made by someone else",
+            fix="Give yours another name in `conda_envs`, or move that directory away.",
+            id="conda-env-foreign",
+        )
+
+    @property
+    def _locked(self) -> Shell:
+        """Wait for an interrupted run's work, which goes on without it."""
+        record = self.place.record
+        return sh("mkdir -p {records}; exec 9>{record}.lock; flock 9", records=dirname(record), record=record)
+
+    def _replacing(self, prepare: Shell, create: Shell, sources: str = "") -> Shell:
+        """The script that puts a new environment in the old one's place. See replace_env.sh."""
+        if self.place.name == BASE:  # It is conda itself, and holds all the others.
+            raise self._foreign
+        script = sh_file(
+            __name__,
+            "replace_env.sh",
+            env=self.place.path,
+            record=self.place.record,
+            request=self.request.digest,
+            sources=sources,
+            fingerprint=FINGERPRINT,
+            prepare=prepare,
+            create=create,
+        )
+        return lines(self._locked, sh("mkdir -p {envs}", envs=dirname(self.place.path)), script)
+
+
+@dataclass(frozen=True)
+class BuiltEnv(_Env):
+    network: Network
+    variables: Mapping[str, str] = field(repr=False)
+    reachable: tuple[Requirement, ...]
+    recipe: Recipe
+    platform: str
+    mirror: str | None = field(repr=False)
+
+    def compare(self, seen: str) -> Difference | None:
+        state = self._state(seen)
+        if self.request.is_met(state):
+            return None
+        return Difference(f"{'rebuild' if state.exists else 'build'} the conda environment {self.place.name}")
+
+    def requirements(self, seen: str) -> Iterable[Requirement]:
+        return self.reachable
+
+    def bundled(self, seen: str) -> Iterable[Bundled]:
+        how = "as the lock file pins it" if self.request.pins else "as it is now listed"
+        return [Bundled(self._member, f"the environment {self.place.name} for {self.platform}, {how}")]
+
+    def space(self) -> Mapping[str, int]:
+        bundle = self.network.bundle
+        size = bundle.manifest.members[self._member].size if bundle and self._member in bundle else 0
+        return {**super().space(), **({CACHE: 2 * (size >> 20)} if size else {})}
+
+    @property
+    def _pins(self) -> Pins | None:
+        """The lock file's, else the bundle's."""
+        bundle, listed = self.network.bundle, self.request.member(self.platform)
+        if not self.request.pins and bundle and listed in bundle:
+            return Pins.model_validate_json(bundle.read(listed))
+        return self.request.pins
+
+    @property
+    def _member(self) -> str:
+        return self.request.member(self.platform, self._pins)
+
+    def _gather(self, node: Remote, pins: Pins | None) -> Shell:
+        """Shell text that brings the pinned packages together."""
+        if not self.network.bundle:
+            return env_pins.fetch(pins, self.request.all_channels, self.mirror, _PACKAGES) if pins else sh("")
+        if not pins or self._member not in self.network.bundle:
+            raise NodeError("the bundle does not have it", fix=REMAKE_FIX)
+        download = Download(IN_BUNDLE + self._member, None, self.network, ".tar")
+        return sh(
+            """remove_tree {unpacked}; mkdir -p {unpacked}/pip
+            tar --no-same-owner -xf {archive} -C {unpacked}; rm {archive}; mv {unpacked}/conda {packages}
+            export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1""",
+            unpacked=self.recipe.unpacked,
+            archive=download.deliver(node, self.recipe.address, None),
+            packages=_PACKAGES,
+        )
+
+    def _solve(self) -> Shell:
+        """Shell text that makes "$env" of what conda finds for the lists."""
+        # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
+        channels = self.request.channels
+        names = {url: f"private-{number}" for number, url in enumerate(channels) if url != public(url)}
+        return sh(
+            """printf %s {condarc} >"$CONDARC"
+            {prefix}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \\
+                --override-channels {channels} {specs}""",
+            condarc=json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}}),
+            prefix=self.place.prefix,
+            channels=[("--channel", names.get(each, each)) for each in channels],
+            specs=self.request.specs,
+        )
+
+    def apply(self, node: Remote, seen: str) -> None:
+        node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
+        pins = self._pins
+        prepare = lines(
+            *(sh("export {name}={value}", name=name, value=value) for name, value in self.variables.items()),
+            sh('export CONDARC=$TMPDIR/condarc; : >"$CONDARC"'),
+            self._gather(node, pins),
+        )
+        create = lines(
+            env_pins.install(pins, self.place.prefix, _PACKAGES) if pins else self._solve(),
+            replace(self.recipe, pins=pins).script(),
+        )
+        self.recipe.deliver(node)
+        script = lines(self.network.preamble, self._replacing(prepare, create, self.recipe.sources))
+        node.check(script, _TIMEOUT, fix=self._fix)
+
+    @property
+    def _fix(self) -> str:
+        correct = f"If a package was not found or a step failed, correct conda_envs.{self.place.name}"
+        if self.network.bundle:
+            return f"{correct}, and make the bundle again. What a source build needs can be listed in its step's `pip`."
+        if self.request.pins:
+            return (
+                f"{correct}, or take it out of the lock file to solve it anew. If a site was not reached: {NETWORK_FIX}"
+            )
+        terms = "If a channel has terms that you accept, set `conda_accept_terms`."
+        return f"{correct}. If a site was not reached: {NETWORK_FIX} {terms}"
+
+
+@dataclass(frozen=True)
+class CopiedEnv(_Env):
+    address: str
+    origin: str
+    origin_address: str
+    contents: str | None
+    """The origin's fingerprint. None: it has yet to build the environment."""
+
+    def compare(self, seen: str) -> Difference | None:
+        state = self._state(seen)
+        if self.request.is_met(state) and state.contents == self.contents:
+            return None
+        return Difference(f"copy the conda environment {self.place.name} from {self.origin}")
+
+    def apply(self, node: Remote, seen: str) -> None:
+        if self.contents is None:
+            fix = f"Let {self.origin} build it first: mend the error there, and provision again."
+            raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
+        contents = self.contents
+
+        def copy_from(holder: str) -> None:
+            prepare = sh(
+                """{rsync} --link-dest="$env" {holder}:"$env/" "$TMPDIR/copy/"
+                [ "$(fingerprint "$TMPDIR/copy")" = {contents} ] || { echo {changed} >&2; exit 1; }""",
+                rsync=RSYNC,
+                holder=holder,
+                contents=contents,
+                changed=f"{self.place.path} on {holder} has changed during this run, so it was not copied.",
+            )
+            node.check(self._replacing(prepare, sh('mv -T "$TMPDIR/copy" "$env"')), _TIMEOUT, fix=RELAY_FIX)
+
+        node.fleet.relay((self.place, self.origin), self.origin_address).receive(self.address, copy_from)

@@ -1,0 +1,111 @@
+"""A container runtime, and the images that jobs run in."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from cluster_setup.core.inventory import Node
+from cluster_setup.core.inventory.cluster import APPTAINER_ENV
+from cluster_setup.core.resources.account import group_member
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.resource import Resource
+from cluster_setup.core.resources.service import Service
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.conda import stage as conda
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored, runs_sif
+
+_UNPACK_WITHOUT_FUSE = sh("[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=1")
+
+
+def _lacks_apptainer(facts: Facts) -> bool:
+    return facts.runtimes.get("apptainer", "ours") == "ours"
+
+
+def _from_conda(survey: Survey) -> list[str]:
+    """Few distributions package Apptainer, so it comes from conda-forge where a node has none of its own."""
+    wanted = APPTAINER_ENV in survey.cluster.environments and any(map(_lacks_apptainer, survey.facts.values()))
+    return [APPTAINER_ENV] if wanted else []
+
+
+def _packages(view: View) -> Iterator[str]:
+    settings, known = view.settings, view.distro.packages
+    runtime = settings.container_runtime
+    if runtime and (settings.container_packages or runs_sif(runtime)):
+        yield from settings.container_packages
+    elif runtime and runtime not in view.facts.runtimes:
+        yield from known.get(f"{runtime} {view.facts.release}", known[runtime])
+    if runtime and not runs_sif(runtime) and any(image.in_registry for image in settings.container_images.values()):
+        yield from known["skopeo"]
+
+
+def _build(view: View) -> Iterator[Resource]:
+    return conda.build(view, view.survey.once(_from_conda))
+
+
+def _runtime(view: View) -> Iterator[Resource]:
+    yield from conda.copy(view, view.survey.once(_from_conda))
+    if view.survey.once(_from_conda) and _lacks_apptainer(view.facts):
+        programs = f"{view.settings.conda_prefix}/envs/{APPTAINER_ENV}/bin"
+        text = text_of(_UNPACK_WITHOUT_FUSE, sh('PATH={bin}:$PATH exec {bin}/apptainer "$@"', bin=programs))
+        yield File("/usr/local/bin/apptainer", f"#!/bin/sh\n{text}", mode=0o755)
+    if view.settings.container_runtime == "docker":
+        yield Service("docker")
+        yield from (group_member(user, "docker") for user in view.settings.users)
+
+
+def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
+    """Each with the node that the others copy, and what its file is like."""
+    for name, image in view.settings.container_images.items():
+        stored = Stored(name, image, view.settings.container_runtime or "")
+        origin, stamp = view.survey.once(_origin, stored.file, view.facts.architecture)
+        yield stored, origin or view.node, stamp
+
+
+def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, str | None]:
+    """One of the majority. A cut-off file loses a tie."""
+    alike = [(node, facts) for node, facts in survey.present if facts.architecture == architecture]
+    stamps = {node.name: facts.images[file] for node, facts in alike if file in facts.images}
+    if not stamps:
+        return next((node for node, _ in alike if node.name in survey.targets), None), None
+    votes = Counter(stamps.values())
+    best = max(stamps, key=lambda node: (votes[stamps[node]], int(stamps[node].split(",")[0])))
+    return survey.cluster.by_name[best], stamps[best]
+
+
+def _fetch(view: View) -> Iterator[Resource]:
+    for stored, origin, _ in _images(view):
+        if origin == view.node:
+            yield FetchedImage(stored, view.network, view.facts.address, view.facts.architecture)
+
+
+def _spread(view: View) -> Iterator[Resource]:
+    for stored, origin, stamp in _images(view):
+        if origin != view.node:
+            yield CopiedImage(stored, view.facts.address, origin.name, view.survey.addresses[origin.name], stamp)
+        if not runs_sif(stored.runtime):
+            owners = view.settings.users if stored.runtime == "podman" else ()
+            yield from (LoadedImage(stored, user) for user in owners or ["root"])
+
+
+def _remarks(survey: Survey) -> Iterator[Finding]:
+    settings = survey.cluster.settings
+    runtime = settings.container_runtime or ""
+    has_source = settings.container_packages or APPTAINER_ENV in survey.cluster.environments
+    for node, facts in survey.present:
+        if runs_sif(runtime) and runtime not in facts.runtimes and not has_source:
+            fix = "Name its packages in `container_packages`. With conda, we can install the runtime apptainer."
+            yield Finding(id="container-runtime-missing", nodes=(node.name,), cause=f"it has no {runtime}", fix=fix)
+        if facts.interface in facts.overlays:
+            yield Finding(
+                id="overlay-network",
+                severity="warning",
+                nodes=(node.name,),
+                cause="its cluster network looks like a Docker Swarm overlay, over which MPI and NCCL hang or crawl",
+                evidence=f"{facts.address} is on {facts.interface}",
+                fix="Start the containers with `--network host`, or on a macvlan network.",
+            )
+
+
+STAGE = Stage("containers", (_build, _runtime, _fetch, _spread), _packages, _remarks, resurvey=True)

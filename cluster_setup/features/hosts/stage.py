@@ -1,0 +1,66 @@
+"""Host names, and an /etc/hosts in which every node's name leads to its cluster address."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cluster_setup.core.paths import HOSTS
+from cluster_setup.core.resources.block import Block, HostsBlock
+from cluster_setup.core.resources.file import File, text_of, write_script
+from cluster_setup.core.resources.resource import NOTHING, Ensure, Resource
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import Shell, lines, sh
+from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
+from cluster_setup.core.survey import Survey
+
+_OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
+
+
+def _names(view: View) -> Iterator[Resource]:
+    entries, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
+    jobs = jobs_on_dropped_nodes(view.survey) if view.is_head else NOTHING
+    yield HostsBlock(HOSTS, entries, top=True, membership=True, in_use_by=jobs)
+    if view.facts.cloud_init:
+        yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, entries)
+    write = write_script("/etc/hostname", f"{hostname}\n", sh('chmod 644 "$new"'))
+    yield Ensure(
+        f"set the host name to {hostname}",
+        test=sh('[ "$(uname -n)" = {hostname} ]', hostname=hostname),
+        fix=lines(write, sh("hostname {hostname}", hostname=hostname)),
+        path="/etc/hostname",
+        loads=sh("hostname --file /etc/hostname"),
+    )
+
+
+def _restrain_cloud_init(template: str, entries: tuple[str, ...]) -> Iterator[Resource]:
+    settings = text_of("manage_etc_hosts: false", "preserve_hostname: true")
+    yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
+    # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
+    yield Block(template, entries, top=True, header="## template:", membership=True)
+    yield Ensure(
+        f"take the host name off loopback in {template}",
+        test=sh('[ -z "$(sed -nE {program} {template})" ]', program=f"{_OWN_NAME}p", template=template),
+        fix=off_loopback(template),
+        path=template,
+    )
+
+
+def off_loopback(template: str) -> Shell:
+    return sh("sed -i -E {program} {template}", program=f"{_OWN_NAME}s/^/# /", template=template)
+
+
+def _shared_addresses(survey: Survey) -> Iterator[Finding]:
+    holders = defaultdict(list)
+    for name, address in survey.addresses.items():
+        holders[address].append(name)
+    for address, names in holders.items():
+        if len(names) > 1:
+            yield Finding(
+                id="address-duplicate",
+                nodes=tuple(names),
+                cause=f"more than one node has the address {address}",
+                fix="If they are one machine, list it once. If they are behind NAT, as under Vagrant, set each "
+                "host's `address` to its address on the cluster network.",
+            )
+
+
+STAGE = Stage("hosts", (_names,), remarks=_shared_addresses, resurvey=True)

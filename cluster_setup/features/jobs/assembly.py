@@ -1,0 +1,181 @@
+"""From a request and a placement to the job that a launcher is given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.conda.state import Place
+from cluster_setup.features.containers.resources import Stored
+from cluster_setup.features.jobs.launchers import SOCKETS_ONLY, Host, Job, Launcher, Queue
+from cluster_setup.features.jobs.placement import Placement
+from cluster_setup.features.jobs.request import Request
+from cluster_setup.features.jobs.send import Copy
+from cluster_setup.features.rdma import selection
+
+
+@dataclass(frozen=True)
+class Assembly:
+    request: Request
+    survey: Survey
+    name: str
+    copy: Copy | None = None
+    """What `--send` has made."""
+
+    @cached_property
+    def launcher(self) -> Launcher:
+        return self.request.launcher_for(self.survey.cluster)
+
+    @property
+    def user(self) -> str:
+        return self.request.user or self.survey.cluster.job_user
+
+    @property
+    def directory(self) -> str:
+        return self.copy.directory if self.copy else self.request.directory or self.survey.cluster.settings.shared_dir
+
+    @cached_property
+    def env(self) -> str | None:
+        """The one asked for; else, for a launcher that lives in an environment, the only one that has it."""
+        module = self.launcher.module
+        if self.request.env or not self.launcher.in_env:
+            return self.request.env
+        found = [name for name, env in self.survey.head.envs.items() if module in env.frameworks]
+        if len(found) != 1:
+            advice = f"Choose with --env: {', '.join(found)}" if found else "Add one to `conda_envs`, and provision."
+            raise ClusterSetupError(f"{self.launcher.name} needs an environment with {module}. {advice}")
+        return found[0]
+
+    @property
+    def on_cpu(self) -> bool:
+        env = self.survey.cluster.settings.conda_envs.get(self.env or "")
+        return self.request.cpu or bool(env and env.cpu_only and not self.request.container)
+
+    def obstacle(self, facts: Facts) -> str | None:
+        """What a node lacks for this job."""
+        env, runtime, image = facts.envs.get(self.env or ""), self._runtime, self._image
+        if not facts.provisioned or self.user not in facts.user_keys:
+            return f"it has not been provisioned for {self.user}"
+        if facts.mpi.trouble and self.launcher.name in ("mpirun", "srun"):
+            return f"it has no working Open MPI in {facts.mpi.prefix}: {facts.mpi.trouble}"
+        if env and not env.exists:
+            return f"it lacks the environment {self.env}; provision first"
+        if env and self.launcher.in_env and self.launcher.module not in env.frameworks:
+            return f"its environment {self.env} has no {self.launcher.module}, which {self.launcher.name} needs"
+        if runtime and runtime not in facts.runtimes:
+            return f"it has no {runtime}; set `container_runtime` and provision, or give --runtime"
+        if image and image.file not in facts.images:
+            return f"it lacks the image {image.name}; provision first"
+        return None
+
+    def job(self, placement: Placement) -> Job:
+        request, survey = self.request, self.survey
+        hosts = (Host.of(survey, node, slots) for node, slots in list(placement.slots.items())[: placement.count])
+        queue = self._queue(placement) if placement.partition else None
+        state = survey.head.envs.get(self.env or "")
+        return Job(
+            name=self.name,
+            user=self.user,
+            hosts=tuple(hosts),
+            command=tuple(request.command),
+            env=self._env_path,
+            options=(*self._options(placement, queue), *self._container()),
+            arguments=tuple(request.launcher_args),
+            port=None if queue and (request.print_only or request.detach) else placement.port,
+            queue=queue,
+            has_torchrun=bool(state and "torch" in state.frameworks),
+            mpirun=survey.head.mpi.mpirun,
+        )
+
+    def _queue(self, placement: Placement) -> Queue:
+        request, cluster = self.request, self.survey.cluster
+        facts = [self.survey.facts[node] for node in placement.slots]
+        ranks = len(next(iter(placement.slots.values())))
+        gres = request.gres or (f"{facts[0].stack.accelerator.gres}:{ranks}" if placement.on_devices else "")
+        named = bool(request.hosts) and placement.count == len(placement.slots)
+        listed = [
+            node.label for node in cluster.nodes if cluster.computes(node) and (node.name in placement.slots) == named
+        ]
+        values = {
+            "partition": placement.partition,
+            "nodelist" if named else "exclude": ",".join(listed),
+            "gres": gres,
+            "time": request.time,
+        }
+        # A rank has its slot's share of the processors, which feed its device.
+        share = min(
+            each.processors // (len(each.stack.devices) if placement.on_devices else each.cores) for each in facts
+        )
+        return Queue(
+            tuple(f"--{name}={value}" for name, value in values.items() if value),
+            min(each.processors for each in facts),
+            request.cpus_per_rank or max(1, share),
+            self.directory if self.copy else cluster.settings.shared_dir,
+            through_mpirun=not all(each.mpi.speaks_pmix for each in facts),
+        )
+
+    def _options(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
+        request, facts = self.request, self.survey.facts
+        yield from ("--dir", self.directory)
+        flags = {
+            "--cpu": not placement.on_devices and any(facts[node].stack.devices for node in placement.slots),
+            "--own-device": request.own_device,
+            "--own-dir": self.copy and self.copy.is_exposed,
+            "--numa": request.numa,
+            "--expand": request.expand,
+            "--tag": request.tag,
+        }
+        yield from (flag for flag, given in flags.items() if given)
+        if placement.on_devices and not queue:
+            lists = {facts[node].address: ",".join(map(str, slots)) for node, slots in placement.slots.items()}
+            alike = len(set(lists.values())) == 1
+            for each in set(lists.values()) if alike else map("=".join, lists.items()):
+                yield from ("--devices", each)
+        if selection.is_mixed(self.survey, placement.slots):
+            yield from SOCKETS_ONLY
+        for variable in (*self._threads(placement, queue), *request.variables):
+            yield from ("--set", variable)
+
+    def _threads(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
+        """Or each rank would start a thread for every core of its node."""
+        env, facts = self.survey.cluster.settings.conda_envs.get(self.env or ""), self.survey.facts
+        if not (env and "OMP_NUM_THREADS" in env.variables):
+            shares = (
+                queue.per_rank * facts[node].cores // facts[node].processors
+                if queue
+                else facts[node].cores // len(slots)
+                for node, slots in placement.slots.items()
+            )
+            yield f"OMP_NUM_THREADS={max(1, min(shares))}"
+
+    @property
+    def _env_path(self) -> str | None:
+        if not self.env or self.env.startswith("/"):
+            return self.env
+        return Place(self.survey.cluster.settings.conda_prefix, self.env).path
+
+    @property
+    def _runtime(self) -> str | None:
+        return self.request.runtime_for(self.survey.cluster)
+
+    @property
+    def _image(self) -> Stored | None:
+        name = self.request.container or ""
+        image = self.survey.cluster.settings.container_images.get(name)
+        return Stored(name, image, self._runtime or "") if image else None
+
+    def _container(self) -> Iterator[str]:
+        request = self.request
+        if not (request.container and self._runtime):
+            return
+        yield from ("--container", self._image.reference if self._image else request.container)
+        yield from ("--runtime", self._runtime, *(("--shm-size", request.shm_size) if request.shm_size else ()))
+        shares = list(self.survey.cluster.shares)
+        own = [] if any(f"{self.directory}/".startswith(f"{share}/") for share in shares) else [self.directory]
+        # Of several for one place, the user's holds.
+        binds = {(parts := bind.split(":"))[:2][-1]: parts for bind in (*shares, *own, *request.binds)}
+        for parts in binds.values():
+            yield from ("--bind", ":".join(parts if len(parts) > 1 else parts * 2))
+        for argument in request.container_args:
+            yield from ("--container-arg", argument)

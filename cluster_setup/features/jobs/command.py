@@ -1,0 +1,96 @@
+"""The command of `exec` on the nodes. Its output is passed on as it arrives, and it does not outlive us."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+
+import gevent
+
+from cluster_setup.core.remote import Fleet, NodeError, Remote, Stream
+from cluster_setup.core.shell import Shell, sh, sh_file
+from cluster_setup.features.jobs.cgroups import PATIENCE, with_cgroups
+from cluster_setup.features.jobs.launchers import as_login
+
+_WAIT_TO_BE_HELD = sh("echo $$ >&3; read -r _ <&4 || exit; exec 3>&- 4<&-")
+_LOGIN_SECONDS = 15
+_ENDING_SECONDS = 45
+
+
+class RemoteCommand:
+    def __init__(self, argv: Sequence[str], user: str, timeout: int) -> None:
+        self._name, self.mark = f"exec-{secrets.token_hex(4)}", secrets.token_hex(8)
+        self._user, self._seconds = user, timeout + _LOGIN_SECONDS
+        # Inside the login, which has a session of its own that a time limit from outside would not reach.
+        login = as_login(user, ["timeout", "--kill-after=2", str(timeout), *argv], first=_WAIT_TO_BE_HELD)
+        self._log_in = sh("timeout -k 5 {seconds} {login}", seconds=self._seconds, login=login)
+        self._running: set[str] = set()
+        self._is_stopped = False
+
+    def script(self, watched: bool) -> Shell:
+        patience = PATIENCE if watched else ""
+        text = sh_file(__name__, "command.sh", log_in=self._log_in, user=self._user, mark=self.mark, patience=patience)
+        return with_cgroups(self._name, text)
+
+    def run(self, node: Remote, write: Callable[[bytes], object]) -> int:
+        """Pass its output and errors to `write`, and return its status."""
+        node.check(sh("true"))  # A batch can tell what is wrong with a login or with sudo.
+        if self._is_stopped:
+            raise NodeError("the command was stopped before it began")
+        self._running.add(node.name)
+        if node.has_streams:
+            status = self._watch(node, write)
+        else:
+            said = node.run(self.script(watched=False), self._seconds + _ENDING_SECONDS).stdout
+            status = self.unwrap([said.encode(errors="surrogateescape")], write)
+        self._running.remove(node.name)
+        if status is None:
+            fix = "Check that the node is up, and what the command had done by then."
+            raise NodeError("the connection was lost while the command ran", fix=fix, id="unreachable")
+        return status
+
+    def stop(self, fleet: Fleet) -> None:
+        """End it wherever it runs, and wait for that. It starts on no further node."""
+        self._is_stopped = True
+        script = with_cgroups(self._name, sh_file(__name__, "stop_command.sh"))
+        fleet.each(list(self._running), lambda node: node.run(script, _ENDING_SECONDS))
+
+    def unwrap(
+        self, chunks: Iterable[bytes], write: Callable[[bytes], object], begin: Callable[[], object] = lambda: None
+    ) -> int | None:
+        """Write what lies between the script's marks. Return the status, or None if the chunks end before it."""
+        mark, held, has_begun = self.mark.encode(), b"", False
+        ending = len(mark + b" 000\n")
+        for chunk in chunks:
+            held += chunk
+            if not has_begun:
+                _, found, rest = held.partition(mark + b"\n")
+                if not found:
+                    continue
+                held, has_begun = rest, True
+                begin()
+            if end := re.search(mark + rb" (\d{3})\n", held):
+                write(held[: end.start()])
+                return int(end[1])
+            write(held[:-ending])
+            held = held[-ending:]
+        return None
+
+    def _watch(self, node: Remote, write: Callable[[bytes], object]) -> int | None:
+        with closing(node.stream(self.script(watched=True))) as stream:
+            status = None
+            pulse = gevent.Greenlet(_keep_alive, stream)
+            try:
+                with gevent.Timeout((self._seconds + _ENDING_SECONDS) * node.fleet.pace, False):
+                    status = self.unwrap(iter(stream.read, b""), write, pulse.start)
+                    stream.say("done")
+                    stream.wait()
+            finally:
+                pulse.kill()
+        return status
+
+
+def _keep_alive(stream: Stream) -> None:
+    while True:
+        gevent.sleep(5)
+        stream.say("")

@@ -1,0 +1,26 @@
+"""DeepSpeed's own launcher, which reaches the nodes by pdsh."""
+
+from cluster_setup.core.shell import Shell, lines, sh
+from cluster_setup.features.jobs.launchers.job import UNSAFE, Job, Launcher, continued
+
+MANGLED = f"{UNSAFE}|^$"  # It hands its arguments to a remote shell with hardly any quoting.
+_NEEDS_PDSH = "deepspeed needs pdsh on the head. Add it to `packages` in the inventory, and provision."
+
+
+def script(job: Job) -> Shell:
+    slots = [f"{host.name} slots={max(host.slots) + 1}" for host in job.hosts]
+    chosen = "@".join(f"{host.name}:{','.join(map(str, host.slots))}" for host in job.hosts)
+    return lines(
+        sh("command -v pdsh >/dev/null || { echo {message} >&2; exit 1; }", message=_NEEDS_PDSH),
+        sh("""hostfile=$(mktemp); trap 'rm "$hostfile"' EXIT"""),
+        sh('{write} >"$hostfile"', write=["printf", r"%s\n", *slots]),
+        continued(
+            job.from_env("deepspeed"),
+            [sh('--hostfile="$hostfile"'), f"--include={chosen}", "--force_multi", "--launcher_args=-N"],
+            [f"--master_addr={job.hosts[0].address}", f"--master_port={job.port}", *job.arguments],
+            ["--no_python", "--no_local_rank", *job.rank(MANGLED)],
+        ),
+    )
+
+
+LAUNCHER = Launcher("deepspeed", script, module="deepspeed", in_env=True, framework="torch")

@@ -1,0 +1,20 @@
+"""Horovod's launcher, over the MPI that the environment's Horovod was built for."""
+
+from cluster_setup.core.shell import Shell
+from cluster_setup.features.jobs.launchers import mpirun
+from cluster_setup.features.jobs.launchers.job import Job, Launcher, executing
+
+
+def script(job: Job) -> Shell:
+    # Where their names differ, it tries the interfaces itself.
+    interfaces = {host.interface or "" for host in job.hosts}
+    return executing(
+        job.from_env("horovodrun"),
+        ["--mpi", "-np", str(job.ranks), "--hosts", job.host_list],
+        ["--network-interface", *interfaces] if len(interfaces) == 1 else [],
+        job.arguments,
+        job.rank(mpirun.MANGLED, *mpirun.rendezvous(job)),
+    )
+
+
+LAUNCHER = Launcher("horovodrun", script, module="horovod", in_env=True)

@@ -1,0 +1,189 @@
+"""What every launcher is given, and what it offers."""
+
+import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from importlib.resources import files
+from os import fsencode
+from typing import Literal
+
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.paths import ENV_SH, RANK_WRAPPER
+from cluster_setup.core.shell import Shell, lines, sh, words
+from cluster_setup.core.survey import Survey
+
+PORTS = range(20000, 29000)
+"""Above those that come from Slurm's job IDs, and below torchrun's 29500 and those that the kernel hands out."""
+SOCKETS_ONLY = ("--set", "NCCL_IB_DISABLE=1")
+"""The wrapper's options where only some nodes have RDMA. Each of NCCL's ranks chooses alone, and all must agree."""
+UNSAFE = r"[^A-Za-z0-9_=+,./:-]"
+STOP_ON_ERRORS = sh("set -euo pipefail")
+"""For the scripts that users run. Unlike root's, they stay in the directory where they were started."""
+LISTENING = sh("""ss -Hltn | awk '{ sub(/.*:/, "", $4); print "port", $4 }'""")
+"""Prints `port N` for each that is listened on."""
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    interface: str | None
+    slots: tuple[int, ...]
+    """For each of its ranks, the number of a device or a core."""
+
+    @classmethod
+    def of(cls, survey: Survey, node: str, slots: tuple[int, ...]) -> "Host":
+        return cls(survey.cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
+
+    @property
+    def ranks(self) -> int:
+        return len(self.slots)
+
+
+@dataclass(frozen=True)
+class Queue:
+    """What Slurm is asked for. It chooses the nodes, so the job's hosts tell only their number and size."""
+
+    options: tuple[str, ...]
+    processors: int
+    """Of a node."""
+    per_rank: int
+    """How many of those a rank is to have."""
+    directory: str
+    """A shared one, for a batch job's output."""
+    through_mpirun: bool = False
+    """Whether mpirun starts the ranks, inside the allocation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    name: str
+    user: str
+    hosts: tuple[Host, ...]
+    """If the launching node is among them, it comes first."""
+    command: tuple[str, ...]
+    env: str | None = None
+    """The path of a conda environment."""
+    options: tuple[str, ...] = ()
+    """The rank wrapper's."""
+    arguments: tuple[str, ...] = ()
+    """The launcher's."""
+    port: int | None = None
+    """The first of as many as a host has ranks, and two more. Without one, Slurm's job ID decides."""
+    queue: Queue | None = None
+    has_torchrun: bool = False
+    wrapper: str = RANK_WRAPPER
+    joiners: str | None = None
+    """A directory with the commands `rank` and `launcher`, which put a process in the job's cgroup."""
+    around: tuple[str, ...] = ()
+    """A command that each rank's wrapper runs under."""
+    mpirun: str = "mpirun"
+    hostfile: str | None = None
+
+    @property
+    def ranks(self) -> int:
+        return sum(host.ranks for host in self.hosts)
+
+    @property
+    def host_list(self) -> str:
+        return ",".join(f"{host.name}:{host.ranks}" for host in self.hosts)
+
+    @property
+    def port_or_slurms(self) -> Shell:
+        """For inside an allocation."""
+        return words(self.port) if self.port else sh("$((10000 + SLURM_JOB_ID * 67 % 9700))")
+
+    def joining(self, role: Literal["rank", "launcher"]) -> list[str]:
+        """The words before a command that make it a part of the job."""
+        return [f"{self.joiners}/{role}"] if self.joiners else []
+
+    def with_options(self, *options: str) -> "Job":
+        return replace(self, options=(*self.options, *options))
+
+    def rank(self, mangled: str, *options: str) -> list[str]:
+        """One rank's command. Words in which the pattern `mangled` is found would not get through the launcher."""
+        argv = [*(("--env", self.env) if self.env else ()), *options, *self.options, "--", *self.command]
+        if any(re.search(mangled, word) for word in argv):
+            argv = ["--escaped", *(_escaped(word, mangled) for word in argv)]
+        return [*self.joining("rank"), *self.around, self.wrapper, *argv]
+
+    def from_env(self, program: str) -> list[str]:
+        """A launcher that the environment holds."""
+        return [*self.joining("launcher"), self.wrapper, "--env", self.env or "", "--bare", "--", program]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    name: str
+    script: Callable[[Job], Shell]
+    """Bash that starts the job from the head, as the job's user, and ends with it."""
+    queues: Literal["always", "never", "if it can"] = "never"
+    module: str = ""
+    """The Python package that brings it, or that it is for."""
+    in_env: bool = False
+    """Whether its program comes from the job's environment."""
+    framework: str = ""
+    """The only one whose programs it can start, if it cannot start any program."""
+    for_batch: Callable[[Job], Job] = lambda job: job
+    """The job for which sbatch's script does what this launcher would."""
+
+    def program(self, job: Job) -> Shell:
+        """Return its script as a whole program for bash, which stops at an error."""
+        return lines(STOP_ON_ERRORS, self.script(job))
+
+    def goes_through_slurm(self, has_slurm: bool) -> bool:
+        return self.queues == "always" or (self.queues == "if it can" and has_slurm)
+
+
+def _escaped(word: str, mangled: str) -> str:
+    def encoded(text: str) -> str:
+        return "".join(f"@{byte:02x}" for byte in fsencode(text))
+
+    safe = re.sub(UNSAFE, lambda match: encoded(match[0]), word)
+    return safe if safe != word or not re.search(mangled, word) else encoded(word[:1] or "\0") + word[1:]
+
+
+def continued(*groups: Sequence[str]) -> Shell:
+    """Make one command of the groups of words, with each group on a line."""
+    parts = filter(None, map(words, groups))
+    return reduce(lambda start, more: sh("{start} \\\n    {more}", start=start, more=more), parts)
+
+
+def executing(*groups: Sequence[str]) -> Shell:
+    """Make a command like `continued`, which takes the shell's place."""
+    return sh("exec {command}", command=continued(*groups))
+
+
+def free_ports(taken: set[int], count: int) -> int:
+    """Choose the first of so many free ports in a row. It is random, so that jobs which start at once differ."""
+    free = [port for port in PORTS[:-count] if taken.isdisjoint(range(port, port + count))]
+    if not free:
+        raise ClusterSetupError(f"The nodes have no {count} free ports in a row between {PORTS[0]} and {PORTS[-1]}.")
+    return secrets.choice(free)
+
+
+@cache
+def wrapper_files() -> dict[str, str]:
+    names = ("rank", "supervise.pl", "container.sh")
+    return {name: files(__package__).joinpath(f"node/{name}").read_text() for name in names}
+
+
+def write_files(directory: str, texts: Mapping[str, str]) -> Shell:
+    """Write each text to the file of its name. Those that begin with `#!` become programs."""
+    paths = {f"{directory}/{name}": text for name, text in texts.items()}
+    return lines(
+        *(sh("printf %s {text} >{path}", text=str(text), path=path) for path, text in paths.items()),
+        *(words("chmod", "+x", path) for path, text in paths.items() if text.startswith("#!")),
+    )
+
+
+def as_login(user: str, argv: Sequence[str], first: Shell | None = None) -> Shell:
+    """Run a command from root's script with the user's groups, limits and profile.
+
+    A script in `argv` must be `.quoted`. `first` runs in the process that then becomes the command.
+    """
+    profile = sh("[ ! -r {path} ] || . {path}", path=ENV_SH)
+    command = lines(profile, first or sh(""), sh("exec {argv}", argv=argv))
+    return words("runuser", "--login", user, "--shell", "/bin/bash", "--command", command.quoted)

@@ -1,0 +1,56 @@
+"""Slurm's launcher. It is given no `--mpi`, since the default in our slurm.conf is PMIx."""
+
+from dataclasses import replace
+
+from cluster_setup.core.shell import Shell, lines
+from cluster_setup.features.jobs.launchers import allocation
+from cluster_setup.features.jobs.launchers.job import STOP_ON_ERRORS, Job, Launcher, Queue, executing
+
+MANGLED = "^:$"  # It begins another part of a heterogeneous job.
+
+
+def is_overbooked(job: Job, queue: Queue) -> bool:
+    return job.hosts[0].ranks * queue.per_rank > queue.processors
+
+
+def per_node(job: Job, queue: Queue) -> list[str]:
+    """A task on each node, with the processors of all the ranks there."""
+    processors = min(job.hosts[0].ranks * queue.per_rank, queue.processors)
+    return [f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", f"--cpus-per-task={processors}"]
+
+
+def per_rank(job: Job, queue: Queue) -> list[str]:
+    """If the nodes are overbooked, this holds only for a step, in an allocation made `per_node`."""
+    size = [f"--nodes={len(job.hosts)}", f"--ntasks={job.ranks}", f"--ntasks-per-node={job.hosts[0].ranks}"]
+    return [*size, f"--cpus-per-task={queue.per_rank}", *(["--overcommit"] if is_overbooked(job, queue) else [])]
+
+
+def rank(job: Job) -> list[str]:
+    return job.rank(MANGLED, *(("--port", str(job.port)) if job.port else ()))
+
+
+def script(job: Job) -> Shell:
+    assert job.queue
+    step, name = ["srun", "--kill-on-bad-exit", *per_rank(job, job.queue)], f"--job-name={job.name}"
+    if job.queue.through_mpirun:
+        # mpirun starts its own node's ranks by itself. So it runs in a step, or they would be outside the job's limits.
+        # Where a node's host name is not Slurm's name for it, mpirun starts a daemon there too, in a second step.
+        *_, processors = size = per_node(job, job.queue)
+        first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--overlap")
+        return executing(
+            ["salloc", *size, *job.queue.options, *job.arguments, name],
+            ["srun", *first_node, "--mpi=none", "--preserve-env"],
+            [*job.joining("launcher"), "bash", "-c", lines(STOP_ON_ERRORS, allocation.script(job)).quoted],
+        )
+    if is_overbooked(job, job.queue):
+        return executing(
+            ["salloc", *per_node(job, job.queue), *job.queue.options, name], step, job.arguments, rank(job)
+        )
+    return executing([*step, *job.queue.options], [*job.arguments, name], rank(job))
+
+
+def for_batch(job: Job) -> Job:
+    return replace(job, has_torchrun=False)
+
+
+LAUNCHER = Launcher("srun", script, queues="always", for_batch=for_batch)

@@ -1,0 +1,191 @@
+"""Which nodes, devices and ports a job gets. A pure function of the request and of what the nodes are doing."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.names import fold
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.jobs.launchers import free_ports
+from cluster_setup.features.jobs.request import Request
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.slurm.node_states import SlurmNode
+
+
+@dataclass(frozen=True)
+class Use:
+    """What is going on on a node."""
+
+    ports: frozenset[int] = frozenset()
+    """Listened on, or claimed by a job."""
+    devices: frozenset[int] = frozenset()
+    """Claimed by jobs outside Slurm."""
+    jobs: int = 0
+    slurm: SlurmNode | None = None
+
+
+@dataclass(frozen=True)
+class Placement:
+    slots: Mapping[str, tuple[int, ...]]
+    """By node, the devices or cores of its ranks. Under Slurm, the job gets `count` of these nodes."""
+    count: int
+    on_devices: bool
+    port: int
+    partition: str = ""
+    notes: Sequence[str] = ()
+
+    @property
+    def ports(self) -> range:
+        return range(self.port, self.port + 2 + max(map(len, self.slots.values())))
+
+
+class _Candidates(NamedTuple):
+    nodes: list[str]
+    partition: str
+    on_devices: bool
+    notes: list[str]
+
+
+class _Unfit(Exception):
+    """Why a node cannot take part."""
+
+
+def place(
+    request: Request, survey: Survey, uses: Mapping[str, Use], obstacles: Mapping[str, str], on_cpu: bool
+) -> Placement:
+    """`obstacles` has what is known already against some of the nodes."""
+    queued = request.queues(survey.cluster)
+    nodes, partition, on_devices, notes = _candidates(request, survey, uses, on_cpu)
+    slots, unfit = {}, {node: obstacles[node] for node in nodes if node in obstacles}
+    for node in (node for node in nodes if node not in unfit):
+        try:
+            if queued:
+                _check_slurm(uses[node].slurm, partition)
+            slots[node] = (_devices if on_devices else _cores)(request, survey, node, uses[node])
+        except _Unfit as reason:
+            unfit[node] = str(reason)
+    count = request.nodes or len(nodes)
+    if len(slots) < count:
+        raise _too_few(count, len(slots), unfit)
+
+    if queued:
+        least = sorted(map(len, slots.values()))[-count]
+        if any(len(own) > least for own in slots.values()):
+            notes.append(f"Slurm gives all nodes the same number of ranks, so each gets {least}.")
+        slots = {node: own[:least] for node, own in slots.items() if len(own) >= least}
+    else:
+        slots = {node: slots[node] for node in _idlest(list(slots), count, uses, survey.cluster.head.name)}
+    if on_devices and selection.is_mixed(survey, slots):
+        notes.append("NCCL will use sockets, since no RDMA network joins all these nodes. Choose others with --hosts.")
+    port = free_ports({port for node in slots for port in uses[node].ports}, 2 + max(map(len, slots.values())))
+    return Placement(slots, count, on_devices, port, partition, notes)
+
+
+def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cpu: bool) -> _Candidates:
+    """Nodes that were not asked for by name are left out if they do not suit, as long as any remain."""
+    cluster, notes = survey.cluster, list[str]()
+    nodes = list(request.hosts) or [node.name for node in cluster.nodes if cluster.computes(node)]
+
+    def leave_out(unwanted: Sequence[str], why: str) -> None:
+        if unwanted and not request.hosts and len(unwanted) < len(nodes):
+            gone = set(unwanted)
+            nodes[:] = [node for node in nodes if node not in gone]
+            notes.append(f"Left out, {why}: {fold(unwanted)}.")
+
+    states = {node: state for node in nodes if node in uses and (state := uses[node].slurm)}
+    partition = _partition(request, survey, states) if request.queues(cluster) else ""
+    if partition:
+        leave_out([node for node in states if partition not in states[node].partitions], f"as not in {partition}")
+    leave_out([node for node in nodes if node in states and states[node].is_set_aside], "as set aside in Slurm")
+    stacks = {node: survey.facts[node].stack for node in nodes if node in survey.facts}
+    plain = [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)]
+    if on_devices := not on_cpu and len(plain) < len(stacks):
+        leave_out(plain, "for lack of devices")
+    return _Candidates(nodes, partition, on_devices, notes)
+
+
+def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, Use], head: str) -> list[str]:
+    """In their given order, but for the head, which comes first."""
+
+    def jobs(node: str) -> int:
+        state = uses[node].slurm
+        return uses[node].jobs + bool(state and state.is_busy)
+
+    chosen = set(sorted(nodes, key=jobs)[:count])
+    return sorted((node for node in nodes if node in chosen), key=lambda node: node != head)
+
+
+def _partition(request: Request, survey: Survey, states: Mapping[str, SlurmNode]) -> str:
+    """The default one, unless another has more of the nodes that are needed."""
+    sizes: dict[str, int] = {}
+    for name in (name for state in states.values() for name in state.partitions):
+        sizes[name] = min(sizes.get(name, 0) + 1, request.nodes or len(states))
+    if request.partition and sizes and request.partition not in sizes:
+        raise ClusterSetupError(f"None of the nodes is in {request.partition}. They are in: {', '.join(sizes)}")
+    default = survey.cluster.settings.default_partition
+    return request.partition or max(sizes, key=lambda name: (sizes[name], name == default), default="")
+
+
+def _check_slurm(state: SlurmNode | None, partition: str) -> None:
+    if state is None or partition not in state.partitions:
+        raise _Unfit(f"it is not in the partition {partition}" if state else "Slurm does not know it")
+    if state.is_unwell or state.is_set_aside:
+        raise _Unfit(f"in Slurm it is {state.description}")
+
+
+def _named(request: Request, node: str, available: int, what: str) -> tuple[int, ...]:
+    named = request.devices_on(node)
+    if any(id >= available for id in named):
+        raise _Unfit(f"its {what} are numbered 0 to {available - 1}")
+    if named and (request.per_node or 0) > len(named):
+        raise _Unfit(f"--devices gives it {len(named)}, for {request.per_node} ranks")
+    return named[: request.per_node]
+
+
+def _cores(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
+    """Cores may be shared, among ranks and among jobs."""
+    facts = survey.facts[node]
+    filling = facts.processors // request.cpus_per_rank if request.cpus_per_rank else facts.cores
+    if (request.cpus_per_rank or 0) * (request.per_node or 1) > facts.processors:
+        raise _Unfit(f"it has only {facts.processors} processors")
+    return _named(request, node, facts.cores, "cores") or tuple(range(request.per_node or filling))
+
+
+def _devices(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
+    stack = survey.facts[node].stack
+    if stack.trouble or not stack.devices:
+        raise _Unfit(stack.trouble.cause if stack.trouble else "it has no devices, unlike the others; see --cpu")
+    every = range(len(stack.devices))
+    asked = re.search(rf"\b{stack.accelerator.gres}(:\w*[A-Za-z]\w*)?(:(\d+))?(,|$)", request.gres or "")
+    wanted = request.per_node or (int(asked[3] or 1) if asked else len(every))
+    if wanted > len(every):
+        raise _Unfit(f"it has {len(every)} devices, for {wanted} ranks")
+    if request.queues(survey.cluster):
+        if use.devices:
+            raise _Unfit("a job outside Slurm has devices there")
+        return tuple(range(wanted))
+    named = _named(request, node, len(every), "devices")
+    if taken := use.devices.intersection(named):
+        raise _Unfit(f"another job has its device {min(taken)}")
+    if named:
+        return named
+    if use.slurm and use.slurm.is_busy:
+        raise _Unfit("Slurm has given it to a job; name free devices with --devices, or use srun")
+    if stack.holders and not use.devices:
+        raise _Unfit(f"{stack.holders[0]} holds a device; name free ones with --devices")
+    free = tuple(id for id in every if id not in use.devices)
+    if len(free) < wanted:
+        raise _Unfit(f"other jobs have {len(use.devices)} of its {len(every)} devices")
+    return free[:wanted]
+
+
+def _too_few(count: int, fit: int, unfit: Mapping[str, str]) -> ClusterSetupError:
+    reasons = (
+        f"  {fold(node for node in unfit if unfit[node] == why)}: {why}" for why in dict.fromkeys(unfit.values())
+    )
+    advice = [f"To go on without them, give --nodes {fit}."] if fit else []
+    return ClusterSetupError(
+        "\n".join([f"{fit} of the {count} nodes that the job needs can take it.", *reasons, *advice])
+    )

@@ -1,0 +1,62 @@
+"""Files from the controller, sent along with a job."""
+
+import tarfile
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.remote import NodeError, Remote, Stream
+from cluster_setup.core.remote.batch import as_user
+from cluster_setup.core.shell import sh_file
+from cluster_setup.core.text import excerpt
+
+_LEFT_OUT = (".git", ".venv", "__pycache__")
+_NOBODY = "65534"
+
+
+class Copy(NamedTuple):
+    directory: str
+    is_exposed: bool
+    """Whether other users can put another directory in its place, since the share is not sticky."""
+    is_ownerless: bool = False
+    """Whether the share keeps no owners or modes, so that nothing on it is private."""
+
+
+def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: str) -> Copy:
+    """Copy the paths to a new, private directory on the share. A folder that is sent alone becomes that directory."""
+    shared = cluster.settings.shared_dir
+    # To the other nodes, root's private files on the server would be closed.
+    is_squashed = user == "root" and cluster.shares[shared].root_squash and cluster.shares[shared].server == head.name
+    receive = sh_file(__name__, "receive.sh", share=shared, user=user, job=job, hand_to=_NOBODY if is_squashed else "")
+    with closing(head.stream(as_user(user, receive))) as stream:
+        stream.hear()
+        with suppress(ConnectionError):
+            _pack(paths, stream)
+        stream.finish()
+        state, _, parent = stream.hear().partition(" ")
+        if not parent:
+            fix = f"See that {user} can write to the share, and that it has room."
+            raise NodeError(f"the files could not be sent to {shared}", excerpt(stream.complaint()), fix)
+    return Copy(f"{shared}/{parent}/{job}", state == "exposed", state == "ownerless")
+
+
+def _pack(paths: Sequence[Path], stream: Stream) -> None:
+    """Links inside a folder stay links."""
+
+    def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        entry.mode &= ~0o077
+        return None if Path(entry.name).name in _LEFT_OUT else entry
+
+    with tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 18) as archive:  # type: ignore[call-overload]
+        for path in paths:
+            alone = len(paths) == 1 and path.is_dir()
+            name = (path.resolve() if path.name in ("", "..") else path).name
+            try:
+                archive.add(path.resolve(), "." if alone else name, filter=wanted)
+            except ConnectionError:
+                raise
+            except OSError as error:
+                raise ClusterSetupError(f"--send: {error.filename or path}: {error.strerror or error}") from None

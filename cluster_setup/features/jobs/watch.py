@@ -1,0 +1,127 @@
+"""Starting a job, passing on its output, and seeing that none of it outlives us."""
+
+import re
+import signal
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import gevent
+
+from cluster_setup.core.names import fold
+from cluster_setup.core.remote import Remote, Stream
+from cluster_setup.core.shell import Shell, lines, sh, words
+from cluster_setup.features.jobs import ending
+from cluster_setup.features.jobs.cgroups import PATIENCE
+from cluster_setup.features.jobs.ending import Ending
+from cluster_setup.features.jobs.guards import Guards
+from cluster_setup.features.jobs.launchers import Queue, as_login
+
+Write = Callable[[bytes], None]
+
+# Just longer than a failed rank's supervisor waits for its peers to say their last.
+_GRACE = 2.5
+
+
+class Watch:
+    def __init__(self, guards: Guards, head: Remote, nodes: Collection[str]) -> None:
+        """`nodes` are certain to be part of the job. Others count once a rank has started there."""
+        self.guards, self.head, self.nodes = guards, head, {head.name, *nodes}
+        self._interruption: Ending | None = None
+        self._over = False
+        self._slurms_reason = ""
+
+    def run(self, script: Shell, queue: Queue | None, output: Write, errors: Write) -> Ending:
+        guards = self.guards
+        with self._signals():
+            launch = self._launch(script, queue)
+            pumps = [gevent.spawn(self._pump, launch, *each) for each in ((output, False), (errors, True))]
+            ended = gevent.spawn(launch.wait)
+            ended.link(lambda _: guards.changed.set())
+            while not (ended.ready() or self._interruption or self._lost or "failed" in guards.states.values()):
+                guards.changed.clear()
+                guards.changed.wait()
+            if not self._interruption:
+                ended.join(_GRACE)
+                gevent.sleep(0)  # If the connection is what ended, the head's guard has yet to notice.
+            guards.stop()
+        result = self._ending()
+        self._over = True
+        gevent.joinall(pumps)
+        if self._slurms_reason and not self._interruption:
+            result = Ending(result.status or 1, f"Slurm ended the job: {self._slurms_reason}.")
+        if stuck := [f"{node} (PID {said[8:]})" for node, said in guards.states.items() if said.startswith("stopped ")]:
+            advice = f"Some processes still wait for a device or a mount. See `dmesg` on {', '.join(stuck)}."
+            result = replace(result, advice=f"{result.advice}\n{advice}".strip())
+        return result
+
+    @property
+    def _lost(self) -> list[str]:
+        return [node for node in self.guards.lost if node in self.nodes or self.guards.states[node] == "running"]
+
+    def _launch(self, script: Shell, queue: Queue | None) -> Stream:
+        directory, user = self.guards.directory, self.guards.user
+        start = as_login(user, [f"{self.guards.joiners}/launcher", "bash", f"{directory}/launch"])
+        flags = {"through-mpirun": queue and queue.through_mpirun, "queued": queue}
+        write = sh("printf %s {script} | install -m 600 -o {user} /dev/stdin launch", script=script.quoted, user=user)
+        return self.head.stream(
+            lines(
+                sh("cd {directory}", directory=directory),
+                write,
+                *(words("touch", name) for name, applies in flags.items() if applies),
+                sh('status=0; {start} </dev/null || status=$?; echo "$status" >status', start=start),
+            )
+        )
+
+    def _pump(self, launch: Stream, write: Write, errors: bool) -> None:
+        recent = b""
+
+        def pass_on(data: bytes) -> None:
+            nonlocal recent
+            recent = recent[-256:] + data  # A line may arrive in two pieces.
+            if reason := re.search(rb"slurmstepd.* CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])", recent):
+                self._slurms_reason = reason[1].decode().lower()
+            write(data)
+
+        try:
+            launch.copy(pass_on, errors, lambda: self._over)
+        except BrokenPipeError:
+            self._interrupt(Ending(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped."))
+        except OSError as error:
+            self._interrupt(Ending(1, f"The job was stopped, since its output cannot be written: {error.strerror}."))
+
+    def _interrupt(self, reason: Ending) -> None:
+        self._interruption = self._interruption or reason
+        self.guards.changed.set()
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        """Under nohup, a hang-up stays ignored."""
+        handlers = [
+            gevent.signal_handler(each, self._interrupt, Ending(128 + each, f"Stopped by {each.name}."))
+            for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+            if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN
+        ]
+        try:
+            yield
+        finally:
+            for handler in handlers:
+                handler.cancel()
+
+    def _ending(self) -> Ending:
+        guards = self.guards
+        if self._interruption:
+            return self._interruption
+        if self._lost:
+            advice = f"Ranks there end by themselves within {PATIENCE + 15} s. With --detach, a job needs none."
+            return Ending(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
+        script = ending.reading(guards.records, guards.user)
+        reached = (node for node in guards.states if node not in guards.lost)
+        said, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
+        if failure := ending.first_failure([rank for node in said for rank in ending.failed_ranks(node, said[node])]):
+            return failure
+        status = self.head.run(words("cat", f"{guards.directory}/status")).stdout.strip()
+        if status == "0":
+            return Ending(0)
+        advice = "Its reason is above. If that points at the cluster, run `cluster-setup verify`."
+        return Ending(int(status or 1), "The launcher failed or was stopped, and no rank failed before it.", "", advice)

@@ -1,0 +1,132 @@
+"""The limits that a rank really gets, over SSH and in a Slurm step, and whether its shared memory is safe."""
+
+import re
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import find_lines, login_lines
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.survey import Facts
+from cluster_setup.features.daemons.explain import foreign_drop_in, restart
+from cluster_setup.features.slurm import check_scheduling
+from cluster_setup.features.ssh import routes
+from cluster_setup.features.ssh.explain_server import LIMITS_FILES, SSHD_FILES, reload_command
+
+_GIB = 1 << 30
+_UNITS = {"": 1, " s": 60, " bytes": 1024}
+"""Those of limits.conf."""
+
+
+class Limit(NamedTuple):
+    name: str
+    """As in limits.conf; prlimit and systemd write it in capitals."""
+    flag: str
+    """ulimit's."""
+    what: str
+    floor: int
+    unit: str = ""
+
+
+_LIMITS = (
+    Limit("memlock", "l", "locked memory", 4 * _GIB, " bytes"),
+    Limit("nofile", "n", "open files", 4096),
+    Limit("nproc", "u", "processes", 512),
+    Limit("as", "v", "address space", 16 * _GIB, " bytes"),
+    Limit("data", "d", "data size", 16 * _GIB, " bytes"),
+    Limit("fsize", "f", "file size", 16 * _GIB, " bytes"),
+    Limit("cpu", "t", "CPU time", 86400, " s"),
+    Limit("stack", "s", "stack size", 2 << 20, " bytes"),
+)
+
+
+def _too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
+    ceilings = {"memlock": facts.max_memlock, "nofile": facts.max_open_files}
+    return [
+        (limit, int(value))
+        for limit in _LIMITS
+        if (value := values.get(limit.name.upper(), "")).isdecimal()
+        and int(value) < min(limit.floor, ceilings.get(limit.name) or limit.floor)
+    ]
+
+
+def _limits(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    yield skipped
+    for node, values in logins.items():
+        for limit, value in _too_low(exam.facts[node], values):
+            yield _in_login(exam, node, limit, value)
+        if "true" in values["remove-ipc"] and exam.user != "root":
+            yield _remove_ipc(exam, node)
+    steps = {node: outcome for node, outcome in exam.once(check_scheduling.steps).items() if outcome.ok}
+    if exam.cluster.settings.slurm:
+        yield Skipped(set(exam.computing) - set(steps), "no Slurm step ran there, so only logins were tested")
+    for node, outcome in steps.items():
+        for limit, value in _too_low(exam.facts[node], fields(outcome.stdout)):
+            yield _in_step(exam, node, limit, value)
+
+
+def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
+    cause = f"{exam.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
+    # A distribution's defaults are low, and many jobs get by with them.
+    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    return Symptom(f"{limit.name}-low", (node,), cause, commands=commands, severity=severity)
+
+
+def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
+    user, wanted = exam.user, "65536" if limit.name == "nofile" else "unlimited"
+    if limit.name == "memlock" and (ceiling := exam.facts[node].max_memlock):
+        wanted = str(ceiling >> 10)
+    add = sh("echo {entry} >>/etc/security/limits.d/zz-training.conf", entry=f"{user} - {limit.name} {wanted}")
+    symptom = _symptom(exam, node, limit, value, "in logins", add)
+    lines = login_lines(exam, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
+    if not lines:
+        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
+        lines = find_lines(exam, node, LIMITS_FILES, entry)
+
+    if lines:
+        commands = tuple(line.comment_out for line in lines)
+        cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))
+        return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True, severity="error")
+    if not find_lines(exam, node, sh("/etc/pam.d/{sshd,common-session,password-auth}"), "pam_limits"):
+        command = sh("sed -i --follow-symlinks '$a session required pam_limits.so' /etc/pam.d/sshd")
+        return replace(
+            symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), root=True
+        )
+    for line in find_lines(exam, node, SSHD_FILES, r"^UsePAM[\s=]+no"):
+        command = sh("{edit} && {reload}", edit=line.comment_out, reload=reload_command(exam, node))
+        return replace(
+            symptom, cause=f"{symptom.cause}: sshd does not use PAM", evidence=str(line), commands=(command,), root=True
+        )
+    return symptom
+
+
+def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
+    key, directory = f"Limit{limit.name.upper()}", "/etc/systemd/system/slurmd.service.d"
+    write = sh(
+        r"mkdir -p {directory} && printf '[Service]\n%s=infinity\n' {key} >>{directory}/training.conf",
+        directory=directory,
+        key=key,
+    )
+    symptom = _symptom(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
+    return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
+
+
+def _remove_ipc(exam: Exam, node: str) -> Symptom:
+    cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
+    lines = find_lines(
+        exam, node, sh("/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf"), r"^RemoveIPC\s*=", ours=True
+    )
+    reload = sh("systemctl kill --kill-who=main --signal=HUP systemd-logind")
+    if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
+        edit = lines[-1].edit("s/=.*/=no/")
+        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
+    drop_in = "/etc/systemd/logind.conf.d"
+    write = sh(r"mkdir -p {drop_in} && printf '[Login]\nRemoveIPC=no\n' >{drop_in}/keep-ipc.conf", drop_in=drop_in)
+    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
+
+
+CHECK = Check("limits", _limits, stages=("limits", "slurm"))

@@ -1,0 +1,59 @@
+"""Limits fit for training, in logins. Slurm jobs get theirs from slurmd's unit."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.resource import Ensure, Resource
+from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.survey import Facts, Survey
+
+LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")
+# Asking it would start it. The link is the quicker sign, but an old systemd makes none.
+_LOGIND_RUNS = sh(
+    "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
+)
+# An old logind lacks the property.
+_KEEPS_IPC = sh("""[ "$(busctl get-property {logind} RemoveIPC)" != 'b true' ]""", logind=LOGIND)
+
+
+def open_files(facts: Facts) -> tuple[int, int]:
+    """Soft and hard. The soft limit is lower because some programs close every possible descriptor, one by one."""
+    return min(131_072, facts.max_open_files), min(1_048_576, facts.max_open_files)
+
+
+def _limits(view: View) -> Iterator[Resource]:
+    # Never more than can be granted: pam_limits would refuse the login.
+    memlock = "unlimited" if view.facts.max_memlock is None else view.facts.max_memlock // 1024
+    soft, hard = open_files(view.facts)
+    limits = (f"- memlock {memlock}", f"soft nofile {soft}", f"hard nofile {hard}")
+    lines = [f"{user} {limit}" for user in view.cluster.logins for limit in limits]
+    yield File("/etc/security/limits.d/90-cluster-setup.conf", text_of(*lines))
+
+    # Or logind deletes a running job's shared memory when its user logs out.
+    yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
+    yield Ensure(
+        "have logind keep shared memory after logout",
+        test=sh("! {runs} || {keeps_ipc}", runs=_LOGIND_RUNS, keeps_ipc=_KEEPS_IPC),
+        # A restart would end graphical logins.
+        fix=sh(
+            """systemctl kill --kill-who=main --signal=HUP systemd-logind
+            for _ in 1 2 3 4 5; do {keeps_ipc} || sleep 1; done""",
+            keeps_ipc=_KEEPS_IPC,
+        ),
+    )
+    # Otherwise each of mpirun's logins first starts that user's systemd, which takes a third of its time.
+    for user in dict.fromkeys(["root", view.cluster.job_user]):
+        yield Ensure(
+            f"keep {user}'s session manager running between logins",
+            test=sh("[ -e /var/lib/systemd/linger/{user} ] || ! systemctl is-active systemd-logind", user=user),
+            fix=sh("loginctl enable-linger {user}", user=user),
+        )
+
+
+def _capped(survey: Survey) -> Iterator[str]:
+    if caps := [facts.max_memlock for facts in survey.facts.values() if facts.max_memlock is not None]:
+        yield f"Containers cannot raise locked memory above {min(caps) // 1024} KiB; for RDMA, raise it on their host."
+
+
+STAGE = Stage("limits", (_limits,), remarks=_capped)

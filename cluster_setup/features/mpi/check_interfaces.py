@@ -1,0 +1,84 @@
+"""The communication libraries will use the cluster network, and no address that every node has."""
+
+from collections import Counter
+from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Network
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import login_lines, mca_lines
+from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.shell import sh
+from cluster_setup.features.ssh import routes
+
+
+def _selects(variable: str, value: str, interface: str, address: str) -> bool:
+    if variable == "NCCL_SOCKET_IFNAME":
+        names = value.lstrip("^=").split(",")
+        listed = interface in names if "=" in value[:2] else interface.startswith(tuple(names))
+        return listed != value.startswith("^")
+    return any(item == interface or _holds(item, address) for item in value.split(","))
+
+
+def _holds(subnet: str, address: str) -> bool:
+    try:
+        return IPv4Address(address) in IPv4Network(subnet, strict=False)
+    except ValueError:
+        return False
+
+
+def _pins(exam: Exam) -> Observations:
+    logins, skipped = routes.in_logins(exam)
+    yield skipped
+    holders = Counter(address for node in exam.nodes for address in exam.facts[node].addresses)
+    for node, values in logins.items():
+        facts = exam.facts[node]
+        mpi = values.get("OMPI_MCA_btl_tcp_if_include") or values.get("mca-btl_tcp_if_include")
+        pins = {name: values.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")} | {
+            "btl_tcp_if_include": mpi
+        }
+        # Others may have built their cluster on a second network, with an address of its own on each node.
+        usable = {
+            address: name
+            for address, name in facts.interfaces.items()
+            if address == facts.address or (not exam.managed and holders[address] == 1)
+        }
+        for variable, value in pins.items():
+            if (
+                value
+                and usable
+                and not any(_selects(variable, value, name, address) for address, name in usable.items())
+            ):
+                yield _wrong_pin(exam, node, variable, value)
+        shared = [address for address in facts.addresses if holders[address] > 1]
+        if (
+            shared
+            and not mpi
+            and "mca-btl_tcp_if_exclude" not in values
+            and "OMPI_MCA_btl_tcp_if_exclude" not in values
+        ):
+            cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
+            yield _pin_mpi(exam, Symptom("duplicate-bridge-address", (node,), cause))
+
+
+def _pin_mpi(exam: Exam, symptom: Symptom) -> Symptom:
+    (node,) = symptom.nodes
+    file = exam.facts[node].mpi.parameters
+    pins = [f"{part}_tcp_if_include = {exam.facts[node].subnet}" for part in ("btl", "oob")]
+    if not (editor := keeper(exam, node, file)):
+        return replace(symptom, advice=f"Add `{pins[0]}` and `{pins[1]}` to {file}.")
+    command = sh(r"printf '%s\n' {pins} | {append}", pins=pins, append=acting_as(editor, "tee", "-a", file))
+    return replace(symptom, commands=(command,))
+
+
+def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
+    facts = exam.facts[node]
+    cause = f"{variable} is {value}, but the cluster address {facts.address} is on {facts.interface}"
+    settings = [line for search in (login_lines, mca_lines) for line in search(exam, node, rf"{variable}\s*=")]
+    if lines := [line for line in settings if value in line.text]:
+        commands = tuple(line.comment_out for line in lines)
+        return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
+    return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {exam.user}'s logins.")
+
+
+CHECK = Check("interfaces", _pins, stages=("mpi",))

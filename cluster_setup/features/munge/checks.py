@@ -1,0 +1,118 @@
+"""A MUNGE credential that is made on one node is accepted on the others."""
+
+import re
+from dataclasses import replace
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
+from cluster_setup.core.diagnosis.explain.rights import acting_as
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, odd_ones, summary
+from cluster_setup.core.paths import MUNGE_KEY
+from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import Shell, keep_going, sh
+from cluster_setup.features.daemons.explain import foreign_drop_in, restart
+from cluster_setup.features.ssh import routes
+
+_ENCODE = sh(
+    r"""made=$(munge --no-input); said=$(munge --no-input | unmunge)
+    echo "credential=$made"; echo "now=$(date +%s)"
+    echo "$said" | sed -nE 's/^ENCODE_TIME:.*\(([0-9]+)\)/stamped=\1/p'"""
+)
+_AGES = sh(
+    r"""stat --printf 'written=%Y\nchanged=%Z\n' {key}
+    started=$(systemctl show --property=ExecMainStartTimestamp munge | cut -d = -f 2)
+    printf 'started=%s\n' "$(date +%s -d "$started")" """,
+    key=MUNGE_KEY,
+)
+
+
+def _credentials(exam: Exam) -> Observations:
+    yield Skipped(set(exam.nodes) - set(routes.with_user(exam)), f"there is no user {exam.user}")
+    made = {}
+    for node, outcome in exam.ask(Script(_ENCODE, 6, exam.user), routes.with_user(exam)).items():
+        with exam.reading(node):
+            if symptom := _not_encoded(exam, node, outcome):
+                yield symptom
+            else:
+                made[node] = fields(outcome.stdout)["credential"]
+
+    tried = [pair for pairs in exam.rounds(list(made))[:4] for pair in pairs]
+
+    def decode(node: str) -> list[Script]:
+        return [
+            Script(sh("echo {made} | unmunge", made=made[pair.source]), 6, exam.user)
+            for pair in tried
+            if pair.target == node
+        ]
+
+    failed = {
+        pair: re.sub(r"\s+", " ", outcome.stderr.strip() or outcome.stdout.partition("\n")[0])
+        for node, outcomes in exam.ask_many(decode, made).items()
+        for pair, outcome in zip([pair for pair in tried if pair.target == node], outcomes, strict=True)
+        if not outcome.ok
+    }
+    if failed:
+        yield from _explain(exam, list(made), failed, tried)
+
+
+def _not_encoded(exam: Exam, node: str, outcome: Outcome) -> Symptom | None:
+    if not outcome.ok:
+        cause = f"{exam.user} cannot get a MUNGE credential"
+        blocked = blocked_path(exam, node, exam.user, paths_in(outcome.stderr), cause, outcome.complaint)
+        return blocked or Symptom("munge-unusable", (node,), cause, outcome.complaint, commands=(restart("munge"),))
+    said = fields(outcome.stdout)
+    if abs(ahead := int(said["stamped"]) - int(said["now"])) <= 30:
+        return None
+    cause = f"munged's clock is {abs(ahead)} s {'ahead of' if ahead > 0 else 'behind'} the node's"
+    symptom = Symptom("clock-skew", (node,), cause, commands=(restart("munge"),), root=True)
+    return foreign_drop_in(exam, node, "munge", symptom) or symptom
+
+
+def _copy_key(target: str) -> Shell:
+    """The key is replaced only once it has arrived whole, and the old one is kept."""
+    receive = sh(
+        "umask 077 && cat >{key}.new && [ -s {key}.new ] && mv --backup=numbered {key}.new {key}", key=MUNGE_KEY
+    )
+    install = sh("{receive} && systemctl restart munge", receive=acting_as("munge", "sh", "-c", receive.quoted))
+    return sh("ssh {target} {install} <{key}", target=target, install=install.quoted, key=MUNGE_KEY)
+
+
+def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[Pair]) -> Observations:
+    unknown = dict.fromkeys(("written", "changed", "started"), "")
+    ages = {
+        node: unknown | fields(outcome.stdout) for node, outcome in exam.ask(Script(keep_going(_AGES)), nodes).items()
+    }
+    # In a tie, the older key is the cluster's.
+    good, different = odd_ones(
+        {node: exam.facts[node].munge_key for node in sorted(ages, key=lambda node: ages[node]["written"])}
+    )
+    stale = [node for node, age in ages.items() if age["changed"] >= age["started"]]
+    last = max(stale, key=lambda node: ages[node]["changed"], default="")
+    for blamed, pairs in culprits(failed, tried, different or ([last] if last and len(nodes) == 2 else [])):
+        evidence = summary(failed, pairs, 2)
+        if not any("Invalid credential" in failed[pair] for pair in pairs):
+            cause = "its MUNGE credentials are not accepted"
+            yield Symptom(
+                "munge-refused", blamed, cause, evidence, commands=(restart("munge"),), involves=in_all(pairs)
+            )
+        elif set(blamed) <= set(different):
+            copies = tuple(Command((good,), _copy_key(exam.label(node))) for node in blamed)
+            cause = f"its MUNGE key differs from {good}'s"
+            yield Symptom("munge-key-differs", blamed, cause, evidence, commands=copies, root=True, involves=nodes)
+        else:
+            cause = "munged runs with another key than the one in its key file, and needs a restart"
+            symptom = Symptom("munge-stale-key", blamed, cause, evidence, commands=(restart("munge"),), root=True)
+            other = replace(symptom, cause="munged runs with another key")
+            yield foreign_drop_in(exam, blamed[0], "munge", other, "key-file") or symptom
+
+
+CHECK = Check(
+    "munge",
+    _credentials,
+    needs=("accounts", "daemons", "clocks"),
+    stages=("munge",),
+    applies=lambda survey: survey.cluster.settings.slurm,
+)

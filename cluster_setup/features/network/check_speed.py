@@ -1,0 +1,91 @@
+"""No node or link is much slower than the rest. A job runs at the pace of its slowest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.pairs import Pair
+from cluster_setup.core.remote import Script
+from cluster_setup.core.results import Link
+from cluster_setup.core.shell import words
+from cluster_setup.features.network.check_traffic import PACKETS, PORTS, blame
+from cluster_setup.features.network.listeners import agent, listeners
+from cluster_setup.features.slurm import check_scheduling
+
+_SLOW, _CRIPPLING = 4, 20
+"""How many times slower than the usual link is a warning, and an error."""
+_LEAST_MB_S = 2
+"""Below this, a link is slow even if it has none to be compared with."""
+
+
+def _measure(exam: Exam, pairs: Sequence[Pair]) -> dict[Pair, Link]:
+    """At once. The target asks, and the source sends."""
+    found, sources = listeners(exam)[0], {pair.target: pair.source for pair in pairs}
+
+    def script(node: str) -> Script:
+        return Script(agent("measure", f"{exam.facts[sources[node]].address}:{found[sources[node]].tcp[0]}"), 12)
+
+    links = {}
+    for node, outcome in exam.ask(script, sources).items():
+        if outcome.ok:
+            with exam.reading(node):
+                us, mb_s = map(float, outcome.stdout.split())
+                links[Pair(sources[node], node)] = Link(sources[node], node, us, mb_s)
+    return links
+
+
+def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
+    """How many times worse than usual. With three nodes one can spoil most links, so "usual" is the better quartile."""
+    quartile = len(links) // 4
+    bandwidth = sorted((each.bandwidth_mb_s for each in links), reverse=True)[quartile]
+    latency = sorted(each.latency_us for each in links)[quartile]
+    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S / pace else 0
+    # Differences of under a millisecond come and go with the nodes' load.
+    return max(max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500 * pace))
+
+
+def _speed(exam: Exam) -> Observations:
+    found, skipped = listeners(exam)
+    busy = [node for node, state in check_scheduling.states(exam).items() if state.is_busy]
+    unfit = exam.faulty(PORTS.name, PACKETS.name).union(busy)
+    nodes = [node for node in found if node not in unfit]
+    yield from (skipped, Skipped(busy, "a job runs there"))
+    links: dict[Pair, Link] = {}
+    for pairs in exam.costly_rounds(nodes, least=2):
+        links |= _measure(exam, pairs)
+        # A link that carries a connection but no data is the slowest of all, unless our listener has ended.
+        failed = {pair.source: pair for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
+        alive = exam.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
+        links |= {failed[node]: Link(*failed[node], 3e6, 0) for node in alive if alive[node].ok}
+    yield Skipped(
+        set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
+    )
+
+    # A link is slow only if it still is with the network to itself.
+    usual = list(links.values())
+    suspects = sorted(
+        (pair for pair in links if slowness(links[pair], usual, exam.fleet.pace) >= _SLOW),
+        key=lambda pair: links[pair].bandwidth_mb_s,
+    )
+    for pair in suspects[:32]:
+        if again := _measure(exam, [pair]).get(pair):
+            first = links[pair]
+            links[pair] = Link(
+                *pair, min(first.latency_us, again.latency_us), max(first.bandwidth_mb_s, again.bandwidth_mb_s)
+            )
+    exam.links += links.values()
+
+    best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
+    slow = {pair: _figures(link) for pair, link in links.items() if slowness(link, usual, exam.fleet.pace) >= _SLOW}
+    for symptom in blame(exam, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
+        worst = max(slowness(links[pair], usual, exam.fleet.pace) for pair in slow if set(pair) & set(symptom.nodes))
+        evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
+        yield replace(symptom, evidence=evidence, severity="error" if worst >= _CRIPPLING else "warning")
+
+
+def _figures(link: Link) -> str:
+    return f"{link.bandwidth_mb_s:.1f} MB/s, round trip {link.latency_us:.0f} µs"
+
+
+CHECK = Check("speed", _speed, needs=("ports", "packets"))

@@ -1,0 +1,94 @@
+"""A short-lived listener on every node, as the job user, for the network checks to talk to."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from cluster_setup.core.diagnosis.check import Skipped
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.remote import Script
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.shell import Shell, Value, sh, words
+from cluster_setup.features.slurm import check_scheduling
+
+# One that the kernel picks, as for srun and gloo, and one from where Open MPI starts counting. Both try another if
+# theirs is taken. torchrun does not, so its port is borrowed only where no job may be starting, and soon given back.
+_PORTS = ("0", "1030")
+_TORCHRUN = sh("pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || borrowed=29500")
+
+
+@dataclass(frozen=True)
+class Listener:
+    pid: int
+    tcp: tuple[int, ...]
+    udp: int
+    mtu: int
+    others: frozenset[int]
+    """The TCP ports on which other programs of the node listen."""
+    loopback_up: bool
+    ephemeral: range
+
+
+@cache
+def _program() -> str:
+    return files(__package__).joinpath("agents/network.pl").read_text()
+
+
+def agent(*arguments: Value) -> Shell:
+    return sh("printf %s {program} | perl - {arguments}", program=_program(), arguments=arguments)
+
+
+def _start(exam: Exam) -> dict[str, Listener]:
+    busy = any(state.is_busy for state in check_scheduling.states(exam).values())
+
+    def script(node: str) -> Script:
+        facts = exam.facts[node]
+        text = sh(
+            """echo "mtu=$(cat /sys/class/net/{interface}/mtu)"
+            echo "loopback=$(cat /sys/class/net/lo/flags)"; echo "range=$(cat /proc/sys/net/ipv4/ip_local_port_range)"
+            echo "others=$(ss -ltn | awk 'NR > 1 { sub(/.*:/, "", $4); printf "%s ", $4 }')"
+            borrowed=; {borrow}
+            {serve}""",
+            interface=(facts.interface or "").partition(":")[0],
+            borrow=() if busy else _TORCHRUN,
+            serve=agent("serve", facts.address, _PORTS, sh('${borrowed:+"$borrowed"}')),
+        )
+        return Script(text, 10, _owner(exam, node))
+
+    found = {}
+    for node, outcome in exam.ask(script).items():
+        if outcome.ok:
+            with exam.reading(node):
+                found[node] = _listener(fields(outcome.stdout))
+    exam.cleanup.callback(exam.ask, lambda node: _signal(exam, node, "TERM", -found[node].pid), found)
+    return found
+
+
+def _listener(said: dict[str, str]) -> Listener:
+    pid, (first, *more), (low, high) = int(said["pid"]), map(int, said["tcp"].split()), map(int, said["range"].split())
+    if pid < 2:  # To kill, 0 and -1 mean many processes.
+        raise ValueError(f"{pid} is not a listener's PID")
+    others, loopback_up = frozenset(map(int, said["others"].split())), bool(int(said["loopback"], 16) & 1)
+    return Listener(
+        pid, (first, *more), int(said["udp"]), int(said["mtu"] or 1500), others, loopback_up, range(low, high)
+    )
+
+
+def _owner(exam: Exam, node: str) -> str:
+    return exam.user if exam.user in exam.facts[node].accounts else "root"
+
+
+def _signal(exam: Exam, node: str, name: str, pid: int) -> Script:
+    """Signal as the listener's user, who could have ended it and let another process take its number."""
+    return Script(words("kill", "-s", name, "--", pid), 5, _owner(exam, node))
+
+
+def listeners(exam: Exam) -> tuple[dict[str, Listener], Skipped]:
+    found = exam.once(_start)
+    return found, Skipped(set(exam.nodes) - set(found), "no listener could be started there; that needs Perl")
+
+
+def give_ports_back(exam: Exam) -> None:
+    """Keep only each listener's first TCP port."""
+    found = exam.once(_start)
+    exam.ask(lambda node: _signal(exam, node, "USR1", found[node].pid), found)

@@ -1,0 +1,14 @@
+"""System packages with their dependencies, for nodes whose system need not be this machine's."""
+
+from cluster_setup.core.bundle.order import Order
+from cluster_setup.features.packages.bundle.state import question
+
+__all__ = ["collect", "question"]
+
+
+def collect(order: Order) -> None:
+    from cluster_setup.features.packages.bundle.collector import (
+        collect,  # It needs the extra `bundle`; a survey does not.
+    )
+
+    collect(order)

@@ -1,0 +1,99 @@
+"""dnf's and yum's sources."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from configparser import Error, RawConfigParser
+from contextlib import suppress
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from cluster_setup.core.bundle.web import DownloadError, Web
+from cluster_setup.core.distros.dnf import BUILDERS
+from cluster_setup.core.inventory.repository import Repository
+from cluster_setup.features.packages.bundle.family import IndexedFile, SourceError
+from cluster_setup.features.packages.bundle.state import State
+
+_REPOMD = "repodata/repomd.xml"
+_YES = ("1", "yes", "true", "on")
+_MIRRORS_TRIED = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str = field(compare=False)
+    urls: tuple[str, ...]
+    mirror_list: str
+    signed: bool
+    keys: tuple[bytes | str, ...] = field(repr=False)
+    """Each is a key, or its URL."""
+    priority: int = 99
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def of_node(state: State, variables: Mapping[str, str]) -> Iterator[Source]:
+    keys = {f"file://{path}": b64decode(text) for path, text in state.named("key").items()}
+    parser = RawConfigParser(strict=False, allow_no_value=True, default_section="main")
+    for text in state.named("file").values():
+        with suppress(Error):  # dnf too goes on without a file that it cannot read.
+            parser.read_string(text)
+    for name in parser.sections():
+        options = {option: _filled(value or "", variables) for option, value in parser.items(name)}
+        if options.get("enabled", "1").lower() in _YES or re.fullmatch(BUILDERS, name):
+            priority = options.get("priority", "")
+            yield Source(
+                name,
+                tuple(_words(options.get("baseurl", ""))),
+                options.get("metalink") or options.get("mirrorlist", ""),
+                options.get("gpgcheck", "").lower() in _YES,
+                tuple(
+                    keys.get(url, b"") if url.startswith("file:") else url for url in _words(options.get("gpgkey", ""))
+                ),
+                int(priority) if priority.isdecimal() else 99,
+            )
+
+
+def of_inventory(repository: Repository, variables: Mapping[str, str]) -> Source:
+    url, keys = _filled(f"{repository.url}", variables), (repository.key.read_bytes(),) if repository.key else ()
+    return Source(url, (url,), "", bool(keys), keys)
+
+
+def _filled(text: str, variables: Mapping[str, str]) -> str:
+    return re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda found: variables.get(found[1] or found[2], found[0]), text)
+
+
+def _words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def mirrors(source: Source, web: Web) -> list[str]:
+    """Each ends with a slash."""
+    urls = list(source.urls)
+    if source.mirror_list and not urls:
+        text = web.fetch(source.mirror_list).read_text(errors="replace")
+        urls = re.findall(rf">(https?://[^<\s]+){_REPOMD}<", text) or re.findall(r"(?m)^(?:https?|file)://\S+", text)
+        urls.sort(key=lambda url: not url.startswith("https:"))
+    if not urls:
+        raise SourceError("it names no mirror")
+    return [url.rstrip("/") + "/" for url in urls[:_MIRRORS_TRIED]]
+
+
+def metadata(root: str, web: Web) -> dict[str, IndexedFile]:
+    """A mirror's indexes, by type."""
+    try:
+        repomd = ElementTree.parse(web.fetch(root + _REPOMD))
+    except ElementTree.ParseError as error:
+        raise DownloadError(root + _REPOMD, f"it is no XML: {error}") from None
+    found = {}
+    for data in repomd.iterfind("{*}data"):
+        location, checksum = data.find("{*}location"), data.find("{*}checksum")
+        if location is not None and checksum is not None:
+            named = checksum.get("type", "")
+            algorithm = "sha1" if named == "sha" else named
+            url = root + location.get("href", "")
+            found[data.get("type", "")] = IndexedFile(url, algorithm, checksum.text or "")
+    if "primary" not in found:
+        raise SourceError(f"{root}{_REPOMD} lists no packages")
+    return found

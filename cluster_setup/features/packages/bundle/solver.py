@@ -1,0 +1,83 @@
+"""Which packages a node needs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from solv import Job, Selection, Solver
+
+from cluster_setup.core.distros.apt import TIME_DAEMONS
+from cluster_setup.core.errors import ClusterSetupError
+from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
+from cluster_setup.features.packages.bundle.family import Family, Solvable
+from cluster_setup.features.packages.bundle.state import State, parsing
+
+# What provisioning lets an installation remove.
+_REPLACEABLE = re.compile(f"({TIME_DAEMONS})$|{DRIVER_PACKAGES}")
+_BY_NAME = Selection.SELECTION_NAME | Selection.SELECTION_PROVIDES | Selection.SELECTION_CANON
+
+
+class Unsolvable(ClusterSetupError):
+    pass
+
+
+def resolve(family: Family[Any], state: State, names: Sequence[str], files: Sequence[Path]) -> list[Solvable]:
+    """What the node must get; and what it has already of the same dependencies, for a barer node or a repair."""
+    pool = family.pool
+    installed, local = pool.add_repo("installed"), pool.add_repo("files")
+    with parsing():
+        held = family.add_installed(installed, state)
+    present = {package.name for package in installed.solvables}
+    own = [_job(pool, Job.SOLVER_INSTALL, family.add_file(local, file)) for file in files]
+    pool.installed = installed
+    _prepare(pool)
+    names = [family.standing_for(name) for name in names]
+    selections = {name: pool.select(name, _BY_NAME) for name in names}
+    if unknown := [name for name, selection in selections.items() if selection.isempty()]:
+        raise Unsolvable(f"no source has {', '.join(unknown)}")
+    jobs = [
+        *(job for selection in selections.values() for job in selection.jobs(Job.SOLVER_INSTALL)),
+        *(_job(pool, Job.SOLVER_LOCK, each) for each in held if not _REPLACEABLE.match(each.name)),
+        *(_job(pool, Job.SOLVER_ALLOWUNINSTALL, each) for each in installed.solvables if _REPLACEABLE.match(each.name)),
+    ]
+    needed = _solve(family, [*family.policy(), *own, *jobs])
+
+    pool.installed = None
+    installed.empty()
+    _prepare(pool)
+    spares = _spares(family, names, needed, present)
+    found = [package for package in (*needed, *spares) if package.repo != local]
+    local.empty()
+    return found
+
+
+def _spares(family: Family[Any], names: Sequence[str], needed: list[Solvable], present: set[str]) -> list[Any]:
+    """Solved as for an empty system that makes the node's choices. What no source has any longer is left out."""
+    pool, if_possible = family.pool, Job.SOLVER_INSTALL | Job.SOLVER_WEAK
+    jobs = [
+        *family.policy(),
+        *(pool.Job(Job.SOLVER_FAVOR | Job.SOLVER_SOLVABLE_NAME, pool.str2id(name)) for name in sorted(present)),
+        *(_job(pool, if_possible, package) for package in needed),
+        *(job for name in names for job in pool.select(name, _BY_NAME).jobs(if_possible)),
+    ]
+    settled = {package.name for package in needed}
+    return [package for package in _solve(family, jobs) if package.name not in settled]
+
+
+def _prepare(pool: Any) -> None:
+    pool.addfileprovides()
+    pool.createwhatprovides()
+
+
+def _job(pool: Any, how: int, package: Solvable) -> Any:
+    return pool.Job(how | Job.SOLVER_SOLVABLE, package.id)
+
+
+def _solve(family: Family[Any], jobs: list[Any]) -> list[Solvable]:
+    solver = family.pool.Solver()
+    solver.set_flag(Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
+    solver.set_flag(Solver.SOLVER_FLAG_ALLOW_VENDORCHANGE, 1)
+    if problems := solver.solve(jobs):
+        raise Unsolvable("; ".join(dict.fromkeys(family.in_own_terms(str(each)) for each in problems)))
+    return list(solver.transaction().newsolvables())

@@ -1,0 +1,97 @@
+"""The InfiniBand and RoCE ports of jobs are up, as fast as the other nodes', and open to the job user."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.remote import Script
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey import Survey
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.stage import unknown_ports
+from cluster_setup.features.rdma.survey import Port
+from cluster_setup.features.ssh import routes
+
+_CABLE = "Look at that port's cable, its transceiver and its switch port."
+_LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host's `rdma_ports`, or give [] for none."
+
+
+def _ports(exam: Exam) -> Observations:
+    chosen = {node: own for node in exam.nodes if (own := selection.ports(exam.survey, node))}
+    yield Skipped(set(exam.nodes) - set(chosen), "it has no InfiniBand or RoCE port for jobs")
+    yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(exam.survey))
+    for node in exam.computing:
+        yield from (_down(node, port) for port in chosen.get(node, ()) if not port.active)
+        if node not in chosen and selection.is_automatic(exam.cluster.by_name[node]):
+            yield from _unmanaged_subnet(node, selection.visible(exam.facts[node]))
+    active = {node: [port for port in chosen.get(node, ()) if port.active] for node in exam.computing}
+    yield from _slow(active)
+    yield from _closed(exam, {node: active[node] for node in routes.with_user(exam) if active.get(node)})
+
+
+def _down(node: str, port: Port) -> Symptom:
+    cause, advice = f"its {port.kind} port {port.name} is down", _CABLE
+    if port.state in ("INIT", "ARMED"):
+        cause = f"its {port.kind} port {port.name} has a link, but no subnet manager has brought it up"
+        advice = "Start the subnet manager: the switch's own, or opensm on one node."
+    elif port.interface:
+        advice = f"See that {port.interface} is up and has its address. {_CABLE}"
+    return Symptom("rdma-port-down", (node,), cause, str(port), f"{advice} {_LEAVE_OUT}", root=True)
+
+
+def _unmanaged_subnet(node: str, ports: selection.Ports) -> Iterator[Symptom]:
+    """Without a subnet manager no node has an active port, so none is missed by comparison."""
+    for port in ports:
+        if port.state == "INIT":
+            yield replace(_down(node, port), severity="warning")
+
+
+def _slow(active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
+    """Names differ among nodes, and rates among a node's ports. So its fastest is set against theirs, and so on."""
+    for kind in ("InfiniBand", "RoCE"):
+        ranked = {
+            node: sorted((port for port in own if port.kind == kind), key=lambda port: -port.gigabits)
+            for node, own in active.items()
+        }
+        for place in range(max(map(len, ranked.values()), default=0)):
+            rivals = {node: own[place] for node, own in ranked.items() if place < len(own)}
+            votes = Counter(port.gigabits for port in rivals.values())
+            _, usual = max((count, rate) for rate, count in votes.items())
+            good = next(node for node, port in rivals.items() if port.gigabits == usual)
+            for node, port in rivals.items():
+                if port.gigabits < usual:
+                    cause = f"its port {port.name} runs at {port.gigabits:g} Gb/s, where {usual:g} is usual"
+                    advice = f"An all-reduce is as slow as its slowest link. {_CABLE}"
+                    evidence = f"on {good}: {rivals[good]}"
+                    yield Symptom("rdma-port-slow", (node,), cause, evidence, advice, root=True, severity="warning")
+
+
+def _closed(exam: Exam, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
+    """An active port is of no use without the library for its card, or if the user may not open its device."""
+
+    def opening(node: str) -> Script:
+        text = sh(
+            """command -v ibv_devinfo >/dev/null || exit 0
+            for device in {devices}; do ibv_devinfo -d "$device" >/dev/null || { echo "$device"; exit; }; done""",
+            devices=list(dict.fromkeys(port.device for port in active[node])),
+        )
+        return Script(text, 10, exam.user)
+
+    for node, outcome in exam.ask(opening, active).items():
+        if device := outcome.stdout.strip():
+            advice = (
+                "See that all may read and write /dev/infiniband/uverbs*, and that libibverbs has the card's driver."
+            )
+            cause = f"{exam.user} cannot open the RDMA device {device}"
+            yield Symptom("rdma-device-closed", (node,), cause, excerpt(outcome.stderr, 4), advice)
+
+
+def _applies(survey: Survey) -> bool:
+    expected = any(node.settings.rdma_ports or selection.visible(facts) for node, facts in survey.present)
+    return survey.cluster.settings.rdma and expected
+
+
+CHECK = Check("fabric", _ports, needs=("accounts",), stages=("packages",), applies=_applies)

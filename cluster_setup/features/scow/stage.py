@@ -1,0 +1,97 @@
+"""What the SCOW portal and its Slurm adapter need on the head: a login to read the database, and their configs."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cluster_setup.core.resources.file import HEADER, File
+from cluster_setup.core.resources.resource import Resource
+from cluster_setup.core.results import Finding
+from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.scow.settings import Scow
+from cluster_setup.features.slurm.accounting import DATABASE
+from cluster_setup.features.slurm.build import PREFIX
+from cluster_setup.features.slurm.conf import cluster_name
+from cluster_setup.features.slurm.database import HOST, PASSWORD, PORT, DatabaseLogin, FileWithPassword
+
+_CONFIGS = "/etc/cluster-setup/scow"
+_ADAPTER_PORT = 8972
+_OLDEST_SLURM = (21, 8, 4)
+_NAME = r"[a-z0-9_]+"
+
+
+def _yaml(content: dict[str, Any]) -> str:
+    import yaml  # It is slow to load.
+
+    return f"{HEADER}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
+
+
+def _portal(view: View, scow: Scow, name: str) -> Iterator[Resource]:
+    address, port = scow.address or view.facts.address, view.facts.ssh_port
+    cluster = {
+        "displayName": scow.display_name or name,
+        "adapterUrl": f"{address}:{_ADAPTER_PORT}",
+        "loginNodes": [{"name": view.node.label, "address": address if port == 22 else f"{address}:{port}"}],
+    }
+    yield File(f"{_CONFIGS}/portal/config/clusters/{name}.yml", _yaml(cluster))
+    yield File(f"{_CONFIGS}/portal/config/auth.yml", _yaml({"authType": "ssh"}))
+
+
+def _adapter(view: View, name: str) -> Iterator[Resource]:
+    # It reads the tables, and makes its changes with sacctmgr.
+    login = DatabaseLogin("cluster_scow", DATABASE, "SELECT", view.distro.mariadb_client, over_tcp=True)
+    config = {
+        "log": {"level": "info"},
+        "mysql": {
+            "host": HOST,
+            "port": PORT,
+            "user": login.name,
+            "password": PASSWORD,
+            "dbname": DATABASE,
+            "clustername": name,
+            "databaseencode": "latin1",
+        },
+        # Some of its releases read the one, and some the other.
+        "service": {"addr": f"0.0.0.0:{_ADAPTER_PORT}", "port": _ADAPTER_PORT},
+        "slurm": {"defaultqos": "normal", "slurmpath": PREFIX if view.settings.slurm_source else "/usr"},
+        "modulepath": {"path": "/dev/null"},
+        "partitiondesc": [{"name": each, "desc": each} for each in view.settings.slurm_partitions],
+    }
+    yield login
+    yield FileWithPassword(f"{_CONFIGS}/adapter/config/config.yaml", _yaml(config), login)
+
+
+def _configure(view: View) -> Iterator[Resource]:
+    if view.settings.scow and view.is_head:
+        name = cluster_name(view.survey).lower()
+        yield from _portal(view, view.settings.scow, name)
+        yield from _adapter(view, name)
+
+
+def _concerns(survey: Survey) -> Iterator[Finding]:
+    cluster = survey.cluster
+    if not cluster.settings.scow or cluster.head.name not in survey.facts:
+        return
+    head, nodes = View(survey, cluster.head), (cluster.head.name,)
+    if not re.fullmatch(_NAME, name := cluster_name(survey).lower()):
+        cause = f"SCOW's adapter cannot query a cluster that is called {name}"
+        fix = "Give it a ClusterName of letters, digits and _ in `slurm_extra`. Slurm keeps no job across that."
+        yield Finding(id="scow-cluster-name", nodes=nodes, cause=cause, fix=fix)
+    version = tuple(map(int, re.findall(r"\d+", head.facts.slurm_version)))
+    if version and version < _OLDEST_SLURM and not cluster.settings.slurm_source:
+        cause = f"its Slurm, {head.facts.slurm_version}, is older than the 21.08.4 that SCOW needs"
+        yield Finding(id="scow-slurm-version", nodes=nodes, cause=cause, fix="Build a later one with `slurm_source`.")
+    users = [user for user in cluster.logins if user != "root"]
+    if unfit := [user for user in users if not re.fullmatch(_NAME, user)]:
+        cause = f"SCOW does not accept the name of {', '.join(unfit)}"
+        fix = "Only users whose names are of a-z, 0-9 and _ can be added to the portal."
+        yield Finding(id="scow-user-name", severity="warning", nodes=nodes, cause=cause, fix=fix)
+    for path in dict.fromkeys(filter(None, (head.share_of(head.home(user)) for user in users))):
+        if cluster.shares[path].root_squash and cluster.shares[path].server != cluster.head.name:
+            cause = f"root is squashed in {path}, so SCOW cannot add its key to the homes there"
+            fix = "Add the portal's public key to each user's authorized_keys, as with the user's `ssh_keys`."
+            yield Finding(id="scow-root-squash", severity="warning", nodes=nodes, cause=cause, fix=fix)
+
+
+STAGE = Stage("scow", (_configure,), lambda view: ["sudo"] if view.settings.scow and view.is_head else [], _concerns)

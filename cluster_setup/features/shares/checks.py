@@ -1,0 +1,155 @@
+"""What the job user writes to a share on one node can be read on the others."""
+
+import secrets
+from dataclasses import replace
+from typing import NamedTuple
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam, abandonable
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, summary
+from cluster_setup.core.remote import Script
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.features.daemons.explain import restart
+from cluster_setup.features.scratch.checks import Spot, try_writing, unusable
+
+_PATIENCE = 8
+
+
+class _Mount(NamedTuple):
+    source: str
+    point: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.source} on {self.point} type {self.kind}"
+
+
+def _sharing(exam: Exam) -> Observations:
+    nodes = [node for node in exam.nodes if exam.user in exam.facts[node].accounts]
+    yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
+    for path in exam.cluster.shares:
+        yield from _share(exam, nodes, path)
+
+
+def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
+    share = exam.cluster.shares[path]
+    files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # No name gives away the next.
+    only_reads = share.read_only or (share.root_squash if exam.user == "root" else path == "/home")
+
+    def script(text: Shell) -> Script:
+        return Script(abandonable(text, _PATIENCE), user=exam.user)
+
+    def write(node: str) -> Script:
+        look = sh("stat -f {path}/. >/dev/null; find {path}/. -mindepth 1 -maxdepth 1 -quit || true", path=path)
+        return script(look if only_reads else try_writing(path, files[node]))
+
+    said = {node: outcome.stdout for node, outcome in exam.ask(write, nodes).items()}
+    wrote = [node for node in said if fields(said[node]).get("status") == "0"]
+    try:
+        yield from _unusable(exam, path, said)
+        if only_reads:
+            return
+        tried = [pair for pairs in exam.rounds(wrote) for pair in pairs]
+
+        def read(node: str) -> Script:
+            text = sh(
+                """cd {path}; for file in {files}; do
+                    ! dd if="$file" iflag=nofollow,nonblock count=1 status=none >/dev/null || echo "read=$file"
+                done""",
+                path=path,
+                files=[files[pair.source] for pair in tried if pair.target == node],
+            )
+            return script(text)
+
+        seen = exam.ask(read, wrote)
+        unseen = {
+            pair: "the file is not there"
+            for pair in tried
+            if pair.target in seen and f"read={files[pair.source]}\n" not in seen[pair.target].stdout
+        }
+        yield from _not_shared(exam, path, unseen, tried)
+    finally:
+        if not only_reads:
+            exam.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
+
+
+def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
+    share = exam.cluster.shares[path]
+    server = share.server if share.server in exam.cluster.by_name else None
+    found = {}
+    for node in said:
+        with exam.reading(node):
+            if symptom := unusable(exam, node, Spot(path, exam.user, 1), said[node]):
+                found[node] = symptom
+    stale = tuple(node for node in found if "Stale file handle" in said[node])
+    hung = tuple(node for node in found if found[node].id == "mount-hung")
+    clients = [node for node in said if node != server]
+    remount = sh("umount --lazy --types nfs,nfs4 {path}; ls {path} >/dev/null || mount {path}", path=path)
+    if stale:
+        cause = f"the directory exported as {path} was replaced or withdrawn, so its mount is stale"
+        commands = (*([Command((server,), sh("exportfs -ra"))] if server else []), Command(stale, remount))
+        blamed = (server,) if server and len(stale) == len(clients) else stale
+        yield Symptom("nfs-stale", blamed, cause, found[stale[0]].evidence, commands=commands, involves=stale)
+    if hung and server and server not in hung and len(hung) == len(clients):
+        cause = f"its share {path} does not answer on any client"
+        command = restart(exam.facts[hung[0]].distro.nfs_unit)
+        yield Symptom(
+            "nfs-dead-server",
+            (server,),
+            cause,
+            f"no answer in {_PATIENCE * exam.fleet.pace} s",
+            commands=(command,),
+            involves=hung,
+        )
+    elif hung:
+        advice = f"Check that {share.server or 'the server of the share'} is up and can be reached from there."
+        yield replace(found[hung[0]], nodes=hung, advice=advice, involves=[server] if server else [])
+
+    rest = {node: symptom for node, symptom in found.items() if node not in stale + hung}
+    if (
+        len(rest) == len(said) > 1
+        and _is_mounted(exam, next(reversed(rest)), path)
+        and len({symptom.id for symptom in rest.values()}) == 1
+    ):
+        # It is one directory, so it has one fault.
+        yield rest.get(server or exam.head, next(iter(rest.values())))
+        return
+    for node, symptom in rest.items():
+        if "No such file" in said[node] or not _is_mounted(exam, node, path):
+            symptom = _wrong_mount(exam, node, path, f"{path} is not mounted", symptom.evidence)
+        yield replace(symptom, involves=[server] if server else [])
+
+
+def _is_mounted(exam: Exam, node: str, path: str) -> bool:
+    return exam.cluster.shares[path].server == node or bool(_mounts(exam, node, path))
+
+
+def _mounts(exam: Exam, node: str, path: str) -> list[_Mount]:
+    """What is mounted at the path or above it, short of the root, from the bottom up."""
+    program = '$2 != "/" && $3 != "autofs" && index(path "/", $2 "/") == 1 { print $1, $2, $3 }'
+    said = exam.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
+    return [_Mount(*parts) for parts in map(str.split, said.splitlines()) if len(parts) == len(_Mount._fields)]
+
+
+def _not_shared(exam: Exam, path: str, unseen: dict[Pair, str], tried: list[Pair]) -> Observations:
+    ends = {node for pair in unseen for node in pair}
+    suspects = [node for node in ends if not _is_mounted(exam, node, path) or len(_mounts(exam, node, path)) > 1]
+    for nodes, pairs in culprits(unseen, tried, suspects):
+        cause = f"{path} is not the directory that the other nodes share"
+        yield replace(_wrong_mount(exam, nodes[0], path, cause, summary(unseen, pairs, 2)), nodes=nodes)
+
+
+def _wrong_mount(exam: Exam, node: str, path: str, cause: str, evidence: str) -> Symptom:
+    mounts = _mounts(exam, node, path)
+    evidence = "\n".join([evidence, *(map(str, mounts) if mounts else [f"nothing is mounted on {path}"])])
+    if len([mount for mount in mounts if mount.point == path]) > 1:
+        cause = f"{cause}: another file system is mounted over it"
+        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("umount", path),), root=True)
+    if exam.on(node, words("findmnt", "--fstab", "--nocanonicalize", path)).ok:
+        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("mount", path),))
+    return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")
+
+
+CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"))

@@ -1,0 +1,135 @@
+"""Shared directories, at the same path on every node."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from cluster_setup.core.inventory.settings import Share
+from cluster_setup.core.resources.account import Home
+from cluster_setup.core.resources.block import Block
+from cluster_setup.core.resources.file import ENTER, File, text_of
+from cluster_setup.core.resources.resource import Ensure, Resource
+from cluster_setup.core.resources.running_work import losing_their_share
+from cluster_setup.core.resources.service import Service
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.shares.resources import Exported, Mount
+from cluster_setup.features.users.stage import SHARE_GROUP
+
+_EXPORTS = "/etc/exports.d/cluster-setup.exports"
+# Mounted on first use, so that neither the order of boots nor a dead server holds up a node.
+_ON_DEMAND = "_netdev,nofail,x-systemd.automount,x-systemd.mount-timeout=30"
+
+
+def _served(view: View) -> dict[str, Share]:
+    """By the directory on this node."""
+    return {
+        share.export or path: share for path, share in view.cluster.shares.items() if share.server == view.node.name
+    }
+
+
+def _packages(view: View) -> Iterator[str]:
+    for share in view.cluster.shares.values():
+        if share.server:
+            yield from view.distro.packages["nfs-server" if share.server == view.node.name else "nfs-client"]
+
+
+def _directory(view: View, path: str) -> Resource:
+    """Inside another share, a user may have put a link in its place, to have something of root's exported."""
+    enter = sh("{functions}\nenter {path}", functions=ENTER, path=path)
+    test = sh("[ -d {path} ]", path=path)
+    if view.share_of(str(PurePosixPath(path).parent)):
+        test = sh("{exists} && ({enter})", exists=test, enter=enter)
+    return Ensure(f"create {path}", test, fix=enter)
+
+
+def _open_to_job_users(path: str) -> Resource:
+    return Ensure(
+        f"let the group {SHARE_GROUP} write to {path}",
+        test=sh(
+            "find {path}/ -maxdepth 0 -group {group} -perm -070 | grep . || getfacl -p {path} | grep -x {entry}",
+            path=path,
+            group=SHARE_GROUP,
+            entry=f"group:{SHARE_GROUP}:rwx",
+        ),
+        # A directory that someone has given an owner or a group keeps them. The sticky bit guards root's entries.
+        fix=sh(
+            """{functions}
+            enter {path}; owner=$(stat -c %u:%g .)
+            if [ "$owner" = 0:0 ]; then chgrp {group} .; chmod g+rwxs,+t .; else setfacl -m group:{group}:rwx .; fi""",
+            functions=ENTER,
+            path=path,
+            group=SHARE_GROUP,
+        ),
+    )
+
+
+def _export(view: View) -> Iterator[Resource]:
+    served, exports = _served(view), []
+    clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
+    for path, share in served.items():
+        yield _directory(view, path)
+        if view.settings.users and not share.read_only and path != "/home":
+            yield _open_to_job_users(path)
+        options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
+        exports.append(Exported(path, clients, (*options, "sync", "no_subtree_check"), membership=True))
+    # A path with no client after it would be exported to the world.
+    lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
+    serves = bool(exports) and not view.facts.container
+    text, leaving = text_of(*lines) if serves else None, view.survey.once(jobs_on_dropped_nodes)
+    yield File(_EXPORTS, text, then=sh("exportfs -ra || true"), membership=True, in_use_by=leaving)
+    if serves:
+        yield Service(view.distro.nfs_unit)
+        yield from exports
+
+
+def _mount(view: View) -> Iterator[Resource]:
+    lines, mounts = {}, []
+    for path, share in view.cluster.shares.items():
+        export = share.export or path
+        if share.server == view.node.name:
+            if export != path:
+                lines[path] = f"{export} {path} none bind,nofail 0 0"
+                mounts.append(Mount(path, (export,)))
+        elif share.server:
+            address = view.survey.addresses.get(share.server, share.server)
+            options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
+            lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
+            mounts.append(
+                Mount(
+                    path,
+                    (f"{address}:{export}", f"{share.server}:{export}"),
+                    share.read_only,
+                    path not in view.facts.own_mounts,
+                )
+            )
+    ours = tuple(line for path, line in lines.items() if path not in view.facts.own_mounts)
+    yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
+    yield from mounts
+
+
+def _shared_homes(view: View) -> Iterator[Resource]:
+    for user in view.settings.users:
+        if path := view.share_of(view.home(user)):
+            # On the server, where root is never squashed.
+            server = view.cluster.by_name.get(view.cluster.shares[path].server or "", view.cluster.head)
+            if view.node == server:
+                yield Home(user, view.home(user), path, is_new=user not in view.facts.accounts)
+
+
+def _containers(survey: Survey) -> Iterator[Finding]:
+    for path, share in survey.cluster.shares.items():
+        setting = "nfs_server" if path == survey.cluster.settings.shared_dir else f"the server of {path} under shares"
+        server = survey.facts.get(share.server or "")
+        if share.server and server and server.container and len(survey.cluster.nodes) > 1:
+            yield Finding(
+                id="nfs-in-container",
+                nodes=(share.server,),
+                cause=f"it is to export {path}, but it is a container, and an NFS server is part of the kernel",
+                fix=f"Bind-mount one directory of the host at {path} in every container, and set {setting} to None. "
+                "Or set it to a server that is not a container.",
+            )
+
+
+STAGE = Stage("nfs", (_export, _mount, _shared_homes), _packages, _containers, resurvey=True)

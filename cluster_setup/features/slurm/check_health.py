@@ -1,0 +1,32 @@
+"""No node is drained by the health check. Other checks usually find the cause, and this then follows from it."""
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.shell import words
+from cluster_setup.features.slurm.check_scheduling import states
+from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+
+
+def _drains(exam: Exam) -> Observations:
+    yield Skipped(set(exam.nodes) - states(exam).keys(), "Slurm does not list it")
+    servers = [share.server for share in exam.cluster.shares.values() if share.server]
+    for node, state in states(exam).items():
+        if state.reason.startswith(UNHEALTHY):
+            yield Symptom(
+                "slurm-node-unhealthy",
+                (node,),
+                f"the health check has drained it: {state.reason.removeprefix(UNHEALTHY)}",
+                advice="Once that is mended, the next check returns it to service. This makes one now.",
+                commands=(words(HEALTH_CHECK),),
+                involves=servers if any(path in state.reason for path in exam.cluster.shares) else (),
+                lingers=True,
+            )
+
+
+CHECK = Check(
+    "health",
+    _drains,
+    needs=("accounts", "scratch", "shares", "munge", "fabric", "devices"),
+    stages=("slurm",),
+    applies=lambda survey: survey.cluster.settings.health_check,
+)

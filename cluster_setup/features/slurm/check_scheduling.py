@@ -1,0 +1,171 @@
+"""Slurm's daemons agree, every node is in service, and the job user can run a step on each."""
+
+import re
+from dataclasses import replace
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.paths import ENV_SH, SLURM_CONF
+from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.daemons.explain import complaints, restart
+from cluster_setup.features.jobs.launchers import as_login
+from cluster_setup.features.slurm import node_states
+from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere
+from cluster_setup.features.slurm.node_states import SlurmNode
+from cluster_setup.features.slurm.resources import UNHEALTHY
+from cluster_setup.features.slurm.versions import incompatible
+from cluster_setup.features.ssh import routes
+from cluster_setup.features.ssh.privacy import after_mark, marked
+
+
+def _sinfo(exam: Exam) -> Outcome | None:
+    if exam.cluster.settings.slurm and exam.head in exam.nodes:
+        return exam.on(exam.head, node_states.SINFO, timeout=6)
+    return None
+
+
+def states(exam: Exam) -> dict[str, SlurmNode]:
+    """By node name. Empty without Slurm, or without an answer from it."""
+    return exam.once(_states)
+
+
+def _states(exam: Exam) -> dict[str, SlurmNode]:
+    answer = exam.once(_sinfo)
+    with exam.reading(exam.head):
+        if answer and answer.ok:
+            return node_states.by_node(answer.stdout, exam.survey, exam.computing)
+    return {}
+
+
+def steps(exam: Exam) -> dict[str, Outcome]:
+    """Each free node submits a step to itself, which prints its limits. Not one waits in the queue."""
+
+    def step(node: str) -> Script:
+        state = states(exam)[node]
+        where = (f"--nodelist={state.name}", f"--partition={state.partitions[0]}")
+        options = ("--job-name=cluster-setup-verify", f"--immediate={5 * exam.fleet.pace}", "--time=1", "--chdir=/")
+        run = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
+        if not exam.managed:  # Its Slurm may pass on the limits of the login that submits.
+            return Script(as_login(exam.user, ["sh", "-c", run.quoted]), 15)
+        # env.sh sources vendors' scripts, which were not written to stop on errors.
+        return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=run), 12, exam.user)
+
+    unfit = _unfit(exam)
+    answers = exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in unfit])
+    return {node: after_mark(outcome) for node, outcome in answers.items()}
+
+
+def _unfit(exam: Exam) -> set[str]:
+    if exam.head in exam.faulty("ports", "packets", "clocks", "munge"):
+        return set(exam.nodes)
+    return exam.faulty(*CHECK.needs) | set(exam.nodes).difference(routes.with_user(exam))
+
+
+def _scheduling(exam: Exam) -> Observations:
+    yield from _agreement(exam)
+    answer, head = exam.once(_sinfo), exam.head
+    if answer is None or not answer.ok:
+        yield Skipped(set(exam.nodes) - {head}, "Slurm's controller does not answer")
+        if answer:
+            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(exam, head, 'slurmctld')}"
+            yield Symptom(
+                "slurm-controller-down",
+                (head,),
+                "Slurm's controller does not answer",
+                evidence,
+                commands=(restart("slurmctld"),),
+            )
+        return
+    if not states(exam) and head in exam.lost:
+        yield Skipped(exam.nodes, "the head could not be examined")
+        return
+    partitions = exam.on(head, sh("sinfo --noheader --all --format='%R %a'")).stdout
+    for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
+        cause, command = (
+            f"the Slurm partition {name} is {availability}",
+            sh("scontrol update PartitionName={name} State=UP", name=name),
+        )
+        yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
+
+    unfit = _unfit(exam)
+    for node in exam.computing:
+        state = states(exam).get(node)
+        if state is None:
+            yield Symptom(
+                "slurm-node-unknown",
+                (node,),
+                "it is in no Slurm partition",
+                advice=f"List it in {SLURM_CONF}.",
+                involves=[head],
+            )
+        elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
+            yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
+        elif state.reason.startswith(UNHEALTHY) and exam.cluster.settings.health_check:
+            yield Skipped([node], "the health check has drained it")
+        elif not state.is_free:
+            yield out_of_service(exam, node, state, fit=node not in unfit)
+        elif node in unfit:
+            yield Skipped([node], "another fault would stop a step there")
+    yield from _failed_steps(exam)
+
+
+def _agreement(exam: Exam) -> Observations:
+    versions = {node: exam.facts[node].slurm_version for node in exam.nodes if exam.facts[node].slurm_version}
+    for finding in incompatible(versions, exam.head):
+        yield replace(Symptom.of(finding), root=True)
+    if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
+        return
+    digest = sh(r"[ -s {conf} ] && sed '/^\s*\(#\|$\)/d' {conf} | sha256sum", conf=SLURM_CONF)
+    answers = exam.ask(Script(digest, 5))
+    digests = {node: outcome.stdout for node, outcome in answers.items() if outcome.ok}
+    good, different = odd_ones(digests) if digests else ("", [])
+    for node in different:
+        theirs, ours = (set(exam.on(each, words("cat", SLURM_CONF)).stdout.splitlines()) for each in (node, good))
+        evidence = "\n".join(
+            [
+                *(f"{node}: {line}" for line in sorted(theirs - ours)[:3]),
+                *(f"{good}: {line}" for line in sorted(ours - theirs)[:3]),
+            ]
+        )
+        copy = Command((good,), _copy_conf(exam.label(node)))
+        yield Symptom(
+            "slurm-conf-differs", (node,), f"its slurm.conf differs from {good}'s", evidence, commands=(copy,)
+        )
+
+
+def _copy_conf(target: str) -> Shell:
+    """The file is replaced only once it has arrived whole, and the old one is kept."""
+    return sh(
+        "scp -p {conf} {target}:{conf}.new && ssh {target} mv --backup=numbered {conf}.new {conf}"
+        " && scontrol reconfigure",
+        conf=SLURM_CONF,
+        target=target,
+    )
+
+
+def _failed_steps(exam: Exam) -> Observations:
+    outcomes = exam.once(steps)
+    failed = {node: outcome for node, outcome in outcomes.items() if "NOFILE=" not in outcome.stdout or not outcome.ok}
+    for node in [node for node, outcome in failed.items() if node_states.NO_ROOM.search(outcome.stderr)]:
+        yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")
+    explained = {node: failed_step(exam, node, outcome) for node, outcome in failed.items()}
+    if len(failed) == len(outcomes) > 1 and not any(symptom.root for symptom in explained.values()):
+        node = next(iter(failed))
+        yield refused_everywhere(
+            exam, list(failed), states(exam)[node].partitions[0], excerpt(failed[node].complaint, 4)
+        )
+    else:
+        yield from explained.values()
+
+
+CHECK = Check(
+    "slurm",
+    _scheduling,
+    needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge", "devices"),
+    stages=("slurm",),
+    applies=lambda survey: survey.cluster.settings.slurm,
+)

@@ -1,0 +1,101 @@
+"""Why Slurm has a node out of service, or a step fails."""
+
+import re
+
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import find_lines
+from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
+from cluster_setup.core.paths import SLURM_CONF
+from cluster_setup.core.remote import Outcome
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import sh, words
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.daemons.explain import complaints, foreign_drop_in, restart
+from cluster_setup.features.packages.explain import damaged_package
+from cluster_setup.features.slurm.node_states import SlurmNode
+
+_SHOW_SLURMD = sh("scontrol show slurmd")
+
+
+def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:
+    """`fit`: no other check has found a fault that would keep Slurm from the node."""
+    head, name = exam.head, state.name
+    resume = Command((head,), sh("scontrol update NodeName={name} State=RESUME", name=name))
+    cause, evidence = (
+        f"Slurm has it as {state.description}",
+        f"{state.name} {state.state}, set by {state.set_by}: {state.reason}",
+    )
+    if re.match(r"Low |gres/", state.reason):
+        search = sh("grep -i ^NodeName= {conf} | grep -w -e {name} | sed -n 1p", conf=SLURM_CONF, name=name)
+        claimed = exam.on(head, search).stdout.strip()
+        found = " ".join(f"{key}={value}" for key, value in exam.facts[node].slurm_hardware.items())
+        advice = (
+            f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
+        )
+        id = "slurm-gres-count" if state.reason.startswith("gres") else "slurm-resources-mismatch"
+        return Symptom(
+            id,
+            (node,),
+            cause,
+            f"{evidence}\nslurm.conf: {claimed}\nslurmd -C: {found}",
+            advice,
+            (resume,),
+            involves=[head],
+        )
+    if state.is_by_hand:
+        return Symptom(
+            "slurm-node-drained",
+            (node,),
+            cause,
+            evidence,
+            "If it is fit for work again, resume it.",
+            (resume,),
+            root=True,
+        )
+    if state.state in ("idle*", "unknown", "unknown*") and fit and exam.on(node, _SHOW_SLURMD, timeout=3).ok:
+        cause = "slurmd answers, but Slurm's controller has not heard from it yet"
+        advice = "It is back in service within minutes, or at once after this."
+        return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
+    evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
+    if_out = sh("! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume}", name=name, resume=resume.command)
+    resume = Command((head,), if_out)
+    return Symptom(
+        "slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head], lingers=True
+    )
+
+
+def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) -> Symptom:
+    head = exam.head
+    cause = f"{exam.user} cannot run a Slurm step on any node"
+    rules = exam.on(head, words("scontrol", "show", "partition", partition)).stdout
+    for rule, name in re.findall(r"\b((Allow(?:Groups|Accounts|Qos)|AllocNodes)=(?!ALL\b)\S+|RootOnly=YES)", rules):
+        if "not permitted" in said or "denied" in said:
+            command = words(
+                "scontrol", "update", f"PartitionName={partition}", f"{name}=ALL" if name else "RootOnly=NO"
+            )
+            cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
+            return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
+    evidence = f"{said}\n{complaints(exam, head, 'slurmctld')}".strip()
+    return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
+
+
+def failed_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
+    cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
+    log = complaints(exam, node, "slurmd", exam.age)
+    evidence = f"{said}\n{log}"
+    symptom = Symptom(
+        "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]
+    )
+    if blocked := blocked_path(exam, node, exam.user, [SLURM_CONF, *paths_in(said)], cause, said):
+        return blocked
+    if "spank" in said or "spank" in log:
+        files = sh("/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf")
+        for line in find_lines(exam, node, files, r"^required\s"):
+            cause = f"{cause}: the plugin at {line.place} fails"
+            return Symptom(symptom.id, (node,), cause, f"{said}\n{line}", commands=(line.comment_out,), root=True)
+    return (
+        damaged_package(exam, node, symptom)
+        or foreign_drop_in(exam, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
+        or symptom
+    )

@@ -1,0 +1,62 @@
+"""The program by which Slurm drains an unwell node: node/health-check, after this node's list of checks."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.resource import Deferred, Resource
+from cluster_setup.core.shell import lines, sh
+from cluster_setup.core.stage import View
+from cluster_setup.features.accelerators.survey import TOOLS_PATH
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
+from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+
+Check = tuple[str, ...]
+
+
+def _shares(view: View) -> Iterator[Check]:
+    user = view.cluster.job_user
+    for path, share in view.cluster.shares.items():
+        if share.server is None and len(view.cluster.nodes) > 1 and not view.is_head:
+            yield path, "mounted_or_served", path
+        elif share.server not in (None, view.node.name):
+            yield path, "mounted", path
+        if share.read_only or (share.root_squash and user == "root"):
+            yield path, "readable", path, user
+        else:
+            # Who may write to the top of a share, such as /home, is the site's to decide, and no fault of a node.
+            yield path, "writable", path, user, "1", "Permission denied"
+
+
+def _checks(view: View) -> Iterator[Check]:
+    """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
+    user, stack = view.cluster.job_user, view.facts.stack
+    yield "the user directory", "known", user
+    for path, writer, megabytes in (("/tmp", user, 100), ("/dev/shm", user, 128), (NODE_SPOOL, "root", 50)):
+        yield path, "writable", path, writer, str(megabytes)
+    yield LOGS, "writable", LOGS, "root", "50"
+    yield "MUNGE", "authenticates", user
+    yield from _shares(view)
+    for port in selection.ports(view.survey, view.node.name):
+        yield port.name, "linked", port.device, str(port.number)
+    if stack.devices:
+        kind = stack.accelerator
+        query = lines(TOOLS_PATH, kind.questions["devices"]).quoted
+        yield kind.tool, "devices", kind.tool, query, kind.device_row, *(each.file for each in stack.devices)
+
+
+def health_check(view: View) -> Iterator[Resource]:
+    if not (view.settings.health_check and view.computes):
+        yield File(HEALTH_CHECK, None)
+    elif view.facts.stack.trouble:
+        yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
+    else:
+        text = text_of(
+            sh("NODE={node} MARK={mark}", node=view.node.label, mark=UNHEALTHY),
+            sh("checks() {"),
+            *(sh("    check {check}", check=check) for check in _checks(view)),
+            sh("}\n"),
+        )
+        program = files(__package__).joinpath("node/health-check").read_text()
+        yield File(HEALTH_CHECK, f"#!/bin/bash\n{text}{program}", mode=0o755)

@@ -1,0 +1,88 @@
+"""States of Slurm that are not files."""
+
+import re
+from dataclasses import dataclass
+
+from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.resources.file import HEADER
+from cluster_setup.core.resources.resource import Difference, Ensure, Resource
+from cluster_setup.core.shell import sh
+
+SLURMDBD_CONF = "/etc/slurm/slurmdbd.conf"
+HEALTH_CHECK = "/etc/cluster-setup/slurm-health-check"
+UNHEALTHY = "health check: "
+"""How the reason starts, when that program drains a node."""
+
+_SLURMS_OWN = re.compile(
+    r"Low (RealMemory|socket|CPUs|TmpDisk)|gres/|SlurmdSpoolDir is full|Node unexpectedly rebooted"
+)
+
+
+@dataclass(frozen=True)
+class InService(Resource):
+    """A node that Slurm took out of service by itself goes back in. One that an administrator drained does not."""
+
+    name: str
+    volatile = True
+
+    def probe(self) -> Script:
+        # With no controller to ask, there is nothing to do here; sinfo would keep trying for a long time.
+        # The health check's drain is left for as long as it has a cause.
+        text = sh(
+            """reason=$(timeout $((2 * PACE)) sinfo --noheader --all --nodes={name} --format=%E 2>/dev/null) || exit 0
+            case $reason in {unhealthy}*) [ ! -x {check} ] || {check} --examine >/dev/null || exit 0 ;; esac
+            echo "$reason" """,
+            name=self.name,
+            unhealthy=UNHEALTHY,
+            check=HEALTH_CHECK,
+        )
+        return Script(text, timeout=60)
+
+    def compare(self, seen: str) -> Difference | None:
+        if _SLURMS_OWN.match(seen) or seen.startswith(UNHEALTHY):
+            return Difference(f"resume {self.name} in Slurm ({seen.splitlines()[0]})")
+        return None
+
+    def apply(self, node: Remote, seen: str) -> None:
+        # It is refused until the node has registered as valid.
+        state = "UNDRAIN" if seen.startswith(UNHEALTHY) else "RESUME"
+        resume = sh("scontrol update NodeName={name} State={state}", name=self.name, state=state)
+        node.check(sh("for _ in 1 2 3 4 5; do {resume} 2>/dev/null && exit; sleep 2; done; {resume}", resume=resume))
+
+
+@dataclass(frozen=True)
+class Recorded(Ensure):
+    """Something in the accounting database. While that is down, it seems to be missing."""
+
+    volatile = True
+
+
+@dataclass(frozen=True)
+class NoForeignSlurmdbd(Resource):
+    """It only ever refuses."""
+
+    def probe(self) -> Script:
+        # Even one that is stopped: ours would convert its database for good. An rpm comes with a file, unused as yet.
+        text = sh(
+            """! grep -qsxF {header} {conf} || exit 0
+            ! systemctl is-active --quiet slurmdbd || echo foreign
+            [ -s {conf} ] || exit 0
+            rpm -qf {conf} >/dev/null 2>&1 || echo foreign
+            ! { rpm -Vf --nodeps {conf} 2>/dev/null || true; } | grep {edited} >/dev/null || echo foreign""",
+            header=HEADER,
+            conf=SLURMDBD_CONF,
+            edited=f"^..5.* {SLURMDBD_CONF}$",
+        )
+        return Script(text)
+
+    def compare(self, seen: str) -> None:
+        if seen:
+            raise NodeError(
+                f"someone else has configured slurmdbd: it does not run on a {SLURMDBD_CONF} of ours",
+                fix="To keep it, leave out `accounting` and `scow`, and name it in `slurm_extra`. "
+                "To replace it, provision with `--take-over slurm`; its database is kept.",
+                id="slurm-foreign",
+            )
+
+    def apply(self, node: Remote, seen: str) -> None:
+        """There is never a difference."""

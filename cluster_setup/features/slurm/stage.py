@@ -1,0 +1,163 @@
+"""Slurm: the controller on the head, and slurmd on every node that computes."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.paths import SLURM_CONF
+from cluster_setup.core.resources.block import Block
+from cluster_setup.core.resources.file import Directory, File, text_of
+from cluster_setup.core.resources.resource import NOTHING, Deferred, Ensure, Resource
+from cluster_setup.core.resources.running_work import lost_to_slurm
+from cluster_setup.core.resources.service import service, stopped
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import sh, sh_file
+from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.limits.stage import open_files
+from cluster_setup.features.slurm import accounting, conf, source
+from cluster_setup.features.slurm.health import health_check
+from cluster_setup.features.slurm.resources import InService
+from cluster_setup.features.slurm.task_prolog import task_prolog
+from cluster_setup.features.slurm.versions import incompatible
+
+_CGROUP_CONF = "/etc/slurm/cgroup.conf"
+_GRES_CONF = "/etc/slurm/gres.conf"
+_SET_ASIDE = "/etc/slurm.before-cluster-setup"
+# The daemons stop if they start before MUNGE, or before the node has its address.
+_AFTER = (
+    "Restart=on-failure",
+    "RestartSec=5",
+    "[Unit]",
+    "Wants=network-online.target",
+    "After=network-online.target munge.service",
+)
+
+
+def _packages(view: View) -> Iterator[str]:
+    if not view.settings.slurm:
+        return
+    yield from accounting.packages(view)
+    if view.settings.slurm_source:
+        yield from source.packages(view)
+        return
+    if own := view.node.settings.slurm_packages:
+        yield from (name for name in own if not name.endswith(".rpm"))
+        return
+    for purpose, needed in {
+        "slurm-client": True,
+        "slurm-controller": view.is_head,
+        "slurm-node": view.computes,
+    }.items():
+        yield from view.distro.packages[purpose] if needed else ()
+
+
+def _devices(view: View) -> Iterator[Resource]:
+    """By their files, since distributions build Slurm without the plugins that would find them."""
+    stack = view.facts.stack
+    if not stack.trouble:
+        devices = sorted(stack.devices if view.computes else (), key=lambda device: (len(device.file), device.file))
+        yield Block(_GRES_CONF, tuple(f"Name={stack.accelerator.gres} File={device.file}" for device in devices))
+
+
+def _prepare(view: View) -> Iterator[Resource]:
+    if not view.settings.slurm:
+        return
+    if view.facts.slurm_conf == "foreign":
+        yield Ensure(
+            f"save the present Slurm configuration as {_SET_ASIDE}",
+            test=sh(
+                "[ ! -s {conf} ] || { cmp {conf} {saved}/slurm.conf && ! cmp -s {gres} {saved}/gres.conf; }",
+                conf=SLURM_CONF,
+                gres=_GRES_CONF,
+                saved=_SET_ASIDE,
+            ),
+            fix=sh_file(__name__, "set_slurm_aside.sh", source="/etc/slurm", target=_SET_ASIDE, spent=_GRES_CONF),
+            path=_GRES_CONF,
+        )
+    # Not every package makes them.
+    for path in (conf.LOGS, conf.NODE_SPOOL):
+        make = sh('group=$(id -g slurm); install -d -o slurm -g "$group" {path}', path=path)
+        yield Ensure(f"create {path}", test=sh("[ -d {path} ]", path=path), fix=make)
+
+
+def _configure(view: View) -> Iterator[Resource]:
+    if not view.settings.slurm:
+        return
+    yield from task_prolog(view)
+    yield from health_check(view)
+    yield from _devices(view)
+    yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
+    if text := view.survey.once(conf.render):
+        is_ours = view.facts.slurm_conf == "ours"  # To replace another's was asked for, by --take-over.
+        yield File(SLURM_CONF, text, membership=is_ours, in_use_by=lost_to_slurm(text) if is_ours else NOTHING)
+    else:
+        installing = "slurm" if view.settings.slurm_source else "packages"
+        after = "accelerator" if any(facts.stack.trouble for facts in view.survey.facts.values()) else installing
+        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=view.facts.slurm_conf == "ours")
+
+
+def _controller(view: View) -> Iterator[Resource]:
+    if view.settings.slurm and view.is_head:
+        yield Directory(conf.CONTROLLER_STATE, "slurm", 0o755)
+        reads, ready = [SLURM_CONF, *source.loaded(view)], sh("[[ $(scontrol ping) == *' UP'* ]]")
+        yield from service("slurmctld", reads, ready, view.distro.old_systemd, _AFTER, membership=True)
+    elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
+        yield stopped("slurmctld")
+
+
+def _nodes(view: View) -> Iterator[Resource]:
+    if view.settings.slurm and view.computes:
+        limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
+        ready = sh("scontrol show slurmd | grep 'Slurmd PID'")
+        yield from service(
+            "slurmd",
+            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *source.loaded(view)],
+            ready,
+            view.distro.old_systemd,
+            (*limits, *_AFTER),
+            membership=True,
+        )
+        yield InService(view.node.label)
+    elif view.facts.slurm_conf == "ours" and "slurmd" in view.facts.slurm_daemons:
+        yield stopped("slurmd")
+
+
+def foreign_slurm(survey: Survey) -> Iterator[Finding]:
+    nodes = tuple(
+        node.name for node, facts in survey.present if facts.slurm_conf == "foreign" and node.name in survey.targets
+    )
+    if nodes and "slurm" not in survey.take_over:
+        yield Finding(
+            id="slurm-foreign",
+            nodes=nodes,
+            cause=f"someone else has configured Slurm: it does not run on a {SLURM_CONF} of ours",
+            fix=f"To keep it, set `slurm` to False. To replace it, provision with `--take-over slurm`; "
+            f"the old files are saved in {_SET_ASIDE}.",
+        )
+
+
+def _obstacles(survey: Survey) -> Iterator[Finding]:
+    if not survey.cluster.settings.slurm:
+        return
+    yield from foreign_slurm(survey)
+    yield from accounting.obstacles(survey)
+    if survey.cluster.settings.slurm_source:
+        yield from source.obstacles(survey)
+    else:
+        versions = {
+            node.name: facts.slurm_version or facts.distro.slurm_versions.get(facts.release, "")
+            for node, facts in survey.present
+        }
+        yield from incompatible(versions, survey.cluster.head.name)
+
+
+_STEPS = (
+    _prepare,
+    source.build,
+    source.install,
+    accounting.serve,  # Before slurm.conf names it.
+    _configure,
+    accounting.enrol,
+    _controller,
+    _nodes,
+)
+STAGE = Stage("slurm", _STEPS, _packages, _obstacles, resurvey=True)

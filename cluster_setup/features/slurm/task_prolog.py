@@ -1,0 +1,68 @@
+"""The task prolog, which gives each Slurm task the variables of its own node, and of its job's devices there."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.resources.file import File, text_of
+from cluster_setup.core.resources.resource import Deferred, Resource
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.shell.quoting import double_quoted
+from cluster_setup.core.stage import View
+from cluster_setup.features.accelerators.vendors import Stack
+from cluster_setup.features.mpi.stage import network_variables
+from cluster_setup.features.rdma import stage as fabric
+from cluster_setup.features.slurm.conf import TASK_PROLOG
+
+
+def _allocated(gres: str) -> Shell:
+    """Print the indexes of the job's devices on this node."""
+    return sh(
+        r"""    scontrol --details show job "$SLURM_JOB_ID" |
+        sed -nE {program} |
+        while read -r nodes indexes; do
+            scontrol show hostnames "$nodes" | grep -xF "$SLURMD_NODENAME" >/dev/null || continue
+            scontrol show hostnames "i[$indexes]" | tr -d i | paste -sd ,
+        done""",
+        program=rf"s/^ *Nodes=(\S+) .* GRES=(.*,)?{gres}[^(,]*\(IDX:([0-9,-]+)\).*/\1 \3/p",
+    )
+
+
+def _visible_devices(stack: Stack) -> Iterator[Shell]:
+    """Slurm does this itself only for the GRES `gpu`."""
+    accelerator = stack.accelerator
+    yield sh("allocated() {\n{body}\n}", body=_allocated(accelerator.gres))
+    yield sh(
+        """\
+# A cgroup leaves the step just its own devices. Without one, the controller knows those of the job.
+index=0 usable=0 visible=
+for file in {files}; do
+    if [ -r $file ]; then visible=${visible:+$visible,}{number} usable=$((usable + 1)); fi
+    index=$((index + 1))
+done""",
+        files=[device.file for device in stack.devices],
+        number=sh("$usable") if accelerator.renumbers_when_confined else sh("$index"),
+    )
+    yield sh("[ $usable != $index ] || visible=$(allocated)")
+    yield sh("echo {line}", line=double_quoted(sh("export {name}=${visible:--1}", name=accelerator.visible_variable)))
+
+
+def _pin(name: str, value: str) -> Shell:
+    return sh(
+        'case {inherited} in "" | "$CLUSTER_SETUP_INTERFACE") echo {line} ;; esac',
+        inherited=double_quoted(sh("${{name}#=}", name=name)),
+        line=double_quoted(sh("export {name}={value}", name=name, value=value)),
+    )
+
+
+def task_prolog(view: View) -> Iterator[Resource]:
+    """A task inherits the variables of the node that it was submitted on, whose interface may have another name."""
+    stack = view.facts.stack
+    if view.facts.interface is None or stack.trouble:
+        yield Deferred(f"write {TASK_PROLOG}", after="accelerator" if stack.trouble else "packages")
+        return
+    lines = [_pin(name, value) for name, value in network_variables(view.facts.interface, view.accelerator).items()]
+    lines += fabric.setting(view, sh("echo export"))
+    if stack.devices and stack.accelerator.gres != "gpu":
+        lines += _visible_devices(stack)
+    text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)
+    # The first node with RDMA ports gives the others variables to correct.
+    yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755, membership=view.facts.slurm_conf == "ours")

@@ -1,0 +1,145 @@
+"""A real collective completes. If it does not, and no rank says why, pairs of nodes are tried to find where."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gevent.pool import Pool
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import Line, login_lines, mca_lines
+from cluster_setup.core.diagnosis.pairs import Pair
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.network.check_traffic import blame
+from cluster_setup.features.packages.explain import damaged_package
+from cluster_setup.features.slurm import check_scheduling
+from cluster_setup.features.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
+
+_PAIR_SECONDS = 20
+# A fault found by one of these would only make the job fail or hang for a known reason.
+_BLOCKING = (
+    "accounts",
+    "names",
+    "ports",
+    "packets",
+    "scratch",
+    "logins",
+    "interfaces",
+    "mpi",
+    "devices",
+    "device-links",
+    "fabric",
+)
+
+
+def _collective(exam: Exam) -> Observations:
+    if exam.quick:
+        yield Skipped(exam.nodes, "--quick runs no training job")
+        return
+    faulty = exam.faulty(*_BLOCKING)
+    if exam.head in faulty or exam.head not in exam.nodes or exam.head in exam.lost:
+        yield Skipped(exam.nodes, "the head, which starts jobs, has a fault")
+        return
+    states = check_scheduling.states(exam)
+    unschedulable = exam.faulty("clocks", "daemons", "munge")
+    through_slurm = bool(states) and exam.head not in unschedulable
+    out_of_service = {node for node, state in states.items() if state.is_unwell}
+    faulty |= (unschedulable | out_of_service | exam.faulty("slurm", "envs")) - {exam.head}
+    yield Skipped(faulty, "it has a fault that would stop the job")
+    busy = {node for node, state in states.items() if state.is_busy}
+    yield Skipped(busy, "a job runs there")
+    yield Skipped([node for node in exam.nodes if exam.facts[node].stack.holders], "processes hold its devices")
+
+    suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
+    with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as ready:
+        nodes = [node for node in ready if node not in out_of_service and (through_slurm or node not in busy)]
+        exam.smoke = suite.run(nodes, through_slurm)
+        explained: set[tuple[str, ...]] = set()
+        for attempt in suite.failures:
+            if attempt.failure.nodes not in explained:
+                explained.add(attempt.failure.nodes)
+                yield from _narrow(exam, suite, attempt)
+    yield from map(Symptom.of, (*suite.obstacles, *suite.warnings))
+    for launcher in ("mpirun", "srun") if exam.cluster.settings.slurm else ("mpirun",):
+        jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
+        passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
+        failed = {node for job in jobs if job.status == "failed" for node in job.nodes}
+        yield Skipped(
+            (set(exam.computing) - passed) | failed, f"not every job through {launcher} was seen to the end there"
+        )
+
+
+def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
+    whole = replace(
+        Symptom.of(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
+    )
+    if attempt.failure.fell_back:
+        yield _look_closer(exam, replace(whole, advice=FALLBACK_ADVICE))
+        return
+    failed, tried = _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
+    if not failed or len(failed) == len(tried):
+        yield _look_closer(exam, whole)
+        return
+    for symptom in blame(
+        exam, "collective-failed", f"the collective of the smoke job ({attempt.title}) fails {{}}", failed, tried
+    ):
+        passed = len(tried) - len(failed)
+        symptom = replace(
+            symptom, evidence=f"{symptom.evidence}\n{passed} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
+        )
+        yield symptom if symptom.root else _look_closer(exam, symptom)
+
+
+def _pairs(exam: Exam, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str], list[Pair]]:
+    """Run the job on pairs. In a ring each node has two partners, which tells a bad node from a bad link."""
+
+    def run(pair: Pair) -> str:
+        failure = suite.repeat(attempt, sorted(pair, key=attempt.nodes.index), _PAIR_SECONDS)
+        return failure.reason if failure else ""
+
+    reasons: dict[Pair, str] = {}
+    for pairs in exam.rounds(list(attempt.nodes)):
+        new: Sequence[Pair] = [
+            pair
+            for pair in pairs
+            if pair not in reasons and (pair.source < pair.target or Pair(*pair[::-1]) not in pairs)
+        ]
+        for pair, reason in zip(new, Pool(4).map(run, new), strict=True):
+            reasons[pair] = reasons[Pair(*pair[::-1])] = reason
+        if any(reasons.values()):
+            break
+    return {pair: reason for pair, reason in reasons.items() if reason}, list(reasons)
+
+
+def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
+    """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
+
+    def settings(node: str) -> list[Line]:
+        variables = login_lines(exam, node, r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
+        return variables + mca_lines(exam, node, ".")
+
+    found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *exam.nodes[:3]])}
+    common = set.intersection(*({line.text for line in lines} for lines in found.values()))
+    for node in symptom.nodes[:8]:
+        lines = [line for line in found[node] if line.text not in common]
+        if lines:
+            evidence, commands = (
+                "\n".join([symptom.evidence, *map(str, lines)]),
+                tuple(line.comment_out for line in lines),
+            )
+            advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
+            return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
+        if damaged := damaged_package(exam, node, symptom):
+            return damaged
+    return symptom
+
+
+CHECK = Check(
+    "collective",
+    _collective,
+    needs=(
+        *("shares", "logins", "slurm", "limits", "interfaces", "mpi", "devices", "device-links", "fabric"),
+        *("envs", "speed"),
+    ),
+    stages=("mpi", "slurm"),
+)

@@ -1,0 +1,94 @@
+"""The smoke job's programs, and which of them a cluster can run where."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.vendors import ASCEND, CPU, Accelerator
+from cluster_setup.features.jobs.launchers import Launcher
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.survey import Kind
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    env: str | None
+    command: tuple[str, ...]
+    backend: str
+    """What carries its all-reduces."""
+    start_seconds: int = 0
+    """What loading its framework may take."""
+    accelerator: Accelerator = CPU
+    devices: int = 0
+    """On each node. It has a rank for each, or else one on the CPU."""
+
+    def can_use_rdma(self, survey: Survey, nodes: Sequence[str]) -> bool:
+        """gloo and gRPC have only sockets, HCCL has its own network, and TensorFlow decides by itself about NCCL."""
+        if self == MPI:
+            return selection.joins(survey, nodes) and all(survey.facts[node].mpi.rdma for node in nodes)
+        return selection.joins(survey, nodes) and (self.name, self.backend) == ("pytorch", "nccl")
+
+    def title(self, launcher: str) -> str:
+        on = f" on {self.accelerator.title}s" if self.devices else ""
+        return f"{self.name}{f' in {self.env}' if self.env else ''}{on} through {launcher}"
+
+
+MPI = Program("mpi", None, ("./train_mpi",), "mpi")
+
+
+def _pytorch(env: str, accelerator: Accelerator, devices: int) -> Program | None:
+    command = ("python", "train_torch.py", accelerator.torch_device, accelerator.backend)
+    return Program("pytorch", env, command, accelerator.backend, 135 + 10 * devices, accelerator, devices)
+
+
+def _tensorflow(env: str, accelerator: Accelerator, devices: int) -> Program | None:
+    if accelerator is ASCEND:  # There it trains through Huawei's own interface, and no strategy.
+        return None
+    command = ("python", "train_tensorflow.py", accelerator.visible_variable or "cpu")
+    backend = accelerator.backend if devices else "grpc"
+    return Program("tensorflow", env, command, backend, 135 + 10 * devices, accelerator, devices)
+
+
+_FRAMEWORKS = {"torch": _pytorch, "tensorflow": _tensorflow}
+
+
+def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
+    """Those that suit the launcher, each with its nodes. Where only some have RDMA, these also train by themselves."""
+    for program, group in _suitable(survey, nodes, launcher):
+        yield program, group
+        for kind in get_args(Kind) if selection.is_mixed(survey, group) else ():
+            joined = [node for node in group if any(port.kind == kind for port in selection.ports(survey, node))]
+            if program.can_use_rdma(survey, joined):
+                yield program, joined
+
+
+def _suitable(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
+    needed, only = ({launcher.module}, launcher.framework) if launcher and launcher.module else (set[str](), "")
+    if not needed:
+        yield MPI, list(nodes)
+    for env in survey.cluster.settings.conda_envs:
+        modules = {module for node in nodes for module in survey.facts[node].envs[env].frameworks}
+        for framework, make in _FRAMEWORKS.items():
+            if needed | {framework} <= modules and only in ("", framework):
+                for (accelerator, devices), group in _alike(survey, nodes, env).items():
+                    if program := make(env, accelerator, devices):
+                        yield _with_horovod(program, framework) if "horovod" in needed else program, group
+
+
+def _alike(survey: Survey, nodes: Sequence[str], env: str) -> dict[tuple[Accelerator, int], list[str]]:
+    """Nodes train together if the environment has the same kind and number of devices to use on them."""
+    groups = defaultdict(list)
+    for node in nodes:
+        stack = survey.facts[node].stack
+        if survey.cluster.settings.conda_envs[env].cpu_only or not (stack.devices or stack.trouble):
+            groups[CPU, 0].append(node)
+        elif not stack.trouble:
+            groups[stack.accelerator, len(stack.devices)].append(node)
+    return groups
+
+
+def _with_horovod(program: Program, framework: str) -> Program:
+    return replace(program, command=("python", "with_horovod.py", framework, *program.command[1:]))

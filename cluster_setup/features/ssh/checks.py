@@ -1,0 +1,182 @@
+"""Every user can log in from every node, unasked and without stray output."""
+
+import re
+from base64 import b64decode
+from dataclasses import replace
+
+import gevent
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import Line
+from cluster_setup.core.diagnosis.explain.paths import blocked_path
+from cluster_setup.core.diagnosis.explain.rights import acting_as
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, summary
+from cluster_setup.core.paths import KNOWN_HOSTS
+from cluster_setup.core.remote import Script
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import sh, sh_file
+from cluster_setup.core.text import excerpt
+from cluster_setup.features.ssh import explain_server, routes
+from cluster_setup.features.ssh.explain_client import OWN_FAULT, client_fault
+from cluster_setup.features.ssh.privacy import system_messages
+
+_STRAY = "the login prints stray text"
+_TIMED_OUT = 124
+
+
+def _mesh(exam: Exam) -> Observations:
+    for node in exam.nodes:
+        if exam.facts[node].sshd_complaint is not None:
+            yield explain_server.invalid_config(exam, node)
+        if exam.fleet[node].stray_text:
+            login = exam.facts[node].login
+            yield _noise(node, login, _STRAY, explain_server.noisy_line(exam, node, login))
+        yield from _fifos(exam, node)
+
+    users = exam.cluster.logins if exam.managed else tuple(exam.cluster.settings.users or ["root"])
+    nodes = {user: routes.open_to(exam, user) for user in users}
+    every = {user: [pair for pairs in exam.rounds(nodes[user]) for pair in pairs] for user in users}
+    # Keys are per user, but routes and host keys are not. So one user tries all pairs, and the rest a ring.
+    tried = {user: pairs if exam.all_pairs else pairs[: len(nodes[user])] for user, pairs in every.items()}
+    tried[exam.user] = [pair for pairs in exam.costly_rounds(nodes[exam.user], least=1) for pair in pairs]
+    others = gevent.spawn(_try, exam, {user: pairs for user, pairs in tried.items() if user != exam.user})
+    proven = exam.once(routes.ring)
+    failures = _try(exam, {exam.user: [pair for pair in tried[exam.user] if pair not in proven]}) | others.get()
+    wider = {user: every[user] for user in users if failures[user] and tried[user] != every[user]}
+    failures, tried = failures | _try(exam, wider), tried | wider
+
+    for node, outcome in exam.once(routes.logins).items():
+        if "done=yes" not in outcome.stdout and not any(node in pair for pair in failures[exam.user]):
+            failures[exam.user][Pair(node, node)] = excerpt(outcome.complaint, 3) or "the command was not run"
+            tried[exam.user].append(Pair(node, node))
+    for user in users:
+        yield Skipped(
+            [node for node in exam.nodes if user not in exam.facts[node].accounts], f"there is no user {user}"
+        )
+        failed = failures[user]
+        suspects = {pair.source for pair, said in failed.items() if OWN_FAULT.search(said)}
+        for blamed, pairs in culprits(failed, tried[user], suspects):
+            with exam.reading(blamed[0]):
+                yield from _explain(exam, user, blamed, pairs, failed)
+
+
+def _fifos(exam: Exam, node: str) -> Observations:
+    """Such a login is not tried, since it would hang. It is an error only for those whom every job needs."""
+    for user, paths in exam.facts[node].fifos.items():
+        yield Symptom(
+            "login-file-fifo",
+            (node,),
+            f"{user}'s logins would hang, since {paths[0]} is a FIFO",
+            advice="Put a regular file in its place.",
+            commands=tuple(acting_as(user, "rm", path) for path in paths),
+            root=True,
+            severity="error" if user in ("root", exam.user) else "warning",
+        )
+
+
+def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]:
+    """The failed logins of each user, with what ssh said. Those left untried after three time-outs count as failed."""
+
+    def script(node: str, user: str) -> Script:
+        targets = [exam.label(pair.target) for pair in pairs[user] if pair.source == node]
+        login = sh('timeout $((12 * PACE)) {ssh} "$@"', ssh=routes.ssh(exam, node))
+        text = sh_file(__name__, "try_logins.sh", targets=targets, login=login)
+        return Script(text, 40 + 5 * len(targets), user)
+
+    by_label = {exam.label(node): node for node in exam.nodes}
+    failures: dict[str, dict[Pair, str]] = {user: {} for user in pairs}
+    sources = {pair.source for each in pairs.values() for pair in each}
+    for node, outcomes in exam.ask_many(lambda node: [script(node, user) for user in pairs], sources).items():
+        for user, outcome in zip(pairs, outcomes, strict=True):
+            if not outcome.ok:
+                failures[user] |= {pair: "no answer in time" for pair in pairs[user] if pair.source == node}
+            with exam.reading(node):
+                for label, status, encoded in (line.split(" ") for line in outcome.stdout.splitlines()):
+                    target, said = by_label[label], b64decode(encoded).decode(errors="replace")
+                    if complaint := _complaint(int(status), said, exam.facts[target].hostname):
+                        failures[user][Pair(node, target)] = complaint
+    return failures
+
+
+def _complaint(status: int, said: str, hostname: str) -> str:
+    """Say what is wrong with a login, if anything is, without repeating what the user's shell printed."""
+    if said.endswith(f"in {hostname}"):
+        return "" if said == f"in {hostname}" else _STRAY
+    if status == 0 and (match := re.fullmatch(r"in ([\w.-]+)", said)):
+        return f"the login ended up on {match[1]}"
+    messages = excerpt(system_messages(status, said), 6)
+    return f"{messages} (no answer in time)".strip() if status == _TIMED_OUT else messages or "the command was not run"
+
+
+def _explain(
+    exam: Exam, user: str, blamed: tuple[str, ...], pairs: list[Pair], failed: dict[Pair, str]
+) -> Observations:
+    # One pair of each direction is enough to examine, but where all nodes fail each has its own share of the fault.
+    samples = {
+        (pair.target if pair.target in blamed else "", pair.source in blamed and len(blamed) < 3): pair
+        for pair in pairs
+    }
+    found = {
+        symptom.nodes: symptom
+        for pair in list(samples.values())[:16]
+        if (symptom := _cause(exam, user, pair, failed[pair]))
+    }
+    if found:
+        yield from found.values()
+        return
+    first = pairs[0]
+    if len(blamed) == 2 and len(pairs) == 1:
+        blamed = (first.source if OWN_FAULT.search(failed[first]) else first.target,)
+    way = (
+        "there"
+        if all(pair.target in blamed for pair in pairs)
+        else "from there"
+        if all(pair.source in blamed for pair in pairs)
+        else "there or from there"
+    )
+    log = "\n".join(line for line in explain_server.recent_log(exam, first.target).splitlines() if user in line)
+    yield Symptom(
+        "host-key-changed" if "Host key verification" in failed[first] else "login-failed",
+        blamed,
+        f"{user} cannot log in {way} by SSH",
+        f"{summary(failed, pairs, 2)}\n{excerpt(log, 2)}".strip(),
+        f"Run `ssh -v {exam.label(first.target)} true` as {user} on {first.source}, and see that "
+        f"{first.target} has that user's public key and {first.source} has its host key.",
+        # Nothing in its files explains a refusal, so sshd may still run on older ones.
+        (Command((first.target,), explain_server.reload_command(exam, first.target)),)
+        if "Permission denied (" in failed[first]
+        else (),
+        involves=in_all(pairs),
+    )
+
+
+def _cause(exam: Exam, user: str, pair: Pair, said: str) -> Symptom | None:
+    shown = f"{pair}: {said}"
+    if symptom := client_fault(exam, pair.source, user, pair.target, shown):
+        return symptom
+    if OWN_FAULT.search(said):
+        return blocked_path(exam, pair.source, user, [KNOWN_HOSTS], f"{user} cannot log in from there", shown)
+    if "connect to host" in said:
+        return None
+    if symptom := explain_server.refusal(exam, pair.target, user, pair.source, shown):
+        return symptom
+    if "Permission denied (" in said:
+        keys = f"{exam.facts[pair.target].accounts[user].home}/.ssh/authorized_keys"
+        return blocked_path(exam, pair.target, user, [keys], f"{user} cannot log in", shown)
+    line = explain_server.noisy_line(exam, pair.target, user)
+    return _noise(pair.target, user, shown, line) if line else None
+
+
+def _noise(node: str, user: str, seen: str, line: Line | None) -> Symptom:
+    cause = f"{user}'s shell prints, hangs or exits in logins that are not interactive"
+    symptom = Symptom("noisy-shell-rc", (node,), cause, excerpt(seen, 3), f"Look in ~{user}/.bashrc.", root=True)
+    if line is None:
+        return symptom
+    # Unlike a comment, this is right even if the line is all that an `if` holds.
+    edit = line.edit("s/.*/case $- in *i*)\\n&\\n;; esac/")
+    advice = "Keep that line for interactive shells."
+    return replace(symptom, cause=f"{cause}, at {line.place}", advice=advice, commands=(edit,))
+
+
+CHECK = Check("logins", _mesh, needs=("accounts", "names", "ports", "packets", "scratch", "shares"), stages=("ssh",))

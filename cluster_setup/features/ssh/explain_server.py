@@ -1,0 +1,166 @@
+"""Why a node refuses, or garbles, a user's login."""
+
+import re
+import time
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
+from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.shell import Shell, sh, sh_file, words
+
+SSHD_FILES = sh("/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config")
+LIMITS_FILES = sh("/etc/security/limits.conf /etc/security/limits.d/*.conf")
+# A log message, the file that it comes from, and the lines there that refuse.
+_GATES = (
+    ("pam_access", sh("/etc/security/access.conf /etc/security/access.d/*.conf"), r"^-"),
+    ("refused connect from", sh("/etc/hosts.deny"), r"^(sshd|all)\b"),
+    ("too many logins", LIMITS_FILES, r"\smax(sys)?logins\s"),
+)
+
+
+def reload_command(exam: Exam, node: str) -> Shell:
+    return sh("sshd -t && systemctl reload {unit}", unit=exam.facts[node].distro.sshd_unit)
+
+
+def recent_log(exam: Exam, node: str) -> str:
+    """What sshd has logged during the exam, without the lines that every login causes."""
+    journal = sh("journalctl -t sshd -t sshd-session --since=-{age}s --lines 400 --output cat --no-pager", age=exam.age)
+    said = exam.on(node, journal).stdout
+    routine = r"Accepted |pam_unix\(sshd:session|Received disconnect|Disconnected from user|pam_env|Server listening"
+    return "\n".join(line for line in said.splitlines() if not re.match(routine, line))
+
+
+def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom | None:
+    """`said` is what ssh printed on the node `source`."""
+    account = sh_file(__name__, "account.sh", user=user, host=exam.label(source), address=exam.facts[source].address)
+    state, log = fields(exam.on(node, account).stdout), recent_log(exam, node)
+
+    def found(id: str, why: str, evidence: object, *commands: Shell) -> Symptom:
+        cause = f"{user} cannot log in: {why}"
+        return Symptom(id, (node,), cause, f"{said}\n{evidence}".strip(), commands=commands, root=True)
+
+    if "nologin" not in state:  # The last line of the answer.
+        return None
+    for keyword, value, remedy in _against(state, user):
+        for line in find_lines(exam, node, SSHD_FILES, rf"^{keyword}[\s=]+{value}"):
+            edit = line.edit(f"s/$/ {remedy}/") if remedy else line.comment_out
+            command = sh("{edit} && {reload}", edit=edit, reload=reload_command(exam, node))
+            return found("sshd-override", f"sshd obeys `{line.text}`, at {line.place}", line, command)
+    if (nologin := state["nologin"].split()) and user != "root":
+        return found("nologin", f"{' '.join(nologin)} shuts out all but root", "", words("rm", nologin))
+    if "broken" in state or state["shell"].endswith(("/nologin", "/false", "/true")):
+        command = words("usermod", "--shell", "/bin/bash", user)
+        return found("login-shell", f"the login shell is {state['shell']}", "", command)
+    changed, valid_for, expires = (
+        int(days) if days.isdigit() else None for days in (state["ageing"] + "::").split(":")[:3]
+    )
+    today = time.time() // 86400
+    if expires is not None and expires <= today:
+        return found("account-expired", "the account has expired", "", words("chage", "--expiredate", -1, user))
+    if changed == 0 or (changed and valid_for is not None and changed + valid_for < today):
+        command = sh('chage --lastday "$(date +%F)" --maxdays -1 {user}', user=user)
+        return found("account-expired", "the password has expired", "", command)
+    home = exam.facts[node].accounts[user].home
+    for match in re.finditer(r"bad ownership or modes for \w+ (\S+)", log):
+        if (path := match[1]).startswith(f"{home}/") or path == home:
+            listing = exam.on(node, words("stat", "-c", "%A %U:%G %n", path), user).stdout
+            symptom = found("ssh-key-perms", f"{path} has the wrong owner or mode", f"{match[0]}\n{listing}")
+            close = acting_as(user, "chmod", "go-w", path)
+            if f" {user}:" in listing:
+                return replace(symptom, commands=(close,))
+            if path == home and keeper(exam, node, home) == "root":
+                return replace(
+                    symptom, commands=(sh("chown {user} {home} && {close}", user=user, home=home, close=close),)
+                )
+            return replace(symptom, advice=f"Give it back to {user}, and let nobody else write to it.")
+    for message, files, pattern in _GATES:
+        if message in f"{log}\n{said.lower()}" and (matches := find_lines(exam, node, files, pattern)):
+            line = next((line for line in matches if user in line.text), matches[0])
+            return found("login-refused", f"{line.place} forbids it", line, line.comment_out)
+    return None
+
+
+def _against(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
+    """sshd's effective settings that keep the user out: keyword, a pattern for the value, and what to append."""
+    words, groups = {key: value.split() for key, value in state.items()}, state["groups"].split()
+
+    def lists(keyword: str, names: list[str]) -> bool:
+        return any(fnmatchcase(name, pattern.partition("@")[0]) for pattern in words.get(keyword, []) for name in names)
+
+    def only(keyword: str, *harmless: str) -> bool:
+        return bool(words.get(keyword)) and not set(harmless) & set(words[keyword])
+
+    tests = [
+        (
+            user == "root" and only("permitrootlogin", "yes", "without-password", "prohibit-password"),
+            "PermitRootLogin",
+            "(no|forced)",
+            "",
+        ),
+        (only("pubkeyauthentication", "yes"), "PubkeyAuthentication", "no", ""),
+        (lists("denyusers", [user]), "DenyUsers", "", ""),
+        (lists("denygroups", groups), "DenyGroups", "", ""),
+        ("allowusers" in words and not lists("allowusers", [user]), "AllowUsers", "", user),
+        ("allowgroups" in words and not lists("allowgroups", groups), "AllowGroups", "", groups[0] if groups else ""),
+        (only("authenticationmethods", "any", "publickey"), "AuthenticationMethods", "", ""),
+        (only("authorizedkeysfile", ".ssh/authorized_keys", "%h/.ssh/authorized_keys"), "AuthorizedKeysFile", "", ""),
+        (only("forcecommand", "none"), "ForceCommand", "", ""),
+        (only("chrootdirectory", "none"), "ChrootDirectory", "", ""),
+        ("0" in words.get("maxsessions", []), "MaxSessions", "0", ""),
+        (
+            "ed25519" not in state.get("pubkeyacceptedalgorithms", "ed25519"),
+            "PubkeyAccepted(Algorithms|KeyTypes)",
+            "",
+            "",
+        ),
+    ]
+    return [(keyword, value, remedy) for applies, keyword, value, remedy in tests if applies]
+
+
+def noisy_line(exam: Exam, node: str, user: str) -> Line | None:
+    """Find the line of a start-up file that prints, exits or hangs in a remote command's shell.
+
+    The system's files are traced alone first, since the user's can forge a trace. They get no home, from which they
+    might read such a file, as the RHEL family's read ~/.i18n. No text is kept: it is expanded.
+    """
+    if line := _trace(exam, node, user, sh("/etc/bash.bashrc /etc/bashrc"), home=sh("/nonexistent")):
+        return replace(line, editor=keeper(exam, node, line.file) or user)
+    return _trace(exam, node, user, sh("/etc/bash.bashrc ~/.bashrc"), home=sh("$PWD"))
+
+
+def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line | None:
+    trace = sh(
+        """PS4='+@${BASH_SOURCE}:${LINENO}@ '; set -x
+        for file in {files}; do [ ! -f "$file" ] || . "$file"; done; set +x; echo +end""",
+        files=files,
+    )
+    script = sh(
+        "cd ~{user} && HOME={home} timeout $((3 * PACE)) bash --norc -c {trace} 2>&1",
+        user=user,
+        home=home,
+        trace=trace.quoted,
+    )
+    place, command = None, ""
+    for line in exam.on(node, script, user).stdout.splitlines():
+        if match := re.match(r"\++@(.*?):([0-9]+)@ (.*)", line):
+            if match[1]:
+                place, command = Line(match[1], int(match[2]), editor=user, is_private=True), match[3]
+        elif line == "+end":
+            return None
+        elif place and command.count("'") % 2 == 0:  # Else this continues a traced command.
+            break
+    return place
+
+
+def invalid_config(exam: Exam, node: str) -> Symptom:
+    complaint = exam.facts[node].sshd_complaint or ""
+    match = re.search(r"(/\S+?):? line (\d+)", complaint)
+    cause = "sshd's configuration is invalid, so its next restart would lock everyone out"
+    commands = (sh("{edit} && sshd -t", edit=Line(match[1], int(match[2])).comment_out),) if match else ()
+    return Symptom(
+        "sshd-lockout", (node,), cause, complaint, "Do not restart sshd until `sshd -t` is silent.", commands, root=True
+    )

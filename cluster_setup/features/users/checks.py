@@ -1,0 +1,105 @@
+"""Each account exists on every node, with the same numbers, and has the use of the system's basic files."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.remote import Script
+from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.features.users.stage import directory_faults
+
+# What hardly any program can do without, with the mode that it should have.
+_ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/dev/zero": "666", "/dev/urandom": "644"}
+
+
+def _accounts(exam: Exam) -> Observations:
+    yield from _numbers(exam)
+    for node, outcome in exam.ask(Script(words("stat", "-Lc", "%n %a", *_ESSENTIALS), 5)).items():
+        with exam.reading(node):
+            yield from _closed_essentials(node, outcome.stdout)
+
+
+def _closed_essentials(node: str, listing: str) -> Iterator[Symptom]:
+    for path, mode in map(str.split, listing.splitlines()):
+        if int(_ESSENTIALS[path][-1]) & ~int(mode[-1]):
+            cause, command = f"users cannot use {path}, whose mode is {mode}", words("chmod", _ESSENTIALS[path], path)
+            yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
+
+
+def _numbers(exam: Exam) -> Observations:
+    settings = exam.cluster.settings
+    faults = list(directory_faults(exam.survey))
+    yield from (Symptom(each.id, each.nodes, each.cause, each.evidence, each.fix, root=True) for each in faults)
+    for name in (*settings.users, *(["slurm"] if settings.slurm else [])) if not faults else ():
+        ids = {node: account[:2] for node in exam.nodes if (account := exam.facts[node].accounts.get(name))}
+        uid, gid = ids[odd_ones(ids)[0]] if ids else (None, None)
+        listed = any(exam.facts[node].in_directory(name) for node in ids)
+        if (user := settings.users.get(name)) and not listed:
+            uid, gid = user.uid or uid, user.gid or gid or user.uid
+        evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
+        for node in exam.nodes:
+            if node not in ids and uid:
+                create = sh(
+                    "groupadd -f -g {gid} {name} && useradd -m -u {uid} -g {gid} {name}",
+                    name=name,
+                    uid=uid,
+                    gid=gid or uid,
+                )
+                yield Symptom("account-missing", (node,), f"there is no user {name}", evidence, commands=(create,))
+            elif node in ids and uid is not None and gid is not None and ids[node] != (uid, gid):
+                cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
+                advice = f"End {name}'s processes there first."
+                commands = _renumber(name, ids[node], (uid, gid))
+                if exam.facts[node].in_directory(name):
+                    advice, commands = "It has the account from a directory. Give all nodes the same one.", ()
+                yield Symptom(
+                    "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True
+                )
+
+
+def _renumber(name: str, old: tuple[int, ...], new: tuple[int, int]) -> tuple[Shell, ...]:
+    """Files change hands only once the account has its new number, and nobody else has the old one."""
+    commands = []
+    if old[0] != new[0]:
+        unit, files = "slurm*" if name == "slurm" else f"user@{old[0]}", _hand_over(str(old[0]), str(new[0]))
+        commands += [
+            sh("systemctl stop {unit} && usermod -u {uid} {name}", unit=unit, uid=new[0], name=name),
+            sh(
+                '[ "$(id -u {name})" = {uid} ] && ! getent passwd {old} && {files}',
+                name=name,
+                uid=new[0],
+                old=old[0],
+                files=files,
+            ),
+        ]
+    if old[1] != new[1]:
+        files = _hand_over(f"{new[0]}:{old[1]}", f":{new[1]}")
+        commands += [
+            sh("{ getent group {gid} || groupmod -g {gid} {name}; } && usermod -g {gid} {name}", gid=new[1], name=name),
+            sh(
+                '[ "$(id -u {name}):$(id -g {name})" = {uid}:{gid} ] && {files}',
+                name=name,
+                uid=new[0],
+                gid=new[1],
+                files=files,
+            ),
+        ]
+    if name == "slurm":
+        commands.append(
+            sh("for unit in slurmctld slurmd; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done")
+        )
+    return tuple(commands)
+
+
+def _hand_over(old: str, new: str) -> Shell:
+    """With -execdir and --from, a user who swaps a directory for a link meanwhile gains nothing."""
+    return sh(
+        "find /etc /home /opt /run /tmp /var -xdev -uid {uid} -execdir /bin/chown -h --from={old} {new} {} +",
+        uid=old.partition(":")[0],
+        old=old,
+        new=new,
+    )
+
+
+CHECK = Check("accounts", _accounts, stages=("users",))

@@ -1,6 +1,0 @@
-"""The one way to build shell text, and the one function that deletes a tree."""
-
-from cluster_setup.shell.builder import Shell, Value, keep_going, lines, sh, sh_file, words
-from cluster_setup.shell.running import BASH, program
-
-__all__ = ["BASH", "Shell", "Value", "keep_going", "lines", "program", "sh", "sh_file", "words"]
