@@ -23,13 +23,15 @@ from cluster_setup.commands.driver.preflight import preflight
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.commands.smoke import run_smoke
 from cluster_setup.core.errors import UsageError
+from cluster_setup.core.feature import select_stages
 from cluster_setup.core.inventory import validate
 from cluster_setup.core.remote import Fleet, Remote
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.report.terminal import describe, job_line
 from cluster_setup.core.results import Finding, has_error, merged
 from cluster_setup.core.stage import Stage, Step
-from cluster_setup.features import all_stages
+from cluster_setup.features import all_features, all_stages
+from cluster_setup.features.ssh.survey import SshFacts
 
 __all__ = ["provision", "smoke"]
 
@@ -44,7 +46,7 @@ def provision(*only: str, interrupt_jobs: bool = False) -> None:
     A stage that would break running jobs is left out, and fails the deploy, unless `interrupt_jobs` is true.
     """
     try:
-        chosen = all_stages.select(only)
+        chosen = select_stages(all_stages(), only)
         run = _run(chosen, interrupt_jobs)
     except UsageError as error:
         raise DeployError(str(error)) from None
@@ -61,7 +63,7 @@ def smoke() -> None:
 
 
 def _new_run() -> Run:
-    cluster = validate(state.inventory, "inventory", Path(state.cwd or "."))
+    cluster = validate(state.inventory, "inventory", Path(state.cwd or "."), all_features())
     limit = [node.name for node in cluster.nodes if state.is_host_in_limit(state.inventory.get_host(node.host))]
     return Run(cluster, Fleet(cluster, state.inventory), Progress(), limit)
 
@@ -110,7 +112,7 @@ def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None
 
     def is_pending(node: Remote) -> bool:
         resources = run.resources(name, step)
-        run.inspectors[name].probe(resources, run.survey.facts[name].hung_homes)
+        run.inspectors[name].probe(resources, run.survey.facts[name][SshFacts].hung_homes)
         return any(run.difference(name, resource) for resource in resources)
 
     if stage.name in run.waiting:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
@@ -10,48 +11,27 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.inventory.settings import NodeSettings, Partition, Settings, Share, User
-from cluster_setup.features.accelerators.vendor_files import VendorFile
-from cluster_setup.features.conda.settings import CondaEnv
-from cluster_setup.features.conda.steps import Step
-from cluster_setup.features.containers.settings import Image
-from cluster_setup.features.scow.settings import Scow
+from cluster_setup.core.inventory.schema import schema_of
+from cluster_setup.features import all_features
 
 PAGE = Path(__file__).with_name("settings.md")
 
 _INTRODUCTION = """\
 # Settings
 
-<!-- Generated from cluster_setup/inventory/ by `python docs/generate_settings.py`. Edit the models, not this page. -->
+<!-- Generated from the settings models by `python docs/generate_settings.py`. Edit the models, not this page. -->
 
 [Inventories](inventory.md) says where settings go, and covers the `ssh_*` settings and `_sudo_password`.
 Values are shown as in Python; in YAML, write `null`, `true` and `false`.
 """
-_SECTIONS: list[tuple[type[BaseModel], str, str]] = [
-    (Settings, "Cluster", "All hosts must agree on these."),
-    (NodeSettings, "Node", "These may differ between hosts."),
-    (User, "User", "An entry of `users`."),
-    (Share, "Share", "An entry of `shares`."),
-    (
-        CondaEnv,
-        "Environment",
-        "An entry of `conda_envs`. Its `source`, `variables` and `paths` hold whenever it is activated.",
-    ),
-    (Step, "Step", "An entry of an environment's `steps`. What it sources and sets holds for the later steps too."),
-    (VendorFile, "Installer", "An entry of `accelerator_files`."),
-    (Repository, "Repository", "An entry of `repositories`."),
-    (Partition, "Partition", "An entry of `slurm_partitions`."),
-    (Scow, "Portal", "The value of `scow`."),
-    (Image, "Image", "An entry of `container_images`."),
-]
 _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "path", NoneType: "`None`", Any: "any"}
-_TYPES |= {model: f"[{title}](#{title.lower()})" for model, title, _ in _SECTIONS}
 
 
 def _meanings(model: type[BaseModel]) -> dict[str, str]:
     """The string under each field. pydantic can read these itself, but then does so at every start."""
-    ours = [each for each in model.__mro__ if each.__module__.startswith("cluster_setup")]
+    ours = [
+        each for each in model.__mro__ if each.__module__.startswith("cluster_setup") and inspect.get_annotations(each)
+    ]
     return {
         field.target.id: below.value.value
         for each in ours
@@ -61,15 +41,38 @@ def _meanings(model: type[BaseModel]) -> dict[str, str]:
 
 
 def render() -> str:
+    schema = schema_of(all_features())
     lines = [_INTRODUCTION]
-    for model, title, summary in _SECTIONS:
-        lines += [f"## {title}", "", summary, "", "| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
-        lines += [
-            f"| `{name}` | {_type(field.annotation)} | {_default(field)} | {' '.join(_meanings(model)[name].split())} |"
-            for name, field in model.model_fields.items()
-        ]
-        lines.append("")
+    lines += _section("Cluster", "All hosts must agree on these.", schema.settings)
+    lines += _section("Node", "These may differ between hosts.", schema.node_settings)
+    nested = (model for flat in (schema.settings, schema.node_settings) for model in _models_within(flat))
+    for model in dict.fromkeys(nested):
+        lines += _section(_title(model), " ".join(model.__doc__.split()), model)
     return "\n".join(lines)
+
+
+def _section(title: str, summary: str, model: type[BaseModel]) -> list[str]:
+    meanings = _meanings(model)
+    rows = (
+        f"| `{name}` | {_type(field.annotation)} | {_default(field)} | {' '.join(meanings[name].split())} |"
+        for name, field in model.model_fields.items()
+    )
+    return [f"## {title}", "", summary, "", "| Setting | Type | Default | Meaning |", "|---|---|---|---|", *rows, ""]
+
+
+def _is_model(annotation: Any) -> bool:
+    return not get_origin(annotation) and isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+def _models_within(annotation: Any) -> Iterator[type[BaseModel]]:
+    fields = annotation.model_fields.values() if _is_model(annotation) else ()
+    for inner in (*get_args(annotation), *(field.annotation for field in fields)):
+        yield from [inner] if _is_model(inner) else []
+        yield from _models_within(inner)
+
+
+def _title(model: type[BaseModel]) -> str:
+    return model.model_config.get("title") or model.__name__
 
 
 def _type(annotation: Any) -> str:
@@ -84,6 +87,8 @@ def _type(annotation: Any) -> str:
         return f"list of {_type(arguments[0])}"
     if origin is dict:
         return "mapping" if arguments[1] is Any else f"mapping to {_type(arguments[1])}"
+    if _is_model(annotation):
+        return f"[{_title(annotation)}](#{_title(annotation).lower()})"
     return _TYPES[annotation]
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,17 @@ class OutputFile(click.Path):
         return super().convert(value, param, ctx)
 
 
+class _ListsStages(ReportingCommand):
+    """Fills the stages into its help. That loads every feature, so it is done only when the help is shown."""
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from cluster_setup.features import all_stages
+
+        formatter.write_paragraph()
+        with formatter.indentation():
+            formatter.write_text(cleandoc(self.help or "").format(stages=", ".join(each.name for each in all_stages())))
+
+
 def _listed(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
     """Split at commas, except those inside a range such as n[1,3]."""
     items = [item.strip().lower() for value in values for item in re.split(r",(?![^\[]*\])", value) if item.strip()]
@@ -50,7 +62,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
     return click.option(name, metavar=metavar, multiple=True, callback=_listed, help=help)
 
 
-@click.command(cls=ReportingCommand)
+@click.command(cls=_ListsStages)
 @click.argument("inventory", type=INVENTORY)
 @click.option("--dry-run", is_flag=True, help="Show what would change, with diffs, and change nothing.")
 @list_option("--limit", "NODES", "Provision only these nodes. On the others, only the lists of nodes are updated.")
@@ -73,8 +85,7 @@ def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
 
-    NODES and STAGES are separated by commas. The stages, in order: users, packages, hosts, firewall, time, nfs, ssh,
-    limits, accelerator, conda, munge, slurm, mpi, containers, scow.
+    NODES and STAGES are separated by commas. The stages, in order: {stages}.
     """
     with reporting(as_json) as out:
         from cluster_setup.commands.provision.command import Options, provision

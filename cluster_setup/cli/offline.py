@@ -16,11 +16,11 @@ from cluster_setup.core.errors import UsageError
 def survey(inventory: str, output: Path, as_json: bool) -> None:
     """Write down what the nodes of INVENTORY run, for `bundle --survey` on a machine that cannot reach them."""
     with reporting(as_json) as out:
+        from cluster_setup.commands.driver.start import load_inventory
         from cluster_setup.commands.survey import survey
         from cluster_setup.core.bundle.survey_file import render
-        from cluster_setup.core.inventory import load
 
-        machines, report = survey(load(inventory), out.progress)
+        machines, report = survey(load_inventory(inventory), out.progress)
         if machines:
             out.write(output, render(machines), report)
         out.finish(report, "Take it and the inventory to a connected machine, for `cluster-setup bundle --survey`.")

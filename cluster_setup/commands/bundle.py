@@ -5,6 +5,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.commands.survey import survey
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import packing
@@ -12,24 +13,25 @@ from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.bundle.order import Order
 from cluster_setup.core.bundle.web import Web
 from cluster_setup.core.errors import ClusterSetupError, UsageError
-from cluster_setup.core.inventory import Cluster, load, validate
+from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.files import cache_directory
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Finding, Report, merged
-from cluster_setup.features.conda import bundle as environments
 from cluster_setup.features.conda.recipe import system_packages
-from cluster_setup.features.packages import bundle as packages
+from cluster_setup.features.conda.settings import CondaSettings
+from cluster_setup.features.packages.settings import PackageSettings
 
 _EXTRA = ("packaging", "rattler", "solv", "tomli", "uv", "zstandard")
-_COLLECTORS = {"files": files.collect, "packages": packages.collect, "conda": environments.collect}
 
 
 def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
     if not all(map(find_spec, _EXTRA)):
         raise UsageError("Making a bundle needs more libraries. In the checkout, run: pip install '.[bundle]'")
-    source = load(inventory)
-    cluster = validate(source.build(), source.name, source.directory, logins=False)
-    files.require_tools(cluster)
+    source = load_inventory(inventory)
+    _, cluster = source.read(logins=False)
+    collectors = [files.COLLECTOR, *(feature.bundle() for feature in cluster.features if feature.bundle)]
+    for collector in collectors:
+        collector.require(cluster)
     machines, report = _from_file(cluster, surveyed) if surveyed else survey(source, progress)
     if not machines:
         return report
@@ -38,9 +40,10 @@ def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progre
         web = Web(cache_directory() / "downloads", cluster.settings.ca_bundle)
         with packing(output, f"cluster-setup {version('cluster-setup')}", systems) as packer:
             order = Order(cluster, machines, web, packer, progress.announce, report.findings.append)
-            for name, collect in _COLLECTORS.items():
-                with progress.stage(name, report):
-                    collect(order)
+            for title in dict.fromkeys(each.title for each in collectors):
+                with progress.stage(title, report):
+                    for collector in (each for each in collectors if each.title == title):
+                        collector.collect(order)
     except OSError as error:
         raise ClusterSetupError(f"The bundle could not be made: {error}") from None
     report.findings[:] = merged(report.findings)
@@ -62,5 +65,8 @@ def _from_file(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], Rep
 
 def _with_listed(machine: Machine, cluster: Cluster) -> Machine:
     """The inventory may have gained packages since the survey."""
-    listed = {*cluster.settings.packages, *system_packages(cluster.settings.conda_envs.values())}
+    listed = {
+        *cluster.settings[PackageSettings].packages,
+        *system_packages(cluster.settings[CondaSettings].conda_envs.values()),
+    }
     return machine.model_copy(update={"packages": tuple(sorted(listed.union(machine.packages)))})

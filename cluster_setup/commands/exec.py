@@ -5,8 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from tempfile import gettempdir
 
-from cluster_setup.commands.driver.start import open_run
-from cluster_setup.core.inventory import load
+from cluster_setup.commands.driver.start import load_inventory, open_run
 from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.report.answers import Answer, Spool
 from cluster_setup.core.report.progress import Progress
@@ -48,7 +47,7 @@ def execute(
         return answer
 
     with ExitStack() as spools:
-        with open_run(load(inventory), Progress(), limit) as run:
+        with open_run(load_inventory(inventory), Progress(), limit) as run:
             try:
                 answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
             except KeyboardInterrupt:

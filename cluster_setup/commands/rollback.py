@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
@@ -11,14 +11,13 @@ from cluster_setup.commands.driver import waiting
 from cluster_setup.commands.driver.backups import Entry, content_of, state_of
 from cluster_setup.commands.driver.disk_faults import explained
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import open_run
-from cluster_setup.core.inventory import load
+from cluster_setup.commands.driver.start import load_inventory, open_run
 from cluster_setup.core.names import fold
-from cluster_setup.core.paths import BACKUPS, SLURM_CONF
+from cluster_setup.core.paths import BACKUPS
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.file import digest, read, text_diff, write_script
-from cluster_setup.core.resources.running_work import losing_their_share, lost_to_slurm
+from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.results import Change, Finding, Report
 from cluster_setup.core.shell import Shell, lines, sh
 
@@ -26,8 +25,6 @@ _LAST = sh(
     """for run in {backups}/*; do [ ! -e "$run/journal" ] || last=${run##*/}; done; printf %s "${last-}\"""",
     backups=BACKUPS,
 )
-_IN_USE_BY: dict[str, Callable[[str], Shell]] = {"/etc/fstab": losing_their_share, SLURM_CONF: lost_to_slurm}
-"""Given the old text of such a file, a script that lists the running work which it would break."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class _Version:
 
 
 def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: bool = False) -> Report:
-    with open_run(load(inventory), progress, logged_as=None if dry_run else "rollback") as run:
+    with open_run(load_inventory(inventory), progress, logged_as=None if dry_run else "rollback") as run:
         with run.progress.stage("survey", run.report):
             journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
             run.lose(errors)
@@ -88,10 +85,11 @@ class _Undoing:
 
     def may_begin(self, nodes: list[str], interrupt_jobs: bool) -> bool:
         """Report the jobs that the old files would break, and return whether the rollback may go on."""
+        guards = dict(RESTORE_GUARDS.gather(self._run.cluster))
 
         def obstacles(node: Remote) -> Iterator[Finding]:
-            for path in _IN_USE_BY.keys() & {entry.path for entry in self._entries(node)}:
-                listing = _IN_USE_BY[path](read(node, f"{self._directory}/files{path}"))
+            for path in guards.keys() & {entry.path for entry in self._entries(node)}:
+                listing = guards[path](read(node, f"{self._directory}/files{path}"))
                 if interrupt_jobs:
                     yield from waiting.casualties(node, listing, f"restore {path}")
                 elif error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):

@@ -9,12 +9,12 @@ from dataclasses import replace
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import named_nodes, open_run
+from cluster_setup.commands.driver.start import load_inventory, named_nodes, open_run
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.core.inventory import load
 from cluster_setup.core.names import fold
 from cluster_setup.core.paths import ENV_SH
 from cluster_setup.core.remote import NodeError
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.report.job import JobOutput
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.report.terminal import count
@@ -23,18 +23,20 @@ from cluster_setup.features.jobs import guards
 from cluster_setup.features.jobs.assembly import Assembly
 from cluster_setup.features.jobs.ending import Ending, hint
 from cluster_setup.features.jobs.guards import Guards, Taken
-from cluster_setup.features.jobs.launchers import Job, as_login, sbatch, wrapper_files
+from cluster_setup.features.jobs.launchers import Job, sbatch, wrapper_files
 from cluster_setup.features.jobs.placement import Placement, Use, place
 from cluster_setup.features.jobs.request import Request, check, check_member
 from cluster_setup.features.jobs.send import send
 from cluster_setup.features.jobs.watch import Watch
+from cluster_setup.features.shares.settings import ShareSettings, shares_of
 from cluster_setup.features.slurm import node_states
+from cluster_setup.features.slurm.settings import uses_slurm
 
 _OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."
 
 
 def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
-    with open_run(load(inventory), Progress()) as run:
+    with open_run(load_inventory(inventory), Progress()) as run:
         request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
         check(request, run.cluster)
         if any(each.startswith("--net") for each in request.container_args):
@@ -60,7 +62,7 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
     # A job that is only printed may run at any time, whatever is going on now.
     uses = {node: Use() if request.print_only else use for node, use in uses.items()}
     try:
-        states = node_states.ask(head, run.survey, list(uses), patience=0) if run.cluster.settings.slurm else {}
+        states = node_states.ask(head, run.survey, list(uses), patience=0) if uses_slurm(run.cluster) else {}
         uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
     except NodeError:
         if request.queues(run.cluster):  # The other launchers work while Slurm does not.
@@ -114,7 +116,7 @@ def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
     if not assembly.request.send:
         return assembly
     copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
-    shared = run.cluster.settings.shared_dir
+    shared = run.cluster.settings[ShareSettings].shared_dir
     if copy.is_ownerless:
         output.say(
             f"Warning: {shared} does not keep files' owners and modes, so other users can read and change the job's "
@@ -123,7 +125,7 @@ def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
     if copy.is_exposed:
         output.say(
             f"Warning: {shared} is not sticky, so other users can replace the job's files while it runs. "
-            f"On its server, run as root: {words('chmod', '+t', run.cluster.shares[shared].export or shared)}"
+            f"On its server, run as root: {words('chmod', '+t', shares_of(run.cluster)[shared].export or shared)}"
         )
     return replace(assembly, copy=copy)
 

@@ -3,24 +3,27 @@
 from dataclasses import replace
 
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import open_run
+from cluster_setup.commands.driver.start import load_inventory, open_run
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.ranking import rank
 from cluster_setup.core.diagnosis.running import examine
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import load
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Finding, Report
 from cluster_setup.core.shell import sh
-from cluster_setup.features.all_checks import Exam
 from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
 from cluster_setup.features.shares import checks as shares
+from cluster_setup.features.shares.settings import shares_of
+from cluster_setup.features.slurm.settings import uses_slurm
+from cluster_setup.features.slurm.survey import runs_our_slurm
 from cluster_setup.features.smoke.suite import Suite
+from cluster_setup.features.ssh.survey import SshFacts
 
 
 def smoke(inventory: str, progress: Progress, launcher: str | None = None) -> Report:
     only = LAUNCHERS[launcher] if launcher else None
-    with open_run(load(inventory), progress) as run:
-        if only and only.queues == "always" and not run.cluster.settings.slurm:
+    with open_run(load_inventory(inventory), progress) as run:
+        if only and only.queues == "always" and not uses_slurm(run.cluster):
             raise UsageError(f"{only.name} needs Slurm, which the inventory leaves out.")
         with progress.stage("survey", run.report):
             run.look()
@@ -33,12 +36,14 @@ def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> 
     """With `partial`, stages were left out, so what they would have set up may rightly be missing."""
     facts, head = run.survey.facts, run.cluster.head.name
     nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
-    slurm = run.cluster.settings.slurm
+    slurm = uses_slurm(run.cluster)
     if partial:
-        if not all(facts[name].provisioned and run.cluster.job_user in facts[name].user_keys for name in nodes):
+        if not all(
+            facts[name].provisioned and run.cluster.job_user in facts[name][SshFacts].user_keys for name in nodes
+        ):
             run.report.notes.append("The smoke job did not run: it needs the stages ssh and mpi.")
             return
-        if slurm and any(facts[name].slurm_conf != "ours" for name in nodes):
+        if slurm and any(not runs_our_slurm(facts[name]) for name in nodes):
             run.report.notes.append("The smoke job did not go through Slurm: that needs the stage slurm.")
             slurm = False
     with run.progress.stage("smoke", run.report):
@@ -53,7 +58,7 @@ def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
     exam = Exam(run.survey, run.fleet, nodes)
     examine(exam, [shares.CHECK])
     # Who may write to a share that others made is theirs to decide, and does not undo our work.
-    ours = all(share.server in run.cluster.by_name for share in run.cluster.shares.values())
+    ours = all(share.server in run.cluster.by_name for share in shares_of(run.cluster).values())
     symptoms = (
         each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in exam.symptoms
     )

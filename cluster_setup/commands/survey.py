@@ -11,8 +11,11 @@ from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.packages import Packages
 from cluster_setup.core.results import Report
+from cluster_setup.core.stage import View
+from cluster_setup.features import all_stages
+from cluster_setup.features.accelerators.accelerator import Site, Stack
 from cluster_setup.features.accelerators.vendors.nvidia import NEWEST_CUDA, NVIDIA
-from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.packages import bundle
 
 
@@ -20,8 +23,7 @@ def survey(source: InventorySource, progress: Progress) -> tuple[dict[str, Machi
     """Of the nodes that answer."""
     with open_run(source, progress) as run, progress.stage("survey", run.report):
         run.look()
-        unbundled = replace(run.cluster, settings=run.cluster.settings.model_copy(update={"bundle": None}))
-        run.survey = replace(run.survey, cluster=unbundled)
+        run.survey = replace(run.survey, cluster=run.cluster.with_settings(bundle=None))
         machines, errors = run.fleet.each(run.nodes if run.has_head else (), lambda node: _machine(run, node))
         run.lose(errors)
     return machines, run.report
@@ -43,13 +45,16 @@ def _machine(run: Run, node: Remote) -> Machine:
         manager=manager,
         package_state=answer.stdout,
         packages=tuple(sorted(set(_packages(view)))),
-        cuda=node.run(NEWEST_CUDA).stdout.strip() if view.accelerator is NVIDIA else "",
-        runtimes=tuple(name for name, path in facts.runtimes.items() if path != "ours"),
+        cuda=node.run(NEWEST_CUDA).stdout.strip() if view.facts[Stack].accelerator is NVIDIA else "",
+        runtimes=tuple(name for name, path in facts[ContainerFacts].runtimes.items() if path != "ours"),
     )
 
 
 def _packages(view: View) -> Iterator[str]:
-    (stage,) = (stage for stage in STAGES if stage.name == "packages")
-    resources = [*(each for step in stage.steps for each in step(view)), *view.accelerator.install(view.site)]
+    (stage,) = (stage for stage in all_stages() if stage.name == "packages")
+    resources = [
+        *(each for step in stage.steps for each in step(view)),
+        *view.facts[Stack].accelerator.install(Site.of(view)),
+    ]
     for resource in resources:
         yield from resource.names if isinstance(resource, Packages) else ()

@@ -6,27 +6,20 @@ from dataclasses import dataclass
 import gevent
 
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import open_run
+from cluster_setup.commands.driver.start import load_inventory, open_run
 from cluster_setup.core.diagnosis import drift
-from cluster_setup.core.diagnosis.check import PROVISION
+from cluster_setup.core.diagnosis.check import PROVISION, Phase, Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.ranking import DRIFT, REACH, Drift, rank
 from cluster_setup.core.diagnosis.running import examine, grid_column
-from cluster_setup.core.inventory import load
 from cluster_setup.core.plan import Plan
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Report
 from cluster_setup.core.shell import words
-from cluster_setup.features import all_checks
-from cluster_setup.features.accelerators.survey import TROUBLES
-from cluster_setup.features.all_checks import Exam, Skipped, Symptom
-from cluster_setup.features.all_stages import STAGES, View
-
-# Checks find these too, and explain them better.
-_FOUND_BY_CHECKS = (
-    *("sshd-lockout", "slurm-version-window", "directory-unreachable", "account-missing"),
-    *("mpi-missing", "mpi-versions-differ", "rdma-port-missing", *TROUBLES),
-)
+from cluster_setup.core.stage import View
+from cluster_setup.features import all_stages
+from cluster_setup.features.users.homes import home_of
 
 
 @dataclass(frozen=True)
@@ -37,14 +30,14 @@ class Options:
 
 
 def verify(inventory: str, options: Options, progress: Progress) -> Report:
-    with open_run(load(inventory), progress) as run:
+    with open_run(load_inventory(inventory), progress) as run:
         report = run.report
         with progress.stage("survey", report):
             run.look()
         exam = Exam(
             run.survey, run.fleet, run.nodes, options.drift, options.quick, options.all_pairs, progress.announce
         )
-        phases = [[check for check in phase if check.applies(run.survey)] for phase in all_checks.PHASES]
+        phases = [exam.checks_in(phase) for phase in Phase]
         with exam.cleanup, progress.stage("checks", report) if run.nodes else nullcontext():
             planning = gevent.spawn(_plans, run) if options.drift and run.has_head else None
             cells = examine(exam, phases[0])
@@ -66,7 +59,7 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
 
 
 def _plans(run: Run) -> dict[str, Plan]:
-    plans = run.plans(STAGES)
+    plans = run.plans(all_stages())
     run.add_diffs(plans)
     return plans
 
@@ -76,8 +69,10 @@ def _drift(run: Run, plans: dict[str, Plan], exam: Exam) -> list[Drift]:
     faults = (each for each in exam.symptoms if each.check == "shares" and each.severity == "error")
     for node in {node for each in faults for node in (*each.nodes, *each.involves)} & plans.keys():
         view = View(run.survey, run.cluster.by_name[node])
-        plans[node] = plans[node].without([user for user in view.settings.users if view.share_of(view.home(user))])
-    remarks = [drift.refusal(finding) for finding in run.remarks(STAGES) if finding.id not in _FOUND_BY_CHECKS]
+        shared = [user for user in run.cluster.job_users if run.cluster.share_of(home_of(view, user))]
+        plans[node] = plans[node].without(shared)
+    superseded = {id for check in exam.checks for id in check.supersedes}
+    remarks = [drift.refusal(run.survey, each) for each in run.remarks(all_stages()) if each.id not in superseded]
     return [*remarks, *drift.drifts(run.survey, plans)]
 
 

@@ -3,22 +3,19 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from cluster_setup.core.distros import Distro
+from cluster_setup.core.hooks import Contribution, Hook
 from cluster_setup.core.inventory import Cluster, Node
-from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER, Settings
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.downloads import Network
-from cluster_setup.core.resources.file import text_of
-from cluster_setup.core.resources.resource import NOTHING, Requirement, Resource
-from cluster_setup.core.resources.running_work import losing_their_node
+from cluster_setup.core.resources.resource import Requirement, Resource
 from cluster_setup.core.results import Finding
-from cluster_setup.core.shell import Shell, lines, sh
+from cluster_setup.core.shell import Shell, lines
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.features.accelerators.vendors import Accelerator, Site
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,10 @@ class View:
     @property
     def settings(self) -> Settings:
         return self.cluster.settings
+
+    @property
+    def contributions(self) -> tuple[Contribution, ...]:
+        return self.cluster.contributions
 
     @property
     def facts(self) -> Facts:
@@ -59,41 +60,6 @@ class View:
         proxy = self.survey.tunnel if settings.proxy == VIA_CONTROLLER else settings.proxy
         return Network(proxy, settings.no_proxy, certificates, self.distro.certificates, self.cluster.bundle)
 
-    @property
-    def accelerator(self) -> Accelerator:
-        return self.facts.stack.accelerator
-
-    @property
-    def site(self) -> Site:
-        facts = self.facts
-        return Site(
-            facts.stack,
-            self.settings,
-            self.node.settings,
-            self.distro,
-            self.network,
-            facts.architecture,
-            facts.container,
-            self.sources_ready,
-        )
-
-    @property
-    def repositories(self) -> dict[str, Repository]:
-        return self.cluster.repositories(self.node)
-
-    @property
-    def sources_ready(self) -> Shell:
-        """A shell test of whether those have been added, as they are now."""
-        manager, test = self.distro.manager, sh("true")
-        for name, repository in self.repositories.items():
-            if repository.package:
-                added = sh('[ "$({installed})" ]', installed=manager.installed([repository.package]))
-            else:
-                path, content = manager.repository(name, repository, key_path(name))
-                added = sh("printf %s {text} | cmp -s - {path}", text=text_of(*content), path=path)
-            test = sh("{test} && {added}", test=test, added=added)
-        return test
-
     def reachable(self, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
         """For those that the node will download. Not one with a password, which would show in its process list."""
         return tuple(
@@ -107,14 +73,6 @@ class View:
             if url.startswith(("http://", "https://")) and not urlsplit(url).username and not self.cluster.bundle
         )
 
-    def home(self, user: str) -> str:
-        if user in self.facts.accounts:
-            return self.facts.accounts[user].home
-        return self.settings.users[user].home or f"/home/{user}"
-
-    def share_of(self, path: str) -> str | None:
-        return next((share for share in self.cluster.shares if PurePosixPath(path).is_relative_to(share)), None)
-
 
 def head_outside_limit(survey: Survey, but: str) -> Finding:
     head = survey.cluster.head.name
@@ -122,14 +80,13 @@ def head_outside_limit(survey: Survey, but: str) -> Finding:
     return Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
 
 
+WORK_ON_DROPPED_NODES: Hook[Survey, Shell] = Hook()
+"""Scripts for the head that list the jobs on nodes which have left the inventory."""
+
+
 def jobs_on_dropped_nodes(survey: Survey) -> Shell:
-    """List Slurm's jobs on nodes that have left the inventory. They still need the others' names, keys and shares."""
-    is_ours = survey.head.slurm_conf == "ours"
-    return losing_their_node(node.label for node in survey.cluster.nodes) if is_ours else NOTHING
-
-
-def key_path(repository: str) -> str:
-    return f"/etc/cluster-setup/keys/{repository}.asc"
+    """List the jobs on nodes that have left the inventory. They still need the others' names, keys and shares."""
+    return lines(*WORK_ON_DROPPED_NODES.gather(survey))
 
 
 @cache
@@ -151,3 +108,5 @@ class Stage:
     """Findings, of which an error stops the run in preflight, and notes."""
     resurvey: bool = False
     """Whether its changes alter answers to the survey."""
+    refusals: tuple[str, ...] = ()
+    """The ids of the findings by which it refuses a change. `verify` counts them as drift of this stage."""

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from cluster_setup.core.inventory import load, validate
+from cluster_setup.commands.driver.start import load_inventory
 from tests.support.rig import rig
 
 pytestmark = [pytest.mark.slow, pytest.mark.every_ci]
@@ -39,8 +39,8 @@ def init(cluster, home, *arguments, env=None, name="inventory.yml", **more):
 
 
 def read(path):
-    source = load(str(path))
-    return validate(source.build(), source.name, source.directory)
+    source = load_inventory(str(path))
+    return source.read()[1]
 
 
 def by_key(cluster):

@@ -10,16 +10,17 @@ from typing import NamedTuple
 import click
 
 from cluster_setup.cli import main
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.commands.remove.stages import LEAVE, UNDO
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.core.inventory import load, validate
 from cluster_setup.core.report.json import as_json
 from cluster_setup.core.results import Cell, Change, Command, Finding, JobResult, Link, Report, SmokeResult
 from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import View
 from cluster_setup.core.survey import Survey
-from cluster_setup.core.survey.facts import parse
 from cluster_setup.core.survey.questions import questions
-from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.core.survey.reading import parse
+from cluster_setup.features import all_stages
 from cluster_setup.features.jobs.assembly import Assembly
 from cluster_setup.features.jobs.launchers import LAUNCHERS
 from cluster_setup.features.jobs.placement import Use, place
@@ -52,12 +53,12 @@ CASES = [
 def sections(case):
     """Each stage's scripts and files, on bare nodes and on provisioned ones; a removal; and each launcher's script."""
     with TemporaryDirectory() as directory:
-        source = load(str(_copy(case.inventory, Path(directory))))
-        cluster = validate(source.build(), source.name, source.directory)
+        source = load_inventory(str(_copy(case.inventory, Path(directory))))
+        cluster = source.read()[1]
         bare, provisioned = (_survey(cluster, case, provisioned) for provisioned in (False, True))
         ends = (cluster.head, cluster.nodes[-1])
         found = {"survey": "".join(map(show_script, *zip(*sorted(questions(cluster, ends[0]).items()), strict=True)))}
-        for stage in STAGES:
+        for stage in all_stages():
             views = [View(survey, node) for survey in (bare, provisioned) for node in ends]
             found[stage.name] = "".join(_show_stage(stage, view) for view in views)
         found["preflight"] = "".join(_show_preflight(survey) for survey in (bare, provisioned))
@@ -89,7 +90,7 @@ def _show_stage(stage, view):
 
 def _show_preflight(survey):
     """Without the messages, whose wording may change."""
-    remarks = [remark for stage in STAGES for remark in stage.remarks(survey)]
+    remarks = [remark for stage in all_stages() for remark in stage.remarks(survey)]
     return "".join("a note\n" if isinstance(it, str) else f"{it.severity} {it.id} {it.nodes}\n" for it in remarks)
 
 

@@ -10,8 +10,8 @@ import pytest
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.downloads import Network
 from cluster_setup.core.shell import lines, sh
+from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.recipe import Recipe
-from cluster_setup.features.conda.settings import CondaEnv
 from cluster_setup.features.conda.steps import Step
 from tests.support.local_node import LocalNode, needs_root, program
 

@@ -3,8 +3,8 @@
 import subprocess
 
 from cluster_setup.core.shell import sh
-from cluster_setup.features.all_stages import View
-from cluster_setup.features.rdma.stage import setting
+from cluster_setup.core.stage import View
+from cluster_setup.features.mpi.rdma_variables import setting
 from cluster_setup.features.rdma.survey import Fabric, Port
 from tests.support.surveys import survey
 

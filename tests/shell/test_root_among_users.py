@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from cluster_setup.commands.remove.stages import UnlessShared, _removed_if_ours
+from cluster_setup.commands.remove.stages import _removed_if_ours
 from cluster_setup.core.remote import NodeError, Remote, Script
+from cluster_setup.core.removal import UnlessShared
 from cluster_setup.core.resources.account import Home
 from cluster_setup.core.resources.block import BEGIN, END, Block
 from cluster_setup.core.resources.file import HEADER, Directory, File, Secret, digest, read, write_script

@@ -9,7 +9,7 @@ import pytest
 from cluster_setup.core.distros import DISTROS
 from cluster_setup.core.shell import program
 from cluster_setup.core.survey.questions import questions
-from cluster_setup.features.all_stages import STAGES
+from cluster_setup.features import all_stages
 from tests.support import surveys
 from tests.support.recording import save
 from tests.support.rig import ROOT, TORCH
@@ -42,7 +42,7 @@ def test_the_generated_scripts(scripts_sent):
     """The survey and the probes for each distribution, and all that this session's labs have been sent."""
     for distro in DISTROS:
         survey = surveys.survey(unusual={"n1": {"distro": distro}}, users=["ada"], conda_envs=TORCH, accounting=True)
-        probes = [each.probe() for stage in STAGES for each in surveys.resources(survey, "n1", stage.name)]
+        probes = [each.probe() for stage in all_stages() for each in surveys.resources(survey, "n1", stage.name)]
         for script in (*questions(survey.cluster, survey.cluster.head).values(), *probes):
             save(program(script.text), scripts_sent)
     paths = sorted(scripts_sent.iterdir())

@@ -16,8 +16,8 @@ from cluster_setup.core.shell import sh
 from cluster_setup.features.conda.access import Readable
 from cluster_setup.features.conda.installation import Conda
 from cluster_setup.features.containers import resources as image
+from cluster_setup.features.containers.image import Image
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored
-from cluster_setup.features.containers.settings import Image
 from cluster_setup.features.slurm import build as slurm_build
 from cluster_setup.features.slurm.build import Build, BuiltSlurm, InstalledSlurm
 from tests.support.chroot import serving

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.explain.rights import keeper
@@ -19,11 +20,9 @@ from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, words
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.core.survey.questions import questions
-from cluster_setup.features.all_checks import Exam
 from cluster_setup.features.conda import checks as environments
 from cluster_setup.features.conda.state import Place
 from cluster_setup.features.mpi import check_mpirun
-from cluster_setup.features.mpi import survey as surveyed_mpi
 from cluster_setup.features.scratch import checks as scratch
 from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.explain_client import client_fault
@@ -154,7 +153,7 @@ def test_a_test_file_that_was_made_in_advance_is_not_opened(top, make):
 
 
 def test_files_keep_their_owner_if_the_account_was_not_renumbered(top):
-    _, hand_over = accounts._renumber(USER, (UID, GID), (4242, GID))
+    _, hand_over = accounts._renumber(USER, (UID, GID), (4242, GID), units=())
     assert "find " in hand_over
     typed(f"find() {{ touch {top}/ran; }}; {hand_over}")
     assert not (top / "ran").exists()
@@ -180,8 +179,8 @@ def test_a_users_mpi_is_examined_with_that_users_rights(top):
     (top / "home/bin").mkdir()
     for name in ("mpirun", "mpicc", "ompi_info"):
         users_file(top / "home/bin" / name, '#!/bin/sh\necho "ompi:version:full:$(id -u)"\n').chmod(0o755)
-    settings = survey(mpi_prefix=f"{top}/home").cluster.settings
-    (outcome,) = run(surveyed_mpi.question(settings))
+    cluster = survey(mpi_prefix=f"{top}/home").cluster
+    (outcome,) = run(questions(cluster, cluster.head)["mpi"])
     assert f"version={UID}\n" in outcome.stdout
 
 

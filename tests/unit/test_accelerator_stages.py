@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 from cluster_setup.core.distros import identify
 from cluster_setup.core.errors import UsageError
-from cluster_setup.features import all_stages
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.device import Device, Trouble
 from cluster_setup.features.accelerators.disruption import WhileIdle
-from cluster_setup.features.accelerators.vendors import ASCEND, DCU, Device, Stack, Trouble, rank_table
+from cluster_setup.features.accelerators.vendors import ASCEND, DCU, rank_table
 from cluster_setup.features.accelerators.vendors.rank_table import Server
 from cluster_setup.features.slurm import conf
 from tests.support.samples import sample
-from tests.support.surveys import resources, survey, text
+from tests.support.surveys import resources, stage, survey, text
 
 TABLE, HOSTFILE = "/etc/cluster-setup/rank_table.json", "/etc/cluster-setup/hostfile"
 RELEASE = "https://files.example.com/{}"
@@ -31,7 +32,7 @@ def installers(*names):
 
 
 def warnings(cluster):
-    return [each.id for each in all_stages.accelerator.STAGE.remarks(cluster)]
+    return [each.id for each in stage("accelerator").remarks(cluster)]
 
 
 def test_two_servers_of_sixteen_with_the_head_first():

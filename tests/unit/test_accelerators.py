@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.core.inventory.settings import NodeSettings
 from cluster_setup.features.accelerators import survey as detect
+from cluster_setup.features.accelerators.accelerator import CPU
 from cluster_setup.features.accelerators.disruption import HOLDERS, WhileIdle
 from cluster_setup.features.accelerators.resources import version_key
-from cluster_setup.features.accelerators.vendors import ACCELERATORS, CPU, dcu, npu_smi, nvidia
+from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
+from cluster_setup.features.accelerators.vendors import ACCELERATORS, dcu, npu_smi, nvidia
 from tests.support.samples import sample
 
 NPUS = "ascend/npu-smi-info_{}.txt"
@@ -24,12 +25,14 @@ def read(kind, said="", numbers=(), status=0, own=None, container=False, compute
         "\0{}\0{}\0{}\0".format(name, *((value, 0) if isinstance(value, str) else value))
         for name, value in parts.items()
     )
-    return detect.read(text, NodeSettings(**own or {}), computes, container)
+    return detect.read(text, AcceleratorNodeSettings(**own or {}), computes, container)
 
 
 def without_tools(container=False, **parts):
     text = "".join(f"\0{name}\0{said}\n\0{0}\0" for name, said in parts.items())
-    return detect.read(text + "".join(f"\0{kind}.tool\0\0{1}\0" for kind in STEMS), NodeSettings(), True, container)
+    return detect.read(
+        text + "".join(f"\0{kind}.tool\0\0{1}\0" for kind in STEMS), AcceleratorNodeSettings(), True, container
+    )
 
 
 def pods(text):
@@ -182,10 +185,13 @@ def test_versions(one, other, same):
 
 @pytest.mark.parametrize("accelerator", ACCELERATORS, ids=lambda each: each.name)
 def test_each_vendor_is_known_wherever_it_has_to_be(accelerator):
-    assert f"0x{accelerator.pci_vendor}" in detect.question(NodeSettings()).text and len(accelerator.pci_vendor) == 4
+    assert (
+        f"0x{accelerator.pci_vendor}" in detect.question(AcceleratorNodeSettings()).text
+        and len(accelerator.pci_vendor) == 4
+    )
     assert accelerator.questions["devices"] and accelerator.device_row
     assert any(file in HOLDERS for file in accelerator.device_files)
-    assert NodeSettings(accelerator=accelerator.name).accelerator == accelerator.name
+    assert AcceleratorNodeSettings(accelerator=accelerator.name).accelerator == accelerator.name
 
 
 def test_a_change_that_waits_for_idle_devices_still_names_what_it_needs_of_a_bundle():

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster_setup.core.remote import NodeError
-from cluster_setup.core.resources.block import BEGIN, END, Block, HostsBlock
+from cluster_setup.core.resources.block import BEGIN, END, Block
 from cluster_setup.core.resources.file import digest
+from cluster_setup.features.hosts.resources import HostsBlock
 
 OURS = f"{BEGIN}\nnew\n{END}\n"
 theirs = st.lists(st.text(st.characters(exclude_characters="\n")).filter(lambda line: not line.startswith("# "))).map(

@@ -10,8 +10,10 @@ from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.bundle.order import Order
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.resources.downloads import member_for
+from cluster_setup.features import all_features
+from cluster_setup.features.conda.settings import environments_of
 
 MACHINE = Machine(
     system="debian 12 aarch64",
@@ -26,8 +28,8 @@ MACHINE = Machine(
 
 
 def cluster(directory, **settings):
-    source = InventorySource("inventory.py", directory, {"all": ([("n1", {})], settings)})
-    return validate(source.build(), source.name, source.directory)
+    source = InventorySource("inventory.py", directory, {"all": ([("n1", {})], settings)}, all_features())
+    return source.read()[1]
 
 
 def test_no_changed_byte_gives_other_content_or_a_traceback(tmp_path):
@@ -84,7 +86,7 @@ def test_files_arrive_at_a_site_that_lacks_them_and_the_key_does_not(tmp_path, m
     assert b"content of key" not in (content := (site / "b").read_bytes()) and b".git" not in content
 
     there = cluster(site, bundle="b", **settings)
-    fingerprints = [[step.fingerprint for step in each.environments["e"].steps] for each in (here, there)]
+    fingerprints = [[step.fingerprint for step in environments_of(each)["e"].steps] for each in (here, there)]
     assert fingerprints[0] == fingerprints[1]
     assert there.files["a b.sh"].read_text() == "content of a b.sh"
     with pytest.raises(UsageError, match="there is no file"):

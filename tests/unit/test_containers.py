@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_setup.core.errors import UsageError
-from cluster_setup.features.all_stages import View
+from cluster_setup.core.stage import View
 from cluster_setup.features.containers import stage as containers
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, Stored
 from tests.support.surveys import resources, survey

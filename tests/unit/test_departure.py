@@ -7,8 +7,9 @@ from cluster_setup.commands.remove.stages import LEAVE, UNDO
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File
-from cluster_setup.core.survey.facts import Passwd, UserKey
-from cluster_setup.features.all_stages import View
+from cluster_setup.core.stage import View
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.features.ssh.survey import UserKey
 from tests.support.surveys import survey
 
 OUTSIDE = "ssh-ed25519 AAAAlaptop"
@@ -47,7 +48,7 @@ def test_a_busy_share_holds_up_no_key():
 
 
 def test_nothing_of_someone_elses_slurm_is_deleted_unseen():
-    resources = leaving(str, slurm_conf="foreign", munge_key="1" * 64)
+    resources = leaving(str, slurm_conf="foreign", munge_key_checksum="1" * 64)
     assert {each.path.rpartition("/")[0] for each in resources if isinstance(each, File)} == {"/etc/cluster-setup"}
     assert not any("stop and disable" in getattr(each, "what", "") for each in resources)
 

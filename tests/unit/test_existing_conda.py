@@ -2,9 +2,10 @@
 
 import pytest
 
+from cluster_setup.core.diagnosis.check import Skipped, Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.remote import NodeError, Outcome
-from cluster_setup.features.all_checks import Exam, Skipped, Symptom
 from cluster_setup.features.conda import checks as environments
 from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.access import Readable

@@ -5,23 +5,26 @@ from pathlib import Path
 
 import pytest
 
+from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.distros.debian import DEBIAN
-from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.paths import ENV_SH
+from cluster_setup.core.stage import View
+from cluster_setup.features import all_features
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
-from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
-from cluster_setup.features.all_checks import Exam, Symptom
-from cluster_setup.features.all_stages import View
+from cluster_setup.features.accelerators.vendors import NVIDIA
 from cluster_setup.features.jobs.assembly import Assembly
 from cluster_setup.features.jobs.launchers import LAUNCHERS, sbatch
 from cluster_setup.features.jobs.placement import Use, place
 from cluster_setup.features.jobs.request import Request
 from cluster_setup.features.mpi import survey as mpi
+from cluster_setup.features.mpi.rdma_variables import variables
 from cluster_setup.features.mpi.stage import STAGE
 from cluster_setup.features.rdma import selection
 from cluster_setup.features.rdma import survey as fabric
 from cluster_setup.features.rdma.checks import CHECK
-from cluster_setup.features.rdma.stage import variables
 from cluster_setup.features.rdma.survey import Fabric, Port
 from cluster_setup.features.slurm.node_states import SlurmNode
 from cluster_setup.features.smoke.program import MPI, Program, programs
@@ -52,9 +55,10 @@ def having(*ports, named=None, more=None, **settings):
     """A node for each list of ports. `named` has some nodes' `rdma_ports`, and `more` further facts of all."""
     unusual = {f"n{number}": {"fabric": Fabric(tuple(own)), **(more or {})} for number, own in enumerate(ports, 1)}
     hosts = [(node, {"rdma_ports": named[node]} if node in (named or {}) else {}) for node in unusual]
-    source = InventorySource("inventory.py", Path(), {"all": (hosts, settings)})
+    source = InventorySource("inventory.py", Path(), {"all": (hosts, settings)}, all_features())
     return replace(
-        survey(unusual, unusual, **settings), cluster=validate(source.build(), source.name, source.directory)
+        survey(unusual, unusual, **settings),
+        cluster=source.read()[1],
     )
 
 
@@ -196,9 +200,8 @@ def test_nccl_keeps_to_sockets_in_a_job_of_which_one_node_has_no_port():
 
 
 def with_mpi(*answers, ports=()):
-    settings = survey(mpi_prefix=PREFIX).cluster.settings
     unusual = {
-        f"n{number}": {"mpi": mpi.read(answer, settings, DEBIAN), "fabric": Fabric(ports)}
+        f"n{number}": {"mpi": mpi.read(answer, PREFIX, DEBIAN), "fabric": Fabric(ports)}
         for number, answer in enumerate(answers, 1)
     }
     return survey(unusual, unusual, mpi_prefix=PREFIX)

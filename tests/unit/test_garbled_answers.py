@@ -4,20 +4,19 @@ from types import SimpleNamespace
 
 import pytest
 
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.running import examine
 from cluster_setup.core.remote import Fleet, NodeError, Outcome
-from cluster_setup.core.survey import facts
+from cluster_setup.core.survey import reading
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.core.survey.questions import questions
-from cluster_setup.features import all_checks
-from cluster_setup.features.all_checks import Exam
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.users import checks as accounts
-from tests.support.surveys import survey
+from tests.support.surveys import all_checks, survey
 
 NODES = ["n1", "n2", "n3"]
 GARBAGE = ["", "?", "a b\nc d e\n", "pid=x\nspace=1 2\nstatus=0\nActiveState=\ndone=yes\nNOFILE=²\n"]
-CHECKS = [check for phase in all_checks.PHASES for check in phase]
+CHECKS = all_checks()
 
 
 class Answering(Fleet):
@@ -59,7 +58,7 @@ def test_a_garbled_survey_is_the_nodes_error():
     cluster = survey().cluster
     answers = dict.fromkeys(questions(cluster, cluster.head), Outcome(0, "\036ended=1"))
     with pytest.raises(NodeError, match="its answer to the survey cannot be parsed"):
-        facts.parse(cluster, cluster.head, answers)
+        reading.parse(cluster, cluster.head, answers)
 
 
 def test_a_garbled_list_of_slurms_nodes_is_the_heads_error():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.core.inventory import load, validate
+from cluster_setup.commands.driver.start import load_inventory
 from tests.support import examples
 
 ROOT = Path(__file__).parents[2]
@@ -25,8 +25,8 @@ def blocks(page):
 
 
 def read(path):
-    source = load(str(path))
-    return validate(source.build(), source.name, source.directory)
+    source = load_inventory(str(path))
+    return source.read()[1]
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import load, validate
-from cluster_setup.core.inventory.validate import KNOWN
+from cluster_setup.core.inventory.schema import schema_of
+from cluster_setup.features import all_features
 
 HOSTS = "hosts: [n1, n2]\n"
 
@@ -23,8 +24,8 @@ def elsewhere(tmp_path, monkeypatch):
 def read(name, content=None):
     if content is not None:
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    source = load(name)
-    return validate(source.build(), source.name, source.directory)
+    source = load_inventory(name)
+    return source.read()[1]
 
 
 def refused(name, content=None):
@@ -238,7 +239,7 @@ def test_secrets_are_not_repeated(name, content):
     assert "hunter2" not in said
 
 
-@pytest.mark.parametrize("setting", KNOWN)
+@pytest.mark.parametrize("setting", schema_of(all_features()).keys)
 def test_no_value_gives_a_traceback(setting):
     values = "None, -1, 1.5, '\\0', '\\ud800', 'a' * 5000, b'\\xff', [None], {None: None}, {'a': {1: []}}, object()"
     refusals = []

@@ -1,17 +1,17 @@
 """Inventories as people type them: ranges, tabs, helper lists, and a Chinese input method."""
 
 # ruff: noqa: RUF001 (The look-alike characters are what is tested.)
-
 import re
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
-from cluster_setup.commands.driver.start import named_nodes
+from cluster_setup.commands.driver.start import load_inventory, named_nodes
 from cluster_setup.commands.init.command import _hosts
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import load, validate
+from cluster_setup.core.inventory import validate
+from cluster_setup.features import all_features
 
 HOSTS = "hosts: [n1, n2]\n"
 SAMPLE = """\
@@ -41,9 +41,9 @@ def elsewhere(tmp_path, monkeypatch):
 def read(name, text):
     """Return the cluster, and its first host's data."""
     Path(name).write_bytes(text.encode())
-    source = load(name)
+    source = load_inventory(name)
     inventory = source.build()
-    return validate(inventory, source.name, source.directory), next(iter(inventory)).data.dict()
+    return validate(inventory, source.name, source.directory, all_features()), next(iter(inventory)).data.dict()
 
 
 def refused(name, text):

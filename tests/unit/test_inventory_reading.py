@@ -9,8 +9,11 @@ from pyinfra.api import Config, State
 from pyinfra.api.exceptions import InventoryError
 from pyinfra.connectors import vagrant
 
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import load, validate
+from cluster_setup.core.inventory import validate
+from cluster_setup.features import all_features
+from cluster_setup.features.shares.settings import shares_of
 
 YAML = """\
 hosts:
@@ -79,16 +82,16 @@ def read(name, content=None):
     """Return the cluster, and each host's data as pyinfra's connector gets it."""
     if content is not None:
         write(name, content)
-    source = load(name)
+    source = load_inventory(name)
     inventory = source.build()
-    cluster = validate(inventory, source.name, source.directory)
+    cluster = validate(inventory, source.name, source.directory, all_features())
     State(inventory, Config(PARALLEL=1))  # Checks the types of the SSH settings, and connects to nothing.
     return cluster, {host.name: host.data.dict() for host in inventory}
 
 
 def assert_is_the_sample(cluster, data):
     assert list(cluster.by_name) == ["n1", "n2", "n3"]
-    assert (cluster.head.name, cluster.shares["/srv/share"].server) == ("n2", "n3")
+    assert (cluster.head.name, shares_of(cluster)["/srv/share"].server) == ("n2", "n3")
     assert (cluster.settings.slurm, cluster.settings.root_login) == (False, "password")
     assert cluster.settings.users["trainer"].uid == 2000
     assert (data["n1"]["ssh_port"], data["n3"]["ssh_user"]) == (2222, "admin")
@@ -189,7 +192,7 @@ def test_defaults():
     ],
 )
 def test_nfs_server(lines, server):
-    assert read("i.yml", lines)[0].shares["/srv/share"].server == server
+    assert shares_of(read("i.yml", lines)[0])["/srv/share"].server == server
 
 
 # From weakest to strongest.

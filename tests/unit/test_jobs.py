@@ -4,8 +4,9 @@ import pytest
 
 from cluster_setup.cli.cluster import LAUNCHER
 from cluster_setup.core.errors import ClusterSetupError, UsageError
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
-from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
+from cluster_setup.features.accelerators.vendors import NVIDIA
 from cluster_setup.features.conda.state import EnvState
 from cluster_setup.features.jobs.assembly import Assembly
 from cluster_setup.features.jobs.ending import Rank, first_failure
@@ -13,6 +14,7 @@ from cluster_setup.features.jobs.launchers import LAUNCHERS, PORTS, sbatch
 from cluster_setup.features.jobs.placement import Use, place
 from cluster_setup.features.jobs.request import Request, check, check_member
 from cluster_setup.features.slurm.node_states import SlurmNode
+from cluster_setup.features.users.settings import with_users
 from tests.support.surveys import survey
 
 TRAIN = {"conda_envs": {"train": {"packages": ["python"]}}}
@@ -91,9 +93,9 @@ def test_a_bad_request_is_refused(asked, says):
 def test_a_user_is_judged_only_once_the_groups_members_are_known():
     cluster, request = survey(user_groups=["staff"]).cluster, Request(command=["true"], user="ada")
     check(request, cluster)
-    check_member(request, cluster.with_users(["ada"]))
+    check_member(request, with_users(cluster, ["ada"]))
     with pytest.raises(UsageError, match="--user: ada is not in users: root, eve"):
-        check_member(request, cluster.with_users(["eve"]))
+        check_member(request, with_users(cluster, ["eve"]))
 
 
 def test_a_rank_for_each_slot_and_under_slurm_as_many_as_the_smallest_has():

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.core.inventory.load import load
-from cluster_setup.core.inventory.validate import validate
+from cluster_setup.commands.driver.start import load_inventory
+from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.lab import Lab, inventory, sources
 from cluster_setup.lab.plan import Plan, Site
 
@@ -21,16 +21,16 @@ def test_the_labs_inventory_is_valid_and_has_nfs_only_on_vms(monkeypatch, tmp_pa
     lab.site.key.touch()
     file.write_text(inventory.render(lab.plan.addresses, lab.settings(), installer))
 
-    source = load(str(file))
-    cluster = validate(source.build(), source.name, source.directory)
+    source = load_inventory(str(file))
+    cluster = source.read()[1]
 
     assert list(cluster.by_name) == ["n1", "n2"]
     assert cluster.head.settings.conda_installer == str(installer)
-    assert cluster.shares["/srv/share"].server == server
+    assert shares_of(cluster)["/srv/share"].server == server
 
 
 def test_the_vagrant_inventory_follows_the_vagrantfiles_variables(monkeypatch):
     monkeypatch.setenv("CLUSTER_WORKERS", "1")
     monkeypatch.setenv("CLUSTER_SUBNET", "198.18.1")
-    hosts, _ = load(str(Path(__file__).parents[2] / "inventories/vagrant.py")).groups["cluster"]
+    hosts, _ = load_inventory(str(Path(__file__).parents[2] / "inventories/vagrant.py")).groups["cluster"]
     assert hosts == [("@vagrant/head", {"address": "198.18.1.10"}), ("@vagrant/worker1", {"address": "198.18.1.11"})]

@@ -87,9 +87,9 @@ def test_one_node_that_is_as_pinned_outvotes_the_rest(path):
 
 def update(path, fleet):
     known = survey(["n1"], {"n1": having()[1]}, conda_envs=ENVS, lock_file=str(path))
-    run = SimpleNamespace(cluster=known.cluster, survey=known, fleet=fleet, lost={}, report=Report())
-    update_lock_file(run)
-    return run.report
+    report = Report()
+    update_lock_file(known, fleet, (), report)
+    return report
 
 
 def test_a_current_file_costs_no_round_trip(path):

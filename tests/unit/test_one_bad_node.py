@@ -13,6 +13,7 @@ from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.remote.relay import Relay
 from cluster_setup.core.report.progress import Progress
+from cluster_setup.features import all_features
 
 RECEIVERS = [f"r{number}" for number in range(31)]
 
@@ -20,7 +21,9 @@ RECEIVERS = [f"r{number}" for number in range(31)]
 @pytest.fixture
 def fleet(tmp_path):
     hosts = [(name, {}) for name in ("origin", *RECEIVERS)]
-    source = InventorySource("i.py", Path(), {"all": (hosts, {"ssh_known_hosts_file": str(tmp_path / "known")})})
+    source = InventorySource(
+        "i.py", Path(), {"all": (hosts, {"ssh_known_hosts_file": str(tmp_path / "known")})}, all_features()
+    )
     with open_run(source, Progress()) as run, gevent.Timeout(20):
         yield run.fleet
 

@@ -1,8 +1,9 @@
 """What concerns one job user's own files says so, and nobody else's resources wait for it."""
 
 from cluster_setup.core.resources.resource import Deferred
-from cluster_setup.core.survey.facts import Passwd, UserKey
-from cluster_setup.features.all_stages import STAGES
+from cluster_setup.core.survey.facts import Passwd
+from cluster_setup.features import all_stages
+from cluster_setup.features.ssh.survey import UserKey
 from tests.support.surveys import resources, survey, text
 
 ACCOUNTS = {"root": Passwd(0, 0, "/root"), "ada": Passwd(1500, 1500, "/home/ada"), "bo": Passwd(1501, 1501, "/home/bo")}
@@ -18,7 +19,7 @@ def among(without_key, files=None, **on_n2):
 
 
 def test_exactly_what_looks_into_a_users_home_is_hers_and_runs_as_her():
-    declared = [each for stage in STAGES for each in resources(among("ada"), "n2", stage.name)]
+    declared = [each for stage in all_stages() for each in resources(among("ada"), "n2", stage.name)]
     probes = [(each.for_user, each.probe()) for each in declared if not isinstance(each, Deferred)]
     for user in ("ada", "bo"):
         in_home = [(owner, probe.user) for owner, probe in probes if f"/home/{user}" in probe.text or owner == user]

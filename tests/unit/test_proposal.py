@@ -2,12 +2,15 @@
 
 import pytest
 
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.commands.init.draft import render
 from cluster_setup.commands.init.existing import Belongings
 from cluster_setup.commands.init.proposal import Proposal
-from cluster_setup.core.inventory import load, validate
+from cluster_setup.core.inventory import validate
+from cluster_setup.features import all_features
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
-from cluster_setup.features.accelerators.vendors import NVIDIA, Stack
+from cluster_setup.features.accelerators.vendors import NVIDIA
 from tests.support.surveys import survey
 
 NODES = ("192.0.2.1", "192.0.2.2", "gpu3")
@@ -27,9 +30,9 @@ def test_the_inventory_reads_back_with_what_they_have(tmp_path, name):
     hosts = proposal.hosts({node: {"ssh_user": 'd\\"é😀'} for node in NODES})
     (tmp_path / name).write_text(render(hosts, list(proposal.settings()), name.endswith(".py")), "utf-8")
 
-    source = load(str(tmp_path / name))
+    source = load_inventory(str(tmp_path / name))
     inventory = source.build()
-    cluster = validate(inventory, source.name, source.directory)
+    cluster = validate(inventory, source.name, source.directory, all_features())
     assert list(cluster.by_name) == ["no", "node1", "gpu3"] and inventory.get_host("no").data.ssh_user == 'd\\"é😀'
     assert [node.settings.accelerator_count for node in cluster.nodes] == [None, None, 2]
     settings = cluster.settings

@@ -1,11 +1,11 @@
 """From symptoms to findings."""
 
-from cluster_setup.core.diagnosis.check import PROVISION
+from cluster_setup.core.diagnosis.check import PROVISION, Symptom
 from cluster_setup.core.diagnosis.ranking import Drift, rank
-from cluster_setup.features.all_checks import PHASES, Symptom
-from cluster_setup.features.all_stages import STAGES
+from cluster_setup.features import all_stages
+from tests.support.surveys import all_checks
 
-CHECKS = [check for phase in PHASES for check in phase]
+CHECKS = all_checks()
 
 
 def symptom(check, node, *commands, **more):
@@ -30,7 +30,7 @@ def outline(*observed):
 def test_checks_need_only_earlier_checks_and_real_stages():
     for index, check in enumerate(CHECKS):
         assert set(check.needs) <= {earlier.name for earlier in CHECKS[:index]}
-        assert set(check.stages) <= {stage.name for stage in STAGES}
+        assert set(check.stages) <= {stage.name for stage in all_stages()}
 
 
 def test_effects_fold_under_their_cause_however_far_down():

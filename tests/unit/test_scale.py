@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from cluster_setup.core.paths import HOSTS, KNOWN_HOSTS, SLURM_CONF
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File
-from cluster_setup.features.all_stages import STAGES
+from cluster_setup.features import all_stages
+from cluster_setup.features.hosts.survey import HOSTS
+from cluster_setup.features.slurm.survey import SLURM_CONF
+from cluster_setup.features.ssh.paths import KNOWN_HOSTS
 from tests.support.surveys import resources, survey, text
 
 SETTINGS = {
@@ -28,11 +30,11 @@ def provisioned(size):
 
 
 def declared(cluster):
-    return [each for node in cluster.facts for stage in STAGES for each in resources(cluster, node, stage.name)]
+    return [each for node in cluster.facts for stage in all_stages() for each in resources(cluster, node, stage.name)]
 
 
 def decide(cluster):
-    for stage in STAGES:
+    for stage in all_stages():
         list(stage.remarks(cluster))
     for resource in declared(cluster):
         resource.probe()

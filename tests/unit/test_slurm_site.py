@@ -6,22 +6,23 @@ import shlex
 import pytest
 import yaml
 
+from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.paths import SLURM_CONF
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.resource import Deferred
+from cluster_setup.core.stage import View
 from cluster_setup.core.survey.facts import Passwd
-from cluster_setup.features import all_stages
-from cluster_setup.features.accelerators.vendors import ACCELERATORS, ASCEND, Device, Stack
-from cluster_setup.features.all_checks import Exam
-from cluster_setup.features.all_stages import View
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.device import Device
+from cluster_setup.features.accelerators.vendors import ACCELERATORS, ASCEND
 from cluster_setup.features.scratch import checks as scratch
 from cluster_setup.features.slurm import conf
 from cluster_setup.features.slurm.build import BuiltSlurm, InstalledSlurm
 from cluster_setup.features.slurm.database import DatabaseLogin, FileWithPassword
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, InService, Recorded
+from cluster_setup.features.slurm.survey import SLURM_CONF
 from tests.support.samples import sample
-from tests.support.surveys import resources, survey, text
+from tests.support.surveys import resources, stage, survey, text
 
 SOURCE = {"slurm_source": "https://files.example.com/slurm-24.11.5.tar.bz2", "slurm_source_sha256": "0" * 64}
 NPUS = {"stack": Stack(ASCEND, True, tuple(Device(id, f"/dev/davinci{id}") for id in range(2)))}
@@ -39,11 +40,11 @@ def of_kind(kind, cluster, node, stage="slurm"):
 
 
 def packages(cluster, node):
-    return set(all_stages.slurm.STAGE.packages(View(cluster, cluster.cluster.by_name[node])))
+    return set(stage("slurm").packages(View(cluster, cluster.cluster.by_name[node])))
 
 
-def remarks(cluster, stage):
-    return [(each.id, each.severity) for each in all_stages.select(only=[stage])[0].remarks(cluster)]
+def remarks(cluster, name):
+    return [(each.id, each.severity) for each in stage(name).remarks(cluster)]
 
 
 def test_the_database_is_on_the_head_alone():

@@ -1,9 +1,13 @@
 """From settings and facts to resources."""
 
+from dataclasses import replace
+
+import click
 import pytest
 
 from cluster_setup.cli.cluster import provision
 from cluster_setup.core.errors import UsageError
+from cluster_setup.core.feature import select_stages
 from cluster_setup.core.resources.account import Account
 from cluster_setup.core.resources.file import text_of
 from cluster_setup.core.resources.resource import Deferred
@@ -12,9 +16,10 @@ from cluster_setup.features import all_stages
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
 from cluster_setup.features.conda.state import EnvState
+from cluster_setup.features.hosts.names import hostnames
 from cluster_setup.features.slurm import conf
 from tests.support.rig import ROOT
-from tests.support.surveys import HARDWARE, resources, survey, text
+from tests.support.surveys import HARDWARE, resources, stage, survey, text
 
 LISTS = {
     "/etc/hosts": "hosts",
@@ -30,25 +35,23 @@ LISTS = {
 
 
 def test_every_stage_has_a_deploy_and_is_in_the_help():
-    names = [stage.name for stage in all_stages.STAGES]
+    names = [stage.name for stage in all_stages()]
     assert {path.stem for path in (ROOT / "deploys").glob("*.py")} == {*names, "all", "smoke"}
-    assert ", ".join(names) in " ".join(provision.help.split())
+    assert ", ".join(names) in " ".join(provision.get_help(click.Context(provision)).split())
 
 
 def test_an_unknown_stage_gets_a_suggestion():
     with pytest.raises(UsageError, match="did you mean slurm"):
-        all_stages.select(only=["slrum"])
+        select_stages(all_stages(), only=["slrum"])
 
 
 def test_a_skipped_stages_packages_are_not_installed():
-    cluster = survey()
-    (install,) = all_stages.select(only=["packages"], skip=["slurm"])[0].steps
-    (packages,) = install(all_stages.View(cluster, cluster.cluster.head))
+    (packages,) = resources(replace(survey(), skipped=frozenset({"slurm"})), "n1", "packages")
     assert "munge" in packages.names and "slurmd" not in packages.names
 
 
 @pytest.mark.parametrize(
-    ("hostnames", "settings", "wanted"),
+    ("given", "settings", "wanted"),
     [
         (["gpu-a", "N2.lab.example", "n3"], {}, ["gpu-a", "N2.lab.example", "n3"]),
         (["localhost.localdomain", "ubuntu", "(none)"], {}, ["n1", "n2", "n3"]),
@@ -57,9 +60,9 @@ def test_a_skipped_stages_packages_are_not_installed():
         (["a", "b", "c"], {"rename_hosts": True}, ["n1", "n2", "n3"]),
     ],
 )
-def test_which_hostnames_are_kept(hostnames, settings, wanted):
-    unusual = {f"n{number}": {"hostname": name} for number, name in enumerate(hostnames, 1)}
-    assert list(survey(unusual=unusual, **settings).hostnames.values()) == wanted
+def test_which_hostnames_are_kept(given, settings, wanted):
+    unusual = {f"n{number}": {"hostname": name} for number, name in enumerate(given, 1)}
+    assert list(hostnames(survey(unusual=unusual, **settings)).values()) == wanted
 
 
 def test_an_absent_node_keeps_its_entries_in_every_file():
@@ -165,8 +168,7 @@ def test_a_foreign_slurm_is_safe_outside_the_limit_and_from_the_stage_munge():
     unusual = {"n3": {"slurm_conf": "foreign"}}
     written = [each for each in resources(survey(unusual=unusual, limit=["n1"]), "n3", "slurm") if each.writes()]
     assert written and not any(each.membership for each in written)
-    (munge,) = all_stages.select(only=["munge"])
-    assert [finding.id for finding in munge.remarks(survey(unusual=unusual))] == ["slurm-foreign"]
+    assert [finding.id for finding in stage("munge").remarks(survey(unusual=unusual))] == ["slurm-foreign"]
 
 
 def test_only_one_node_must_reach_the_installer_and_none_if_a_peer_has_it():

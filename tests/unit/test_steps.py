@@ -5,14 +5,15 @@ import shutil
 import pytest
 
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.inventory import InventorySource
+from cluster_setup.features import all_features
 from tests.support.stand_ins import wheel
 
 
 def steps(directory, *given):
     settings = {"conda_envs": {"e": {"packages": ["python"], "steps": list(given)}}}
-    source = InventorySource("inventory.py", directory, {"all": ([("n1", {}), ("n2", {})], settings)})
-    return validate(source.build(), source.name, directory).settings.conda_envs["e"].steps
+    source = InventorySource("inventory.py", directory, {"all": ([("n1", {}), ("n2", {})], settings)}, all_features())
+    return source.read()[1].settings.conda_envs["e"].steps
 
 
 @pytest.fixture

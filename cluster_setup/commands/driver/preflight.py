@@ -11,8 +11,8 @@ from cluster_setup.core.remote import Remote, Script
 from cluster_setup.core.resources.resource import Deferred
 from cluster_setup.core.results import Finding, has_error
 from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import Stage
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.all_stages import Stage
 
 _SKIPPED = ("unreachable", "unexpected-answer")
 """A worker with one of these errors is left out, and keeps its entries on the others."""

@@ -1,6 +1,5 @@
 """One run over a cluster: survey it, see what differs, and change that."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -12,20 +11,20 @@ from cluster_setup.commands.driver.disk_faults import explained
 from cluster_setup.commands.driver.inspector import Inspector
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER
-from cluster_setup.core.inventory.values import ACCOUNT_NAME
 from cluster_setup.core.plan import Pending, Plan
 from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.remote.tunnel import Tunnel
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.resource import Blocked, Deferred, Difference, Resource
 from cluster_setup.core.results import Change, Finding, Report
-from cluster_setup.core.stage import Step
+from cluster_setup.core.stage import Stage, Step, View
 from cluster_setup.core.survey import Survey
-from cluster_setup.core.survey.facts import Facts, parse
+from cluster_setup.core.survey.facts import Facts
 from cluster_setup.core.survey.questions import questions
-from cluster_setup.core.text import printable
-from cluster_setup.features.all_stages import Stage, View
-from cluster_setup.features.users import survey as directory
+from cluster_setup.core.survey.reading import parse
+from cluster_setup.features.ssh.survey import SshFacts
+from cluster_setup.features.users.settings import UserSettings
+from cluster_setup.features.users.survey import with_group_members
 
 # After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
 _LOOK_AHEAD = 12
@@ -83,8 +82,13 @@ class Run:
             with self.progress.task(node.name, "connect"):
                 return self._ask(connected(node))
 
-        if self.cluster.settings.user_groups:  # The questions name the users, so whole groups cost a round trip first.
-            self.lose(self.fleet.each([self.cluster.head.name], lambda head: self._add_members(connected(head)))[1])
+        def add_members(head: Remote) -> None:
+            self.cluster = with_group_members(self.cluster, connected(head), self.report.notes.append)
+            self.survey = replace(self.survey, cluster=self.cluster)
+
+        # The questions name the users, so whole groups cost a round trip first.
+        if self.cluster.settings[UserSettings].user_groups:
+            self.lose(self.fleet.each([self.cluster.head.name], add_members)[1])
         facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.lost], ask)
         self.survey = replace(self.survey, facts=facts)
         self.fleet.names = {each.address: name for name, each in facts.items()}
@@ -176,7 +180,7 @@ class Run:
                 continue
             ahead = [each for each in resources[index:] if (name, each.for_user) not in self._given_up]
             try:
-                inspector.probe(ahead[: 1 if changed else None], self.survey.facts[name].hung_homes)
+                inspector.probe(ahead[: 1 if changed else None], self.survey.facts[name][SshFacts].hung_homes)
                 if difference := self.difference(name, resource):
                     with self.progress.task(name, difference.what, changes=True):
                         self._change(inspector, stage, difference, ahead[:_LOOK_AHEAD])
@@ -219,14 +223,6 @@ class Run:
         if exclusive and node.name == self.cluster.head.name:
             lock.hold(node)
 
-    def _add_members(self, head: Remote) -> None:
-        members = directory.members(head, self.cluster.settings.user_groups)
-        if odd := [name for name in members if not re.fullmatch(ACCOUNT_NAME, name)]:
-            why = "a name must start with a letter, and have only letters, digits, '_', '.' and '-'"
-            self.report.notes.append(printable(f"Of `user_groups`, {', '.join(odd)} are left out: {why}."))
-        self.cluster = self.cluster.with_users(name for name in members if name not in odd)
-        self.survey = replace(self.survey, cluster=self.cluster)
-
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
         return parse(self.cluster, model, self.inspectors[node.name].ask(questions(self.cluster, model)))
@@ -234,7 +230,9 @@ class Run:
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
         with self.progress.task(name, "probe"):
-            self.inspectors[name].probe((resource for _, resource in declared), self.survey.facts[name].hung_homes)
+            self.inspectors[name].probe(
+                (resource for _, resource in declared), self.survey.facts[name][SshFacts].hung_homes
+            )
         plan, written, given_up = Plan(), set[str](), set[str]()
         for stage, resource in declared:
             if resource.for_user in given_up:

@@ -7,14 +7,20 @@ from pathlib import Path
 
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.errors import ClusterSetupError, UsageError
-from cluster_setup.core.inventory import Cluster, InventorySource, validate
+from cluster_setup.core.inventory import Cluster, InventorySource, load
 from cluster_setup.core.inventory.problems import suggestion
 from cluster_setup.core.inventory.ranges import expand_all
 from cluster_setup.core.remote.fleet import Fleet, new_state
 from cluster_setup.core.report.log import LoggedProgress
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import merged
+from cluster_setup.features import all_features
 from cluster_setup.features.conda.lock_file import check_lock_file
+from cluster_setup.features.conda.settings import CondaSettings
+
+
+def load_inventory(argument: str) -> InventorySource:
+    return load(argument, all_features())
 
 
 @contextmanager
@@ -27,9 +33,8 @@ def open_run(
     logged_as: str | None = None,
 ) -> Iterator[Run]:
     """`logged_as` is the name of a command that may change the cluster."""
-    inventory = source.build()
-    cluster = validate(inventory, source.name, source.directory)
-    check_lock_file(cluster.settings.lock_file)
+    inventory, cluster = source.read()
+    check_lock_file(cluster.settings[CondaSettings].lock_file)
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
     run = Run(cluster, fleet, progress, named_nodes(cluster, limit, "--limit"), take_over, may_reboot)

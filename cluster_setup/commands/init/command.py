@@ -16,6 +16,7 @@ from cluster_setup.core.inventory.ranges import MAX_NODES, expand
 from cluster_setup.core.inventory.strays import STRAY, complaint
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Report
+from cluster_setup.features import all_features
 
 
 def init(
@@ -27,7 +28,7 @@ def init(
     if path.exists():
         raise UsageError(f"{path} is there already. Choose another name with --output.")
     hosts = _hosts(targets)
-    source = InventorySource("init", Path.cwd(), {"all": (list(hosts.items()), dict(login))})
+    source = InventorySource("init", Path.cwd(), {"all": (list(hosts.items()), dict(login))}, all_features())
     with open_run(source, progress) as run:
         with progress.stage("survey", run.report):
             run.look()

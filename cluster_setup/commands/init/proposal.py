@@ -16,6 +16,9 @@ from cluster_setup.core.inventory.values import is_address
 from cluster_setup.core.names import fold
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.core.survey.survey import short
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.hosts.names import hostnames
+from cluster_setup.features.slurm.survey import SlurmFacts
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Proposal:
     def hosts(self, logins: Mapping[str, Mapping[str, Any]]) -> list[Entry]:
         """One that was given by address is named by its host name, unless that is generic or a duplicate."""
         survey = self.survey
-        own = {node.name: short(survey.hostnames[node.name]) for node, _ in survey.present}
+        own = {node.name: short(hostnames(survey)[node.name]) for node, _ in survey.present}
         taken = {name.lower() for name in (*own.values(), *map(short, own))}
         spare = (name for number in count(1) if (name := f"node{number}") not in taken)
         entries = []
@@ -45,7 +48,7 @@ class Proposal:
         yield self._users()
         yield self._share()
         yield from self._conda()
-        if foreign := [node.name for node, facts in self.survey.present if facts.slurm_conf == "foreign"]:
+        if foreign := [node.name for node, facts in self.survey.present if facts[SlurmFacts].conf == "foreign"]:
             comment = f"Slurm is set up on {fold(foreign)}, and is left alone. To have ours in its place, take this out"
             yield Entry(f"{comment} and provision with --take-over slurm.", {"slurm": False})
 
@@ -56,8 +59,8 @@ class Proposal:
             if not within:
                 raise ClusterSetupError(f"{node.name} has no address in {self.network}: {', '.join(facts.addresses)}")
             values["address"] = within[0]
-        if facts.stack.devices:
-            values |= {"accelerator": facts.stack.accelerator.name, "accelerator_count": len(facts.stack.devices)}
+        if facts[Stack].devices:
+            values |= {"accelerator": facts[Stack].accelerator.name, "accelerator_count": len(facts[Stack].devices)}
         return values
 
     def _users(self) -> Entry:
@@ -66,7 +69,10 @@ class Proposal:
         for name, uid in (person for each in self.owned.values() for person in each.people.items()):
             uids[name].add(int(uid))
             names[int(uid)].add(name)
-        logins = {facts.login for facts in self.survey.facts.values()} | {"slurm", "munge", "HwHiAiUser"}
+        logins = {facts.login for facts in self.survey.facts.values()} | {
+            *self.survey.cluster.service_accounts,
+            "HwHiAiUser",
+        }
         people = {name: min(found) for name, found in uids.items() if name not in logins}
         everywhere = {name for name in people if all(name in each.people for each in self.owned.values())}
         fit = {
@@ -97,14 +103,14 @@ class Proposal:
     def _conda(self) -> Iterator[Entry]:
         if prefix := next(iter(self.owned[self.survey.cluster.head.name].condas), None):
             yield Entry("The head's conda is kept. Nodes that have none there get one.", {"conda_prefix": prefix})
-        has_devices = any(facts.stack.devices for facts in self.survey.facts.values())
+        has_devices = any(facts[Stack].devices for facts in self.survey.facts.values())
         example = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}
         advice = " For the nodes' accelerators, see the project's examples in inventories/." if has_devices else ""
         yield Entry(f"Environments, the same on every node.{advice}", {"conda_envs": example}, is_set=False)
 
 
 def _description(facts: Facts) -> str:
-    stack = facts.stack
+    stack = facts[Stack]
     parts = [f"{facts.distro.title} {facts.release}", facts.architecture, f"{facts.cores} cores"]
     if stack.devices or stack.trouble:
         parts.append(stack.trouble.cause if stack.trouble else f"{len(stack.devices)} x {stack.accelerator.title}")

@@ -9,15 +9,18 @@ from pathlib import Path
 
 from cluster_setup.commands.driver.preflight import preflight
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import named_nodes, open_run, remember
+from cluster_setup.commands.driver.start import load_inventory, named_nodes, open_run, remember
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import InventorySource, load
+from cluster_setup.core.feature import select_stages
+from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.plan import Plan
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Change, Report
+from cluster_setup.core.stage import Stage
 from cluster_setup.features import all_stages
-from cluster_setup.features.all_stages import Stage
 from cluster_setup.features.conda import pinning
+from cluster_setup.features.munge.survey import MungeFacts
+from cluster_setup.features.slurm.settings import uses_slurm
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,12 @@ class Options:
 
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
-    source, chosen = load(inventory), all_stages.select(options.only, options.skip)
+    source, chosen = load_inventory(inventory), select_stages(all_stages(), options.only, options.skip)
     _check(options, chosen)
     logged_as = None if options.dry_run else "provision"
     with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
         run.interrupt_jobs = options.interrupt_jobs
+        run.survey = replace(run.survey, skipped=frozenset(options.skip))
         plans, may_begin = _look(run, options, chosen)
         if options.dry_run:
             _list_changes(run, plans)
@@ -74,14 +78,16 @@ def _check(options: Options, chosen: Sequence[Stage]) -> None:
 def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
     if run.cluster.bundle:
         _ = run.cluster.bundle.manifest  # One that cannot be opened is refused before any node is contacted.
-    if options.rotate_munge_key and not run.cluster.settings.slurm:
+    if options.rotate_munge_key and not uses_slurm(run.cluster):
         raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
     accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
     with run.progress.stage("preflight", run.report):
         run.offer_downloads()
         run.look(exclusive=not options.dry_run, accept_keys=accepted)
         if options.rotate_munge_key and run.has_head:
-            run.survey = replace(run.survey, spent_munge_key=run.survey.head.munge_key)
+            run.survey = replace(
+                run.survey, spent_keys=frozenset(filter(None, [run.survey.head[MungeFacts].key_checksum]))
+            )
         return preflight(run, chosen)
 
 
@@ -95,7 +101,7 @@ def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
                 if begun:
                     run.apply(stage)
     run.seal_backups()
-    pinning.update_lock_file(run)
+    pinning.update_lock_file(run.survey, run.fleet, run.lost, run.report)
 
 
 def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
@@ -108,7 +114,7 @@ def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> Non
 def _train(run: Run, chosen: Sequence[Stage]) -> None:
     from cluster_setup.commands.smoke import run_smoke
 
-    run_smoke(run, partial=len(chosen) - len(run.waiting) < len(all_stages.STAGES))
+    run_smoke(run, partial=len(chosen) - len(run.waiting) < len(all_stages()))
 
 
 def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
@@ -116,6 +122,6 @@ def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
     run.report.findings[:] = [
         replace(each, severity="warning") if each.id == "jobs-running" else each for each in run.report.findings
     ]
-    order = [stage.name for stage in all_stages.STAGES]
+    order = [stage.name for stage in all_stages()]
     changes = (Change(node, each.stage, each.what, each.diff) for node, plan in plans.items() for each in plan.pending)
     run.report.changes += sorted(changes, key=lambda change: order.index(change.stage))

@@ -23,7 +23,7 @@ from pyinfra_cli.util import PYTHON_CODES, load_deploy_file
 
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import InventorySource, validate
+from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.inventory.python_file import describe
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.remote.fleet import new_state
@@ -41,8 +41,7 @@ def check(file: Path) -> CodeType:
 
 
 def run(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
-    inventory = source.build()
-    validate(inventory, source.name, source.directory)
+    inventory, _ = source.read()
     state = new_state(inventory, check_for_changes=dry_run)
     state.cwd = str(file.absolute().parent)
     hosts = {name: inventory.get_host(run.cluster.by_name[name].host) for name in run.nodes if name in run.wanted}

@@ -9,23 +9,28 @@ import gevent
 
 from cluster_setup.commands.driver import waiting
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import named_nodes, open_run
-from cluster_setup.commands.remove.stages import LEAVE, UNDO, users_with_the_heads_key
+from cluster_setup.commands.driver.start import load_inventory, named_nodes, open_run
+from cluster_setup.commands.remove.stages import LEAVE, UNDO
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.inventory import Cluster, load
+from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.names import fold
 from cluster_setup.core.remote import NodeError, Remote
+from cluster_setup.core.removal import Removal
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.running_work import all_jobs
 from cluster_setup.core.results import Change, Finding, Report
 from cluster_setup.core.shell import sh
+from cluster_setup.core.stage import View
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.all_stages import STAGES, View
+from cluster_setup.features import all_stages
 from cluster_setup.features.slurm import node_states
+from cluster_setup.features.slurm.settings import uses_slurm
+from cluster_setup.features.slurm.survey import runs_our_slurm
+from cluster_setup.features.ssh.removal import users_with_the_heads_key
 
 
 def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
-    with open_run(load(inventory), progress, logged_as="remove") as run:
+    with open_run(load_inventory(inventory), progress, logged_as="remove") as run:
         leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
         _check_dispensable(run.cluster, leaving)
         with progress.stage("survey", report):
@@ -48,7 +53,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         with progress.stage("revoke", report):
             _forget(run, _without(run.cluster, leaving))
         run.seal_backups()
-        if run.cluster.settings.slurm and (left := [name for name in leaving if name in run.lost]):
+        if uses_slurm(run.cluster) and (left := [name for name in leaving if name in run.lost]):
             report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
         report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")
     return report
@@ -59,28 +64,27 @@ def _check_dispensable(cluster: Cluster, leaving: list[str]) -> None:
         raise UsageError(f"{cluster.head.name} is the head. Provision with another `head` first.")
     if not any(cluster.computes(node) for node in cluster.nodes if node.name not in leaving):
         raise UsageError("No compute node would be left.")
-    for path, share in cluster.shares.items():
-        if share.server in leaving:
-            raise UsageError(f"{share.server} serves {path}. Provision with another server for it first.")
-    for name, partition in cluster.settings.slurm_partitions.items():
-        if partition.nodes and set(partition.nodes) <= set(leaving):
-            raise UsageError(f"The partition {name} would be empty. Take it out of the inventory first.")
+    for removal in _removals(cluster):
+        for objection in removal.objections(cluster, leaving):
+            raise UsageError(objection)
 
 
 def _without(cluster: Cluster, leaving: list[str]) -> Cluster:
-    nodes = tuple(node for node in cluster.nodes if node.name not in leaving)
-    partitions = {
-        name: partition.model_copy(update={"nodes": tuple(node for node in partition.nodes if node not in leaving)})
-        for name, partition in cluster.settings.slurm_partitions.items()
-    }
-    return Cluster(nodes, cluster.settings.model_copy(update={"slurm_partitions": partitions}))
+    rest = replace(cluster, nodes=tuple(node for node in cluster.nodes if node.name not in leaving))
+    for removal in _removals(cluster):
+        rest = removal.without(rest, leaving)
+    return rest
+
+
+def _removals(cluster: Cluster) -> list[Removal]:
+    return [feature.removal for feature in cluster.features if feature.removal]
 
 
 def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
     def look(node: Remote) -> None:
         view = View(run.survey, run.cluster.by_name[node.name])
         home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=view.facts.login)).strip()
-        if share := view.share_of(home):
+        if share := view.cluster.share_of(home):
             fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
             raise NodeError(f"the login's home is on {share}, which the node would lose", home, fix, "login-on-share")
 
@@ -93,7 +97,7 @@ def _has_changes_that_wait(run: Run) -> bool:
     """Report the inventory's other changes that running jobs hold back. The new lists of nodes would bring them too."""
     lists_only = copy(run)
     lists_only.wanted, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
-    findings = lists_only.hold_back(STAGES, lists_only.plans(STAGES))
+    findings = lists_only.hold_back(all_stages(), lists_only.plans(all_stages()))
     fix = "Take that change out of the inventory, or provision it, before you remove a node."
     run.report.findings += [replace(finding, fix=fix) for finding in findings]
     return bool(findings)
@@ -112,7 +116,7 @@ def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
 
 
 def _drain(run: Run, leaving: list[str], deadline: float) -> None:
-    if run.survey.head.slurm_conf != "ours":
+    if not runs_our_slurm(run.survey.head):
         return
     head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
     try:
@@ -155,5 +159,5 @@ def _forget(run: Run, rest: Cluster) -> None:
     facts = {name: each for name, each in run.survey.facts.items() if name in rest.by_name}
     run.cluster, run.wanted = rest, frozenset()
     run.survey = Survey(rest, facts, frozenset())
-    for stage in STAGES:
+    for stage in all_stages():
         run.apply(stage)

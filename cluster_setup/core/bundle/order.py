@@ -7,7 +7,9 @@ from cluster_setup.core.bundle.archive import Packer
 from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.bundle.web import Web
 from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
+from cluster_setup.core.text import excerpt
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,20 @@ class Order:
     packer: Packer
     announce: Callable[[str], None]
     warn: Callable[[Finding], None]
+
+    def download(self, source: str, checksum: str | None) -> None:
+        """Add the file at a URL. A controller's path is passed over: the bundle carries all of those."""
+        if source.startswith(("http://", "https://")) and member_for(source) not in self.packer.members:
+            self.announce(excerpt(f"download {source}"))
+            self.packer.add(member_for(source), self.web.fetch(source, checksum))
+
+
+@dataclass(frozen=True)
+class Collector:
+    """One feature's part in `bundle`."""
+
+    collect: Callable[[Order], None]
+    title: str = "files"
+    """The line of progress under which it runs."""
+    require: Callable[[Cluster], None] = lambda cluster: None
+    """Raises UsageError if this machine lacks something that collecting needs."""

@@ -17,7 +17,7 @@ from cluster_setup.core.bundle.archive import file_checksum
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.resources.file import digest
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.conda.channels import public
+from cluster_setup.core.urls import public
 
 
 class DownloadError(ClusterSetupError):

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import TYPE_CHECKING, Literal
 
+from cluster_setup.core.hooks import Contribution
 from cluster_setup.core.results import Command, Finding
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.survey import Survey
@@ -50,6 +52,17 @@ class Skipped:
 Observations = Iterable[Symptom | Skipped]
 
 
+class Phase(IntEnum):
+    """The checks of a phase run at the same time, after those of the phase before."""
+
+    NODES = auto()
+    STEPS = auto()
+    """Those that start work through a scheduler. On an unfit node it would get stuck, or have the node drained."""
+    LINKS = auto()
+    """Those that need the network to themselves."""
+    TRAINING = auto()
+
+
 @dataclass(frozen=True)
 class Check:
     """A node of which it says nothing has passed."""
@@ -61,3 +74,21 @@ class Check:
     stages: tuple[str, ...] = ()
     """Stages whose drift can make it fail."""
     applies: Callable[[Survey], object] = lambda survey: True
+    phase: Phase = Phase.NODES
+    order: int = 1000
+    """Its place in its phase, from causes to effects. It must be higher than that of the checks which it needs."""
+    blocks_training: bool = False
+    """Whether a node that fails it would only make the training job fail or hang, for a reason that is known."""
+    overrules: tuple[str, ...] = ()
+    """Checks and stages that cannot be judged on a node which fails it. Their faults there count as its effects."""
+    supersedes: tuple[str, ...] = ()
+    """The ids of preflight's findings that it finds too, and explains better."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """One feature's part in `verify`."""
+
+    checks: tuple[Check, ...]
+    hooks: tuple[Contribution, ...] = ()
+    """Its answers to the hooks that only checks ask."""

@@ -11,9 +11,12 @@ from typing import Any, TypeVar
 
 from gevent.lock import RLock
 
-from cluster_setup.core.diagnosis.check import Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Phase, Symptom
 from cluster_setup.core.diagnosis.pairs import Pair, rounds
+from cluster_setup.core.feature import Feature
+from cluster_setup.core.hooks import Contribution
 from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.remote import Fleet, NodeError, Outcome, Script
 from cluster_setup.core.results import Link, SmokeResult
 from cluster_setup.core.shell import BASH, Shell, keep_going, program, sh, words
@@ -51,6 +54,30 @@ class Exam:
         return self.survey.cluster
 
     @property
+    def settings(self) -> Settings:
+        return self.cluster.settings
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """Those of all features, from causes to effects, whether or not they apply."""
+        found = (check for diagnosis in self._diagnoses.values() for check in diagnosis.checks)
+        return sorted(found, key=lambda check: (check.phase, check.order))
+
+    def checks_in(self, phase: Phase) -> list[Check]:
+        """Return the checks of a phase that apply to this cluster."""
+        disabled = [each.checks for feature, each in self._diagnoses.items() if not feature.enabled(self.cluster)]
+        enabled = (check for check in self.checks if not any(check in checks for checks in disabled))
+        return [check for check in enabled if check.phase == phase and check.applies(self.survey)]
+
+    @cached_property
+    def contributions(self) -> tuple[Contribution, ...]:
+        return (*self.cluster.contributions, *(each for it in self._diagnoses.values() for each in it.hooks))
+
+    @cached_property
+    def _diagnoses(self) -> dict[Feature, Diagnosis]:
+        return {feature: feature.diagnosis() for feature in self.cluster.features if feature.diagnosis}
+
+    @property
     def facts(self) -> Mapping[str, Facts]:
         return self.survey.facts
 
@@ -70,6 +97,11 @@ class Exam:
     @cached_property
     def computing(self) -> list[str]:
         return [name for name in self.nodes if self.cluster.computes(self.cluster.by_name[name])]
+
+    @cached_property
+    def with_job_user(self) -> list[str]:
+        """The nodes that have the job user's account."""
+        return [name for name in self.nodes if self.user in self.facts[name].accounts]
 
     def label(self, node: str) -> str:
         return self.cluster.by_name[node].label

@@ -4,19 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from cluster_setup.core.diagnosis.check import PROVISION, Symptom
 from cluster_setup.core.diagnosis.ranking import DRIFT, Drift
+from cluster_setup.core.feature import stages_of
 from cluster_setup.core.plan import Pending, Plan
 from cluster_setup.core.results import Finding
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.text import excerpt
-
-# The stage to which each kind of refusal belongs.
-_REFUSALS = {
-    "uid-gid-mismatch": "users",
-    "mount-hides-files": "nfs",
-    "mount-conflict": "nfs",
-    "slurm-foreign": "slurm",
-    "device-busy": "accelerator",
-}
 
 
 def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
@@ -38,12 +30,13 @@ def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
         needs = [each for each in needs if not (changed and each.resource.membership)]
         for stage in dict.fromkeys(each.stage for each in needs):
             yield _drift(node, stage, [each for each in needs if each.stage == stage])
-        yield from map(refusal, plans[node].refusals)
+        yield from (refusal(survey, finding) for finding in plans[node].refusals)
 
 
-def refusal(finding: Finding) -> Drift:
+def refusal(survey: Survey, finding: Finding) -> Drift:
     """What `provision` would refuse to change."""
-    return Drift(_REFUSALS.get(finding.id, ""), Symptom.of(finding, DRIFT))
+    stages = (stage.name for stage in stages_of(survey.cluster.features) if finding.id in stage.refusals)
+    return Drift(next(stages, ""), Symptom.of(finding, DRIFT))
 
 
 def _drift(node: str, stage: str, needs: list[Pending]) -> Drift:

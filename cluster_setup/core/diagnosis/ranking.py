@@ -9,8 +9,8 @@ from cluster_setup.core.results import Command, Finding
 from cluster_setup.core.shell import Shell
 
 REACH, DRIFT = "reach", "drift"
-# On a node where the job user cannot work, all that is that user's own seems wrong too. "" is for failed probes.
-_FOLLOWS_ACCOUNTS = ("scratch", "shares", "logins", "envs", "users", "ssh", "mpi", "")
+
+_ByCheck = dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ def rank(
     """`checks` go from causes to effects. `provision` is the command line that provisions this cluster."""
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
     stages = {check.name: check.stages for check in checks}
+    overruled = {check.name: check.overrules for check in checks}
     needs = _closure(checks)
     faults: list[_Fault] = []
 
@@ -51,7 +52,9 @@ def rank(
         own = own_drift(symptom) if symptom.severity == "error" else []
         # An edited file follows from no other fault, and so neither does what it explains.
         independent = symptom.root or any(drift.symptom.root and drift not in claimed for drift in own)
-        fault = next((each for each in reversed(faults) if _explains(each, symptom, needs, independent)), None)
+        fault = next(
+            (each for each in reversed(faults) if _explains(each, symptom, needs, overruled, independent)), None
+        )
         if fault is None and not symptom.root:
             fault = next((each for each in faults if any(drift.symptom in each.drifts for drift in own)), None)
         if fault is None and not independent and not own:
@@ -72,7 +75,12 @@ def rank(
     for drift in drifts:
         if drift not in claimed:
             fault = next(
-                (each for each in faults if drift.symptom in each.drifts or _causes_drift(each, drift, stages)), None
+                (
+                    each
+                    for each in faults
+                    if drift.symptom in each.drifts or _causes_drift(each, drift, stages, overruled)
+                ),
+                None,
             )
             if fault:
                 fault.drifts.append(drift.symptom)
@@ -90,16 +98,20 @@ def _closure(checks: Sequence[Check]) -> dict[str, set[str]]:
     return needs
 
 
-def _overrules(lead: Symptom, check_or_stage: str) -> bool:
-    return lead.check == REACH or (lead.check == "accounts" and check_or_stage in _FOLLOWS_ACCOUNTS)
+def _overrules(lead: Symptom, check_or_stage: str, overruled: _ByCheck) -> bool:
+    return lead.check == REACH or check_or_stage in overruled.get(lead.check, ())
 
 
-def _explains(fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], independent: bool) -> bool:
+def _explains(
+    fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], overruled: _ByCheck, independent: bool
+) -> bool:
     lead = fault.lead
     if lead.severity != "error":
         return False
     same_node = bool(set(lead.nodes) & set(symptom.nodes))
-    if same_node and ((lead.check, lead.id) == (symptom.check, symptom.id) or _overrules(lead, symptom.check)):
+    if same_node and (
+        (lead.check, lead.id) == (symptom.check, symptom.id) or _overrules(lead, symptom.check, overruled)
+    ):
         return True
     # Two checks that end at the same remedy have found the same fault.
     if symptom.commands and (lead.nodes, lead.commands) == (symptom.nodes, symptom.commands):
@@ -108,11 +120,11 @@ def _explains(fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], indep
     return not independent and bool(earlier) and (same_node or bool(set(lead.nodes) & set(symptom.involves)))
 
 
-def _causes_drift(fault: _Fault, drift: Drift, stages: dict[str, tuple[str, ...]]) -> bool:
+def _causes_drift(fault: _Fault, drift: Drift, stages: _ByCheck, overruled: _ByCheck) -> bool:
     lead, nodes = fault.lead, set(drift.symptom.nodes)
     if lead.severity != "error":
         return False
-    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage) or not drift.symptom.root):
+    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage, overruled) or not drift.symptom.root):
         return True
     # As when the head's MUNGE key was replaced, and all others now differ from it.
     wide = [each for each in fault.symptoms if each.root or not drift.symptom.root]

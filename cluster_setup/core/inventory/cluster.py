@@ -1,17 +1,20 @@
 """A validated inventory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster_setup.core.bundle.archive import Archive
-from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.inventory.settings import NodeSettings, Settings, Share, User
+from cluster_setup.core.hooks import Contribution, Hook
+from cluster_setup.core.inventory.settings import NodeSettings, Settings
 from cluster_setup.core.inventory.values import is_address
-from cluster_setup.features.conda.settings import CondaEnv
 
-APPTAINER_ENV = "cluster-setup-apptainer"
+if TYPE_CHECKING:
+    from cluster_setup.core.feature import Feature
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,34 @@ class Node:
 
 
 @dataclass(frozen=True)
+class ServiceAccount:
+    """An account that a feature's daemons run as."""
+
+    name: str
+    id: int
+    """The UID and GID of a new account. Choose one above useradd's range, or its later users' numbers would jump."""
+    needed: bool
+    """Whether this cluster runs those daemons. Its name is reserved either way."""
+    same_everywhere: bool = False
+    """Whether its numbers must agree between the nodes."""
+    units: tuple[str, ...] = ()
+
+
+JOB_USERS: "Hook[Cluster, str]" = Hook()
+"""The names of the users who run jobs."""
+SERVICE_ACCOUNTS: "Hook[Cluster, ServiceAccount]" = Hook()
+SHARED_PATHS: "Hook[Cluster, tuple[str, bool]]" = Hook()
+"""The directories that are the same on all nodes, each with whether we mount it."""
+
+
+@dataclass(frozen=True)
 class Cluster:
     nodes: tuple[Node, ...]
     settings: Settings
+    features: tuple["Feature", ...] = field(repr=False)
     files: Mapping[str, Path] = field(default_factory=dict, compare=False)
     """The controller's files and folders that the settings name, by their paths as written."""
+    _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
     def by_name(self) -> dict[str, Node]:
@@ -45,56 +71,48 @@ class Cluster:
     def computes(self, node: Node) -> bool:
         return self.settings.head_computes or node != self.head
 
-    def repositories(self, node: Node) -> dict[str, Repository]:
-        """The node's own, and those that the environments' steps need."""
-        steps = (step for env in self.settings.conda_envs.values() for step in env.steps)
-        return {name: each for step in steps for name, each in step.repositories.items()} | node.settings.repositories
-
-    def with_users(self, names: Iterable[str]) -> "Cluster":
-        users = self.settings.users | {name: User() for name in names if name not in self.settings.users}
-        return replace(self, settings=self.settings.model_copy(update={"users": users}))
+    @cached_property
+    def job_users(self) -> tuple[str, ...]:
+        return tuple(JOB_USERS.gather(self))
 
     @property
     def job_user(self) -> str:
-        return next(iter(self.settings.users), "root")
+        """The user as whom jobs run by default."""
+        return next(iter(self.job_users), "root")
 
     @property
     def logins(self) -> tuple[str, ...]:
         """The accounts that can log in from every node to every other."""
-        return ("root", *self.settings.users)
+        return ("root", *self.job_users)
+
+    @cached_property
+    def service_accounts(self) -> dict[str, ServiceAccount]:
+        return {each.name: each for each in sorted(SERVICE_ACCOUNTS.gather(self), key=lambda each: each.id)}
+
+    @cached_property
+    def shared_paths(self) -> dict[str, bool]:
+        """The directories that are the same on all nodes, each with whether we mount it."""
+        return dict(SHARED_PATHS.gather(self))
+
+    def share_of(self, path: str) -> str | None:
+        """Return the shared directory that the path lies in, if any."""
+        return next((share for share in self.shared_paths if PurePosixPath(path).is_relative_to(share)), None)
 
     @cached_property
     def bundle(self) -> Archive | None:
         return Archive(self.settings.bundle) if self.settings.bundle else None
 
     @cached_property
-    def environments(self) -> dict[str, CondaEnv]:
-        """The inventory's, and ours if Apptainer may have to come from conda."""
-        settings = self.settings
-        has_conda = all(node.settings.conda_installer for node in self.nodes)
-        if settings.container_runtime == "apptainer" and has_conda and not settings.container_packages:
-            return {APPTAINER_ENV: CondaEnv(packages=("apptainer",))} | settings.conda_envs
-        return settings.conda_envs
+    def contributions(self) -> tuple[Contribution, ...]:
+        return tuple(each for feature in self.features for each in feature.hooks)
 
-    @cached_property
-    def shares(self) -> dict[str, Share]:
-        """Every shared directory by its path, with `head` resolved to a node's name."""
-        settings = self.settings
-        main = Share(
-            server=settings.nfs_server,
-            export=settings.nfs_export,
-            root_squash=settings.nfs_root_squash,
-            options=settings.nfs_options,
-        )
-        return {
-            settings.shared_dir: self._served(main, chosen="nfs_server" in settings.model_fields_set),
-            **{
-                path: self._served(share, "server" in share.model_fields_set) for path, share in settings.shares.items()
-            },
-        }
+    def with_settings(self, **values: object) -> "Cluster":
+        """Return a copy with these settings replaced. They are not validated."""
+        return replace(self, settings=self.settings.model_copy(update=values))
 
-    def _served(self, share: Share, chosen: bool) -> Share:
-        """A server written as `head` is the node of that name, if there is one. The default is always the head."""
-        if share.server != "head" or (chosen and "head" in self.by_name):
-            return share
-        return share.model_copy(update={"server": self.head.name})
+    def once(self, derive: Callable[["Cluster"], T]) -> T:
+        """Return `derive(self)`, which is computed only the first time."""
+        if derive not in self._known:
+            self._known[derive] = derive(self)
+        known: T = self._known[derive]
+        return known

@@ -9,15 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyinfra.api.inventory import Inventory
 
+from cluster_setup.core.inventory.cluster import Cluster
 from cluster_setup.core.inventory.group_data import GroupData, read_group_data
 from cluster_setup.core.inventory.groups import Data, Group, group
 from cluster_setup.core.inventory.problems import refusal
 from cluster_setup.core.inventory.python_groups import python_groups
 from cluster_setup.core.inventory.ranges import MAX_NODES, count, expand
+from cluster_setup.core.inventory.schema import Schema, schema_of
+from cluster_setup.core.inventory.validate import validate
 from cluster_setup.core.inventory.values import fold_keys
+
+if TYPE_CHECKING:
+    from cluster_setup.core.feature import Feature
+
 
 # Groups reach `Inventory` as keyword arguments, beside these.
 _RESERVED_GROUPS = {"self", "names_data", "override_data"}
@@ -28,6 +36,13 @@ class InventorySource:
     name: str
     directory: Path
     groups: dict[str, Group]
+    features: tuple["Feature", ...]
+    """Those whose settings it may have."""
+
+    def read(self, logins: bool = True) -> tuple[Inventory, Cluster]:
+        """Build and validate it. Without `logins`, the SSH settings are not looked at."""
+        inventory = self.build()
+        return inventory, validate(inventory, self.name, self.directory, self.features, logins)
 
     def build(self) -> Inventory:
         """Make a new pyinfra inventory; each can serve only one pyinfra `State`."""
@@ -53,14 +68,14 @@ def _order_vagrant_machines(inventory: Inventory) -> None:
     inventory.hosts = {name: inventory.hosts[name] for name in names}
 
 
-def load(argument: str) -> InventorySource:
+def load(argument: str, features: tuple["Feature", ...]) -> InventorySource:
     """Read a Python or YAML file, or take a connector such as `@vagrant`."""
     path = Path(argument)
     with _blaming(argument):
         if argument.startswith("@") and not path.is_file():
             directory, groups = Path.cwd(), {"all": group("hosts", argument.split(","), {})}
         else:
-            directory, groups = path.parent.absolute(), _read(path)
+            directory, groups = path.parent.absolute(), _read(path, schema_of(features))
         if reserved := groups.keys() & _RESERVED_GROUPS:
             raise ValueError(f"{min(reserved)}: pyinfra allows no group or inventory file of this name")
     for folder in dict.fromkeys([Path.cwd(), directory]):
@@ -68,7 +83,7 @@ def load(argument: str) -> InventorySource:
             members, data = groups.get(file.stem, ([], {}))
             with _blaming(str(file)):
                 groups[file.stem] = members, GroupData(data, read_group_data(file, is_used=file.stem in groups), file)
-    return InventorySource(argument, directory, groups)
+    return InventorySource(argument, directory, groups, features)
 
 
 @contextmanager
@@ -81,7 +96,7 @@ def _blaming(file: str) -> Iterator[None]:
         raise refusal([(file, error)]) from None
 
 
-def _read(path: Path) -> dict[str, Group]:
+def _read(path: Path, schema: Schema) -> dict[str, Group]:
     if not path.is_file():
         raise ValueError("this is a directory; name the inventory in it" if path.is_dir() else "no such inventory file")
     if path.suffix.lower() in (".yml", ".yaml"):
@@ -89,7 +104,7 @@ def _read(path: Path) -> dict[str, Group]:
 
         groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
     elif path.suffix.lower() == ".py":
-        groups = python_groups(path)
+        groups = python_groups(path, schema)
     else:
         raise ValueError("an inventory's name must end in .py, .yml or .yaml")
     hosts = dict.fromkeys(name for members, _ in groups.values() for name, _ in members)

@@ -12,14 +12,13 @@ from typing import Any
 
 from cluster_setup.core.inventory.groups import Group, group
 from cluster_setup.core.inventory.python_file import PythonFile, read_python, texts_in
-from cluster_setup.core.inventory.settings import Settings
-from cluster_setup.core.inventory.validate import KNOWN
+from cluster_setup.core.inventory.schema import Schema
 
-_LIST_SETTINGS = {name for name, field in Settings.model_fields.items() if isinstance(field.default, tuple)}
 _NO_HOST = re.compile(r"[=<>*\s]|^[^@].*/")
 
 
-def python_groups(path: Path) -> dict[str, Group]:
+def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
+    list_settings = {name for name, each in schema.settings.model_fields.items() if isinstance(each.default, tuple)}
     file = read_python(path)
     # With `all`, no other list can add a host, so none needs a second look.
     has_all = "all" in file.variables
@@ -28,7 +27,7 @@ def python_groups(path: Path) -> dict[str, Group]:
         if name.startswith("_"):
             continue
         match value:
-            case list() if name in _LIST_SETTINGS and not has_all:
+            case list() if name in list_settings and not has_all:
                 raise ValueError(f"{name}: a top-level list is a group of hosts; move it into a group's settings")
             case tuple([list() | tuple() as hosts, dict() as data]):
                 groups[name] = group(name, hosts, data)
@@ -39,7 +38,7 @@ def python_groups(path: Path) -> dict[str, Group]:
             case list() if not value or any(isinstance(host, str | tuple) for host in value):
                 groups[name] = _bare_group(name, value, file, has_all)
                 bare.append(name)
-            case _ if name in KNOWN and name not in file.used | file.imported:
+            case _ if name in schema.keys and name not in file.used | file.imported:
                 raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
     for name, (hosts, data) in groups.items():
         for host, own in hosts:

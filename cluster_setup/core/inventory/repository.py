@@ -26,6 +26,8 @@ _Url = Annotated[str, matching(r"(?a)(https?|file)://[\w.~:/@$+=%-]+", "an http:
 
 
 class Repository(Model):
+    """An entry of `repositories`."""
+
     package: PackageName | None = None
     """A package that adds the repository, such as `epel-release`. Or else give `url`."""
     url: Annotated[_Url, AfterValidator(_plain_directory)] | None = None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from pyinfra.api.host import Host
@@ -18,33 +18,33 @@ from cluster_setup.core.inventory.files import Files
 from cluster_setup.core.inventory.group_data import origin
 from cluster_setup.core.inventory.login import PASSWORD_SOURCES, Login, password
 from cluster_setup.core.inventory.problems import explain, refusal, unknown
-from cluster_setup.core.inventory.settings import NodeSettings, Settings
+from cluster_setup.core.inventory.schema import keys_of, schema_of
+from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.inventory.strays import STRAY, complaint
-from cluster_setup.core.inventory.values import ADDRESS_RANGE, HostName, Model
+from cluster_setup.core.inventory.values import ADDRESS_RANGE, HostName, Model, ValidationContext
+
+if TYPE_CHECKING:
+    from cluster_setup.core.feature import Feature
 
 M = TypeVar("M", bound=Model)
 
-_KEYS = {
-    model: [field.alias or name for name, field in model.model_fields.items()]
-    for model in (Settings, NodeSettings, Login)
-}
-KNOWN = [key for keys in _KEYS.values() for key in keys]
-_CLUSTER_WIDE = [key for key in Settings.model_fields if key != "vars"]
 _HOST_NAME: TypeAdapter[str] = TypeAdapter(HostName)
 
 
-def validate(inventory: Inventory, name: str, directory: Path, logins: bool = True) -> Cluster:
+def validate(
+    inventory: Inventory, name: str, directory: Path, features: tuple["Feature", ...], logins: bool = True
+) -> Cluster:
     """Check the inventory, and normalise the SSH settings of its hosts in place, if their `logins` are needed."""
     hosts = list(inventory)
     if not hosts:
         example = 'in Python, cluster = (["n1", "n2"], {"ssh_user": "admin"}); in YAML, hosts: [n1, n2]'
         raise refusal([(name, f"no hosts; for example, {example}")])
-    reader = _Reader(name, directory, hosts, logins)
+    reader = _Reader(name, directory, hosts, features, logins)
     nodes = tuple(map(reader.node, hosts))
-    settings = reader.settings()
+    settings = reader.settings(nodes)
     if problems := list(reader.problems()):
         raise refusal(problems)
-    cluster = Cluster(nodes, _respell_nodes(settings, nodes), reader.files.used)
+    cluster = Cluster(nodes, settings, features, reader.files.used)
     if conflicts := [*contradictions(cluster), *shared_logins(hosts if logins else ())]:
         raise refusal((name, conflict) for conflict in conflicts)
     for host, (source, (setting, what)) in product(hosts if logins else (), PASSWORD_SOURCES.items()):
@@ -56,10 +56,14 @@ def validate(inventory: Inventory, name: str, directory: Path, logins: bool = Tr
 class _Reader:
     """Reads on past a problem, with defaults in place of what was wrong."""
 
-    def __init__(self, name: str, directory: Path, hosts: list[Host], logins: bool) -> None:
+    def __init__(
+        self, name: str, directory: Path, hosts: list[Host], features: tuple["Feature", ...], logins: bool
+    ) -> None:
         self._name, self._logins = name, logins
         self.files = Files(directory, hosts[0].data.get("bundle"))
         self._hosts = hosts
+        self._schema = schema_of(features)
+        self._cluster_wide = [key for key in keys_of(self._schema.settings) if key != "vars"]
         self._found: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def problems(self) -> Iterator[tuple[str, str]]:
@@ -76,34 +80,37 @@ class _Reader:
             self._found[self._name, f"hosts: {name!r} is not a host name; {_name_hint(name)}"] = []
         data = _data(host)
         for key in data:
-            if key not in KNOWN and not str(key).startswith("_"):
-                self._blame([host], key, unknown(key, KNOWN, "your own data goes under `vars`"))
+            if key not in self._schema.keys and not str(key).startswith("_"):
+                self._blame([host], key, unknown(key, self._schema.keys, "your own data goes under `vars`"))
         if host.name.startswith("@vagrant/"):
             # As `vagrant ssh` does: a rebuilt machine has a new host key at the old address.
             data.setdefault("ssh_known_hosts_file", os.devnull)
             if isinstance(data.get("ssh_key"), str):
                 data["ssh_key"] = data["ssh_key"].strip('"')
-        if self._logins and (login := self._parse(Login, data, [host])):
+        own_files = ValidationContext(Files(self.files.directory))  # No private key goes into a bundle.
+        if self._logins and (login := self._parse(Login, data, [host], own_files)):
             for field, value in login:
                 if field in login.model_fields_set:
                     setattr(host.data, Login.model_fields[field].alias or field, value)
-        return Node(name, host.name, self._parse(NodeSettings, data, [host]) or NodeSettings())
+        settings = self._parse(self._schema.node_settings, data, [host], ValidationContext(self.files))
+        return Node(name, host.name, settings or self._schema.node_settings())
 
-    def settings(self) -> Settings:
+    def settings(self, nodes: tuple[Node, ...]) -> Settings:
         """Parse each distinct set of cluster-wide values once, and compare what they mean, not how they are written."""
         camps: list[tuple[dict[str, Any], list[Host]]] = []
         for host in self._hosts:
-            given = {key: value for key, value in _data(host).items() if key in _CLUSTER_WIDE}
+            given = {key: value for key, value in _data(host).items() if key in self._cluster_wide}
             if members := next((members for values, members in camps if values == given), None):
                 members.append(host)
             else:
                 camps.append((given, [host]))
+        context = ValidationContext(self.files, {"head": "head"} | {node.name.lower(): node.name for node in nodes})
         # One at a time, since each may hold many expanded ranges.
-        parsed = ((self._parse(Settings, _data(hosts[0]), hosts), hosts[0]) for _, hosts in camps)
+        parsed = ((self._parse(self._schema.settings, _data(hosts[0]), hosts, context), hosts[0]) for _, hosts in camps)
         first, host = next(parsed)
         rivals: dict[str, Host] = {}
         for other, rival in parsed:
-            for key in _CLUSTER_WIDE if first and other else ():
+            for key in self._cluster_wide if first and other else ():
                 if getattr(other, key) != getattr(first, key):
                     rivals.setdefault(key, rival)
         for key, rival in rivals.items():
@@ -111,12 +118,11 @@ class _Reader:
             if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
                 problem += "; every top-level list is a group of hosts, unless its name starts with _"
             self._found[self._name, problem] = []
-        return first or Settings()
+        return first or self._schema.settings()
 
-    def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host]) -> M | None:
-        files = Files(self.files.directory) if model is Login else self.files  # No private key goes into a bundle.
+    def _parse(self, model: type[M], data: dict[str, Any], hosts: list[Host], context: ValidationContext) -> M | None:
         try:
-            return model.model_validate({key: data[key] for key in _KEYS[model] if key in data}, context=files)
+            return model.model_validate({key: data[key] for key in keys_of(model) if key in data}, context=context)
         except ValidationError as error:
             for setting, problem in explain(model, error):
                 self._blame(hosts, setting, problem)
@@ -138,25 +144,3 @@ def _name_hint(name: str) -> str:
     if "@" in name or ":" in name:
         return "put a login, port or IPv6 address in ssh_user, ssh_port or ssh_hostname"
     return "give one IPv4 address, or one name of letters, digits, '-' and '.'"
-
-
-def _respell_nodes(settings: Settings, nodes: tuple[Node, ...]) -> Settings:
-    """Host names know no letter case, so a setting may write a node's name otherwise than the list of hosts does."""
-    names = {"head": "head"} | {node.name.lower(): node.name for node in nodes}
-
-    def respell(model: M, *fields: str) -> M:
-        update: dict[str, Any] = {}
-        for field in model.model_fields_set.intersection(fields):
-            match getattr(model, field):
-                case str(name):
-                    update[field] = names.get(name.lower(), name)
-                case tuple(listed):
-                    update[field] = tuple(names.get(name.lower(), name) for name in listed)
-        return model.model_copy(update=update)
-
-    return respell(settings, "head", "nfs_server").model_copy(
-        update={
-            "shares": {path: respell(share, "server") for path, share in settings.shares.items()},
-            "slurm_partitions": {name: respell(part, "nodes") for name, part in settings.slurm_partitions.items()},
-        }
-    )

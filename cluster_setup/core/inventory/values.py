@@ -6,6 +6,8 @@ Whatever ends up in a config file is restricted here to characters that mean not
 import os
 import posixpath
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path, PurePath
 from typing import Annotated, Any
@@ -18,6 +20,15 @@ from cluster_setup.core.inventory.ranges import count
 
 SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
 ADDRESS_RANGE = r"(?=.*-)[0-9-]+(\.[0-9-]+){3,}"
+
+
+@dataclass(frozen=True)
+class ValidationContext:
+    """What validators need to know of the inventory."""
+
+    files: Files
+    node_names: Mapping[str, str] = field(default_factory=dict)
+    """As the list of hosts writes them, by their lower-case form."""
 
 
 class Model(BaseModel):
@@ -37,7 +48,7 @@ class Model(BaseModel):
     @classmethod
     def tidied(cls, given: dict[Any, Any]) -> dict[str, Any]:
         """Paths become text. A list or mapping with nothing under it, as in YAML's `users:`, keeps its default."""
-        collections = {name for name, field in cls.model_fields.items() if isinstance(field.default, tuple | dict)}
+        collections = {name for name, each in cls.model_fields.items() if isinstance(each.default, tuple | dict)}
         return {
             key: str(value) if isinstance(value, PurePath) else value
             for key, value in fold_keys(given).items()
@@ -85,8 +96,17 @@ def _written(value: str | Path) -> str:
     return text
 
 
+def _context(info: ValidationInfo) -> ValidationContext:
+    return info.context or ValidationContext(Files(Path()))
+
+
+def as_listed(name: str, info: ValidationInfo) -> str:
+    """Return a node's name in the letter case that the list of hosts gives it. Any other name stays as it is."""
+    return _context(info).node_names.get(name.lower(), name)
+
+
 def _files(info: ValidationInfo) -> Files:
-    return info.context or Files(Path())
+    return _context(info).files
 
 
 def controller_path(value: str | Path, info: ValidationInfo) -> Path:
@@ -128,6 +148,10 @@ def web_url(value: str) -> str:
     if not valid or not re.fullmatch(r"(?a)[\w.~:/?#\[\]@!$&()*+,;=%-]+", value):
         raise ValueError("expected a URL that starts with http:// or https:// and has special characters %-encoded")
     return parts.scheme + value[len(parts.scheme) :]
+
+
+def file_or_url(source: str, info: ValidationInfo) -> str:
+    return web_url(source) if "://" in source else str(controller_file(source, info))
 
 
 def _no_false_address(name: str) -> str:
@@ -193,6 +217,7 @@ HostName = Annotated[
     matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'"),
     AfterValidator(_no_false_address),
 ]
+NodeName = Annotated[HostName, AfterValidator(as_listed)]
 ACCOUNT_NAME = r"(?a)[A-Za-z_][\w.-]{0,31}"
 AccountName = Annotated[str, matching(ACCOUNT_NAME, "an account name: letters, digits, '_', '.', '-'")]
 Name = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]{0,63}", "a name of letters, digits, '_', '.' and '-'")]

@@ -140,20 +140,3 @@ def group_member(user: str, group: str) -> Resource:
         # gpasswd changes only /etc/group, so it also serves for an account from a directory.
         fix=sh("groupadd --force --system {group}; gpasswd --add {user} {group}", user=user, group=group),
     )
-
-
-def root_password_hash(hashed: str) -> Resource:
-    return Ensure(
-        "set root's password",
-        test=sh('[ "$(getent shadow root | cut -d: -f2)" = {hashed} ]', hashed=hashed),
-        fix=sh("printf 'root:%s\\n' {hashed} | chpasswd --encrypted", hashed=hashed),
-    )
-
-
-def root_password(password: str) -> Resource:
-    matches = 'chomp(my $given = <STDIN>); my $hash = (getpwnam "root")[1]; exit(crypt($given, $hash) ne $hash)'
-    return Ensure(
-        "set root's password",
-        test=sh("printf '%s\\n' {password} | perl -e {matches}", password=password, matches=matches),
-        fix=sh("printf 'root:%s\\n' {password} | chpasswd", password=password),
-    )

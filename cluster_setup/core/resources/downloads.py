@@ -11,7 +11,7 @@ from cluster_setup.core.resources.file import digest
 from cluster_setup.core.resources.resource import Bundled
 from cluster_setup.core.shell import Shell, lines, sh
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.conda.steps import without_logins
+from cluster_setup.core.urls import without_logins
 
 CACHE = "/var/cache/cluster-setup"
 IN_BUNDLE = "bundle:"

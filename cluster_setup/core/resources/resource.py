@@ -53,6 +53,8 @@ class Resource(ABC):
     in_use_by: Shell = field(default=NOTHING, repr=False)
     """A script of `running_work`, which lists what a change to it would break. Its stage waits while there is any."""
 
+    permanent: bool = False
+    """Whether `remove --undo` leaves it in place."""
     volatile: ClassVar[bool] = False
     """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
 

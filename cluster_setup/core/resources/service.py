@@ -101,3 +101,6 @@ def stopped(unit: str) -> Resource:
         test=sh("! systemctl is-active {unit} && ! systemctl is-enabled {unit} 2>/dev/null", unit=unit),
         fix=sh("systemctl disable --quiet --now {unit}", unit=unit),
     )
+
+
+LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")

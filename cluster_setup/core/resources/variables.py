@@ -1,11 +1,8 @@
 """Shell text that sets variables, including those of scripts that are not safe to source."""
 
-import shlex
-from collections.abc import Iterator, Sequence
-from posixpath import join as under
+from collections.abc import Sequence
 
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
-from cluster_setup.features.conda.steps import Variables
 
 _DROP_REPEATS = sh("""\
         if [[ $_name =~ PATH$|^LD_PRELOAD$ ]]; then
@@ -58,16 +55,3 @@ def prepend(name: str, *entries: str) -> Shell:
     """Put entries in front of a list such as PATH, as in `export PATH=/a:/b"${PATH:+:$PATH}"`."""
     rest = sh("{start}{name}{if_set}{name}{end}", name=name, start=sh('"${'), if_set=sh(":+:$"), end=sh('}"'))
     return sh("export {name}={entries}{rest}", name=name, entries=":".join(entries), rest=rest)
-
-
-def scripts(given: Variables, env: str) -> list[list[str]]:
-    """Each as its path and arguments."""
-    return [[under(env, script), *arguments] for script, *arguments in map(shlex.split, given.source)]
-
-
-def bash_lines(given: Variables, env: str) -> Iterator[Shell]:
-    yield from (sh(". {script}", script=script) for script in scripts(given, env))
-    yield from (sh("export {name}={value}", name=name, value=value) for name, value in given.variables.items())
-    yield from (
-        prepend(name, *(under(env, each) for each in entries)) for name, entries in given.paths.items() if entries
-    )

@@ -1,76 +1,68 @@
-"""The shell text of a survey. It only reads, and needs nothing that a bare node lacks."""
+"""The scripts of a survey. They only read, and need nothing that a bare node lacks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from cluster_setup.core.inventory import Cluster, Node
-from cluster_setup.core.paths import HOSTFILE, HOSTS, KNOWN_HOSTS, MUNGE_KEY, RANK_TABLE, SLURM_CONF, SSH_CONFIG, USERS
-from cluster_setup.core.remote import Script
+from cluster_setup.core.paths import HOSTFILE, USERS
+from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.remote.batch import in_one_piece
-from cluster_setup.core.resources.block import BEGIN, END, PRINT_BLOCK
 from cluster_setup.core.resources.downloads import CACHE
-from cluster_setup.core.resources.file import HEADER, USERS_LIMIT
-from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
-from cluster_setup.features.accelerators import survey as detect
-from cluster_setup.features.conda.state import Place
-from cluster_setup.features.containers.resources import IMAGES, LIST_IMAGES
-from cluster_setup.features.mpi import survey as mpi
-from cluster_setup.features.rdma import survey as fabric
-from cluster_setup.features.ssh.keys import public_key_script
-from cluster_setup.features.users import survey as directory
+from cluster_setup.core.resources.resource import NOTHING
+from cluster_setup.core.shell import Shell, lines, sh, sh_file
+from cluster_setup.core.shell.sections import SECTION
+from cluster_setup.core.survey.facts import Facts
 
-_SYSTEM = sh_file(
-    __name__,
-    "system.sh",
-    cache=CACHE,
-    images=IMAGES,
-    hostfile=HOSTFILE,
-    munge_key=MUNGE_KEY,
-    slurm_conf=SLURM_CONF,
-    header=HEADER,
-    begin=BEGIN,
-    end=END,
-    list_images=LIST_IMAGES,
-    fabric=fabric.QUESTION,
-)
-_SSHD = sh(r"""said=$(sshd -T); echo "$said" | sed -nE 's/^hostkey (.*)/\1.pub/p' | xargs -r -d '\n' cat || true""")
+
+@dataclass(frozen=True)
+class Answers:
+    """All that one node has said in the survey."""
+
+    cluster: Cluster
+    node: Node
+    facts: Facts
+    """Those that belong to no feature."""
+    said: Mapping[str, str]
+    """The text of each section, with its white space collapsed."""
+    outcomes: Mapping[str, Outcome]
+    """Of each script, by its name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    """One feature's part of the survey."""
+
+    read: Callable[[Answers], object]
+    """Returns the feature's facts, which are then found as `facts[TheirType]`."""
+    sections: Shell = NOTHING
+    """Quick questions, each after `section NAME`. They become a part of node/system.sh, and have its functions."""
+    scripts: Callable[[Cluster, Node], Mapping[str, Script]] = lambda cluster, node: {}
+    """Questions that need their own user, time limit or exit status, by name."""
+    records: Callable[[Cluster], Mapping[str, Script]] = lambda cluster: {}
+    """Scripts that print the head's files which list the nodes, by file. They stand in for nodes that are down."""
 
 
 def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
-    settings = cluster.settings
-    accounts = sh(
-        r"{ grep -sv '^#' {earlier} || true; } | xargs getent passwd {names}",
-        earlier=USERS,
-        names=(*cluster.logins, "slurm", "munge"),
-    )
-    asked = {
-        "system": Script(in_one_piece(_SYSTEM), timeout=60),
-        "conda": Script(sh("test -x {prefix}/bin/conda", prefix=settings.conda_prefix)),
-        "accounts": Script(accounts),
-        "directory": directory.QUESTION,
-        "sshd": Script(_SSHD),
-        **{f"key {user}": Script(lines(_fifos(user), public_key_script(user)), 8, user) for user in cluster.logins},
-        **{f"env {name}": Place(settings.conda_prefix, name).probe() for name in cluster.environments},
-    }
-    if node.settings.accelerator != "cpu":
-        asked["accelerator"] = detect.question(node.settings)
-    if about_mpi := mpi.question(settings):
-        asked["mpi"] = about_mpi
-    if node == cluster.head:
-        # What the head knows of the other nodes, for those that cannot be asked.
-        asked |= {f"file {path}": Script(words(PRINT_BLOCK, path)) for path in (HOSTS, KNOWN_HOSTS, SSH_CONFIG)}
-        asked |= {f"file {path}": Script(words("cat", path)) for path in (SLURM_CONF, HOSTFILE, RANK_TABLE)}
-        asked |= {f"file ~{user}": Script(_authorized_keys(user), 8, user) for user in cluster.logins}
+    """Return every script that the node is asked, by name."""
+    asked = dict(cluster.once(_for_every_node))
+    for each in (feature.questions for feature in cluster.features if feature.questions):
+        asked |= each.scripts(cluster, node)
+        if node == cluster.head:
+            asked |= {f"file {file}": script for file, script in each.records(cluster).items()}
     return asked
 
 
-def _fifos(user: str) -> Shell:
-    """List the FIFOs among the files that a login opens. ssh or the shell would wait on them for ever."""
-    return sh(
-        """for name in ~{user}/.bashrc ~{user}/.ssh/{authorized_keys,config,known_hosts,environment,rc,id_*}; do
-            [ ! -p "$name" ] || echo "fifo=$name"
-        done""",
-        user=user,
+def named(kind: str, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """Return the outcomes of the scripts that are called "KIND NAME", by NAME."""
+    return {name.removeprefix(f"{kind} "): each for name, each in outcomes.items() if name.startswith(f"{kind} ")}
+
+
+def _for_every_node(cluster: Cluster) -> dict[str, Script]:
+    features = lines(*(feature.questions.sections for feature in cluster.features if feature.questions))
+    system = lines(SECTION, sh_file(__name__, "system.sh", cache=CACHE, hostfile=HOSTFILE, ask_features=features))
+    accounts = sh(
+        r"{ grep -sv '^#' {earlier} || true; } | xargs getent passwd {names}",
+        earlier=USERS,
+        names=(*cluster.logins, *cluster.service_accounts),
     )
-
-
-def _authorized_keys(user: str) -> Shell:
-    read = sh('head -c {limit} "$keys" | {block}', limit=USERS_LIMIT, block=PRINT_BLOCK)
-    return sh('keys=~{user}/.ssh/authorized_keys; [ ! -f "$keys" ] || {read}', user=user, read=read)
+    return {"system": Script(in_one_piece(system), timeout=60), "accounts": Script(accounts)}

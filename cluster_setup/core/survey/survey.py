@@ -1,20 +1,19 @@
 """All nodes' facts at one moment, and what follows from them together."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from cluster_setup.core.hooks import Contribution
 from cluster_setup.core.inventory import Cluster, Node
-from cluster_setup.core.paths import HOSTS
+from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.survey.facts import Facts
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_GENERIC_HOSTNAME = re.compile(r"localhost|debian\d*|ubuntu\d*(-server)?|bookworm|trixie|vagrant|linux|", re.IGNORECASE)
 
 
 def short(name: str) -> str:
@@ -30,13 +29,23 @@ class Survey:
     """The nodes that this run provisions. What they lack now, they will have."""
     take_over: frozenset[str] = frozenset()
     may_reboot: bool = False
-    spent_munge_key: str = field(default="", repr=False)
-    """The SHA-256 of a key that is to be replaced."""
+    skipped: frozenset[str] = frozenset()
+    """The stages that --skip names."""
+    spent_keys: frozenset[str] = field(default=frozenset(), repr=False)
+    """The SHA-256 of each secret key that is to be replaced."""
     tunnel: str | None = field(default=None, repr=False)
     """The URL at which nodes find the controller's proxy."""
     _known: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
     _rosters: dict[str, tuple[str, ...] | None] = field(default_factory=dict, init=False, repr=False)
     _entries: list[tuple[str, str, Node, list[str]]] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def settings(self) -> Settings:
+        return self.cluster.settings
+
+    @property
+    def contributions(self) -> tuple[Contribution, ...]:
+        return self.cluster.contributions
 
     @property
     def head(self) -> Facts:
@@ -98,43 +107,6 @@ class Survey:
             if (recorded := self.recall(file, pattern, node)) != lines:
                 changed[node.name].append((file, recorded, lines))
         return changed
-
-    @cached_property
-    def hosts_lines(self) -> tuple[str, ...]:
-        return (
-            self.roster(
-                HOSTS, r"^\S+ (\S+ )?{}( .*)?$", lambda node, facts: [" ".join([facts.address, *self.names(node)])]
-            )
-            or ()
-        )
-
-    @cached_property
-    def addresses(self) -> dict[str, str]:
-        """By node name, for every node that answers or ever has."""
-        by_label = {name: line.split()[0] for line in self.hosts_lines for name in line.split()[1:]}
-        return {node.name: by_label[node.label] for node in self.cluster.nodes if node.label in by_label}
-
-    @cached_property
-    def hostnames(self) -> dict[str, str]:
-        """What each node that answered should call itself."""
-        uses = Counter(short(facts.hostname).lower() for facts in self.facts.values())
-        labels = {short(node.label).lower() for node in self.cluster.nodes}
-
-        def choose(node: Node, hostname: str) -> str:
-            name = short(hostname).lower()
-            if self.cluster.settings.rename_hosts or not re.fullmatch(r"(?a)\w[\w.-]*", hostname):
-                return node.label
-            if name == short(node.label).lower():
-                return hostname
-            return node.label if _GENERIC_HOSTNAME.fullmatch(name) or uses[name] > 1 or name in labels else hostname
-
-        return {node.name: choose(node, facts.hostname) for node, facts in self.present}
-
-    def names(self, node: Node) -> list[str]:
-        """Every name by which a node that answered may be looked up. The first is what `hostname -f` will print."""
-        facts, hostname = self.facts[node.name], self.hostnames[node.name]
-        fqdn = [facts.fqdn] if facts.fqdn and hostname == facts.hostname else []
-        return list(dict.fromkeys([*fqdn, node.label, short(node.label), hostname, short(hostname)]))
 
 
 def _lines_by_word(survey: Survey, file: str) -> dict[str, list[int]]:

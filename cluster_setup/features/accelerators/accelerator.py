@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from cluster_setup.core.distros import Distro
-from cluster_setup.core.inventory.settings import NodeSettings, Settings
+from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.remote import Outcome
 from cluster_setup.core.resources.downloads import Download, Network
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.stage import View
 from cluster_setup.features.accelerators.device import Device, Pci, Trouble
 from cluster_setup.features.accelerators.resources import Toolkit, version_key
+from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendor_files import VendorFile
+from cluster_setup.features.packages.sources import sources_ready
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,19 @@ class Site:
     """One node, as far as an accelerator needs to know it."""
 
     stack: Stack
-    settings: Settings
-    own: NodeSettings
+    cluster: Cluster
+    own: AcceleratorNodeSettings
     distro: Distro
     network: Network
     architecture: str
     container: bool
     sources_ready: Shell
+
+    @classmethod
+    def of(cls, view: View) -> "Site":
+        facts, own = view.facts, view.node.settings[AcceleratorNodeSettings]
+        system = view.distro, view.network, facts.architecture, facts.container
+        return cls(facts[Stack], view.cluster, own, *system, sources_ready(view))
 
     @property
     def files(self) -> dict[str, VendorFile]:

@@ -9,9 +9,11 @@ from cluster_setup.core.diagnosis.pairs import Pair, culprits, odd_ones, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import lines, sh, words
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.check_devices import working
+from cluster_setup.features.accelerators.device import Device
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
-from cluster_setup.features.accelerators.vendors import ASCEND, Device, rank_table
+from cluster_setup.features.accelerators.vendors import ASCEND, rank_table
 from cluster_setup.features.accelerators.vendors.npu_ports import HCCN_TOOL, each_port, hccn, set_address
 
 _CABLE = "Look at that port's cable, its transceiver and its switch port."
@@ -113,5 +115,7 @@ CHECK = Check(
     _links,
     needs=("devices",),
     stages=("accelerator",),
-    applies=lambda survey: any(facts.stack.accelerator is ASCEND for facts in survey.facts.values()),
+    applies=lambda survey: any(facts[Stack].accelerator is ASCEND for facts in survey.facts.values()),
+    order=150,
+    blocks_training=True,
 )

@@ -13,24 +13,27 @@ from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.accelerators.vendors import CPU, NVIDIA, Stack
+from cluster_setup.features.accelerators.accelerator import CPU, Stack
+from cluster_setup.features.accelerators.survey import TROUBLES
+from cluster_setup.features.accelerators.vendors import NVIDIA
 from cluster_setup.features.accelerators.vendors.nvidia import FABRIC_MANAGER, has_switch
 from cluster_setup.features.daemons.explain import explain_unit
+from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.ssh import routes
 
 
 def working(exam: Exam) -> dict[str, Stack]:
     return {
-        node: exam.facts[node].stack
+        node: exam.facts[node][Stack]
         for node in exam.nodes
-        if exam.facts[node].stack.devices and not exam.facts[node].stack.trouble
+        if exam.facts[node][Stack].devices and not exam.facts[node][Stack].trouble
     }
 
 
 def _devices(exam: Exam) -> Observations:
     stacks = working(exam)
     for node in exam.nodes:
-        if trouble := exam.facts[node].stack.trouble:
+        if trouble := exam.facts[node][Stack].trouble:
             yield replace(Symptom.of(trouble.finding(node)), root=True)
         elif node not in stacks:
             yield Skipped([node], "it has no accelerator")
@@ -58,7 +61,7 @@ def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
     elif has_switch(stack.pci):
         state = exam.on(node, state_script(FABRIC_MANAGER)).stdout
         with exam.reading(node):
-            if "ActiveState=" in state and (symptom := explain_unit(exam, node, FABRIC_MANAGER, state)):
+            if "ActiveState=" in state and (symptom := explain_unit(exam, Daemon(node, FABRIC_MANAGER), state)):
                 yield symptom
 
 
@@ -94,7 +97,7 @@ def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
             library=stack.accelerator.library,
         )
 
-    answers = routes.ask_in_logins(exam, script, [node for node in routes.with_user(exam) if node in stacks])
+    answers = routes.ask_in_logins(exam, script, [node for node in exam.with_job_user if node in stacks])
     found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
     yield Skipped(stacks.keys() - found.keys(), f"{exam.user} cannot log in")
     for node, said in found.items():
@@ -135,7 +138,16 @@ def _no_library(exam: Exam, node: str, library: str, said: dict[str, str]) -> Sy
 
 
 def _applies(survey: Survey) -> bool:
-    return any(facts.stack.accelerator is not CPU or facts.stack.trouble for facts in survey.facts.values())
+    return any(facts[Stack].accelerator is not CPU or facts[Stack].trouble for facts in survey.facts.values())
 
 
-CHECK = Check("devices", _devices, needs=("accounts",), stages=("accelerator", "mpi"), applies=_applies)
+CHECK = Check(
+    "devices",
+    _devices,
+    needs=("accounts",),
+    stages=("accelerator", "mpi"),
+    applies=_applies,
+    order=140,
+    blocks_training=True,
+    supersedes=TROUBLES,
+)

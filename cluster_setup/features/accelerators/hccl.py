@@ -4,17 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from ipaddress import IPv4Network
 
-from cluster_setup.core.paths import RANK_TABLE
 from cluster_setup.core.resources.file import File
 from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.core.stage import View
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.disruption import WhileIdle
+from cluster_setup.features.accelerators.settings import AcceleratorSettings
+from cluster_setup.features.accelerators.survey import RANK_TABLE
 from cluster_setup.features.accelerators.vendors import ASCEND, rank_table
 from cluster_setup.features.accelerators.vendors.npu_ports import DeviceAddress
 from cluster_setup.features.accelerators.vendors.rank_table import Obstacle, Server
+from cluster_setup.features.hosts.names import node_addresses
 
 
 def servers(survey: Survey) -> dict[str, Server]:
@@ -24,13 +27,13 @@ def servers(survey: Survey) -> dict[str, Server]:
     found: dict[str, Server] = {}
     for node in filter(cluster.computes, sorted(cluster.nodes, key=lambda node: node != cluster.head)):
         facts = survey.facts.get(node.name)
-        if facts is None or facts.stack.trouble or not (facts.provisioned or node.name in survey.targets):
+        if facts is None or facts[Stack].trouble or not (facts.provisioned or node.name in survey.targets):
             found |= {node.label: recorded[node.label]} if node.label in recorded else {}
-        elif facts.stack.accelerator is ASCEND:
+        elif facts[Stack].accelerator is ASCEND:
             known = {each.id: each.address for each in recorded.get(node.label, Server("", ())).devices}
             devices = (
                 replace(each, address=known.get(each.id, "")) if each.port_error else each
-                for each in facts.stack.devices
+                for each in facts[Stack].devices
             )
             found[node.label] = Server(facts.address, tuple(devices))
     return found
@@ -38,10 +41,10 @@ def servers(survey: Survey) -> dict[str, Server]:
 
 def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
     """Nodes that this run does not change have first claim to what they hold."""
-    network, listed = survey.cluster.settings.ascend_network, survey.once(servers)
+    network, listed = survey.settings[AcceleratorSettings].ascend_network, survey.once(servers)
     changing = {survey.cluster.by_name[name].label for name in survey.targets}
-    unlisted = (facts.stack.devices for node, facts in survey.present if node.label not in listed)
-    taken = {*survey.addresses.values(), *(rank_table.ip(device) for devices in unlisted for device in devices)}
+    unlisted = (facts[Stack].devices for node, facts in survey.present if node.label not in listed)
+    taken = {*node_addresses(survey).values(), *(rank_table.ip(device) for devices in unlisted for device in devices)}
     in_order = dict(sorted(listed.items(), key=lambda item: item[0] in changing))
     return rank_table.assign(IPv4Network(network), in_order, taken) if network else {}
 
@@ -56,7 +59,7 @@ def _text(survey: Survey) -> str | None:
 
 
 def addresses(view: View) -> Iterator[Resource]:
-    stack = view.facts.stack
+    stack = view.facts[Stack]
     for device, address in zip(stack.devices, view.survey.once(_assigned).get(view.node.label, ()), strict=False):
         if device.address != address and not device.port_error:
             yield WhileIdle(DeviceAddress(device.id, address), stack.holders)
@@ -64,17 +67,21 @@ def addresses(view: View) -> Iterator[Resource]:
 
 def table(view: View) -> Iterator[Resource]:
     survey = view.survey
-    if view.accelerator is ASCEND and view.facts.stack.trouble and view.node.label not in survey.once(servers):
+    if (
+        view.facts[Stack].accelerator is ASCEND
+        and view.facts[Stack].trouble
+        and view.node.label not in survey.once(servers)
+    ):
         yield Deferred(f"write {RANK_TABLE}", after="accelerator")
     else:
         yield File(RANK_TABLE, survey.once(_text), membership=True)
 
 
 def rank_lines(view: View) -> Iterator[Shell]:
-    if view.accelerator is not ASCEND:
+    if view.facts[Stack].accelerator is not ASCEND:
         return
     listed, label = view.survey.once(servers), view.node.label
-    if view.settings.ascend_start == "table" and label in listed and view.survey.once(_text):
+    if view.settings[AcceleratorSettings].ascend_start == "table" and label in listed and view.survey.once(_text):
         sizes = [len(server.devices) for server in listed.values()]
         yield sh(
             "table={table} table_size={size} first_rank={first_rank} first_server={first_server}",
@@ -90,7 +97,7 @@ def rank_lines(view: View) -> Iterator[Shell]:
 
 def remarks(survey: Survey) -> Iterator[Finding]:
     listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
-    network = survey.cluster.settings.ascend_network
+    network = survey.settings[AcceleratorSettings].ascend_network
     if short := [
         names[label] for label, own in survey.once(_assigned).items() if len(own) < len(listed[label].devices)
     ]:

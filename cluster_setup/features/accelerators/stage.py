@@ -10,53 +10,53 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators import hccl
-from cluster_setup.features.accelerators.accelerator import Concern
+from cluster_setup.features.accelerators.accelerator import CPU, Concern, Site, Stack
 from cluster_setup.features.accelerators.disruption import Rebooted, WhileIdle
 from cluster_setup.features.accelerators.resources import Fetched
+from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.survey import DEVICE_SH
-from cluster_setup.features.accelerators.vendors import CPU
 
 
 def _packages(view: View) -> Iterator[str]:
-    accelerator = view.accelerator
-    yield from accelerator.packages(view.site)
-    if accelerator.installs_driver(view.site):
+    accelerator = view.facts[Stack].accelerator
+    yield from accelerator.packages(Site.of(view))
+    if accelerator.installs_driver(Site.of(view)):
         yield from view.distro.packages["driver-build"]
         if not view.facts.container:
             yield view.distro.kernel_headers.format(view.facts.kernel)
 
 
 def _install(view: View) -> Iterator[Resource]:
-    site, stack = view.site, view.facts.stack
-    yield from view.accelerator.prepare(site)
+    site, stack = Site.of(view), view.facts[Stack]
+    yield from view.facts[Stack].accelerator.prepare(site)
     for part, file in site.files.items():
         if site.lacks(part):
             download = site.download(part)
             origin = view.survey.holder_of(download.name)
-            yield Fetched(file.name, download, view.facts.address, origin, view.accelerator.home)
-    yield from (WhileIdle(resource, stack.holders) for resource in view.accelerator.install(site))
+            yield Fetched(file.name, download, view.facts.address, origin, view.facts[Stack].accelerator.home)
+    yield from (WhileIdle(resource, stack.holders) for resource in view.facts[Stack].accelerator.install(site))
 
 
 def _reboot(view: View) -> Iterator[Resource]:
-    if (trouble := view.facts.stack.trouble) and trouble.reboot_helps:
+    if (trouble := view.facts[Stack].trouble) and trouble.reboot_helps:
         yield Rebooted(view.facts.boot, trouble.cause, trouble.evidence, view.survey.may_reboot)
 
 
 def _enable(view: View) -> Iterator[Resource]:
-    stack = view.facts.stack
-    yield from view.accelerator.services(view.site)
+    stack = view.facts[Stack]
+    yield from view.facts[Stack].accelerator.services(Site.of(view))
     if trouble := stack.trouble:
         yield Blocked("set up the devices", trouble.id, trouble.cause, trouble.evidence, trouble.fix)
     elif stack.devices:
         groups = dict.fromkeys([*stack.accelerator.groups, *stack.files.values()])
-        for user in view.settings.users:
+        for user in view.cluster.job_users:
             yield from (group_member(user, group) for group in groups if group and group not in ("root", "UNKNOWN"))
         yield from hccl.addresses(view)
 
 
 def _ranks(view: View) -> Iterator[Resource]:
     """What the rank wrapper sources. Its first line is also how a later run knows that devices have gone missing."""
-    stack = view.facts.stack
+    stack = view.facts[Stack]
     yield from hccl.table(view)
     if stack.trouble:
         return
@@ -77,7 +77,7 @@ def _ranks(view: View) -> Iterator[Resource]:
 
 
 def _concerns(view: View) -> Iterator[Concern]:
-    accelerator, site = view.accelerator, view.site
+    accelerator, site = view.facts[Stack].accelerator, Site.of(view)
     yield from accelerator.concerns(site)
     if unfit := [file.name for file in site.offered if file.kind.part not in site.files]:
         cause, fix = f"it is {site.architecture}, but an installer is not", "Add the same part for that architecture."
@@ -91,13 +91,17 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
     views = [View(survey, node) for node, _ in survey.present if node.name in survey.targets]
     for view in views:
         nodes = (view.node.name,)
-        if (trouble := view.facts.stack.trouble) and not (
-            trouble.reboot_helps or view.accelerator.mends(view.site, trouble)
+        if (trouble := view.facts[Stack].trouble) and not (
+            trouble.reboot_helps or view.facts[Stack].accelerator.mends(Site.of(view), trouble)
         ):
             yield trouble.finding(view.node.name)
         yield from (Finding(**each._asdict(), nodes=nodes) for each in _concerns(view))
-    expecting = [view.node.name for view in views if view.node.settings.expects_devices and view.computes]
-    if expecting and all(facts.stack.accelerator is CPU for facts in survey.facts.values()):
+    expecting = [
+        view.node.name
+        for view in views
+        if view.node.settings[AcceleratorNodeSettings].expects_devices and view.computes
+    ]
+    if expecting and all(facts[Stack].accelerator is CPU for facts in survey.facts.values()):
         yield Finding(
             id="accelerator-missing",
             nodes=tuple(expecting),
@@ -107,4 +111,6 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
     yield from hccl.remarks(survey)
 
 
-STAGE = Stage("accelerator", (_install, _reboot, _enable, _ranks), _packages, _remarks, resurvey=True)
+STAGE = Stage(
+    "accelerator", (_install, _reboot, _enable, _ranks), _packages, _remarks, resurvey=True, refusals=("device-busy",)
+)

@@ -6,13 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatch
 
-from cluster_setup.core.inventory.settings import NodeSettings
+from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
-from cluster_setup.features.accelerators.accelerator import Accelerator, Stack
+from cluster_setup.core.survey.questions import Answers, Questions
+from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
 from cluster_setup.features.accelerators.device import Pci, Trouble
 from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_OWED
-from cluster_setup.features.accelerators.vendors import ACCELERATORS, CPU
+from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
+from cluster_setup.features.accelerators.vendors import ACCELERATORS
+
+RANK_TABLE = "/etc/cluster-setup/rank_table.json"
+
 
 DEVICE_SH = "/etc/cluster-setup/device.sh"
 TOOLS_PATH = sh("""export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
@@ -36,7 +41,7 @@ def _part(name: str, text: Shell) -> Shell:
     return sh("printf '\\0%s\\0' {name}; ({text}\n) 2>&1; printf '\\0%s\\0' $?", name=name, text=text)
 
 
-def question(own: NodeSettings) -> Script:
+def question(own: AcceleratorNodeSettings) -> Script:
     """Ask about every kind that the node may have. Each part is answered with its status, whatever the others do."""
     vendors = (
         _vendor(each, named=own.accelerator != "auto")
@@ -76,7 +81,7 @@ def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, 
     return defaultdict(lambda: _UNANSWERED, {name: Outcome(int(status), said) for name, said, status in found})
 
 
-def read(text: str, own: NodeSettings, computes: bool, container: bool) -> Stack:
+def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
     if own.accelerator == "cpu":
         return Stack(CPU)
     common = _answers(text)
@@ -158,3 +163,18 @@ def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> 
             fix = f"See `dmesg` for a lost card. If {count} is right, set its `accelerator_count` to that."
             return Trouble("device-count", cause, evidence, fix)
     return None
+
+
+def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
+    own = node.settings[AcceleratorNodeSettings]
+    return {} if own.accelerator == "cpu" else {"accelerator": question(own)}
+
+
+def _read(answers: Answers) -> Stack:
+    text, node = answers.outcomes.get("accelerator", Outcome(0)).stdout, answers.node
+    return read(text, node.settings[AcceleratorNodeSettings], answers.cluster.computes(node), answers.facts.container)
+
+
+QUESTIONS = Questions(
+    read=_read, scripts=_scripts, records=lambda cluster: {RANK_TABLE: Script(words("cat", RANK_TABLE))}
+)

@@ -57,7 +57,9 @@ def _kind(name: str) -> Kind:
     raise ValueError(f"{name} {advice}")
 
 
-class VendorFile(Model):
+class VendorFile(Model, title="Installer"):
+    """An entry of `accelerator_files`."""
+
     source: Line
     """A controller path, which may have wildcards, or a URL. The file must have the name that its vendor gave it."""
     sha256: Sha256 | None = None

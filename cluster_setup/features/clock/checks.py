@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.shell import sh
@@ -57,4 +57,7 @@ def _agreement(exam: Exam) -> Observations:
                 yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), root=True)
 
 
-CHECK = Check("clocks", _agreement, stages=("time",))
+CHECK = Check("clocks", _agreement, stages=("time",), order=50)
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

@@ -9,12 +9,17 @@ from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.stage import Stage, View, head_outside_limit
 from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.clock.settings import ClockSettings
+from cluster_setup.features.clock.survey import ClockFacts
+from cluster_setup.features.hosts.names import node_addresses
 
 _TRACKING = sh("chronyc tracking")
 
 
 def _needs_time(survey: Survey, facts: Facts) -> bool:
-    return not facts.container and (not facts.keeps_time or bool(survey.cluster.settings.time_servers))
+    return not facts.container and (
+        not facts[ClockFacts].keeps_time or bool(survey.settings[ClockSettings].time_servers)
+    )
 
 
 def _runs_chrony(view: View) -> bool:
@@ -25,7 +30,10 @@ def _runs_chrony(view: View) -> bool:
 
 def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
     # Installing chrony removes the time daemon that was there. Its servers carry over.
-    servers = (*(view.settings.time_servers if view.is_head else ()), *view.facts.time_servers)
+    servers = (
+        *(view.settings[ClockSettings].time_servers if view.is_head else ()),
+        *view.facts[ClockFacts].time_servers,
+    )
     lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
     yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
     conf, directory = view.distro.chrony_conf, view.distro.chrony_drop_in.rpartition("/")[0]
@@ -42,7 +50,7 @@ def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
 
 def _serve(view: View) -> Iterator[Resource]:
     if view.is_head and _runs_chrony(view):
-        clients = [f"allow {address}" for address in view.survey.addresses.values()]
+        clients = [f"allow {address}" for address in node_addresses(view.survey).values()]
         yield from _chrony(view, ["local stratum 10", *clients], ready=_TRACKING)
 
 
@@ -50,7 +58,7 @@ def _follow(view: View) -> Iterator[Resource]:
     if view.is_head or not _runs_chrony(view):
         return
     if view.survey.head.container:
-        servers = [f"server {server} iburst" for server in view.settings.time_servers]
+        servers = [f"server {server} iburst" for server in view.settings[ClockSettings].time_servers]
         yield from _chrony(view, servers, ready=_TRACKING)
     else:
         # MUNGE starts later, and needs the clock to have been stepped by then.
@@ -61,7 +69,7 @@ def _follow(view: View) -> Iterator[Resource]:
 def _remarks(survey: Survey) -> Iterator[Finding | str]:
     head = survey.cluster.head.name
     waiting = any(_needs_time(survey, facts) for node, facts in survey.present if node.name in survey.targets)
-    if waiting and head not in survey.targets and survey.head.keeps_time and not survey.head.container:
+    if waiting and head not in survey.targets and survey.head[ClockFacts].keeps_time and not survey.head.container:
         yield head_outside_limit(survey, "has yet to be set up to serve time")
     if any(facts.container for facts in survey.facts.values()):
         yield "Containers have their host's clock, so they run no chrony."

@@ -1,15 +1,9 @@
 """The URLs of conda packages: as they are written down, and as they are fetched."""
 
-import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from cluster_setup.features.conda.steps import without_logins
-
-
-def public(url: str) -> str:
-    """Without a login or a token."""
-    return re.sub(r"/t/[\w-]+(?=/|$)", "", without_logins(url), count=1)
+from cluster_setup.core.urls import public
 
 
 def file_name(pin: str) -> str:

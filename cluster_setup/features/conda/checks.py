@@ -7,20 +7,23 @@ from importlib.resources import files
 
 import gevent
 
-from cluster_setup.core.diagnosis.check import PROVISION, Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import PROVISION, Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import login_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
 from cluster_setup.core.diagnosis.explain.rights import keeper, set_aside
+from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
 from cluster_setup.core.diagnosis.pairs import odd_ones
 from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, keep_going, sh, sh_file, words
+from cluster_setup.core.stage import View
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.all_stages import View
 from cluster_setup.features.conda import stage as conda
+from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.ssh import routes
 
 _FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
@@ -33,7 +36,7 @@ def _listing(exam: Exam, place: Place) -> Script:
 
 
 def _importing(exam: Exam, place: Place) -> Shell:
-    env = exam.cluster.settings.conda_envs[place.name]
+    env = exam.settings[CondaSettings].conda_envs[place.name]
     named = (
         re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower().replace("-", "_")
         for spec in (*env.packages, *env.pip)
@@ -57,8 +60,8 @@ def _importing(exam: Exam, place: Place) -> Shell:
 def _environments(exam: Exam) -> Observations:
     logins, skipped = routes.in_logins(exam)
     yield skipped
-    for name in exam.cluster.settings.conda_envs:
-        yield from _environment(exam, Place(exam.cluster.settings.conda_prefix, name), logins)
+    for name in exam.settings[CondaSettings].conda_envs:
+        yield from _environment(exam, Place(exam.settings[CondaSettings].conda_prefix, name), logins)
 
 
 def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) -> Observations:
@@ -93,7 +96,7 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
         }
         # In a tie, a node that is as we left it is right.
         good, different = odd_ones(
-            dict(sorted(versions.items(), key=lambda item: not exam.facts[item[0]].envs[place.name].intact))
+            dict(sorted(versions.items(), key=lambda item: not exam.facts[item[0]][CondaFacts].envs[place.name].intact))
         )
         for node in different:
             only = {node: versions[node] - versions[good], good: versions[good] - versions[node]}
@@ -112,7 +115,10 @@ def _environment(exam: Exam, place: Place, logins: dict[str, dict[str, str]]) ->
 def _out_of_reach(exam: Exam, node: str, place: Place) -> Symptom | Skipped | None:
     """What `provision` would refuse. Where drift is judged, it has said so already."""
     finding = None
-    if exam.cluster.settings.conda_envs[place.name].existing and not exam.facts[node].envs[place.name].packages:
+    if (
+        exam.settings[CondaSettings].conda_envs[place.name].existing
+        and not exam.facts[node][CondaFacts].envs[place.name].packages
+    ):
         finding = conda.missing(place, node)
     elif readable := conda.readable(exam.cluster):
         try:
@@ -136,8 +142,8 @@ def _broken(exam: Exam, node: str, place: Place, outcome: Outcome, good: str | N
     if "conda: command not found" in error:
         advice = f"~{exam.user}/.bashrc must source {needed[0]} before it returns for shells that are not interactive."
         return replace(symptom, advice=advice)
-    editable = any(step.editable for step in exam.cluster.settings.conda_envs[place.name].steps)
-    if editable and said.get(f"origin:{module}", "").startswith(tuple(exam.cluster.shares)):
+    editable = any(step.editable for step in exam.settings[CondaSettings].conda_envs[place.name].steps)
+    if editable and said.get(f"origin:{module}", "").startswith(tuple(exam.cluster.shared_paths)):
         return replace(symptom, advice=f"It is installed editable, so mend {said[f'origin:{module}']}.", root=True)
     if shadowed := _shadowed(exam, place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
         return shadowed
@@ -169,7 +175,7 @@ def _shadowed(exam: Exam, place: Place, said: dict[str, str], symptom: Symptom) 
 
 
 def _restore(exam: Exam, node: str, place: Place, good: str | None, symptom: Symptom) -> Symptom:
-    if exam.cluster.settings.conda_envs[place.name].existing:
+    if exam.settings[CondaSettings].conda_envs[place.name].existing:
         how = f"Make it like {good}'s" if good else "Mend it"
         return replace(symptom, advice=f"{how}. It is marked `existing`, so `provision` will not change it.")
     if exam.managed:
@@ -187,5 +193,9 @@ CHECK = Check(
     _environments,
     needs=("accounts", "scratch", "shares", "devices"),
     stages=("conda", "mpi"),
-    applies=lambda survey: survey.cluster.settings.conda_envs,
+    applies=lambda survey: survey.settings[CondaSettings].conda_envs,
+    order=160,
 )
+
+
+DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_TREES.add(lambda exam: [exam.settings[CondaSettings].conda_prefix]),))

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from cluster_setup.core.resources.downloads import CURL, curl_config
 from cluster_setup.core.shell import Shell, lines, sh, words
-from cluster_setup.features.conda.channels import file_name, located, public
+from cluster_setup.core.urls import public
+from cluster_setup.features.conda.channels import file_name, located
 from cluster_setup.features.conda.lock_file import Pins, pip_pin
 
 NOTES = sh('"$env"/.cluster-setup')

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.remote.batch import becoming, piped
 from cluster_setup.core.resources.downloads import CACHE, Download, Network
-from cluster_setup.core.resources.variables import bash_lines, scripts
 from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
+from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.lock_file import Pins
 from cluster_setup.features.conda.pins import LIST_PIP, NOTES
-from cluster_setup.features.conda.settings import CondaEnv
 from cluster_setup.features.conda.steps import Step, Variables
+from cluster_setup.features.conda.variables import bash_lines, scripts
 
 _PIP = sh('"$env/bin/python" -s -m pip install --no-input')
 

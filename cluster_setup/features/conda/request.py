@@ -3,11 +3,12 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.resources.file import digest
-from cluster_setup.features.conda.channels import file_name, public
+from cluster_setup.core.urls import public
+from cluster_setup.features.conda.channels import file_name
+from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.lock_file import LockFile, Pins
-from cluster_setup.features.conda.settings import CondaEnv
+from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.state import EnvState
 
 
@@ -23,7 +24,7 @@ class Request:
     """What the lock file says that these lists came to."""
 
     @classmethod
-    def of(cls, name: str, env: CondaEnv, settings: Settings, platform: str, lock: LockFile) -> "Request":
+    def of(cls, name: str, env: CondaEnv, settings: CondaSettings, platform: str, lock: LockFile) -> "Request":
         request = cls(
             env.packages,
             env.pip,

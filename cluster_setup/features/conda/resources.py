@@ -9,9 +9,10 @@ from cluster_setup.core.bundle.archive import REMAKE_FIX
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import CACHE, IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
 from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.core.resources.running_work import work_listing
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
+from cluster_setup.core.urls import public
 from cluster_setup.features.conda import pins as env_pins
-from cluster_setup.features.conda.channels import public
 from cluster_setup.features.conda.lock_file import Pins
 from cluster_setup.features.conda.recipe import Recipe
 from cluster_setup.features.conda.request import Request
@@ -201,3 +202,8 @@ class CopiedEnv(_Env):
             node.check(self._replacing(prepare, sh('mv -T "$TMPDIR/copy" "$env"')), _TIMEOUT, fix=RELAY_FIX)
 
         node.fleet.relay((self.place, self.origin), self.origin_address).receive(self.address, copy_from)
+
+
+def environment_users(path: str) -> Shell:
+    """What runs from the conda environment, and the jobs that have activated it."""
+    return work_listing(sh("using_environment {path}", path=path))

@@ -1,79 +1,75 @@
-"""A conda environment, given as lists or as an environment.yml."""
+"""Where conda comes from and lives, and its environments."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated
 
-from pydantic import ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
-from cluster_setup.core.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
-from cluster_setup.features.conda.steps import PipLine, Step, Variables
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.values import (
+    Argument,
+    ControllerPath,
+    Line,
+    Model,
+    Name,
+    NodePath,
+    Sha256,
+    Url,
+    file_or_url,
+)
+from cluster_setup.features.conda.environment import CondaEnv
+from cluster_setup.features.conda.hooks import TOOL_ENVIRONMENTS
 
-_CHANGES = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
+PINNED_MINICONDA = "miniconda"
 
 
-class CondaEnv(Variables):
-    packages: tuple[Argument, ...] = ()
-    """Conda packages, such as `python=3.11`."""
-    pip: tuple[PipLine, ...] = ()
-    """Lines of a pip requirements file, installed after the conda packages."""
-    channels: tuple[Argument, ...] = ()
-    """Channels for this environment, in place of `conda_channels`."""
-    file: str | None = None
-    """An environment.yml on the controller. The lists above add to it; its `name` is ignored."""
-    steps: tuple[Step, ...] = ()
-    """What to install after all those, in order."""
-    imports: Annotated[
-        tuple[Annotated[str, matching(r"(?a)[A-Za-z_][\w.]*", "one module's name")], ...], ONE_OR_MORE
-    ] = ()
-    """Modules that must import, or else the build fails. `verify` tries them too."""
-    cpu_only: bool = False
-    """Whether its torch is meant for the CPU, even on nodes that have accelerators."""
-    existing: bool = False
-    """Whether the nodes have it already. It is checked and used, and never changed. `base` is conda's own."""
+class CondaSettings(Model):
+    conda_prefix: NodePath = "/opt/miniconda3"
+    """Where conda lives. Environments go in `<prefix>/envs/<name>`."""
+    conda_envs: dict[Name, CondaEnv] = Field(default={})
+    """Environments, as `{name: environment}`."""
+    conda_channels: Annotated[tuple[Argument, ...], Field(min_length=1)] = ("conda-forge",)
+    """The only channels used, as names or URLs."""
+    conda_mirror: Url | None = None
+    """The URL under which named channels are found."""
+    conda_accept_terms: bool = False
+    """Accept the terms of service of channels that have them."""
+    lock_file: ControllerPath | None = None
+    """A controller file that pins the environments' packages. `provision` writes it, and then builds from it."""
+    pip_index: Url | None = None
+    """The index from which pip installs."""
 
-    @property
-    def pip_steps(self) -> list[int]:
-        """The numbers of those that run pip, with 0 for the environment's own `pip`."""
-        return [number for number, runs in enumerate([self.pip, *(step.installs for step in self.steps)]) if runs]
 
-    @model_validator(mode="before")
+class CondaNodeSettings(Model):
+    conda_installer: Line | None = PINNED_MINICONDA
+    """A controller path or a URL of a Miniconda-format installer. `miniconda`: the pinned release. `None`: no conda."""
+    conda_installer_sha256: Sha256 | None = None
+    """The checksum that your own installer must have."""
+
+    @field_validator("conda_installer")
     @classmethod
-    def _read_file(cls, given: Any, info: ValidationInfo) -> Any:
-        given = cls.tidied(given) if isinstance(given, dict) else given
-        if not isinstance(given, dict) or not isinstance(given.get("file"), str):
-            return given
-        from cluster_setup.core.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
-
-        path = controller_file(given["file"], info)
-        try:
-            lists = _lists(fold_keys(read_yaml(path)))
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-        for key, entries in lists.items():
-            extra = given.get(key, [])
-            lists[key] = [*entries, *extra] if isinstance(extra, list | tuple) else extra
-        return given | lists
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> "CondaEnv":
-        if self.existing:
-            if changes := [name for name in _CHANGES if getattr(self, name)]:
-                raise ValueError(f"an existing environment is never changed, so `{changes[0]}` would have no effect")
-        elif not self.packages and not self.pip:
-            raise ValueError("give `packages`, `pip` or `file`, or say that it is `existing`")
-        return self
+    def _locate_installer(cls, source: str | None, info: ValidationInfo) -> str | None:
+        if source is None:
+            return None
+        return PINNED_MINICONDA if source.lower() == PINNED_MINICONDA else file_or_url(source, info)
 
 
-def _lists(document: dict[str, Any]) -> dict[str, Any]:
-    if unsupported := document.keys() - {"name", "prefix", "channels", "dependencies"}:
-        raise ValueError(f"the section '{min(unsupported)}' is not supported")
-    dependencies, channels = document.get("dependencies"), document.get("channels") or []
-    if not isinstance(dependencies, list) or not isinstance(channels, list):
-        raise ValueError("`dependencies` and `channels` must be lists")
-    sections = [fold_keys(entry) for entry in dependencies if isinstance(entry, dict)]
-    if any(section.keys() != {"pip"} or not isinstance(section["pip"] or [], list) for section in sections):
-        raise ValueError("the only section allowed under `dependencies` is a `pip` list")
-    return {
-        "packages": [entry for entry in dependencies if not isinstance(entry, dict)],
-        "pip": [line for section in sections for line in section["pip"] or []],
-        "channels": [channel for channel in channels if str(channel).strip().lower() != "nodefaults"],
-    }
+def conflicts(cluster: Cluster) -> Iterator[str]:
+    envs = cluster.settings[CondaSettings].conda_envs
+    if envs and any(node.settings[CondaNodeSettings].conda_installer is None for node in cluster.nodes):
+        yield "conda_envs: environments need conda, but conda_installer is None"
+    for name, env in envs.items():
+        for folder in (step.editable for step in env.steps if step.editable):
+            if len(cluster.nodes) > 1 and not cluster.share_of(folder):
+                yield f"conda_envs.{name}.steps: {folder} is to be editable, so it must be on a share"
+
+
+def environments_of(cluster: Cluster) -> dict[str, CondaEnv]:
+    """Return the environments that other features need, and the inventory's."""
+    return cluster.once(_environments)
+
+
+def _environments(cluster: Cluster) -> dict[str, CondaEnv]:
+    return {each.name: each.env for each in TOOL_ENVIRONMENTS.gather(cluster)} | cluster.settings[
+        CondaSettings
+    ].conda_envs

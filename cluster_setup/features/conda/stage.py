@@ -5,23 +5,28 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cluster_setup.core.inventory import Cluster, Node
-from cluster_setup.core.inventory.settings import PINNED_MINICONDA, NodeSettings
 from cluster_setup.core.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Deferred, Resource
-from cluster_setup.core.resources.running_work import environment_users
-from cluster_setup.core.resources.variables import RESTORE, bash_lines, imported
+from cluster_setup.core.resources.variables import RESTORE, imported
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.conda.access import Readable
 from cluster_setup.features.conda.installation import Conda
 from cluster_setup.features.conda.lock_file import LockFile, read_lock_file
 from cluster_setup.features.conda.recipe import Recipe, system_packages
 from cluster_setup.features.conda.request import Request
-from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
+from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv, environment_users
+from cluster_setup.features.conda.settings import PINNED_MINICONDA, CondaNodeSettings, CondaSettings, environments_of
 from cluster_setup.features.conda.state import BASE, Place
+from cluster_setup.features.conda.survey import CondaFacts
+from cluster_setup.features.conda.variables import bash_lines
+from cluster_setup.features.hosts.names import node_addresses
+from cluster_setup.features.mpi.survey import Mpi
+from cluster_setup.features.users.settings import UserSettings
 
 _MINICONDA = "https://repo.anaconda.com/miniconda/Miniconda3-py312_{}-Linux-{}.sh"
 _CURRENT, _FOR_OLD_GLIBC = "25.1.1-2", "24.11.1-0"
@@ -35,11 +40,14 @@ _MINICONDA_SHA256 = {
 
 def has_own_conda(view: View) -> bool:
     """On a share, the head's conda serves all."""
-    return bool(view.node.settings.conda_installer) and (view.is_head or not view.share_of(view.settings.conda_prefix))
+    return bool(view.node.settings[CondaNodeSettings].conda_installer) and (
+        view.is_head or not view.cluster.share_of(view.settings[CondaSettings].conda_prefix)
+    )
 
 
-def installer_for(settings: NodeSettings, architecture: str, glibc: tuple[int, ...]) -> tuple[str, str | None]:
+def installer_for(node: Node, architecture: str, glibc: tuple[int, ...]) -> tuple[str, str | None]:
     """Its URL or controller path, and its checksum."""
+    settings = node.settings[CondaNodeSettings]
     if settings.conda_installer != PINNED_MINICONDA:
         return settings.conda_installer or "", settings.conda_installer_sha256
     pinned = _CURRENT if glibc >= (2, 28) else _FOR_OLD_GLIBC, architecture
@@ -47,7 +55,7 @@ def installer_for(settings: NodeSettings, architecture: str, glibc: tuple[int, .
 
 
 def _installer(view: View) -> Download:
-    source, checksum = installer_for(view.node.settings, view.facts.architecture, view.facts.glibc)
+    source, checksum = installer_for(view.node, view.facts.architecture, view.facts.glibc)
     return Download(source, checksum, view.network, suffix=".sh")  # Under another name it refuses to run.
 
 
@@ -55,15 +63,17 @@ def _install(view: View) -> Iterator[Resource]:
     if not has_own_conda(view):
         return
     survey, installer = view.survey, _installer(view)
-    theirs = any(env.existing for env in view.settings.conda_envs.values())
-    conda = Conda(view.settings.conda_prefix, installer, view.facts.address, theirs=theirs)
-    if view.facts.has_conda or theirs:
+    theirs = any(env.existing for env in view.settings[CondaSettings].conda_envs.values())
+    conda = Conda(view.settings[CondaSettings].conda_prefix, installer, view.facts.address, theirs=theirs)
+    if view.facts[CondaFacts].has_conda or theirs:
         yield conda
     elif origin := survey.holder_of(installer.name):
         yield replace(conda, origin=origin)
     else:
         # The first node that needs it fetches it for all, so only that one must reach the site.
-        needing = (node for node, facts in survey.present if node.name in survey.targets and not facts.has_conda)
+        needing = (
+            node for node, facts in survey.present if node.name in survey.targets and not facts[CondaFacts].has_conda
+        )
         first = next((node for node in needing if _installer(View(survey, node)).source == installer.source), None)
         fix = f"{NETWORK_FIX} Or set `conda_installer` to a file on the controller, or to None."
         yield replace(conda, reachable=view.reachable([installer.source] if first == view.node else [], fix))
@@ -71,12 +81,12 @@ def _install(view: View) -> Iterator[Resource]:
 
 def readable(cluster: Cluster) -> Readable | None:
     """Unless the prefix is ours and in a public place, where `verify` says how to open what was closed."""
-    settings, prefix = cluster.settings, cluster.settings.conda_prefix
+    settings, prefix = cluster.settings[CondaSettings], cluster.settings[CondaSettings].conda_prefix
     theirs = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
-    if not (theirs and settings.users and cluster.environments):
+    if not (theirs and cluster.job_users and environments_of(cluster)):
         return None
-    paths = [Place(prefix, name).path for name in cluster.environments]
-    return Readable(prefix, paths, {name: user.groups for name, user in settings.users.items()})
+    paths = [Place(prefix, name).path for name in environments_of(cluster)]
+    return Readable(prefix, paths, {name: user.groups for name, user in cluster.settings[UserSettings].users.items()})
 
 
 def _access(view: View) -> Iterator[Resource]:
@@ -85,14 +95,14 @@ def _access(view: View) -> Iterator[Resource]:
 
 
 def _lock_file(survey: Survey) -> LockFile:
-    return read_lock_file(survey.cluster.settings.lock_file)
+    return read_lock_file(survey.settings[CondaSettings].lock_file)
 
 
 def requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[Place, Request]]:
     """For the environments that are ours to build. By default, of the inventory's."""
-    settings = view.settings
+    settings = view.settings[CondaSettings]
     for name in (settings.conda_envs if names is None else names) if has_own_conda(view) else ():
-        env = view.cluster.environments[name]
+        env = environments_of(view.cluster)[name]
         if not env.existing:
             request = Request.of(name, env, settings, view.facts.platform, view.survey.once(_lock_file))
             yield Place(settings.conda_prefix, name), request
@@ -106,27 +116,27 @@ def origin_of(view: View, name: str, request: Request) -> tuple[Node, str | None
 
 def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple[Node | None, str | None]:
     """Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have."""
-    alike = [(node, facts.envs[name]) for node, facts in survey.present if facts.platform == platform]
+    alike = [(node, facts[CondaFacts].envs[name]) for node, facts in survey.present if facts.platform == platform]
     current = [(node, env.contents) for node, env in alike if request.is_met(env)]
     if current:
         votes = Counter(contents for _, contents in current)
         return max(current, key=lambda holder: votes[holder[1]])
-    if View(survey, survey.cluster.head).share_of(survey.cluster.settings.conda_prefix):
+    if survey.cluster.share_of(survey.settings[CondaSettings].conda_prefix):
         return survey.cluster.head, None
     # A build may need the toolkit and the devices, which a head often lacks.
     builders = (node for node, _ in alike if node.name in survey.targets)
-    return max(builders, key=lambda node: bool(survey.facts[node.name].stack.devices), default=None), None
+    return max(builders, key=lambda node: bool(survey.facts[node.name][Stack].devices), default=None), None
 
 
 def _recipe(view: View, place: Place) -> Recipe:
     return Recipe(
-        view.cluster.environments[place.name],
+        environments_of(view.cluster)[place.name],
         place.prefix,
         place.path,
         view.network,
         view.facts.address,
         view.facts.architecture,
-        [sh("PATH=$PATH:{mpi}/bin", mpi=view.facts.mpi.prefix), *view.accelerator.toolkit_lines()],
+        [sh("PATH=$PATH:{mpi}/bin", mpi=view.facts[Mpi].prefix), *view.facts[Stack].accelerator.toolkit_lines()],
         view.cluster.job_user,
     )
 
@@ -138,7 +148,7 @@ def _channel_indexes(request: Request, mirror: str | None) -> list[str]:
 
 
 def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
-    settings = view.settings
+    settings = view.settings[CondaSettings]
     variables = {
         "CI": "false",  # Where it takes itself to be in CI, conda accepts terms by itself.
         "CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes" if settings.conda_accept_terms else "no",
@@ -161,30 +171,31 @@ def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
     for place, request in requests(view, names):
         origin, contents = origin_of(view, place.name, request)
         if origin != view.node:
-            route = (view.facts.address, origin.name, view.survey.addresses[origin.name])
+            route = (view.facts.address, origin.name, node_addresses(view.survey)[origin.name])
             yield CopiedEnv(place, request, *route, contents, in_use_by=environment_users(place.path))
 
 
 def _activation(view: View) -> Iterator[Resource]:
     """In conda's own hooks, so that a plain `conda activate` gives them too."""
     for place, _ in requests(view):
-        lines = list(bash_lines(view.settings.conda_envs[place.name], place.path))
-        if lines and not view.facts.envs[place.name].intact:
+        lines = list(bash_lines(view.settings[CondaSettings].conda_envs[place.name], place.path))
+        if lines and not view.facts[CondaFacts].envs[place.name].intact:
             yield Deferred(f"set the variables of the environment {place.name}", after="conda")
             continue
         for hook, text in {"activate": imported(lines, restorable=True), "deactivate": RESTORE}.items():
-            yield File(f"{place.path}/etc/conda/{hook}.d/zz-cluster-setup.sh", text_of(text) if lines else None)
+            path = f"{place.path}/etc/conda/{hook}.d/zz-cluster-setup.sh"
+            yield File(path, text_of(text) if lines else None, permanent=True)
 
 
 def _packages(view: View) -> Iterator[str]:
-    return system_packages(view.settings.conda_envs.values())
+    return system_packages(view.settings[CondaSettings].conda_envs.values())
 
 
 def _no_miniconda(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
         if (
-            node.settings.conda_installer == PINNED_MINICONDA
-            and not facts.has_conda
+            node.settings[CondaNodeSettings].conda_installer == PINNED_MINICONDA
+            and not facts[CondaFacts].has_conda
             and (_CURRENT, facts.architecture) not in _MINICONDA_SHA256
         ):
             yield Finding(
@@ -196,11 +207,11 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
 
 
 def _not_there(survey: Survey) -> Iterator[Finding]:
-    settings = survey.cluster.settings
+    settings = survey.settings[CondaSettings]
     for name in (name for name, env in settings.conda_envs.items() if env.existing):
         for node, facts in survey.present:
-            judged = node.name in survey.targets and facts.has_conda and has_own_conda(View(survey, node))
-            if judged and not facts.envs[name].packages:
+            judged = node.name in survey.targets and facts[CondaFacts].has_conda and has_own_conda(View(survey, node))
+            if judged and not facts[CondaFacts].envs[name].packages:
                 yield missing(Place(settings.conda_prefix, name), node.name)
 
 
@@ -216,11 +227,11 @@ def missing(place: Place, node: str) -> Finding:
 def _remarks(survey: Survey) -> Iterator[Finding]:
     yield from _no_miniconda(survey)
     yield from _not_there(survey)
-    settings, head = survey.cluster.settings, (survey.cluster.head.name,)
+    settings, head = survey.settings[CondaSettings], (survey.cluster.head.name,)
     if BASE in settings.conda_envs and not settings.conda_envs[BASE].existing:
         fix = "Give yours another name in `conda_envs`. To use conda's as it is, mark it `existing`."
         yield Finding(id="conda-env-foreign", nodes=head, cause="the environment base is conda's own", fix=fix)
-    if settings.conda_prefix.startswith("/root/") and settings.users and not survey.cluster.environments:
+    if settings.conda_prefix.startswith("/root/") and survey.cluster.job_users and not environments_of(survey.cluster):
         yield Finding(
             id="conda-unreadable",
             severity="warning",

@@ -23,6 +23,7 @@ from cluster_setup.core.inventory.values import (
     controller_path,
     matching,
 )
+from cluster_setup.core.urls import without_logins
 
 _SOURCES = ("git", "folder", "editable")
 _GIT = "a git URL as `git clone` takes it, or a path on the nodes; the branch goes in `ref`"
@@ -41,10 +42,6 @@ def _self_contained(requirement: str) -> str:
     if match := re.fullmatch(r"([\w.-]+)\s*=\s*(\d\S*)", requirement):
         raise ValueError(f"pip needs two signs: {match[1]}=={match[2]}")
     return requirement
-
-
-def without_logins(text: str) -> str:
-    return re.sub(r'(?<=://)[^/\s"]*@', "", text)
 
 
 def _words(line: str) -> str:
@@ -110,6 +107,8 @@ class Variables(Model):
 
 
 class Step(Variables):
+    """An entry of an environment's `steps`. What it sources and sets holds for the later steps too."""
+
     pip: Annotated[tuple[PipLine, ...], ONE_OR_MORE] = ()
     """Lines of a pip requirements file."""
     wheels: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files), AfterValidator(_wheels)] = ()

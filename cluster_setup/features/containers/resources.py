@@ -10,7 +10,7 @@ from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, Download, Network, copy_command
 from cluster_setup.core.resources.resource import Bundled, Difference, Resource
 from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
-from cluster_setup.features.containers.settings import Image
+from cluster_setup.features.containers.image import Image
 
 IMAGES = "/var/lib/cluster-setup/images"
 LIST_IMAGES = sh("find {images} -maxdepth 1 -type f -printf '%f=%s,%Ts\\n'", images=IMAGES)

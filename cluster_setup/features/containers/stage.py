@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from cluster_setup.core.inventory import Node
-from cluster_setup.core.inventory.cluster import APPTAINER_ENV
+from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.resources.account import group_member
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Resource
@@ -14,27 +13,45 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.conda import stage as conda
+from cluster_setup.features.conda.environment import CondaEnv
+from cluster_setup.features.conda.hooks import ToolEnvironment
+from cluster_setup.features.conda.settings import CondaNodeSettings, CondaSettings, environments_of
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored, runs_sif
+from cluster_setup.features.containers.settings import ContainerSettings
+from cluster_setup.features.containers.survey import ContainerFacts
+from cluster_setup.features.hosts.names import node_addresses
+
+APPTAINER_ENV = "cluster-setup-apptainer"
+
 
 _UNPACK_WITHOUT_FUSE = sh("[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=1")
 
 
+def apptainer_environment(cluster: Cluster) -> Iterator[ToolEnvironment]:
+    """Yield our environment for Apptainer, if that may have to come from conda."""
+    settings = cluster.settings[ContainerSettings]
+    has_conda = all(node.settings[CondaNodeSettings].conda_installer for node in cluster.nodes)
+    if settings.container_runtime == "apptainer" and has_conda and not settings.container_packages:
+        env = CondaEnv(packages=("apptainer",))
+        yield ToolEnvironment(APPTAINER_ENV, env, lambda machine: "apptainer" in machine.runtimes)
+
+
 def _lacks_apptainer(facts: Facts) -> bool:
-    return facts.runtimes.get("apptainer", "ours") == "ours"
+    return facts[ContainerFacts].runtimes.get("apptainer", "ours") == "ours"
 
 
 def _from_conda(survey: Survey) -> list[str]:
     """Few distributions package Apptainer, so it comes from conda-forge where a node has none of its own."""
-    wanted = APPTAINER_ENV in survey.cluster.environments and any(map(_lacks_apptainer, survey.facts.values()))
+    wanted = APPTAINER_ENV in environments_of(survey.cluster) and any(map(_lacks_apptainer, survey.facts.values()))
     return [APPTAINER_ENV] if wanted else []
 
 
 def _packages(view: View) -> Iterator[str]:
-    settings, known = view.settings, view.distro.packages
+    settings, known = view.settings[ContainerSettings], view.distro.packages
     runtime = settings.container_runtime
     if runtime and (settings.container_packages or runs_sif(runtime)):
         yield from settings.container_packages
-    elif runtime and runtime not in view.facts.runtimes:
+    elif runtime and runtime not in view.facts[ContainerFacts].runtimes:
         yield from known.get(f"{runtime} {view.facts.release}", known[runtime])
     if runtime and not runs_sif(runtime) and any(image.in_registry for image in settings.container_images.values()):
         yield from known["skopeo"]
@@ -47,18 +64,18 @@ def _build(view: View) -> Iterator[Resource]:
 def _runtime(view: View) -> Iterator[Resource]:
     yield from conda.copy(view, view.survey.once(_from_conda))
     if view.survey.once(_from_conda) and _lacks_apptainer(view.facts):
-        programs = f"{view.settings.conda_prefix}/envs/{APPTAINER_ENV}/bin"
+        programs = f"{view.settings[CondaSettings].conda_prefix}/envs/{APPTAINER_ENV}/bin"
         text = text_of(_UNPACK_WITHOUT_FUSE, sh('PATH={bin}:$PATH exec {bin}/apptainer "$@"', bin=programs))
         yield File("/usr/local/bin/apptainer", f"#!/bin/sh\n{text}", mode=0o755)
-    if view.settings.container_runtime == "docker":
+    if view.settings[ContainerSettings].container_runtime == "docker":
         yield Service("docker")
-        yield from (group_member(user, "docker") for user in view.settings.users)
+        yield from (group_member(user, "docker") for user in view.cluster.job_users)
 
 
 def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
     """Each with the node that the others copy, and what its file is like."""
-    for name, image in view.settings.container_images.items():
-        stored = Stored(name, image, view.settings.container_runtime or "")
+    for name, image in view.settings[ContainerSettings].container_images.items():
+        stored = Stored(name, image, view.settings[ContainerSettings].container_runtime or "")
         origin, stamp = view.survey.once(_origin, stored.file, view.facts.architecture)
         yield stored, origin or view.node, stamp
 
@@ -66,7 +83,9 @@ def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
 def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, str | None]:
     """One of the majority. A cut-off file loses a tie."""
     alike = [(node, facts) for node, facts in survey.present if facts.architecture == architecture]
-    stamps = {node.name: facts.images[file] for node, facts in alike if file in facts.images}
+    stamps = {
+        node.name: facts[ContainerFacts].images[file] for node, facts in alike if file in facts[ContainerFacts].images
+    }
     if not stamps:
         return next((node for node, _ in alike if node.name in survey.targets), None), None
     votes = Counter(stamps.values())
@@ -83,21 +102,21 @@ def _fetch(view: View) -> Iterator[Resource]:
 def _spread(view: View) -> Iterator[Resource]:
     for stored, origin, stamp in _images(view):
         if origin != view.node:
-            yield CopiedImage(stored, view.facts.address, origin.name, view.survey.addresses[origin.name], stamp)
+            yield CopiedImage(stored, view.facts.address, origin.name, node_addresses(view.survey)[origin.name], stamp)
         if not runs_sif(stored.runtime):
-            owners = view.settings.users if stored.runtime == "podman" else ()
+            owners = view.cluster.job_users if stored.runtime == "podman" else ()
             yield from (LoadedImage(stored, user) for user in owners or ["root"])
 
 
 def _remarks(survey: Survey) -> Iterator[Finding]:
-    settings = survey.cluster.settings
+    settings = survey.settings[ContainerSettings]
     runtime = settings.container_runtime or ""
-    has_source = settings.container_packages or APPTAINER_ENV in survey.cluster.environments
+    has_source = settings.container_packages or APPTAINER_ENV in environments_of(survey.cluster)
     for node, facts in survey.present:
-        if runs_sif(runtime) and runtime not in facts.runtimes and not has_source:
+        if runs_sif(runtime) and runtime not in facts[ContainerFacts].runtimes and not has_source:
             fix = "Name its packages in `container_packages`. With conda, we can install the runtime apptainer."
             yield Finding(id="container-runtime-missing", nodes=(node.name,), cause=f"it has no {runtime}", fix=fix)
-        if facts.interface in facts.overlays:
+        if facts.interface in facts[ContainerFacts].overlays:
             yield Finding(
                 id="overlay-network",
                 severity="warning",

@@ -5,32 +5,31 @@ from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper, set_aside
+from cluster_setup.core.diagnosis.explain.rights import set_aside
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, sh, sh_file, words
 from cluster_setup.core.text import excerpt
+from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.packages.explain import damaged_package
-from cluster_setup.features.slurm.conf import LOGS
 
 _COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
-_PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}
 
 
 def restart(unit: str) -> Shell:
     return sh("systemctl daemon-reload && systemctl reset-failed {unit} && systemctl restart {unit}", unit=unit)
 
 
-def _then_restart(command: Shell, unit: str) -> Shell:
+def then_restart(command: Shell, unit: str) -> Shell:
     return sh("{command} && {restart}", command=command, restart=restart(unit))
 
 
-def complaints(exam: Exam, node: str, unit: str, seconds: int = 180) -> str:
+def complaints(exam: Exam, daemon: Daemon, seconds: int = 180) -> str:
     """The last errors that the unit has logged within so many seconds.
 
-    Slurm's own log is read too, since the errors of a daemon that fails to start may not reach the journal.
+    Its own log file is read too, since the errors of a daemon that fails to start may not reach the journal.
     """
-    logs = sh_file(__name__, "unit_log.sh", unit=unit, seconds=seconds, slurm_logs=LOGS)
-    said = exam.on(node, logs).stdout
+    logs = sh_file(__name__, "unit_log.sh", unit=daemon.unit, seconds=seconds, logs=daemon.log_directory)
+    said = exam.on(daemon.node, logs).stdout
     errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
@@ -54,14 +53,14 @@ def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern:
         cause=f"{symptom.cause}, under the override {file}",
         evidence=f"{symptom.evidence}\n{excerpt(said, 5)}".strip(),
         advice="Correct that override, or set it aside.",
-        commands=(_then_restart(set_aside("root", file), unit),),
+        commands=(then_restart(set_aside("root", file), unit),),
         root=True,
     )
 
 
-def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
+def explain_unit(exam: Exam, daemon: Daemon, seen: str) -> Symptom | None:
     """`seen` is the output of `state_script`. None: the unit runs."""
-    state = fields(seen)
+    node, unit, state = daemon.node, daemon.unit, fields(seen)
 
     def found(cause: str, command: Shell, evidence: str = "", root: bool = True) -> Symptom:
         return Symptom(f"{unit}-down", (node,), f"{unit} {cause}", evidence, commands=(command,), root=root)
@@ -81,18 +80,15 @@ def explain_unit(exam: Exam, node: str, unit: str, seen: str) -> Symptom | None:
         return found("is stopped", words("systemctl", "enable", "--now", unit), f"inactive, {state['UnitFileState']}")
 
     last_lines = sh("journalctl -u {unit} -n 6 -o cat --no-pager", unit=unit)
-    log = complaints(exam, node, unit) or exam.on(node, last_lines).complaint
-    # Only munged's log is believed: Slurm's repeat what users have typed.
-    for path in re.findall(r'writable permissions.* on "(/[^"]*)"', log) if unit == "munge" else ():
-        if exam.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
-            close = acting_as(keeper(exam, node, path) or "munge", "chmod", "go-w", path)
-            return found(f"refuses to start, since others can write to {path}", _then_restart(close, unit), log)
-    if unit in _PORTS and "Address already in use" in log:
-        holders = sh("ss -Htlnp sport = :{port}", port=_PORTS[unit])
+    log = complaints(exam, daemon) or exam.on(node, last_lines).complaint
+    if symptom := daemon.explain(exam, daemon, log):
+        return symptom
+    if daemon.port and "Address already in use" in log:
+        holders = sh("ss -Htlnp sport = :{port}", port=daemon.port)
         # From the end, since a process may have any name.
         if match := re.search(r'"([^"]*)",pid=([0-9]+),fd=\d+\)\)\s*\Z', exam.on(node, holders).stdout):
-            cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {_PORTS[unit]}"
+            cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {daemon.port}"
             kill = sh("{holders} | grep -F pid={pid}, && kill {pid}", holders=holders, pid=match[2])
-            return found(cause, _then_restart(kill, unit), log)
+            return found(cause, then_restart(kill, unit), log)
     failed = found("has failed", restart(unit), log, root=False)
     return damaged_package(exam, node, failed) or foreign_drop_in(exam, node, unit, failed) or failed

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
+from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh, sh_file, words
 from cluster_setup.core.survey.survey import short
 from cluster_setup.features.hosts.stage import off_loopback
+from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
 
 def _resolution(exam: Exam) -> Observations:
@@ -83,7 +85,7 @@ def _duplicates(exam: Exam) -> Observations:
 def _cloud_init(exam: Exam) -> Observations:
     """Its user data outranks its files, and cannot be edited. So the fix is in the template that it writes from."""
     files = sh("/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt")
-    for node in (node for node in exam.nodes if exam.facts[node].cloud_init):
+    for node in (node for node in exam.nodes if exam.facts[node][HostsFacts].cloud_init):
         lines = find_lines(exam, node, files, r"^manage_etc_hosts:", ours=True)
         if not lines or not re.search(r"(?i):\s*(true|yes|on|template)", lines[-1].text):
             continue
@@ -100,4 +102,7 @@ def _cloud_init(exam: Exam) -> Observations:
             )
 
 
-CHECK = Check("names", _resolution, stages=("hosts",))
+CHECK = Check("names", _resolution, stages=("hosts",), order=20, blocks_training=True)
+
+
+DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_PATHS.always(HOSTS),))

@@ -3,23 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cluster_setup.core.paths import HOSTS
-from cluster_setup.core.resources.block import Block, HostsBlock
+from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File, text_of, write_script
 from cluster_setup.core.resources.resource import NOTHING, Ensure, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, lines, sh
 from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.hosts.names import hostnames, hosts_lines, node_addresses
+from cluster_setup.features.hosts.resources import HostsBlock
+from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
 _OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
 
 
 def _names(view: View) -> Iterator[Resource]:
-    entries, hostname = view.survey.hosts_lines, view.survey.hostnames[view.node.name]
+    entries, hostname = hosts_lines(view.survey), hostnames(view.survey)[view.node.name]
     jobs = jobs_on_dropped_nodes(view.survey) if view.is_head else NOTHING
-    yield HostsBlock(HOSTS, entries, top=True, membership=True, in_use_by=jobs)
-    if view.facts.cloud_init:
+    # A node that has left must still resolve its own name.
+    yield HostsBlock(HOSTS, entries, top=True, membership=True, in_use_by=jobs, permanent=True)
+    if view.facts[HostsFacts].cloud_init:
         yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, entries)
     write = write_script("/etc/hostname", f"{hostname}\n", sh('chmod 644 "$new"'))
     yield Ensure(
@@ -50,7 +53,7 @@ def off_loopback(template: str) -> Shell:
 
 def _shared_addresses(survey: Survey) -> Iterator[Finding]:
     holders = defaultdict(list)
-    for name, address in survey.addresses.items():
+    for name, address in node_addresses(survey).items():
         holders[address].append(name)
     for address, names in holders.items():
         if len(names) > 1:

@@ -1,1 +1,16 @@
-"""A user's job: what is asked for, where it goes, and watching it to its end."""
+"""A user's job: the request, its placement, its launcher, and the cgroups and guards that hold its processes."""
+
+from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
+from cluster_setup.core.feature import Feature
+from cluster_setup.features.jobs import stage
+from cluster_setup.features.jobs.launchers.job import RANK_WRAPPER
+from cluster_setup.features.mpi.hooks import LAUNCH_FILES, LAUNCH_PACKAGES
+
+FEATURE = Feature(
+    name="jobs",
+    hooks=(
+        LAUNCH_FILES.add(lambda view: stage.wrapper()),
+        LAUNCH_PACKAGES.add(stage.launcher_packages),
+        PUBLIC_PATHS.always(RANK_WRAPPER),
+    ),
+)

@@ -6,13 +6,22 @@ from functools import cached_property
 
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.containers.resources import Stored
+from cluster_setup.features.containers.settings import ContainerSettings
+from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.jobs.launchers import SOCKETS_ONLY, Host, Job, Launcher, Queue
 from cluster_setup.features.jobs.placement import Placement
 from cluster_setup.features.jobs.request import Request
 from cluster_setup.features.jobs.send import Copy
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.shares.settings import ShareSettings
+from cluster_setup.features.slurm.survey import processors
+from cluster_setup.features.ssh.survey import SshFacts
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,11 @@ class Assembly:
 
     @property
     def directory(self) -> str:
-        return self.copy.directory if self.copy else self.request.directory or self.survey.cluster.settings.shared_dir
+        return (
+            self.copy.directory
+            if self.copy
+            else self.request.directory or self.survey.settings[ShareSettings].shared_dir
+        )
 
     @cached_property
     def env(self) -> str | None:
@@ -41,7 +54,7 @@ class Assembly:
         module = self.launcher.module
         if self.request.env or not self.launcher.in_env:
             return self.request.env
-        found = [name for name, env in self.survey.head.envs.items() if module in env.frameworks]
+        found = [name for name, env in self.survey.head[CondaFacts].envs.items() if module in env.frameworks]
         if len(found) != 1:
             advice = f"Choose with --env: {', '.join(found)}" if found else "Add one to `conda_envs`, and provision."
             raise ClusterSetupError(f"{self.launcher.name} needs an environment with {module}. {advice}")
@@ -49,23 +62,23 @@ class Assembly:
 
     @property
     def on_cpu(self) -> bool:
-        env = self.survey.cluster.settings.conda_envs.get(self.env or "")
+        env = self.survey.settings[CondaSettings].conda_envs.get(self.env or "")
         return self.request.cpu or bool(env and env.cpu_only and not self.request.container)
 
     def obstacle(self, facts: Facts) -> str | None:
         """What a node lacks for this job."""
-        env, runtime, image = facts.envs.get(self.env or ""), self._runtime, self._image
-        if not facts.provisioned or self.user not in facts.user_keys:
+        env, runtime, image = facts[CondaFacts].envs.get(self.env or ""), self._runtime, self._image
+        if not facts.provisioned or self.user not in facts[SshFacts].user_keys:
             return f"it has not been provisioned for {self.user}"
-        if facts.mpi.trouble and self.launcher.name in ("mpirun", "srun"):
-            return f"it has no working Open MPI in {facts.mpi.prefix}: {facts.mpi.trouble}"
+        if facts[Mpi].trouble and self.launcher.name in ("mpirun", "srun"):
+            return f"it has no working Open MPI in {facts[Mpi].prefix}: {facts[Mpi].trouble}"
         if env and not env.exists:
             return f"it lacks the environment {self.env}; provision first"
         if env and self.launcher.in_env and self.launcher.module not in env.frameworks:
             return f"its environment {self.env} has no {self.launcher.module}, which {self.launcher.name} needs"
-        if runtime and runtime not in facts.runtimes:
+        if runtime and runtime not in facts[ContainerFacts].runtimes:
             return f"it has no {runtime}; set `container_runtime` and provision, or give --runtime"
-        if image and image.file not in facts.images:
+        if image and image.file not in facts[ContainerFacts].images:
             return f"it lacks the image {image.name}; provision first"
         return None
 
@@ -73,7 +86,7 @@ class Assembly:
         request, survey = self.request, self.survey
         hosts = (Host.of(survey, node, slots) for node, slots in list(placement.slots.items())[: placement.count])
         queue = self._queue(placement) if placement.partition else None
-        state = survey.head.envs.get(self.env or "")
+        state = survey.head[CondaFacts].envs.get(self.env or "")
         return Job(
             name=self.name,
             user=self.user,
@@ -85,14 +98,14 @@ class Assembly:
             port=None if queue and (request.print_only or request.detach) else placement.port,
             queue=queue,
             has_torchrun=bool(state and "torch" in state.frameworks),
-            mpirun=survey.head.mpi.mpirun,
+            mpirun=survey.head[Mpi].mpirun,
         )
 
     def _queue(self, placement: Placement) -> Queue:
         request, cluster = self.request, self.survey.cluster
         facts = [self.survey.facts[node] for node in placement.slots]
         ranks = len(next(iter(placement.slots.values())))
-        gres = request.gres or (f"{facts[0].stack.accelerator.gres}:{ranks}" if placement.on_devices else "")
+        gres = request.gres or (f"{facts[0][Stack].accelerator.gres}:{ranks}" if placement.on_devices else "")
         named = bool(request.hosts) and placement.count == len(placement.slots)
         listed = [
             node.label for node in cluster.nodes if cluster.computes(node) and (node.name in placement.slots) == named
@@ -105,21 +118,21 @@ class Assembly:
         }
         # A rank has its slot's share of the processors, which feed its device.
         share = min(
-            each.processors // (len(each.stack.devices) if placement.on_devices else each.cores) for each in facts
+            processors(each) // (len(each[Stack].devices) if placement.on_devices else each.cores) for each in facts
         )
         return Queue(
             tuple(f"--{name}={value}" for name, value in values.items() if value),
-            min(each.processors for each in facts),
+            min(processors(each) for each in facts),
             request.cpus_per_rank or max(1, share),
-            self.directory if self.copy else cluster.settings.shared_dir,
-            through_mpirun=not all(each.mpi.speaks_pmix for each in facts),
+            self.directory if self.copy else cluster.settings[ShareSettings].shared_dir,
+            through_mpirun=not all(each[Mpi].speaks_pmix for each in facts),
         )
 
     def _options(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
         request, facts = self.request, self.survey.facts
         yield from ("--dir", self.directory)
         flags = {
-            "--cpu": not placement.on_devices and any(facts[node].stack.devices for node in placement.slots),
+            "--cpu": not placement.on_devices and any(facts[node][Stack].devices for node in placement.slots),
             "--own-device": request.own_device,
             "--own-dir": self.copy and self.copy.is_exposed,
             "--numa": request.numa,
@@ -139,10 +152,10 @@ class Assembly:
 
     def _threads(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
         """Or each rank would start a thread for every core of its node."""
-        env, facts = self.survey.cluster.settings.conda_envs.get(self.env or ""), self.survey.facts
+        env, facts = self.survey.settings[CondaSettings].conda_envs.get(self.env or ""), self.survey.facts
         if not (env and "OMP_NUM_THREADS" in env.variables):
             shares = (
-                queue.per_rank * facts[node].cores // facts[node].processors
+                queue.per_rank * facts[node].cores // processors(facts[node])
                 if queue
                 else facts[node].cores // len(slots)
                 for node, slots in placement.slots.items()
@@ -153,7 +166,7 @@ class Assembly:
     def _env_path(self) -> str | None:
         if not self.env or self.env.startswith("/"):
             return self.env
-        return Place(self.survey.cluster.settings.conda_prefix, self.env).path
+        return Place(self.survey.settings[CondaSettings].conda_prefix, self.env).path
 
     @property
     def _runtime(self) -> str | None:
@@ -162,7 +175,7 @@ class Assembly:
     @property
     def _image(self) -> Stored | None:
         name = self.request.container or ""
-        image = self.survey.cluster.settings.container_images.get(name)
+        image = self.survey.settings[ContainerSettings].container_images.get(name)
         return Stored(name, image, self._runtime or "") if image else None
 
     def _container(self) -> Iterator[str]:
@@ -171,7 +184,7 @@ class Assembly:
             return
         yield from ("--container", self._image.reference if self._image else request.container)
         yield from ("--runtime", self._runtime, *(("--shm-size", request.shm_size) if request.shm_size else ()))
-        shares = list(self.survey.cluster.shares)
+        shares = list(self.survey.cluster.shared_paths)
         own = [] if any(f"{self.directory}/".startswith(f"{share}/") for share in shares) else [self.directory]
         # Of several for one place, the user's holds.
         binds = {(parts := bind.split(":"))[:2][-1]: parts for bind in (*shares, *own, *request.binds)}

@@ -8,9 +8,9 @@ from contextlib import closing
 import gevent
 
 from cluster_setup.core.remote import Fleet, NodeError, Remote, Stream
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.jobs.cgroups import PATIENCE, with_cgroups
-from cluster_setup.features.jobs.launchers import as_login
 
 _WAIT_TO_BE_HELD = sh("echo $$ >&3; read -r _ <&4 || exit; exec 3>&- 4<&-")
 _LOGIN_SECONDS = 15

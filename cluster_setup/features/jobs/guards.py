@@ -10,9 +10,10 @@ from gevent.event import Event
 
 from cluster_setup.core.paths import STATE
 from cluster_setup.core.remote import Fleet, NodeError, Remote, Stream
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.jobs.cgroups import PATIENCE, with_cgroups
-from cluster_setup.features.jobs.launchers import LISTENING, as_login, wrapper_files, write_files
+from cluster_setup.features.jobs.launchers import LISTENING, wrapper_files, write_files
 from cluster_setup.features.jobs.placement import Use
 
 _CLAIMS = "/run/cluster-setup/claims"

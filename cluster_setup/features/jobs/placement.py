@@ -8,10 +8,13 @@ from typing import NamedTuple
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.names import fold
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.jobs.launchers import free_ports
 from cluster_setup.features.jobs.request import Request
 from cluster_setup.features.rdma import selection
 from cluster_setup.features.slurm.node_states import SlurmNode
+from cluster_setup.features.slurm.settings import SlurmSettings
+from cluster_setup.features.slurm.survey import processors
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cp
     if partition:
         leave_out([node for node in states if partition not in states[node].partitions], f"as not in {partition}")
     leave_out([node for node in nodes if node in states and states[node].is_set_aside], "as set aside in Slurm")
-    stacks = {node: survey.facts[node].stack for node in nodes if node in survey.facts}
+    stacks = {node: survey.facts[node][Stack] for node in nodes if node in survey.facts}
     plain = [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)]
     if on_devices := not on_cpu and len(plain) < len(stacks):
         leave_out(plain, "for lack of devices")
@@ -124,7 +127,7 @@ def _partition(request: Request, survey: Survey, states: Mapping[str, SlurmNode]
         sizes[name] = min(sizes.get(name, 0) + 1, request.nodes or len(states))
     if request.partition and sizes and request.partition not in sizes:
         raise ClusterSetupError(f"None of the nodes is in {request.partition}. They are in: {', '.join(sizes)}")
-    default = survey.cluster.settings.default_partition
+    default = survey.settings[SlurmSettings].default_partition
     return request.partition or max(sizes, key=lambda name: (sizes[name], name == default), default="")
 
 
@@ -147,14 +150,14 @@ def _named(request: Request, node: str, available: int, what: str) -> tuple[int,
 def _cores(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
     """Cores may be shared, among ranks and among jobs."""
     facts = survey.facts[node]
-    filling = facts.processors // request.cpus_per_rank if request.cpus_per_rank else facts.cores
-    if (request.cpus_per_rank or 0) * (request.per_node or 1) > facts.processors:
-        raise _Unfit(f"it has only {facts.processors} processors")
+    filling = processors(facts) // request.cpus_per_rank if request.cpus_per_rank else facts.cores
+    if (request.cpus_per_rank or 0) * (request.per_node or 1) > processors(facts):
+        raise _Unfit(f"it has only {processors(facts)} processors")
     return _named(request, node, facts.cores, "cores") or tuple(range(request.per_node or filling))
 
 
 def _devices(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
-    stack = survey.facts[node].stack
+    stack = survey.facts[node][Stack]
     if stack.trouble or not stack.devices:
         raise _Unfit(stack.trouble.cause if stack.trouble else "it has no devices, unlike the others; see --cpu")
     every = range(len(stack.devices))

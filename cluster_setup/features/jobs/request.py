@@ -9,7 +9,11 @@ from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.problems import suggestion
 from cluster_setup.features.accelerators.vendors import ACCELERATORS
+from cluster_setup.features.conda.settings import CondaSettings
+from cluster_setup.features.containers.settings import ContainerSettings
 from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
+from cluster_setup.features.slurm.settings import uses_slurm
+from cluster_setup.features.users.settings import UserSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +58,11 @@ class Request:
         return self.launcher_for(cluster).goes_through_slurm(self._may_queue(cluster))
 
     def runtime_for(self, cluster: Cluster) -> str | None:
-        return (self.runtime or cluster.settings.container_runtime or "apptainer") if self.container else None
+        return (
+            (self.runtime or cluster.settings[ContainerSettings].container_runtime or "apptainer")
+            if self.container
+            else None
+        )
 
     def devices_on(self, node: str) -> tuple[int, ...]:
         """Those named for the node, else those named for all."""
@@ -62,7 +70,7 @@ class Request:
         return tuple(map(int, re.findall(r"\d+", lists.get(node.lower(), lists.get("", "")))))
 
     def _may_queue(self, cluster: Cluster) -> bool:
-        return cluster.settings.slurm and self.runtime_for(cluster) != "docker" and not self.devices
+        return uses_slurm(cluster) and self.runtime_for(cluster) != "docker" and not self.devices
 
 
 def check(request: Request, cluster: Cluster) -> None:
@@ -86,8 +94,8 @@ def _names(request: Request, cluster: Cluster) -> Iterator[str]:
     settings = cluster.settings
     computing = [node.name for node in cluster.nodes if cluster.computes(node)]
     if request.env and not request.env.startswith("/"):
-        yield from _unknown("--env", [request.env], "conda_envs", settings.conda_envs)
-    if not settings.user_groups:
+        yield from _unknown("--env", [request.env], "conda_envs", settings[CondaSettings].conda_envs)
+    if not settings[UserSettings].user_groups:
         yield from _unknown_user(request, cluster)
     yield from _unknown("--hosts", request.hosts, "the compute nodes", computing)
     for name in (each.rpartition(":")[0].strip() for each in request.devices):
@@ -143,7 +151,7 @@ def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
             partition=request.partition, time=request.time, gres=request.gres, cpus_per_rank=request.cpus_per_rank
         )
         yield from (f"{option} is for Slurm, and this job starts through {launcher.name}" for option in slurms)
-    elif not cluster.settings.slurm:
+    elif not uses_slurm(cluster):
         yield f"{launcher.name} needs Slurm, which the inventory leaves out"
     elif request.devices:
         yield "--devices: Slurm chooses them; say how many with --per-node"
@@ -161,7 +169,7 @@ def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
 
 def _container_conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
     launcher, runtime, settings = request.launcher_for(cluster), request.runtime_for(cluster), cluster.settings
-    is_ours = request.container in settings.container_images
+    is_ours = request.container in settings[ContainerSettings].container_images
     if not runtime:
         own = _given(
             runtime=request.runtime,
@@ -170,11 +178,16 @@ def _container_conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
             container_args=request.container_args,
         )
         yield from (f"{option} needs --container" for option in own)
-    elif is_ours and runtime != settings.container_runtime:
-        yield f"--runtime: the image {request.container} is kept for {settings.container_runtime}"
+    elif is_ours and runtime != settings[ContainerSettings].container_runtime:
+        yield f"--runtime: the image {request.container} is kept for {settings[ContainerSettings].container_runtime}"
     elif launcher.name == "horovodrun" and runtime in ("docker", "podman"):
         yield f"MPI does not reach into {runtime}'s containers, so horovodrun needs Apptainer"
-    elif is_ours and runtime == "podman" and request.user == "root" and (settings.users or settings.user_groups):
+    elif (
+        is_ours
+        and runtime == "podman"
+        and request.user == "root"
+        and (settings[UserSettings].users or settings[UserSettings].user_groups)
+    ):
         yield "--user: Podman has the inventory's images for the listed users, and not for root"
     elif request.shm_size and runtime not in ("docker", "podman"):
         yield f"--shm-size: {runtime} has all of the node's shared memory"

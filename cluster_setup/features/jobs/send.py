@@ -12,6 +12,7 @@ from cluster_setup.core.remote import NodeError, Remote, Stream
 from cluster_setup.core.remote.batch import as_user
 from cluster_setup.core.shell import sh_file
 from cluster_setup.core.text import excerpt
+from cluster_setup.features.shares.settings import ShareSettings, shares_of
 
 _LEFT_OUT = (".git", ".venv", "__pycache__")
 _NOBODY = "65534"
@@ -27,9 +28,11 @@ class Copy(NamedTuple):
 
 def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: str) -> Copy:
     """Copy the paths to a new, private directory on the share. A folder that is sent alone becomes that directory."""
-    shared = cluster.settings.shared_dir
+    shared = cluster.settings[ShareSettings].shared_dir
     # To the other nodes, root's private files on the server would be closed.
-    is_squashed = user == "root" and cluster.shares[shared].root_squash and cluster.shares[shared].server == head.name
+    is_squashed = (
+        user == "root" and shares_of(cluster)[shared].root_squash and shares_of(cluster)[shared].server == head.name
+    )
     receive = sh_file(__name__, "receive.sh", share=shared, user=user, job=job, hand_to=_NOBODY if is_squashed else "")
     with closing(head.stream(as_user(user, receive))) as stream:
         stream.hear()

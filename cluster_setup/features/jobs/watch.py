@@ -10,12 +10,13 @@ import gevent
 
 from cluster_setup.core.names import fold
 from cluster_setup.core.remote import Remote, Stream
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.features.jobs import ending
 from cluster_setup.features.jobs.cgroups import PATIENCE
 from cluster_setup.features.jobs.ending import Ending
 from cluster_setup.features.jobs.guards import Guards
-from cluster_setup.features.jobs.launchers import Queue, as_login
+from cluster_setup.features.jobs.launchers import Queue
 
 Write = Callable[[bytes], None]
 

@@ -4,14 +4,13 @@ import re
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Phase, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import find_lines, login_lines
-from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.survey import Facts
-from cluster_setup.features.daemons.explain import foreign_drop_in, restart
-from cluster_setup.features.slurm import check_scheduling
+from cluster_setup.features.limits.hooks import OTHER_ROUTES
+from cluster_setup.features.limits.survey import HardLimits
 from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.explain_server import LIMITS_FILES, SSHD_FILES, reload_command
 
@@ -42,8 +41,8 @@ _LIMITS = (
 )
 
 
-def _too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
-    ceilings = {"memlock": facts.max_memlock, "nofile": facts.max_open_files}
+def too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
+    ceilings = {"memlock": facts[HardLimits].max_memlock, "nofile": facts[HardLimits].max_open_files}
     return [
         (limit, int(value))
         for limit in _LIMITS
@@ -56,19 +55,14 @@ def _limits(exam: Exam) -> Observations:
     logins, skipped = routes.in_logins(exam)
     yield skipped
     for node, values in logins.items():
-        for limit, value in _too_low(exam.facts[node], values):
+        for limit, value in too_low(exam.facts[node], values):
             yield _in_login(exam, node, limit, value)
         if "true" in values["remove-ipc"] and exam.user != "root":
             yield _remove_ipc(exam, node)
-    steps = {node: outcome for node, outcome in exam.once(check_scheduling.steps).items() if outcome.ok}
-    if exam.cluster.settings.slurm:
-        yield Skipped(set(exam.computing) - set(steps), "no Slurm step ran there, so only logins were tested")
-    for node, outcome in steps.items():
-        for limit, value in _too_low(exam.facts[node], fields(outcome.stdout)):
-            yield _in_step(exam, node, limit, value)
+    yield from OTHER_ROUTES.gather(exam)
 
 
-def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
+def low_limit(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
     cause = f"{exam.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
     # A distribution's defaults are low, and many jobs get by with them.
     severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
@@ -77,10 +71,10 @@ def _symptom(exam: Exam, node: str, limit: Limit, value: int, where: str, *comma
 
 def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     user, wanted = exam.user, "65536" if limit.name == "nofile" else "unlimited"
-    if limit.name == "memlock" and (ceiling := exam.facts[node].max_memlock):
+    if limit.name == "memlock" and (ceiling := exam.facts[node][HardLimits].max_memlock):
         wanted = str(ceiling >> 10)
     add = sh("echo {entry} >>/etc/security/limits.d/zz-training.conf", entry=f"{user} - {limit.name} {wanted}")
-    symptom = _symptom(exam, node, limit, value, "in logins", add)
+    symptom = low_limit(exam, node, limit, value, "in logins", add)
     lines = login_lines(exam, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
         entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
@@ -103,17 +97,6 @@ def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
     return symptom
 
 
-def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
-    key, directory = f"Limit{limit.name.upper()}", "/etc/systemd/system/slurmd.service.d"
-    write = sh(
-        r"mkdir -p {directory} && printf '[Service]\n%s=infinity\n' {key} >>{directory}/training.conf",
-        directory=directory,
-        key=key,
-    )
-    symptom = _symptom(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
-    return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
-
-
 def _remove_ipc(exam: Exam, node: str) -> Symptom:
     cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
     lines = find_lines(
@@ -129,4 +112,7 @@ def _remove_ipc(exam: Exam, node: str) -> Symptom:
     return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
 
 
-CHECK = Check("limits", _limits, stages=("limits", "slurm"))
+CHECK = Check("limits", _limits, stages=("limits", "slurm"), phase=Phase.STEPS, order=40)
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

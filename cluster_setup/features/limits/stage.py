@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Ensure, Resource
+from cluster_setup.core.resources.service import LOGIND
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.limits.survey import HardLimits
 
-LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")
 # Asking it would start it. The link is the quicker sign, but an old systemd makes none.
 _LOGIND_RUNS = sh(
     "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
@@ -19,12 +20,13 @@ _KEEPS_IPC = sh("""[ "$(busctl get-property {logind} RemoveIPC)" != 'b true' ]""
 
 def open_files(facts: Facts) -> tuple[int, int]:
     """Soft and hard. The soft limit is lower because some programs close every possible descriptor, one by one."""
-    return min(131_072, facts.max_open_files), min(1_048_576, facts.max_open_files)
+    return min(131_072, facts[HardLimits].max_open_files), min(1_048_576, facts[HardLimits].max_open_files)
 
 
 def _limits(view: View) -> Iterator[Resource]:
     # Never more than can be granted: pam_limits would refuse the login.
-    memlock = "unlimited" if view.facts.max_memlock is None else view.facts.max_memlock // 1024
+    most = view.facts[HardLimits].max_memlock
+    memlock = "unlimited" if most is None else most // 1024
     soft, hard = open_files(view.facts)
     limits = (f"- memlock {memlock}", f"soft nofile {soft}", f"hard nofile {hard}")
     lines = [f"{user} {limit}" for user in view.cluster.logins for limit in limits]
@@ -52,7 +54,8 @@ def _limits(view: View) -> Iterator[Resource]:
 
 
 def _capped(survey: Survey) -> Iterator[str]:
-    if caps := [facts.max_memlock for facts in survey.facts.values() if facts.max_memlock is not None]:
+    limits = (facts[HardLimits].max_memlock for facts in survey.facts.values())
+    if caps := [limit for limit in limits if limit is not None]:
         yield f"Containers cannot raise locked memory above {min(caps) // 1024} KiB; for RDMA, raise it on their host."
 
 

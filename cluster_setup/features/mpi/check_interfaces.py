@@ -6,9 +6,11 @@ from ipaddress import IPv4Address, IPv4Network
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.explain.lines import login_lines, mca_lines
+from cluster_setup.core.diagnosis.explain.lines import login_lines
 from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
 from cluster_setup.core.shell import sh
+from cluster_setup.features.mpi.explain import mca_lines
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.ssh import routes
 
 
@@ -63,7 +65,7 @@ def _pins(exam: Exam) -> Observations:
 
 def _pin_mpi(exam: Exam, symptom: Symptom) -> Symptom:
     (node,) = symptom.nodes
-    file = exam.facts[node].mpi.parameters
+    file = exam.facts[node][Mpi].parameters
     pins = [f"{part}_tcp_if_include = {exam.facts[node].subnet}" for part in ("btl", "oob")]
     if not (editor := keeper(exam, node, file)):
         return replace(symptom, advice=f"Add `{pins[0]}` and `{pins[1]}` to {file}.")
@@ -81,4 +83,4 @@ def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
     return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {exam.user}'s logins.")
 
 
-CHECK = Check("interfaces", _pins, stages=("mpi",))
+CHECK = Check("interfaces", _pins, stages=("mpi",), order=110, blocks_training=True)

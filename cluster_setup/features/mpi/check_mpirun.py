@@ -9,6 +9,7 @@ from cluster_setup.core.diagnosis.explain.lines import Line, login_lines
 from cluster_setup.core.diagnosis.explain.rights import keeper, set_aside
 from cluster_setup.core.diagnosis.pairs import odd_ones
 from cluster_setup.core.shell import sh, words
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.packages.explain import damaged_package
 from cluster_setup.features.ssh import routes
 
@@ -26,7 +27,7 @@ def _launcher(exam: Exam) -> Observations:
     good, different = odd_ones(versions) if versions else ("", [])
     for node, said in logins.items():
         evidence = f"{said['mpirun'] or 'mpirun'}: {said['mpirun-version']}"
-        mpi = exam.facts[node].mpi
+        mpi = exam.facts[node][Mpi]
         if mpi.theirs and (mpi.trouble or said["mpirun"] != mpi.target):
             yield _not_theirs(exam, node, said["mpirun"], evidence)
         elif match := re.search(r"keyval parser: .* file (/.*) at line ([0-9]+)", said["mpirun-version"]):
@@ -51,7 +52,7 @@ def _launcher(exam: Exam) -> Observations:
 
 
 def _not_theirs(exam: Exam, node: str, program: str, evidence: str) -> Symptom:
-    mpi = exam.facts[node].mpi
+    mpi = exam.facts[node][Mpi]
     if mpi.trouble:
         cause = f"{mpi.prefix} (`mpi_prefix`) holds no working Open MPI"
         return Symptom("mpi-missing", (node,), cause, mpi.trouble, "Install it there as on the other nodes.", root=True)
@@ -70,7 +71,7 @@ def _from_path(exam: Exam, node: str, symptom: Symptom, directory: str) -> Sympt
 
 
 def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
-    if (mpi := exam.facts[node].mpi).theirs:
+    if (mpi := exam.facts[node][Mpi]).theirs:
         return replace(symptom, advice=f"Install the same Open MPI in {mpi.prefix} on every node.", root=True)
     packaged, directory = exam.facts[node].distro.mpirun, program.rpartition("/")[0]
     if directory in ("", packaged.rpartition("/")[0]):
@@ -92,4 +93,11 @@ def _explain(exam: Exam, node: str, symptom: Symptom, program: str) -> Symptom:
     return replace(symptom, advice=f"{symptom.advice} Take it off the PATH.")
 
 
-CHECK = Check("mpi", _launcher, stages=("packages",))
+CHECK = Check(
+    "mpi",
+    _launcher,
+    stages=("packages",),
+    order=130,
+    blocks_training=True,
+    supersedes=("mpi-missing", "mpi-versions-differ"),
+)

@@ -6,23 +6,26 @@ from collections.abc import Iterator
 from cluster_setup.core.names import fold
 from cluster_setup.core.results import Finding
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.mpi.hooks import SITE_MPI_NOTES
+from cluster_setup.features.mpi.settings import MpiSettings
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
 
 
 def remarks(survey: Survey) -> Iterator[Finding | str]:
-    if not (prefix := survey.cluster.settings.mpi_prefix):
+    if not (prefix := survey.settings[MpiSettings].mpi_prefix):
         return
     for node, facts in survey.present:
-        if facts.mpi.trouble and node.name in survey.targets:
+        if facts[Mpi].trouble and node.name in survey.targets:
             yield Finding(
                 id="mpi-missing",
                 nodes=(node.name,),
                 cause=f"{prefix} (`mpi_prefix`) holds no working Open MPI",
-                evidence=facts.mpi.trouble,
+                evidence=facts[Mpi].trouble,
                 fix="Install it there as on the other nodes, or correct `mpi_prefix`. "
                 "Without that setting, the distribution's Open MPI is installed.",
             )
-    working = {node.name: facts.mpi for node, facts in survey.present if not facts.mpi.trouble}
+    working = {node.name: facts[Mpi] for node, facts in survey.present if not facts[Mpi].trouble}
     yield from _skew(prefix, {node: mpi.version for node, mpi in working.items()})
     if unable := tuple(node for node, mpi in working.items() if not mpi.rdma and selection.ports(survey, node)):
         yield Finding(
@@ -32,11 +35,7 @@ def remarks(survey: Survey) -> Iterator[Finding | str]:
             cause=f"the Open MPI in {prefix} can load no UCX, verbs or libfabric, so MPI cannot use the RDMA ports",
             fix="Install the library that it was built for, or build it with `--with-ucx`. NCCL and RCCL need neither.",
         )
-    if survey.cluster.settings.slurm and not all(mpi.speaks_pmix for mpi in working.values()):
-        yield (
-            f"The Open MPI in {prefix} does not share Slurm's PMIx, so jobs through Slurm run its mpirun inside their "
-            "allocation. In your own batch scripts, start MPI programs with mpirun too."
-        )
+    yield from SITE_MPI_NOTES.gather(survey)
 
 
 def _skew(prefix: str, versions: dict[str, str]) -> Iterator[Finding]:

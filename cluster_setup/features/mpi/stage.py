@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
-from pathlib import PurePosixPath
 
 from cluster_setup.core.inventory import Node
-from cluster_setup.core.paths import ENV_SH, HOSTFILE, RANK_WRAPPER
+from cluster_setup.core.paths import ENV_SH, HOSTFILE
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Deferred, Resource, job_user
@@ -15,10 +14,14 @@ from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.features.accelerators.vendors import Accelerator
-from cluster_setup.features.jobs.launchers import wrapper_files
-from cluster_setup.features.mpi import site_mpi
-from cluster_setup.features.rdma import stage as fabric
+from cluster_setup.features.accelerators.accelerator import Accelerator, Site, Stack
+from cluster_setup.features.hosts.names import node_addresses
+from cluster_setup.features.mpi import rdma_variables, site_mpi
+from cluster_setup.features.mpi.hooks import ENV_LINES, LAUNCH_FILES, LAUNCH_PACKAGES
+from cluster_setup.features.mpi.settings import MpiSettings
+from cluster_setup.features.mpi.survey import Mpi
+from cluster_setup.features.rdma import stage as rdma
+from cluster_setup.features.users.homes import home_of
 
 _SOURCE_ENV = sh("if [ -r {env} ]; then . {env}; fi", env=ENV_SH)
 _SLOTS = r"^{} .*"
@@ -38,7 +41,7 @@ def network_variables(interface: str, accelerator: Accelerator) -> dict[str, str
 def _subnets(survey: Survey) -> str:
     """Open MPI hands its settings on to all nodes, whose interfaces differ in name. So it is given subnets."""
     subnets = {IPv4Network(facts.subnet) for facts in survey.facts.values() if facts.subnet}
-    for address in survey.addresses.values():
+    for address in node_addresses(survey).values():
         if not any(IPv4Address(address) in subnet for subnet in subnets):
             subnets.add(IPv4Network(address))
     return ",".join(map(str, sorted(subnets)))
@@ -46,27 +49,8 @@ def _subnets(survey: Survey) -> str:
 
 def _ours_to_set(survey: Survey) -> list[str]:
     """Open MPI refuses to include interfaces while it is also told to exclude some."""
-    theirs = {name.replace("_exclude", "_include") for facts in survey.facts.values() for name in facts.mpi.configured}
+    theirs = {name.replace("_exclude", "_include") for facts in survey.facts.values() for name in facts[Mpi].configured}
     return [parameter for parameter in _MPI_PARAMETERS if parameter not in theirs]
-
-
-def wrapper() -> Iterator[File]:
-    for name, text in wrapper_files().items():
-        path = str(PurePosixPath(RANK_WRAPPER).with_name(name))
-        yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
-
-
-def _conda(prefix: str) -> Shell:
-    return sh(
-        """\
-if [ -r {prefix}/etc/profile.d/conda.sh ] && [ {in_use} = {prefix}/bin/conda ]; then
-    . {prefix}/etc/profile.d/conda.sh
-    # So that `conda activate` also works in a batch script.
-    if [ -n "${BASH_VERSION:-}" ]; then export -f conda $(compgen -A function __conda_); fi
-fi""",
-        prefix=prefix,
-        in_use=double_quoted(sh("${CONDA_EXE:-{prefix}/bin/conda}", prefix=prefix)),
-    )
 
 
 def _default(name: str, value: str) -> Shell:
@@ -75,7 +59,7 @@ def _default(name: str, value: str) -> Shell:
 
 
 def _environment(view: View) -> Iterator[Resource]:
-    theirs = view.settings.mpi_prefix
+    theirs = view.settings[MpiSettings].mpi_prefix
     if view.facts.interface is None:
         yield Deferred(f"create {ENV_SH}", after="packages")
         if not theirs:
@@ -84,24 +68,23 @@ def _environment(view: View) -> Iterator[Resource]:
     subnets = view.survey.once(_subnets)
     variables = {
         "CLUSTER_SETUP_ADDRESS": view.facts.address,
-        **network_variables(view.facts.interface, view.accelerator),
+        **network_variables(view.facts.interface, view.facts[Stack].accelerator),
         **{f"OMPI_MCA_{parameter}": subnets for parameter in view.survey.once(_ours_to_set)},
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [sh("export {name}={value}", name=name, value=value) for name, value in variables.items()]
-    lines += fabric.setting(view, sh("export"))
+    lines += rdma_variables.setting(view, sh("export"))
     if (prefix := theirs or view.distro.mpi_prefix) != "/usr":
         lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
-    if toolkit := view.accelerator.toolkit_lines():
+    if toolkit := view.facts[Stack].accelerator.toolkit_lines():
         lines.append(imported(toolkit))
-    lines += [_default(name, value) for name, value in view.accelerator.defaults(view.site).items()]
-    if view.node.settings.conda_installer:
-        lines.append(_conda(view.settings.conda_prefix))
-    if view.facts.stack.trouble:
+    lines += [_default(name, value) for name, value in view.facts[Stack].accelerator.defaults(Site.of(view)).items()]
+    lines += ENV_LINES.gather(view)
+    if view.facts[Stack].trouble:
         yield Deferred(f"write {ENV_SH}", after="accelerator")
     else:
         yield File(ENV_SH, text_of(*lines), membership=True)
-    yield from wrapper()
+    yield from LAUNCH_FILES.gather(view)
     if not theirs:
         parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
         yield Block(view.distro.mpi_parameters, parameters, membership=True)
@@ -110,7 +93,7 @@ def _environment(view: View) -> Iterator[Resource]:
 def _shells(view: View) -> Iterator[Resource]:
     yield File("/etc/profile.d/cluster-setup.sh", text_of(_SOURCE_ENV))
     for user in view.cluster.logins:
-        path = f"{view.home(user)}/.bashrc"
+        path = f"{home_of(view, user)}/.bashrc"
         if user in view.facts.accounts:
             # At the top, since `ssh node command` leaves the usual .bashrc at its first line.
             yield Block(path, (_SOURCE_ENV,), top=True, user=user)
@@ -125,9 +108,9 @@ def _slots(survey: Survey) -> str:
         ready = facts.provisioned or node.name in survey.targets
         if not survey.cluster.computes(node):
             return []
-        if facts.stack.trouble:
+        if facts[Stack].trouble:
             return survey.recall(HOSTFILE, _SLOTS, node)
-        return [f"{node.label} slots={len(facts.stack.devices) or facts.cores}"] if ready else None
+        return [f"{node.label} slots={len(facts[Stack].devices) or facts.cores}"] if ready else None
 
     return "".join(f"{line}\n" for line in survey.roster(HOSTFILE, _SLOTS, slots) or ())
 
@@ -138,15 +121,14 @@ def _hostfile(view: View) -> Iterator[Resource]:
 
 def _packages(view: View) -> Iterator[str]:
     # An MPI of the site's still needs the compiler, for the smoke job.
-    yield from (name for name in view.distro.packages["mpi"] if not (view.facts.mpi.theirs and "openmpi" in name))
-    yield from fabric.packages(view)
-    if view.is_head and any("deepspeed" in env.model_dump_json().lower() for env in view.settings.conda_envs.values()):
-        yield from view.distro.packages["pdsh"]
+    yield from (name for name in view.distro.packages["mpi"] if not (view.facts[Mpi].theirs and "openmpi" in name))
+    yield from rdma.packages(view)
+    yield from LAUNCH_PACKAGES.gather(view)
 
 
 def _remarks(survey: Survey) -> Iterator[Finding | str]:
     yield from site_mpi.remarks(survey)
-    yield from fabric.remarks(survey)
+    yield from rdma.remarks(survey)
 
 
-STAGE = Stage("mpi", (fabric.devices, _environment, _shells, _hostfile), _packages, _remarks, resurvey=True)
+STAGE = Stage("mpi", (rdma.devices, _environment, _shells, _hostfile), _packages, _remarks, resurvey=True)

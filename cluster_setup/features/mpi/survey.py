@@ -4,10 +4,13 @@ import re
 from dataclasses import dataclass
 
 from cluster_setup.core.distros import Distro
-from cluster_setup.core.inventory.settings import Settings
-from cluster_setup.core.remote import Script
+from cluster_setup.core.inventory import Cluster, Node
+from cluster_setup.core.paths import HOSTFILE
+from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
-from cluster_setup.core.shell import keep_going, sh_file
+from cluster_setup.core.shell import keep_going, sh_file, words
+from cluster_setup.core.survey.questions import Answers, Questions
+from cluster_setup.features.mpi.settings import MpiSettings
 
 _RDMA_COMPONENTS = ("pml:ucx", "btl:openib", "mtl:ofi")
 """The best first."""
@@ -34,12 +37,13 @@ class Mpi:
     """Whether srun can start its ranks. That is certain only if it loads the system's PMIx, as Slurm does."""
 
 
-def question(settings: Settings) -> Script | None:
-    return Script(keep_going(sh_file(__name__, "mpi.sh", prefix=settings.mpi_prefix))) if settings.mpi_prefix else None
+def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
+    prefix = cluster.settings[MpiSettings].mpi_prefix
+    return {"mpi": Script(keep_going(sh_file(__name__, "mpi.sh", prefix=prefix)))} if prefix else {}
 
 
-def read(answer: str, settings: Settings, distro: Distro) -> Mpi:
-    if not (prefix := settings.mpi_prefix):
+def read(answer: str, prefix: str | None, distro: Distro) -> Mpi:
+    if not prefix:
         return Mpi(distro.mpi_prefix, distro.mpirun, distro.mpicc, distro.mpi_parameters)
     said = fields(answer)
     version, components = said.get("version", ""), said.get("components", "").split()
@@ -56,3 +60,11 @@ def read(answer: str, settings: Settings, distro: Distro) -> Mpi:
         rdma=next((each for each in _RDMA_COMPONENTS if each in components), None),
         speaks_pmix=bool(re.match(r"(/usr)?/lib(64)?/", said.get("pmix", ""))),
     )
+
+
+def _read(answers: Answers) -> Mpi:
+    text = answers.outcomes.get("mpi", Outcome(0)).stdout
+    return read(text, answers.cluster.settings[MpiSettings].mpi_prefix, answers.facts.distro)
+
+
+QUESTIONS = Questions(read=_read, scripts=_scripts, records=lambda cluster: {HOSTFILE: Script(words("cat", HOSTFILE))})

@@ -3,18 +3,20 @@
 import re
 from dataclasses import replace
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
-from cluster_setup.core.diagnosis.explain.rights import acting_as
+from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
 from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, odd_ones, summary
-from cluster_setup.core.paths import MUNGE_KEY
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.results import Command
-from cluster_setup.core.shell import Shell, keep_going, sh
-from cluster_setup.features.daemons.explain import foreign_drop_in, restart
-from cluster_setup.features.ssh import routes
+from cluster_setup.core.shell import Shell, keep_going, sh, words
+from cluster_setup.features.daemons.explain import foreign_drop_in, restart, then_restart
+from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
+from cluster_setup.features.munge.hooks import uses_munge
+from cluster_setup.features.munge.survey import MUNGE_KEY, MungeFacts
 
 _ENCODE = sh(
     r"""made=$(munge --no-input); said=$(munge --no-input | unmunge)
@@ -30,9 +32,9 @@ _AGES = sh(
 
 
 def _credentials(exam: Exam) -> Observations:
-    yield Skipped(set(exam.nodes) - set(routes.with_user(exam)), f"there is no user {exam.user}")
+    yield Skipped(set(exam.nodes) - set(exam.with_job_user), f"there is no user {exam.user}")
     made = {}
-    for node, outcome in exam.ask(Script(_ENCODE, 6, exam.user), routes.with_user(exam)).items():
+    for node, outcome in exam.ask(Script(_ENCODE, 6, exam.user), exam.with_job_user).items():
         with exam.reading(node):
             if symptom := _not_encoded(exam, node, outcome):
                 yield symptom
@@ -87,7 +89,10 @@ def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[
     }
     # In a tie, the older key is the cluster's.
     good, different = odd_ones(
-        {node: exam.facts[node].munge_key for node in sorted(ages, key=lambda node: ages[node]["written"])}
+        {
+            node: exam.facts[node][MungeFacts].key_checksum
+            for node in sorted(ages, key=lambda node: ages[node]["written"])
+        }
     )
     stale = [node for node, age in ages.items() if age["changed"] >= age["started"]]
     last = max(stale, key=lambda node: ages[node]["changed"], default="")
@@ -114,5 +119,29 @@ CHECK = Check(
     _credentials,
     needs=("accounts", "daemons", "clocks"),
     stages=("munge",),
-    applies=lambda survey: survey.cluster.settings.slurm,
+    order=100,
+)
+
+
+def _writable_by_others(exam: Exam, daemon: Daemon, log: str) -> Symptom | None:
+    """munged names a path that is too open. Its log can be believed, since it repeats nothing that users type."""
+    node = daemon.node
+    for path in re.findall(r'writable permissions.* on "(/[^"]*)"', log):
+        if exam.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
+            close = acting_as(keeper(exam, node, path) or "munge", "chmod", "go-w", path)
+            cause = f"munge refuses to start, since others can write to {path}"
+            return Symptom("munge-down", (node,), cause, log, commands=(then_restart(close, "munge"),), root=True)
+    return None
+
+
+def _daemons(exam: Exam) -> list[Daemon]:
+    return [Daemon(node, "munge", explain=_writable_by_others) for node in exam.nodes if uses_munge(exam.cluster)]
+
+
+DIAGNOSIS = Diagnosis(
+    (CHECK,),
+    hooks=(
+        DAEMONS.add(_daemons),
+        PUBLIC_TREES.always("/run/munge"),
+    ),
 )

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped
+from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped
 from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.hooks import BUSY_NODES
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Link
 from cluster_setup.core.shell import words
 from cluster_setup.features.network.check_traffic import PACKETS, PORTS, blame
 from cluster_setup.features.network.listeners import agent, listeners
-from cluster_setup.features.slurm import check_scheduling
 
 _SLOW, _CRIPPLING = 4, 20
 """How many times slower than the usual link is a warning, and an error."""
@@ -47,7 +47,7 @@ def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
 
 def _speed(exam: Exam) -> Observations:
     found, skipped = listeners(exam)
-    busy = [node for node, state in check_scheduling.states(exam).items() if state.is_busy]
+    busy = list(BUSY_NODES.gather(exam))
     unfit = exam.faulty(PORTS.name, PACKETS.name).union(busy)
     nodes = [node for node in found if node not in unfit]
     yield from (skipped, Skipped(busy, "a job runs there"))
@@ -88,4 +88,4 @@ def _figures(link: Link) -> str:
     return f"{link.bandwidth_mb_s:.1f} MB/s, round trip {link.latency_us:.0f} µs"
 
 
-CHECK = Check("speed", _speed, needs=("ports", "packets"))
+CHECK = Check("speed", _speed, needs=("ports", "packets"), phase=Phase.LINKS)

@@ -11,10 +11,10 @@ from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, Value, sh, words
 from cluster_setup.features.network.explain import obstacles
-from cluster_setup.features.network.listeners import Listener, agent, give_ports_back, listeners
+from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
+from cluster_setup.features.network.listeners import TORCHRUN_PORT, Listener, agent, give_ports_back, listeners
 
 _SAVE = "Change the saved configuration too, or a reboot undoes this."
-_SERVICES = {6817: "slurmctld", 6818: "slurmd", 2049: "NFS", 29500: "torchrun"}
 
 
 def _ask_pairs(
@@ -65,11 +65,10 @@ def blame(
 def _port_pairs(exam: Exam, found: Mapping[str, Listener]) -> dict[Pair, list[int]]:
     """A daemon's port is tried only if it listens. So a failure means a filter, and a dead daemon is not seen here."""
     pairs = [pair for each in exam.rounds(list(found)) for pair in each]
-    hubs = {exam.head, *(share.server for share in exam.cluster.shares.values())} & found.keys()
-    pairs += [
-        pair for hub in hubs for node in found if hub and node != hub for pair in (Pair(node, hub), Pair(hub, node))
-    ]
-    return {pair: [*found[pair.target].tcp, *sorted(found[pair.target].others & {6817, 6818, 2049})] for pair in pairs}
+    hubs = {exam.head, *SERVERS.gather(exam)} & found.keys()
+    pairs += [pair for hub in hubs for node in found if node != hub for pair in (Pair(node, hub), Pair(hub, node))]
+    daemons = dict(SERVICE_PORTS.gather(exam)).keys()
+    return {pair: [*found[pair.target].tcp, *sorted(found[pair.target].others & daemons)] for pair in pairs}
 
 
 def _ports(exam: Exam) -> Observations:
@@ -93,17 +92,18 @@ def _ports(exam: Exam) -> Observations:
         pair: {port: said for port, said in sorted(ports.items()) if said != "ok"} for pair, ports in answers.items()
     }
     closed = {pair: ports for pair, ports in closed.items() if ports}
-    # Only the head has 6817, say, so a pair can clear a node only if it tried a port that failed elsewhere.
+    # Not every node has every daemon, so a pair can clear a node only if it tried a port that failed elsewhere.
+    services = dict(SERVICE_PORTS.gather(exam)) | {TORCHRUN_PORT: "torchrun"}
     by_service: dict[int | None, dict[Pair, str]] = defaultdict(dict)
     for pair, ports in closed.items():
-        service = min(ports) if ports.keys() <= _SERVICES.keys() else None
+        service = min(ports) if ports.keys() <= services.keys() else None
         by_service[service][pair] = "; ".join(
             f"port {port} is listening, but: {said}" for port, said in list(ports.items())[:2]
         )
     for service, failed in by_service.items():
         shut = {port for pair in failed for port in closed[pair]}
         tried = [pair for pair in answers if service is None or shut & answers[pair].keys()]
-        kind = f"connections to port {service} ({_SERVICES[service]})" if service else "connections"
+        kind = f"connections to port {service} ({services[service]})" if service else "connections"
         yield from blame(exam, "blocked-port", f"{kind} are blocked on the way {{}}", failed, tried)
 
 
@@ -150,5 +150,5 @@ def _set_mtu(exam: Exam, node: str, mtu: int) -> Shell:
     return words("ip", "link", "set", str(exam.facts[node].interface), "mtu", mtu)
 
 
-PORTS = Check("ports", _ports, stages=("firewall",))
-PACKETS = Check("packets", _packets, needs=("ports",))
+PORTS = Check("ports", _ports, stages=("firewall",), order=30, blocks_training=True)
+PACKETS = Check("packets", _packets, needs=("ports",), order=40, blocks_training=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, keep_going, sh, words
+from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.network.resources import trusting
 
 _FRONT_END_RULES = re.compile(r"^(-A ufw|-P ).*|^table \w+ firewalld \{(?s:.*?)^\}", re.MULTILINE)
@@ -38,7 +39,7 @@ def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, 
         routes = sh('for peer in {peers}; do ip -4 route get "$peer" 2>&1 | sed -n 1p; done', peers=addresses)
         return [Script(keep_going(text), 10) for text in (routes, *_LOOKS)]
 
-    cluster = list(exam.survey.addresses.values())
+    cluster = list(node_addresses(exam.survey).values())
     found = {}
     for node, outcomes in exam.ask_many(scripts, peers).items():
         routes, ufw, firewalld, iptables, nft, table, qdiscs, neighbours = (outcome.stdout for outcome in outcomes)

@@ -6,15 +6,18 @@ from importlib.resources import files
 
 from cluster_setup.core.diagnosis.check import Skipped
 from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.hooks import BUSY_NODES
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, Value, sh, words
-from cluster_setup.features.slurm import check_scheduling
 
 # One that the kernel picks, as for srun and gloo, and one from where Open MPI starts counting. Both try another if
 # theirs is taken. torchrun does not, so its port is borrowed only where no job may be starting, and soon given back.
 _PORTS = ("0", "1030")
-_TORCHRUN = sh("pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || borrowed=29500")
+TORCHRUN_PORT = 29500
+_TORCHRUN = sh(
+    "pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || borrowed={port}", port=TORCHRUN_PORT
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def agent(*arguments: Value) -> Shell:
 
 
 def _start(exam: Exam) -> dict[str, Listener]:
-    busy = any(state.is_busy for state in check_scheduling.states(exam).values())
+    busy = any(BUSY_NODES.gather(exam))
 
     def script(node: str) -> Script:
         facts = exam.facts[node]

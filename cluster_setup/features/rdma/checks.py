@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
 from cluster_setup.features.rdma.stage import unknown_ports
 from cluster_setup.features.rdma.survey import Port
-from cluster_setup.features.ssh import routes
 
 _CABLE = "Look at that port's cable, its transceiver and its switch port."
 _LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host's `rdma_ports`, or give [] for none."
@@ -29,7 +29,7 @@ def _ports(exam: Exam) -> Observations:
             yield from _unmanaged_subnet(node, selection.visible(exam.facts[node]))
     active = {node: [port for port in chosen.get(node, ()) if port.active] for node in exam.computing}
     yield from _slow(active)
-    yield from _closed(exam, {node: active[node] for node in routes.with_user(exam) if active.get(node)})
+    yield from _closed(exam, {node: active[node] for node in exam.with_job_user if active.get(node)})
 
 
 def _down(node: str, port: Port) -> Symptom:
@@ -90,8 +90,22 @@ def _closed(exam: Exam, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
 
 
 def _applies(survey: Survey) -> bool:
-    expected = any(node.settings.rdma_ports or selection.visible(facts) for node, facts in survey.present)
-    return survey.cluster.settings.rdma and expected
+    expected = any(
+        node.settings[RdmaNodeSettings].rdma_ports or selection.visible(facts) for node, facts in survey.present
+    )
+    return survey.settings[RdmaSettings].rdma and expected
 
 
-CHECK = Check("fabric", _ports, needs=("accounts",), stages=("packages",), applies=_applies)
+CHECK = Check(
+    "fabric",
+    _ports,
+    needs=("accounts",),
+    stages=("packages",),
+    applies=_applies,
+    order=120,
+    blocks_training=True,
+    supersedes=("rdma-port-missing",),
+)
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

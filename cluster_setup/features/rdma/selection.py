@@ -6,7 +6,8 @@ from collections.abc import Collection
 from cluster_setup.core.inventory import Node
 from cluster_setup.core.survey.facts import Facts
 from cluster_setup.core.survey.survey import Survey
-from cluster_setup.features.rdma.survey import Kind, Port
+from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
+from cluster_setup.features.rdma.survey import Fabric, Kind, Port
 
 ROCE_GIGABITS = 100
 """Most slower server NICs can do RoCE too, on networks that nobody has set up for it."""
@@ -15,7 +16,7 @@ Ports = tuple[Port, ...]
 
 
 def visible(facts: Facts) -> Ports:
-    return tuple(port for port in facts.fabric.ports if port.has_file or not facts.container)
+    return tuple(port for port in facts[Fabric].ports if port.has_file or not facts.container)
 
 
 def ports(survey: Survey, node: str) -> Ports:
@@ -42,7 +43,7 @@ def is_automatic(node: Node) -> bool:
 
 
 def _choose(survey: Survey) -> dict[str, Ports]:
-    if not survey.cluster.settings.rdma:
+    if not survey.settings[RdmaSettings].rdma:
         return {}
     infiniband, roce = _expected(survey, "InfiniBand"), _expected(survey, "RoCE")
     chosen = {
@@ -55,7 +56,7 @@ def _choose(survey: Survey) -> dict[str, Ports]:
 def _named(node: Node, facts: Facts) -> Ports:
     """A device stands for its active ports, or for all if none is active."""
     chosen: list[Port] = []
-    for name in node.settings.rdma_ports:
+    for name in node.settings[RdmaNodeSettings].rdma_ports:
         own = [port for port in visible(facts) if port.is_called(name)]
         chosen += [port for port in own if port.active] or own
     return tuple(dict.fromkeys(chosen))

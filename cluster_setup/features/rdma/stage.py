@@ -1,4 +1,4 @@
-"""The part of the stage mpi that puts jobs on InfiniBand or RoCE, or keeps them off it."""
+"""What the ports that jobs use need of their node. The stage mpi does this work."""
 
 import re
 from collections.abc import Iterator
@@ -6,107 +6,25 @@ from collections.abc import Iterator
 from cluster_setup.core.names import fold
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.results import Finding
-from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.shell.quoting import double_quoted
+from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import View
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
+from cluster_setup.features.rdma.survey import Fabric
 
-MARK = "CLUSTER_SETUP_RDMA"
-"""Lists our values, so that they can be told from a job's own wherever they are inherited."""
-
-_NO_DEVICE = "none"
 _NAMING_RULE = "/etc/udev/rules.d/60-rdma-persistent-naming.rules"
 _KERNELS_NAME = re.compile(r"(mlx\d_|hns_|bnxt_re|irdma|qedr)\d+")
 
-# Open MPI's settings only ever exclude. A conda environment's own Open MPI reads them too, and would stop if it were
-# told to use a component that it lacks.
-_OFF = {
-    "NCCL_IB_DISABLE": "1",
-    "UCX_TLS": "^ib",
-    "FI_PROVIDER": "^verbs",
-    "OMPI_MCA_pml": "^ucx,cm",
-    "OMPI_MCA_btl": "^openib,uct,ofi",
-    "OMPI_MCA_coll_hcoll_enable": "0",
-}
-_THROUGH_UCX = {
-    # Debian's file of parameters excludes UCX. An empty value would get lost on the daemons' command line.
-    "OMPI_MCA_pml": "^none",
-    "OMPI_MCA_osc": "^none",
-    "OMPI_MCA_btl": "^openib,uct,ofi",
-    # Or only the ranks that have a Mellanox card would choose it, and all must agree.
-    "OMPI_MCA_opal_common_ucx_tls": "any",
-    "OMPI_MCA_opal_common_ucx_devices": "any",
-}
-
-
-def variables(view: View) -> dict[str, str]:
-    """mpirun hands its OMPI_MCA_ variables to every rank, so those are the same on all nodes."""
-    if not view.settings.rdma:
-        return _OFF
-    if not selection.in_use(view.survey):
-        return {}
-    ports = selection.ports(view.survey, view.node.name)
-    names = [port.name for port in ports]
-    exactly = f"={','.join(names) or _NO_DEVICE}"  # Without the sign, mlx5_1 would also be mlx5_10.
-    return {
-        **({} if view.facts.fabric.nccl_chosen and selection.is_automatic(view.node) else {"NCCL_IB_HCA": exactly}),
-        # UCX takes the interface only to nodes that no port leads to.
-        "UCX_NET_DEVICES": ",".join([*names, view.facts.interface or ""]),
-        "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
-        **view.survey.once(_for_open_mpi),
-        **_for_other_vendors(ports),
-    }
-
-
-def _for_other_vendors(ports: selection.Ports) -> dict[str, str]:
-    """Older UCX reads RoCE headers as only Mellanox's cards fill them in, and drops all IPv4 (openucx/ucx#10209)."""
-    affected = any(port.kind == "RoCE" and not port.device.startswith("mlx") for port in ports)
-    return {"UCX_UD_VERBS_ETH_DGID_CHECK": "n"} if affected else {}
-
-
-def _for_open_mpi(survey: Survey) -> dict[str, str]:
-    theirs = {f"OMPI_MCA_{name}" for facts in survey.facts.values() for name in facts.mpi.configured}
-    return {name: value for name, value in _for_its_component(survey).items() if name not in theirs}
-
-
-def _for_its_component(survey: Survey) -> dict[str, str]:
-    if all(facts.mpi.rdma == "pml:ucx" for facts in survey.facts.values()):
-        return _THROUGH_UCX
-    if not any(facts.mpi.rdma == "btl:openib" for facts in survey.facts.values()):
-        return {}
-    ports = [port for node in survey.facts for port in selection.ports(survey, node)]
-    return {
-        "OMPI_MCA_btl_openib_allow_ib": "1",
-        "OMPI_MCA_btl_openib_if_include": ",".join(sorted({port.name for port in ports})),
-        "OMPI_MCA_btl_openib_warn_nonexistent_if": "0",
-        **({"OMPI_MCA_btl_openib_cpc_include": "rdmacm"} if any(port.kind == "RoCE" for port in ports) else {}),
-    }
-
-
-def setting(view: View, action: Shell) -> Iterator[Shell]:
-    """Shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
-    assignments = {name: f"{name}={value}" for name, value in variables(view).items()}
-    for name, assignment in assignments.items():
-        yield sh(
-            'case {state} in " "* | *{ours}*) {action} {assignment} ;; esac',
-            state=double_quoted(sh("${{name}+set} ${{mark}-} ", name=name, mark=MARK)),
-            ours=double_quoted(sh(" {name}=${{name}-} ", name=name)),
-            action=action,
-            assignment=assignment,
-        )
-    if assignments:
-        yield sh("{action} {mark}", action=action, mark=f"{MARK}={' '.join(assignments.values())}")
-
 
 def packages(view: View) -> Iterator[str]:
-    if selection.ports(view.survey, view.node.name) and not view.facts.fabric.ofed:
+    if selection.ports(view.survey, view.node.name) and not view.facts[Fabric].ofed:
         yield from view.distro.packages["rdma"]
 
 
 def devices(view: View) -> Iterator[Resource]:
     ports = selection.ports(view.survey, view.node.name)
-    if not ports or view.facts.container or view.facts.fabric.ofed:
+    if not ports or view.facts.container or view.facts[Fabric].ofed:
         return
     yield Ensure(
         "load the kernel's module ib_uverbs",
@@ -125,9 +43,13 @@ def devices(view: View) -> Iterator[Resource]:
 def unknown_ports(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
         present = selection.visible(facts)
-        missing = [name for name in node.settings.rdma_ports if not any(port.is_called(name) for port in present)]
+        missing = [
+            name
+            for name in node.settings[RdmaNodeSettings].rdma_ports
+            if not any(port.is_called(name) for port in present)
+        ]
         if missing and node.name in survey.targets:
-            hidden = len(present) < len(facts.fabric.ports)
+            hidden = len(present) < len(facts[Fabric].ports)
             yield Finding(
                 id="rdma-port-missing",
                 nodes=(node.name,),
@@ -148,7 +70,7 @@ def remarks(survey: Survey) -> Iterator[Finding | str]:
         and not selection.ports(survey, node.name)
         and any(port.active for port in selection.visible(facts))
     ]
-    if idle and survey.cluster.settings.rdma:
+    if idle and survey.settings[RdmaSettings].rdma:
         yield (
             f"The RoCE ports of {fold(idle)} were not chosen: they have no address, or less than "
             f"{selection.ROCE_GIGABITS} Gb/s. If they are meant for jobs, name them in `rdma_ports`."

@@ -4,9 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from cluster_setup.core.shell import sh_file
-
-QUESTION = sh_file(__name__, "fabric.sh")
+from cluster_setup.core.shell import lines, sh, sh_file
+from cluster_setup.core.survey.questions import Questions
 
 Kind = Literal["InfiniBand", "RoCE"]
 _KINDS: dict[str, Kind] = {"InfiniBand": "InfiniBand", "Ethernet": "RoCE"}
@@ -81,3 +80,9 @@ def _port(said: dict[str, str], device: str, number: str) -> Port | None:
         software=f"{device}/parent" in said,
         has_file=f"{device}/verbs" in said,
     )
+
+
+QUESTIONS = Questions(
+    read=lambda answers: read(answers.said["fabric"]),
+    sections=lines(sh("section fabric"), sh_file(__name__, "fabric.sh")),
+)

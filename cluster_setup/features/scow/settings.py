@@ -6,7 +6,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from cluster_setup.core.inventory.values import ControllerFile, HostName, Line, Model
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.values import (
+    ControllerFile,
+    HostName,
+    Line,
+    Model,
+)
 
 
 def _rsa_key(path: Path) -> str:
@@ -22,7 +28,9 @@ def _holds_rsa_key(path: Path) -> Path:
     return path
 
 
-class Scow(Model):
+class Scow(Model, title="Portal"):
+    """The value of `scow`."""
+
     public_key: Annotated[ControllerFile, AfterValidator(_holds_rsa_key)]
     """A controller file with the public half of the portal host's RSA key."""
     address: HostName | None = None
@@ -34,3 +42,12 @@ class Scow(Model):
     def key_line(self) -> str:
         """For authorized_keys. The key's own comment could make it pass for a node's."""
         return f"{_rsa_key(self.public_key)} scow-portal"
+
+
+class ScowSettings(Model):
+    scow: Scow | None = None
+    """Make the cluster ready for the SCOW portal. It implies `accounting`."""
+
+
+def uses_scow(cluster: Cluster) -> bool:
+    return bool(cluster.settings[ScowSettings].scow)

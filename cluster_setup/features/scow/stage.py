@@ -9,11 +9,17 @@ from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.scow.settings import Scow
+from cluster_setup.features.scow.settings import Scow, ScowSettings, uses_scow
+from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.accounting import DATABASE
 from cluster_setup.features.slurm.build import PREFIX
 from cluster_setup.features.slurm.conf import cluster_name
 from cluster_setup.features.slurm.database import HOST, PASSWORD, PORT, DatabaseLogin, FileWithPassword
+from cluster_setup.features.slurm.hooks import ENFORCED_ACCOUNTING
+from cluster_setup.features.slurm.settings import SlurmSettings
+from cluster_setup.features.slurm.survey import SlurmFacts
+from cluster_setup.features.ssh.hooks import OUTSIDE_KEYS
+from cluster_setup.features.users.homes import home_of
 
 _CONFIGS = "/etc/cluster-setup/scow"
 _ADAPTER_PORT = 8972
@@ -54,44 +60,52 @@ def _adapter(view: View, name: str) -> Iterator[Resource]:
         },
         # Some of its releases read the one, and some the other.
         "service": {"addr": f"0.0.0.0:{_ADAPTER_PORT}", "port": _ADAPTER_PORT},
-        "slurm": {"defaultqos": "normal", "slurmpath": PREFIX if view.settings.slurm_source else "/usr"},
+        "slurm": {"defaultqos": "normal", "slurmpath": PREFIX if view.settings[SlurmSettings].slurm_source else "/usr"},
         "modulepath": {"path": "/dev/null"},
-        "partitiondesc": [{"name": each, "desc": each} for each in view.settings.slurm_partitions],
+        "partitiondesc": [{"name": each, "desc": each} for each in view.settings[SlurmSettings].slurm_partitions],
     }
     yield login
     yield FileWithPassword(f"{_CONFIGS}/adapter/config/config.yaml", _yaml(config), login)
 
 
 def _configure(view: View) -> Iterator[Resource]:
-    if view.settings.scow and view.is_head:
+    if view.is_head and (scow := view.settings[ScowSettings].scow):
         name = cluster_name(view.survey).lower()
-        yield from _portal(view, view.settings.scow, name)
+        yield from _portal(view, scow, name)
         yield from _adapter(view, name)
 
 
 def _concerns(survey: Survey) -> Iterator[Finding]:
     cluster = survey.cluster
-    if not cluster.settings.scow or cluster.head.name not in survey.facts:
+    if cluster.head.name not in survey.facts:
         return
     head, nodes = View(survey, cluster.head), (cluster.head.name,)
     if not re.fullmatch(_NAME, name := cluster_name(survey).lower()):
         cause = f"SCOW's adapter cannot query a cluster that is called {name}"
         fix = "Give it a ClusterName of letters, digits and _ in `slurm_extra`. Slurm keeps no job across that."
         yield Finding(id="scow-cluster-name", nodes=nodes, cause=cause, fix=fix)
-    version = tuple(map(int, re.findall(r"\d+", head.facts.slurm_version)))
-    if version and version < _OLDEST_SLURM and not cluster.settings.slurm_source:
-        cause = f"its Slurm, {head.facts.slurm_version}, is older than the 21.08.4 that SCOW needs"
+    version = tuple(map(int, re.findall(r"\d+", head.facts[SlurmFacts].version)))
+    if version and version < _OLDEST_SLURM and not cluster.settings[SlurmSettings].slurm_source:
+        cause = f"its Slurm, {head.facts[SlurmFacts].version}, is older than the 21.08.4 that SCOW needs"
         yield Finding(id="scow-slurm-version", nodes=nodes, cause=cause, fix="Build a later one with `slurm_source`.")
     users = [user for user in cluster.logins if user != "root"]
     if unfit := [user for user in users if not re.fullmatch(_NAME, user)]:
         cause = f"SCOW does not accept the name of {', '.join(unfit)}"
         fix = "Only users whose names are of a-z, 0-9 and _ can be added to the portal."
         yield Finding(id="scow-user-name", severity="warning", nodes=nodes, cause=cause, fix=fix)
-    for path in dict.fromkeys(filter(None, (head.share_of(head.home(user)) for user in users))):
-        if cluster.shares[path].root_squash and cluster.shares[path].server != cluster.head.name:
+    for path in dict.fromkeys(filter(None, (cluster.share_of(home_of(head, user)) for user in users))):
+        if shares_of(cluster)[path].root_squash and shares_of(cluster)[path].server != cluster.head.name:
             cause = f"root is squashed in {path}, so SCOW cannot add its key to the homes there"
             fix = "Add the portal's public key to each user's authorized_keys, as with the user's `ssh_keys`."
             yield Finding(id="scow-root-squash", severity="warning", nodes=nodes, cause=cause, fix=fix)
 
 
-STAGE = Stage("scow", (_configure,), lambda view: ["sudo"] if view.settings.scow and view.is_head else [], _concerns)
+STAGE = Stage("scow", (_configure,), lambda view: ["sudo"] if view.is_head else [], _concerns)
+
+
+def _portal_key(view: View) -> Iterator[tuple[str, str]]:
+    if view.is_head and (scow := view.settings[ScowSettings].scow):
+        yield "root", scow.key_line
+
+
+HOOKS = (OUTSIDE_KEYS.add(_portal_key), ENFORCED_ACCOUNTING.add(lambda cluster: ["scow"] if uses_scow(cluster) else []))

@@ -4,9 +4,8 @@ import re
 import secrets
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import NamedTuple
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam, abandonable
 from cluster_setup.core.diagnosis.explain.lines import login_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
@@ -15,27 +14,18 @@ from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.slurm.conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
+from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES, Spot
 from cluster_setup.features.ssh import routes
 
 _MIN_INODES = 100
-_SLURMS = (NODE_SPOOL, CONTROLLER_STATE, LOGS)
-
-
-class Spot(NamedTuple):
-    path: str
-    user: str
-    megabytes: int
-    """The least free space that will do."""
 
 
 def _places(exam: Exam, node: str) -> list[Spot]:
     places = [Spot("/tmp", exam.user, 100), Spot("/dev/shm", exam.user, 128)]
     account = exam.facts[node].accounts.get(exam.user)
-    if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shares):
+    if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shared_paths):
         places.append(Spot(account.home, exam.user, 10))
-    if exam.cluster.settings.slurm:
-        places += [Spot(path, "root", 50) for path in _SLURMS]
+    places += WRITABLE_DIRECTORIES.gather(exam)
     return [place for place in places if place.user in exam.facts[node].accounts]
 
 
@@ -52,14 +42,14 @@ def try_writing(path: str, name: str) -> Shell:
 def _try_places(exam: Exam, node: str, places: list[Spot]) -> dict[Spot, str]:
     """One user's places, in turn. After one that hangs, the rest get another turn."""
 
-    def attempt(path: str) -> Shell:
-        # Slurm's directories need not exist: that depends on the node's part, and on who set it up.
-        optional = sh("[ -d {path} ] || exit 0", path=path) if path in _SLURMS else sh("")
+    def attempt(place: Spot) -> Shell:
+        path = place.path
+        optional = sh("[ -d {path} ] || exit 0", path=path) if place.optional else sh("")
         steps = lines(optional, try_writing(path, name), words("rm", name))
         return sh("({steps}) && echo status=0 || echo status=$?; echo {name}-next", steps=steps, name=name)
 
     name = f".cluster-setup.{secrets.token_hex(4)}"
-    text = lines(*(attempt(place.path) for place in places))
+    text = lines(*map(attempt, places))
     answers = exam.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout.split(f"{name}-next\n")
     said, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
     return said | (_try_places(exam, node, rest) if rest else {})
@@ -123,12 +113,12 @@ def unusable(exam: Exam, node: str, place: Spot, said: str) -> Symptom | None:
 
 
 def _make_writable(exam: Exam, place: Spot, is_immutable: bool) -> Shell:
-    path, user, _ = place
+    path, user = place.path, place.user
     if is_immutable:
         return words("chattr", "-i", path)
     if path in ("/tmp", "/dev/shm"):
         return sh("mkdir -p {path} && chmod 1777 {path}", path=path)
-    if path in exam.cluster.shares:
+    if path in exam.cluster.shared_paths:
         return sh('chgrp "$(id -g {user})" {path} && chmod g+rwxs {path}', user=user, path=path)
     return sh("mkdir -p {path} && chown {user}: {path} && chmod u+rwx {path}", user=user, path=path)
 
@@ -180,7 +170,9 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
     files = re.findall(r"(?m)^(\d+) (\S+) (/.*)", exam.on(node, largest).stdout)
     evidence += "".join(f"\n{int(kilobytes) >> 10} MB, of {owner}: {file}" for kilobytes, owner, file in files)
     # Only what is temporary by its place is offered for deletion.
-    spare = (file for _, _, file in files if file.startswith(("/tmp/", "/var/tmp/", "/dev/shm/", f"{NODE_SPOOL}/")))
+    temporary = (f"{each.path}/" for each in WRITABLE_DIRECTORIES.gather(exam) if each.temporary)
+    prefixes = ("/tmp/", "/var/tmp/", "/dev/shm/", *temporary)
+    spare = (file for _, _, file in files if file.startswith(prefixes))
     commands = tuple(acting_as(rights, "rm", file) for file in islice(spare, 1) if (rights := keeper(exam, node, file)))
     return Symptom(
         id,
@@ -193,4 +185,7 @@ def _full(exam: Exam, node: str, place: Spot, state: dict[str, str]) -> Symptom 
     )
 
 
-CHECK = Check("scratch", _usable, needs=("accounts",))
+CHECK = Check("scratch", _usable, needs=("accounts",), order=60, blocks_training=True)
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

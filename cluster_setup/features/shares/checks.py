@@ -1,10 +1,11 @@
 """What the job user writes to a share on one node can be read on the others."""
 
 import secrets
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam, abandonable
 from cluster_setup.core.diagnosis.pairs import Pair, culprits, summary
 from cluster_setup.core.remote import Script
@@ -12,7 +13,11 @@ from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.features.daemons.explain import restart
-from cluster_setup.features.scratch.checks import Spot, try_writing, unusable
+from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
+from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
+from cluster_setup.features.scratch.checks import try_writing, unusable
+from cluster_setup.features.scratch.hooks import Spot
+from cluster_setup.features.shares.settings import shares_of
 
 _PATIENCE = 8
 
@@ -27,14 +32,14 @@ class _Mount(NamedTuple):
 
 
 def _sharing(exam: Exam) -> Observations:
-    nodes = [node for node in exam.nodes if exam.user in exam.facts[node].accounts]
+    nodes = exam.with_job_user
     yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
-    for path in exam.cluster.shares:
+    for path in shares_of(exam.cluster):
         yield from _share(exam, nodes, path)
 
 
 def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
-    share = exam.cluster.shares[path]
+    share = shares_of(exam.cluster)[path]
     files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # No name gives away the next.
     only_reads = share.read_only or (share.root_squash if exam.user == "root" else path == "/home")
 
@@ -76,7 +81,7 @@ def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
 
 
 def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
-    share = exam.cluster.shares[path]
+    share = shares_of(exam.cluster)[path]
     server = share.server if share.server in exam.cluster.by_name else None
     found = {}
     for node in said:
@@ -123,7 +128,7 @@ def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
 
 
 def _is_mounted(exam: Exam, node: str, path: str) -> bool:
-    return exam.cluster.shares[path].server == node or bool(_mounts(exam, node, path))
+    return shares_of(exam.cluster)[path].server == node or bool(_mounts(exam, node, path))
 
 
 def _mounts(exam: Exam, node: str, path: str) -> list[_Mount]:
@@ -152,4 +157,24 @@ def _wrong_mount(exam: Exam, node: str, path: str, cause: str, evidence: str) ->
     return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")
 
 
-CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"))
+CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"), order=80)
+
+
+def _servers(exam: Exam) -> list[str]:
+    servers = {share.server for share in shares_of(exam.cluster).values()}
+    return [node for node in exam.nodes if node in servers]
+
+
+def _daemons(exam: Exam) -> Iterator[Daemon]:
+    for node in _servers(exam) if len(exam.cluster.nodes) > 1 else ():
+        yield Daemon(node, exam.facts[node].distro.nfs_unit)
+
+
+DIAGNOSIS = Diagnosis(
+    (CHECK,),
+    hooks=(
+        DAEMONS.add(_daemons),
+        SERVERS.add(_servers),
+        SERVICE_PORTS.always((2049, "NFS")),
+    ),
+)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.resource import Difference, Resource, fields
-from cluster_setup.core.shell import sh, sh_file
+from cluster_setup.core.resources.running_work import work_listing
+from cluster_setup.core.shell import Shell, sh, sh_file
 
 
 @dataclass(frozen=True)
@@ -92,3 +93,8 @@ class Mount(Resource):
             timeout=240,
             fix=f"Check that {self.sources[0]} is exported to this node and that no firewall blocks TCP port 2049.",
         )
+
+
+def losing_their_share(fstab: str) -> Shell:
+    """The users of each share that is mounted by a line of our block which `fstab`, the new text, does not have."""
+    return work_listing(sh("using_dropped_mounts {fstab}", fstab=fstab))

@@ -3,19 +3,27 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from cluster_setup.core.inventory.settings import Share
-from cluster_setup.core.resources.account import Home
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.cluster import SHARED_PATHS
+from cluster_setup.core.resources.account import Group, Home
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import ENTER, File, text_of
 from cluster_setup.core.resources.resource import Ensure, Resource
-from cluster_setup.core.resources.running_work import losing_their_share
+from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.resources.service import Service
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.shares.resources import Exported, Mount
-from cluster_setup.features.users.stage import SHARE_GROUP
+from cluster_setup.features.hosts.names import node_addresses
+from cluster_setup.features.shares.resources import Exported, Mount, losing_their_share
+from cluster_setup.features.shares.settings import Share, ShareSettings, shares_of
+from cluster_setup.features.shares.survey import ShareFacts
+from cluster_setup.features.users.homes import home_of
+from cluster_setup.features.users.hooks import JOB_USER_GROUPS
+
+SHARE_GROUP, _SHARE_GID = "cluster-share", 64901
+
 
 _EXPORTS = "/etc/exports.d/cluster-setup.exports"
 # Mounted on first use, so that neither the order of boots nor a dead server holds up a node.
@@ -25,12 +33,12 @@ _ON_DEMAND = "_netdev,nofail,x-systemd.automount,x-systemd.mount-timeout=30"
 def _served(view: View) -> dict[str, Share]:
     """By the directory on this node."""
     return {
-        share.export or path: share for path, share in view.cluster.shares.items() if share.server == view.node.name
+        share.export or path: share for path, share in shares_of(view.cluster).items() if share.server == view.node.name
     }
 
 
 def _packages(view: View) -> Iterator[str]:
-    for share in view.cluster.shares.values():
+    for share in shares_of(view.cluster).values():
         if share.server:
             yield from view.distro.packages["nfs-server" if share.server == view.node.name else "nfs-client"]
 
@@ -39,7 +47,7 @@ def _directory(view: View, path: str) -> Resource:
     """Inside another share, a user may have put a link in its place, to have something of root's exported."""
     enter = sh("{functions}\nenter {path}", functions=ENTER, path=path)
     test = sh("[ -d {path} ]", path=path)
-    if view.share_of(str(PurePosixPath(path).parent)):
+    if view.cluster.share_of(str(PurePosixPath(path).parent)):
         test = sh("{exists} && ({enter})", exists=test, enter=enter)
     return Ensure(f"create {path}", test, fix=enter)
 
@@ -67,10 +75,10 @@ def _open_to_job_users(path: str) -> Resource:
 
 def _export(view: View) -> Iterator[Resource]:
     served, exports = _served(view), []
-    clients = tuple(at for name, at in view.survey.addresses.items() if name != view.node.name) if served else ()
+    clients = tuple(at for name, at in node_addresses(view.survey).items() if name != view.node.name) if served else ()
     for path, share in served.items():
         yield _directory(view, path)
-        if view.settings.users and not share.read_only and path != "/home":
+        if view.cluster.job_users and not share.read_only and path != "/home":
             yield _open_to_job_users(path)
         options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
         exports.append(Exported(path, clients, (*options, "sync", "no_subtree_check"), membership=True))
@@ -86,14 +94,14 @@ def _export(view: View) -> Iterator[Resource]:
 
 def _mount(view: View) -> Iterator[Resource]:
     lines, mounts = {}, []
-    for path, share in view.cluster.shares.items():
+    for path, share in shares_of(view.cluster).items():
         export = share.export or path
         if share.server == view.node.name:
             if export != path:
                 lines[path] = f"{export} {path} none bind,nofail 0 0"
                 mounts.append(Mount(path, (export,)))
         elif share.server:
-            address = view.survey.addresses.get(share.server, share.server)
+            address = node_addresses(view.survey).get(share.server, share.server)
             options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
             lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
             mounts.append(
@@ -101,26 +109,28 @@ def _mount(view: View) -> Iterator[Resource]:
                     path,
                     (f"{address}:{export}", f"{share.server}:{export}"),
                     share.read_only,
-                    path not in view.facts.own_mounts,
+                    path not in view.facts[ShareFacts].own_mounts,
                 )
             )
-    ours = tuple(line for path, line in lines.items() if path not in view.facts.own_mounts)
+    ours = tuple(line for path, line in lines.items() if path not in view.facts[ShareFacts].own_mounts)
     yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
     yield from mounts
 
 
 def _shared_homes(view: View) -> Iterator[Resource]:
-    for user in view.settings.users:
-        if path := view.share_of(view.home(user)):
+    for user in view.cluster.job_users:
+        if path := view.cluster.share_of(home_of(view, user)):
             # On the server, where root is never squashed.
-            server = view.cluster.by_name.get(view.cluster.shares[path].server or "", view.cluster.head)
+            server = view.cluster.by_name.get(shares_of(view.cluster)[path].server or "", view.cluster.head)
             if view.node == server:
-                yield Home(user, view.home(user), path, is_new=user not in view.facts.accounts)
+                yield Home(user, home_of(view, user), path, is_new=user not in view.facts.accounts)
 
 
 def _containers(survey: Survey) -> Iterator[Finding]:
-    for path, share in survey.cluster.shares.items():
-        setting = "nfs_server" if path == survey.cluster.settings.shared_dir else f"the server of {path} under shares"
+    for path, share in shares_of(survey.cluster).items():
+        setting = (
+            "nfs_server" if path == survey.settings[ShareSettings].shared_dir else f"the server of {path} under shares"
+        )
         server = survey.facts.get(share.server or "")
         if share.server and server and server.container and len(survey.cluster.nodes) > 1:
             yield Finding(
@@ -132,4 +142,23 @@ def _containers(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("nfs", (_export, _mount, _shared_homes), _packages, _containers, resurvey=True)
+STAGE = Stage(
+    "nfs",
+    (_export, _mount, _shared_homes),
+    _packages,
+    _containers,
+    resurvey=True,
+    refusals=("mount-hides-files", "mount-conflict"),
+)
+
+
+def _share_group(cluster: Cluster) -> Iterator[Group]:
+    if any(share.server in cluster.by_name for share in shares_of(cluster).values()):
+        yield Group(SHARE_GROUP, _SHARE_GID)
+
+
+HOOKS = (
+    SHARED_PATHS.add(lambda cluster: [(path, bool(share.server)) for path, share in shares_of(cluster).items()]),
+    JOB_USER_GROUPS.add(_share_group),
+    RESTORE_GUARDS.always(("/etc/fstab", losing_their_share)),
+)

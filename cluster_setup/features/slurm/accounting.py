@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.core.paths import SLURM_CONF
 from cluster_setup.core.resources.file import HEADER, text_of
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.service import Service, service
@@ -13,6 +12,14 @@ from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm import conf, database, source
 from cluster_setup.features.slurm.database import PASSWORD, DatabaseLogin, FileWithPassword
 from cluster_setup.features.slurm.resources import SLURMDBD_CONF, NoForeignSlurmdbd, Recorded
+from cluster_setup.features.slurm.settings import (
+    SlurmNodeSettings,
+    SlurmSettings,
+    enforces_accounting,
+    has_accounting,
+    uses_slurm,
+)
+from cluster_setup.features.slurm.survey import SLURM_CONF, runs_our_slurm
 
 DATABASE = "slurm_acct_db"
 ACCOUNT = "cluster_setup"
@@ -30,7 +37,7 @@ _READY = sh("ss -Htln sport = :6819 | grep .")
 
 
 def _serves(view: View) -> bool:
-    return view.is_head and conf.has_accounting(view.settings)
+    return view.is_head and has_accounting(view.cluster)
 
 
 def _login(view: View) -> DatabaseLogin:
@@ -41,13 +48,13 @@ def _login(view: View) -> DatabaseLogin:
 def packages(view: View) -> Iterator[str]:
     if _serves(view):
         yield from view.distro.packages["mariadb"]
-        if not (view.settings.slurm_source or view.node.settings.slurm_packages):
+        if not (view.settings[SlurmSettings].slurm_source or view.node.settings[SlurmNodeSettings].slurm_packages):
             yield from view.distro.packages["slurm-accounting"]
 
 
 def serve(view: View) -> Iterator[Resource]:
     if not _serves(view):
-        if view.settings.slurm and view.facts.slurm_conf == "ours":
+        if uses_slurm(view.cluster) and runs_our_slurm(view.facts):
             yield Ensure(
                 "stop and disable slurmdbd",
                 test=sh(
@@ -119,7 +126,7 @@ def enrol(view: View) -> Iterator[Resource]:
     if not _serves(view):
         return
     name = conf.cluster_name(view.survey).lower()
-    if view.settings.scow:
+    if enforces_accounting(view.cluster):
         yield from _associations(view, name)
     # Since 24.11 a controller without a database draws a number, and will not start if the database draws another.
     saved = f"{conf.CONTROLLER_STATE}/clustername"
@@ -139,8 +146,11 @@ def enrol(view: View) -> Iterator[Resource]:
 
 def obstacles(survey: Survey) -> Iterator[Finding]:
     """slurm.conf is kept current outside the limit too, and slurmctld would not start on it."""
-    head, settings = survey.cluster.head.name, survey.cluster.settings
-    needed = {"AccountingStorageType": conf.has_accounting(settings), "AccountingStorageEnforce": settings.scow}
+    cluster, head = survey.cluster, survey.cluster.head.name
+    needed = {
+        "AccountingStorageType": has_accounting(cluster),
+        "AccountingStorageEnforce": enforces_accounting(cluster),
+    }
     lacking = any(wanted and not conf.current(survey, name) for name, wanted in needed.items())
     if lacking and head in survey.facts and head not in survey.targets:
         yield head_outside_limit(survey, "accounting has yet to be set up on it")

@@ -1,23 +1,23 @@
 """The job user can read Slurm's records, on every node."""
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import complaints, restart
-from cluster_setup.features.slurm.conf import has_accounting
-from cluster_setup.features.ssh import routes
+from cluster_setup.features.slurm.explain import slurm_daemon
+from cluster_setup.features.slurm.settings import has_accounting
 
 
 def _records(exam: Exam) -> Observations:
-    head, nodes = exam.head, routes.with_user(exam)
+    head, nodes = exam.head, exam.with_job_user
     yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
     sacct = sh("sacct --noheader --allocations --starttime=now --format=jobid")
     answers = exam.ask(Script(sacct, 8, exam.user), nodes)
     failed = {node: each for node, each in answers.items() if not each.ok or "error" in each.stderr}
     if head in failed and len(failed) == len(answers):
-        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(exam, head, 'slurmdbd')}".strip()
+        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(exam, slurm_daemon(head, 'slurmdbd'))}".strip()
         cause = "slurmdbd does not answer sacct"
         yield Symptom("accounting-down", (head,), cause, evidence, commands=(restart("slurmdbd"),), involves=nodes)
         return
@@ -31,5 +31,7 @@ CHECK = Check(
     _records,
     needs=("accounts", "names", "ports", "packets", "clocks", "daemons", "munge", "slurm"),
     stages=("slurm",),
-    applies=lambda survey: has_accounting(survey.cluster.settings),
+    applies=lambda survey: has_accounting(survey.cluster),
+    phase=Phase.STEPS,
+    order=30,
 )

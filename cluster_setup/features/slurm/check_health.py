@@ -1,15 +1,17 @@
 """No node is drained by the health check. Other checks usually find the cause, and this then follows from it."""
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.shell import words
+from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.check_scheduling import states
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.features.slurm.settings import SlurmSettings
 
 
 def _drains(exam: Exam) -> Observations:
     yield Skipped(set(exam.nodes) - states(exam).keys(), "Slurm does not list it")
-    servers = [share.server for share in exam.cluster.shares.values() if share.server]
+    servers = [share.server for share in shares_of(exam.cluster).values() if share.server]
     for node, state in states(exam).items():
         if state.reason.startswith(UNHEALTHY):
             yield Symptom(
@@ -18,7 +20,7 @@ def _drains(exam: Exam) -> Observations:
                 f"the health check has drained it: {state.reason.removeprefix(UNHEALTHY)}",
                 advice="Once that is mended, the next check returns it to service. This makes one now.",
                 commands=(words(HEALTH_CHECK),),
-                involves=servers if any(path in state.reason for path in exam.cluster.shares) else (),
+                involves=servers if any(path in state.reason for path in shares_of(exam.cluster)) else (),
                 lingers=True,
             )
 
@@ -28,5 +30,7 @@ CHECK = Check(
     _drains,
     needs=("accounts", "scratch", "shares", "munge", "fabric", "devices"),
     stages=("slurm",),
-    applies=lambda survey: survey.cluster.settings.health_check,
+    applies=lambda survey: survey.settings[SlurmSettings].health_check,
+    phase=Phase.STEPS,
+    order=10,
 )

@@ -3,27 +3,29 @@
 import re
 from dataclasses import replace
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.pairs import odd_ones
-from cluster_setup.core.paths import ENV_SH, SLURM_CONF
+from cluster_setup.core.paths import ENV_SH
 from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import complaints, restart
-from cluster_setup.features.jobs.launchers import as_login
 from cluster_setup.features.slurm import node_states
-from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere
+from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere, slurm_daemon
 from cluster_setup.features.slurm.node_states import SlurmNode
 from cluster_setup.features.slurm.resources import UNHEALTHY
+from cluster_setup.features.slurm.settings import SlurmSettings, uses_slurm
+from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts
 from cluster_setup.features.slurm.versions import incompatible
 from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.privacy import after_mark, marked
 
 
 def _sinfo(exam: Exam) -> Outcome | None:
-    if exam.cluster.settings.slurm and exam.head in exam.nodes:
+    if uses_slurm(exam.cluster) and exam.head in exam.nodes:
         return exam.on(exam.head, node_states.SINFO, timeout=6)
     return None
 
@@ -62,7 +64,7 @@ def steps(exam: Exam) -> dict[str, Outcome]:
 def _unfit(exam: Exam) -> set[str]:
     if exam.head in exam.faulty("ports", "packets", "clocks", "munge"):
         return set(exam.nodes)
-    return exam.faulty(*CHECK.needs) | set(exam.nodes).difference(routes.with_user(exam))
+    return exam.faulty(*CHECK.needs) | set(exam.nodes).difference(exam.with_job_user)
 
 
 def _scheduling(exam: Exam) -> Observations:
@@ -71,7 +73,7 @@ def _scheduling(exam: Exam) -> Observations:
     if answer is None or not answer.ok:
         yield Skipped(set(exam.nodes) - {head}, "Slurm's controller does not answer")
         if answer:
-            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(exam, head, 'slurmctld')}"
+            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(exam, slurm_daemon(head, 'slurmctld'))}"
             yield Symptom(
                 "slurm-controller-down",
                 (head,),
@@ -104,7 +106,7 @@ def _scheduling(exam: Exam) -> Observations:
             )
         elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
             yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
-        elif state.reason.startswith(UNHEALTHY) and exam.cluster.settings.health_check:
+        elif state.reason.startswith(UNHEALTHY) and exam.settings[SlurmSettings].health_check:
             yield Skipped([node], "the health check has drained it")
         elif not state.is_free:
             yield out_of_service(exam, node, state, fit=node not in unfit)
@@ -114,7 +116,9 @@ def _scheduling(exam: Exam) -> Observations:
 
 
 def _agreement(exam: Exam) -> Observations:
-    versions = {node: exam.facts[node].slurm_version for node in exam.nodes if exam.facts[node].slurm_version}
+    versions = {
+        node: exam.facts[node][SlurmFacts].version for node in exam.nodes if exam.facts[node][SlurmFacts].version
+    }
     for finding in incompatible(versions, exam.head):
         yield replace(Symptom.of(finding), root=True)
     if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
@@ -167,5 +171,8 @@ CHECK = Check(
     _scheduling,
     needs=("accounts", "names", "ports", "packets", "clocks", "scratch", "daemons", "munge", "devices"),
     stages=("slurm",),
-    applies=lambda survey: survey.cluster.settings.slurm,
+    applies=lambda survey: uses_slurm(survey.cluster),
+    phase=Phase.STEPS,
+    order=20,
+    supersedes=("slurm-version-window",),
 )

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cluster_setup.core.inventory import Node
-from cluster_setup.core.inventory.settings import Settings
-from cluster_setup.core.paths import SLURM_CONF
 from cluster_setup.core.resources.file import text_of
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.core.survey.survey import short
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.hosts.names import hostnames
 from cluster_setup.features.slurm.resources import HEALTH_CHECK
+from cluster_setup.features.slurm.settings import SlurmSettings, enforces_accounting, has_accounting
+from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts
 
 TASK_PROLOG = "/etc/cluster-setup/slurm-task-prolog"
 CONTROLLER_STATE = "/var/lib/slurm/slurmctld"
@@ -24,7 +26,7 @@ def render(survey: Survey) -> str | None:
     nodes = survey.roster(SLURM_CONF, _NODE_LINE, lambda node, facts: _node_line(survey, node, facts))
     if nodes is None:
         return None
-    extra = survey.cluster.settings.slurm_extra
+    extra = survey.settings[SlurmSettings].slurm_extra
     replaced = {line.partition("=")[0].strip().lower() for line in extra}
     kinds = sorted(set(re.findall(r" Gres=(\w+)", "\n".join(nodes))))
     ours = _parameters(survey) | _for_devices(kinds) | _for_accounting(survey, kinds) | _for_health(survey)
@@ -48,12 +50,8 @@ def current(survey: Survey, parameter: str) -> str | None:
 
 def cluster_name(survey: Survey) -> str:
     """slurmctld will not start on the saved state of a cluster of another name."""
-    chosen = re.search(r'(?im)^ClusterName\s*=\s*"?([\w.-]+)', "\n".join(survey.cluster.settings.slurm_extra))
+    chosen = re.search(r'(?im)^ClusterName\s*=\s*"?([\w.-]+)', "\n".join(survey.settings[SlurmSettings].slurm_extra))
     return chosen[1] if chosen else current(survey, "ClusterName") or "cluster"
-
-
-def has_accounting(settings: Settings) -> bool:
-    return settings.accounting or bool(settings.scow)
 
 
 def _parameters(survey: Survey) -> dict[str, str]:
@@ -61,7 +59,7 @@ def _parameters(survey: Survey) -> dict[str, str]:
     cgroups = _all_have_cgroups(survey)
     return {
         "ClusterName": cluster_name(survey),
-        "SlurmctldHost": f"{short(survey.hostnames[head.name])}({survey.head.address})",
+        "SlurmctldHost": f"{short(hostnames(survey)[head.name])}({survey.head.address})",
         "SlurmUser": "slurm",
         "AuthType": "auth/munge",
         "StateSaveLocation": CONTROLLER_STATE,
@@ -88,24 +86,23 @@ def _for_devices(kinds: Sequence[str]) -> dict[str, str]:
 
 def _for_accounting(survey: Survey, kinds: Sequence[str]) -> dict[str, str]:
     """With no JobAcctGatherType, which must not change under running jobs."""
-    settings = survey.cluster.settings
     parameters = {
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStorageHost": survey.head.address,
         "AccountingStorageTRES": ",".join(f"gres/{kind}" for kind in kinds),
-        # It is how the portal blocks a user or an account.
-        "AccountingStorageEnforce": "associations,limits,qos" if settings.scow else "",
+        # It is how a portal blocks a user or an account.
+        "AccountingStorageEnforce": "associations,limits,qos" if enforces_accounting(survey.cluster) else "",
     }
-    return {name: value for name, value in parameters.items() if value and has_accounting(settings)}
+    return {name: value for name, value in parameters.items() if value and has_accounting(survey.cluster)}
 
 
 def _for_health(survey: Survey) -> dict[str, str]:
-    wanted = survey.cluster.settings.health_check
+    wanted = survey.settings[SlurmSettings].health_check
     return {"HealthCheckProgram": HEALTH_CHECK, "HealthCheckInterval": "120"} if wanted else {}
 
 
 def _all_have_cgroups(survey: Survey) -> bool:
-    answers = [facts.slurm_cgroups for node, facts in survey.present if facts.slurm_hardware]
+    answers = [facts[SlurmFacts].cgroups for node, facts in survey.present if facts[SlurmFacts].hardware]
     unasked = len(survey.present) < len(survey.cluster.nodes)
     return all(answers) and not (unasked and current(survey, "ProctrackType") == "proctrack/linuxproc")
 
@@ -113,15 +110,18 @@ def _all_have_cgroups(survey: Survey) -> bool:
 def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
     if not survey.cluster.computes(node):
         return []
-    if not facts.slurm_hardware:
+    if not facts[SlurmFacts].hardware:
         return None
-    if facts.stack.trouble:
+    if facts[Stack].trouble:
         return survey.recall(SLURM_CONF, _NODE_LINE, node) or None
-    hardware = {**facts.slurm_hardware, "RealMemory": _memory(survey, node, facts.slurm_hardware["RealMemory"])}
-    gres = [f"Gres={facts.stack.gres}"] if facts.stack.devices else []
+    hardware = {
+        **facts[SlurmFacts].hardware,
+        "RealMemory": _memory(survey, node, facts[SlurmFacts].hardware["RealMemory"]),
+    }
+    gres = [f"Gres={facts[Stack].gres}"] if facts[Stack].devices else []
     if node.name not in survey.targets:  # Its gres.conf stays as it is, and so must this.
         gres = re.findall(r"Gres=\S+", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
-    where = f"NodeName={node.label} NodeHostname={short(survey.hostnames[node.name])} NodeAddr={facts.address}"
+    where = f"NodeName={node.label} NodeHostname={short(hostnames(survey)[node.name])} NodeAddr={facts.address}"
     return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items()), *gres])]
 
 
@@ -136,8 +136,8 @@ def _memory(survey: Survey, node: Node, megabytes: int) -> int:
 
 def _partitions(survey: Survey, listed: set[str]) -> Iterator[str]:
     cluster = survey.cluster
-    default = cluster.settings.default_partition
-    for name, partition in cluster.settings.slurm_partitions.items():
+    default = cluster.settings[SlurmSettings].default_partition
+    for name, partition in cluster.settings[SlurmSettings].slurm_partitions.items():
         labels = [cluster.by_name[node].label for node in partition.nodes]
         nodes = (",".join(label for label in labels if label in listed) or '""') if labels else "ALL"
         line = f"PartitionName={name} Nodes={nodes} Default={'YES' if name == default else 'NO'}"

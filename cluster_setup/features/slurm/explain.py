@@ -6,16 +6,25 @@ from cluster_setup.core.diagnosis.check import Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
-from cluster_setup.core.paths import SLURM_CONF
 from cluster_setup.core.remote import Outcome
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import sh, words
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import complaints, foreign_drop_in, restart
+from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.packages.explain import damaged_package
+from cluster_setup.features.slurm.conf import LOGS
 from cluster_setup.features.slurm.node_states import SlurmNode
+from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts
 
 _SHOW_SLURMD = sh("scontrol show slurmd")
+
+
+PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}
+
+
+def slurm_daemon(node: str, unit: str) -> Daemon:
+    return Daemon(node, unit, PORTS[unit], LOGS)
 
 
 def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:
@@ -29,7 +38,7 @@ def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Sympto
     if re.match(r"Low |gres/", state.reason):
         search = sh("grep -i ^NodeName= {conf} | grep -w -e {name} | sed -n 1p", conf=SLURM_CONF, name=name)
         claimed = exam.on(head, search).stdout.strip()
-        found = " ".join(f"{key}={value}" for key, value in exam.facts[node].slurm_hardware.items())
+        found = " ".join(f"{key}={value}" for key, value in exam.facts[node][SlurmFacts].hardware.items())
         advice = (
             f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
         )
@@ -57,7 +66,7 @@ def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Sympto
         cause = "slurmd answers, but Slurm's controller has not heard from it yet"
         advice = "It is back in service within minutes, or at once after this."
         return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
-    evidence = f"{evidence}\n{complaints(exam, node, 'slurmd')}"
+    evidence = f"{evidence}\n{complaints(exam, slurm_daemon(node, 'slurmd'))}"
     if_out = sh("! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume}", name=name, resume=resume.command)
     resume = Command((head,), if_out)
     return Symptom(
@@ -76,13 +85,13 @@ def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) 
             )
             cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
             return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
-    evidence = f"{said}\n{complaints(exam, head, 'slurmctld')}".strip()
+    evidence = f"{said}\n{complaints(exam, slurm_daemon(head, 'slurmctld'))}".strip()
     return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
 
 
 def failed_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
     cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
-    log = complaints(exam, node, "slurmd", exam.age)
+    log = complaints(exam, slurm_daemon(node, "slurmd"), exam.age)
     evidence = f"{said}\n{log}"
     symptom = Symptom(
         "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]

@@ -7,17 +7,20 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.shell import lines, sh
 from cluster_setup.core.stage import View
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.features.slurm.settings import SlurmSettings
 
 Check = tuple[str, ...]
 
 
 def _shares(view: View) -> Iterator[Check]:
     user = view.cluster.job_user
-    for path, share in view.cluster.shares.items():
+    for path, share in shares_of(view.cluster).items():
         if share.server is None and len(view.cluster.nodes) > 1 and not view.is_head:
             yield path, "mounted_or_served", path
         elif share.server not in (None, view.node.name):
@@ -31,7 +34,7 @@ def _shares(view: View) -> Iterator[Check]:
 
 def _checks(view: View) -> Iterator[Check]:
     """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
-    user, stack = view.cluster.job_user, view.facts.stack
+    user, stack = view.cluster.job_user, view.facts[Stack]
     yield "the user directory", "known", user
     for path, writer, megabytes in (("/tmp", user, 100), ("/dev/shm", user, 128), (NODE_SPOOL, "root", 50)):
         yield path, "writable", path, writer, str(megabytes)
@@ -47,9 +50,9 @@ def _checks(view: View) -> Iterator[Check]:
 
 
 def health_check(view: View) -> Iterator[Resource]:
-    if not (view.settings.health_check and view.computes):
+    if not (view.settings[SlurmSettings].health_check and view.computes):
         yield File(HEALTH_CHECK, None)
-    elif view.facts.stack.trouble:
+    elif view.facts[Stack].trouble:
         yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
     else:
         text = text_of(

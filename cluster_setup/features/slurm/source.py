@@ -12,6 +12,8 @@ from cluster_setup.core.results import Finding
 from cluster_setup.core.stage import View
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm.build import MANIFEST, Build, BuiltSlurm, InstalledSlurm
+from cluster_setup.features.slurm.settings import SlurmSettings
+from cluster_setup.features.slurm.survey import SlurmFacts, runs_our_slurm
 from cluster_setup.features.slurm.versions import may_follow
 
 
@@ -25,7 +27,7 @@ def _builds(view: View) -> bool:
 
 
 def _build_for(view: View) -> Build:
-    settings = view.settings
+    settings = view.settings[SlurmSettings]
     source = Download(settings.slurm_source or "", settings.slurm_source_sha256, view.network, ".slurm-source")
     return Build(source, view.facts.system)
 
@@ -37,11 +39,15 @@ def packages(view: View) -> Iterator[str]:
 
 def loaded(view: View) -> list[str]:
     """The files by which a daemon can tell that another build was installed under it."""
-    return [MANIFEST] if view.settings.slurm_source else []
+    return [MANIFEST] if view.settings[SlurmSettings].slurm_source else []
 
 
 def build(view: View) -> Iterator[Resource]:
-    if view.settings.slurm_source and _builds(view) and not view.survey.holder_of((wanted := _build_for(view)).name):
+    if (
+        view.settings[SlurmSettings].slurm_source
+        and _builds(view)
+        and not view.survey.holder_of((wanted := _build_for(view)).name)
+    ):
         urls = [] if wanted.source.name in view.facts.cached else [wanted.source.source]
         fix = f"{NETWORK_FIX} Or set `slurm_source` to a file on the controller."
         yield BuiltSlurm(wanted, view.facts.address, view.reachable(urls, fix))
@@ -57,8 +63,8 @@ def _admit(running: str, version: str) -> None:
 
 
 def install(view: View) -> Iterator[Resource]:
-    if view.settings.slurm_source:
-        wanted, running = _build_for(view), view.facts.slurm_version if view.facts.slurm_conf == "ours" else ""
+    if view.settings[SlurmSettings].slurm_source:
+        wanted, running = _build_for(view), view.facts[SlurmFacts].version if runs_our_slurm(view.facts) else ""
         holder = view.survey.holder_of(wanted.name)
         # A step that is running loads its plugins as it needs them, and refuses those of another version.
         yield InstalledSlurm(wanted, view.facts.address, holder, partial(_admit, running), in_use_by=all_jobs())

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.core.paths import SLURM_CONF
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import Directory, File, text_of
 from cluster_setup.core.resources.resource import NOTHING, Deferred, Ensure, Resource
-from cluster_setup.core.resources.running_work import lost_to_slurm
 from cluster_setup.core.resources.service import service, stopped
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh, sh_file
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.limits.stage import open_files
 from cluster_setup.features.slurm import accounting, conf, source
 from cluster_setup.features.slurm.health import health_check
 from cluster_setup.features.slurm.resources import InService
+from cluster_setup.features.slurm.running_work import lost_to_slurm
+from cluster_setup.features.slurm.settings import SlurmNodeSettings, SlurmSettings, uses_slurm
+from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts, runs_our_slurm
 from cluster_setup.features.slurm.task_prolog import task_prolog
 from cluster_setup.features.slurm.versions import incompatible
 
@@ -33,13 +35,13 @@ _AFTER = (
 
 
 def _packages(view: View) -> Iterator[str]:
-    if not view.settings.slurm:
+    if not uses_slurm(view.cluster):
         return
     yield from accounting.packages(view)
-    if view.settings.slurm_source:
+    if view.settings[SlurmSettings].slurm_source:
         yield from source.packages(view)
         return
-    if own := view.node.settings.slurm_packages:
+    if own := view.node.settings[SlurmNodeSettings].slurm_packages:
         yield from (name for name in own if not name.endswith(".rpm"))
         return
     for purpose, needed in {
@@ -52,16 +54,16 @@ def _packages(view: View) -> Iterator[str]:
 
 def _devices(view: View) -> Iterator[Resource]:
     """By their files, since distributions build Slurm without the plugins that would find them."""
-    stack = view.facts.stack
+    stack = view.facts[Stack]
     if not stack.trouble:
         devices = sorted(stack.devices if view.computes else (), key=lambda device: (len(device.file), device.file))
         yield Block(_GRES_CONF, tuple(f"Name={stack.accelerator.gres} File={device.file}" for device in devices))
 
 
 def _prepare(view: View) -> Iterator[Resource]:
-    if not view.settings.slurm:
+    if not uses_slurm(view.cluster):
         return
-    if view.facts.slurm_conf == "foreign":
+    if view.facts[SlurmFacts].conf == "foreign":
         yield Ensure(
             f"save the present Slurm configuration as {_SET_ASIDE}",
             test=sh(
@@ -80,32 +82,32 @@ def _prepare(view: View) -> Iterator[Resource]:
 
 
 def _configure(view: View) -> Iterator[Resource]:
-    if not view.settings.slurm:
+    if not uses_slurm(view.cluster):
         return
     yield from task_prolog(view)
     yield from health_check(view)
     yield from _devices(view)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
     if text := view.survey.once(conf.render):
-        is_ours = view.facts.slurm_conf == "ours"  # To replace another's was asked for, by --take-over.
+        is_ours = runs_our_slurm(view.facts)  # To replace another's was asked for, by --take-over.
         yield File(SLURM_CONF, text, membership=is_ours, in_use_by=lost_to_slurm(text) if is_ours else NOTHING)
     else:
-        installing = "slurm" if view.settings.slurm_source else "packages"
-        after = "accelerator" if any(facts.stack.trouble for facts in view.survey.facts.values()) else installing
-        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=view.facts.slurm_conf == "ours")
+        installing = "slurm" if view.settings[SlurmSettings].slurm_source else "packages"
+        after = "accelerator" if any(facts[Stack].trouble for facts in view.survey.facts.values()) else installing
+        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=runs_our_slurm(view.facts))
 
 
 def _controller(view: View) -> Iterator[Resource]:
-    if view.settings.slurm and view.is_head:
+    if uses_slurm(view.cluster) and view.is_head:
         yield Directory(conf.CONTROLLER_STATE, "slurm", 0o755)
         reads, ready = [SLURM_CONF, *source.loaded(view)], sh("[[ $(scontrol ping) == *' UP'* ]]")
         yield from service("slurmctld", reads, ready, view.distro.old_systemd, _AFTER, membership=True)
-    elif view.facts.slurm_conf == "ours" and "slurmctld" in view.facts.slurm_daemons:
+    elif runs_our_slurm(view.facts) and "slurmctld" in view.facts[SlurmFacts].daemons:
         yield stopped("slurmctld")
 
 
 def _nodes(view: View) -> Iterator[Resource]:
-    if view.settings.slurm and view.computes:
+    if uses_slurm(view.cluster) and view.computes:
         limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
         ready = sh("scontrol show slurmd | grep 'Slurmd PID'")
         yield from service(
@@ -117,13 +119,15 @@ def _nodes(view: View) -> Iterator[Resource]:
             membership=True,
         )
         yield InService(view.node.label)
-    elif view.facts.slurm_conf == "ours" and "slurmd" in view.facts.slurm_daemons:
+    elif runs_our_slurm(view.facts) and "slurmd" in view.facts[SlurmFacts].daemons:
         yield stopped("slurmd")
 
 
 def foreign_slurm(survey: Survey) -> Iterator[Finding]:
     nodes = tuple(
-        node.name for node, facts in survey.present if facts.slurm_conf == "foreign" and node.name in survey.targets
+        node.name
+        for node, facts in survey.present
+        if facts[SlurmFacts].conf == "foreign" and node.name in survey.targets
     )
     if nodes and "slurm" not in survey.take_over:
         yield Finding(
@@ -136,15 +140,15 @@ def foreign_slurm(survey: Survey) -> Iterator[Finding]:
 
 
 def _obstacles(survey: Survey) -> Iterator[Finding]:
-    if not survey.cluster.settings.slurm:
+    if not uses_slurm(survey.cluster):
         return
     yield from foreign_slurm(survey)
     yield from accounting.obstacles(survey)
-    if survey.cluster.settings.slurm_source:
+    if survey.settings[SlurmSettings].slurm_source:
         yield from source.obstacles(survey)
     else:
         versions = {
-            node.name: facts.slurm_version or facts.distro.slurm_versions.get(facts.release, "")
+            node.name: facts[SlurmFacts].version or facts.distro.slurm_versions.get(facts.release, "")
             for node, facts in survey.present
         }
         yield from incompatible(versions, survey.cluster.head.name)
@@ -160,4 +164,4 @@ _STEPS = (
     _controller,
     _nodes,
 )
-STAGE = Stage("slurm", _STEPS, _packages, _obstacles, resurvey=True)
+STAGE = Stage("slurm", _STEPS, _packages, _obstacles, resurvey=True, refusals=("slurm-foreign",))

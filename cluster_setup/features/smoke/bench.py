@@ -9,8 +9,10 @@ from math import ceil
 
 from cluster_setup.core.paths import HOSTFILE, STATE
 from cluster_setup.core.remote import Fleet, NodeError, Remote, Script
+from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.state import Place
 from cluster_setup.features.jobs.launchers import (
     LISTENING,
@@ -19,13 +21,14 @@ from cluster_setup.features.jobs.launchers import (
     Job,
     Launcher,
     Queue,
-    as_login,
     free_ports,
     tensorflow,
     wrapper_files,
     write_files,
 )
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.slurm.survey import processors
 from cluster_setup.features.smoke.program import Program
 from cluster_setup.features.smoke.verdict import Failure, Result, Trace, judge
 
@@ -54,7 +57,7 @@ class Bench:
     def set_up(self, node: Remote) -> None:
         programs = files(__package__).joinpath("programs")
         texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
-        mpi = self.survey.facts[node.name].mpi
+        mpi = self.survey.facts[node.name][Mpi]
         build = self._build(mpi.mpicc if self.managed or mpi.theirs else "mpicc")
         listening, *outcomes = node.batch(
             [
@@ -123,14 +126,14 @@ class Bench:
             user=self.user,
             hosts=tuple(Host.of(survey, node, slots) for node in nodes),
             command=program.command,
-            env=program.env and Place(survey.cluster.settings.conda_prefix, program.env).path,
+            env=program.env and Place(survey.settings[CondaSettings].conda_prefix, program.env).path,
             options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),
             port=self._ports(2 + len(slots)),
             queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,
             has_torchrun=program.name == "pytorch",
             wrapper=f"{self.directory}/rank",
             around=("/bin/sh", f"{self.directory}/record.sh", name, str(seconds)),
-            mpirun=survey.head.mpi.mpirun if self.managed or survey.head.mpi.theirs else "mpirun",
+            mpirun=survey.head[Mpi].mpirun if self.managed or survey.head[Mpi].theirs else "mpirun",
             hostfile=HOSTFILE if self.managed else None,
         )
 
@@ -143,5 +146,5 @@ class Bench:
             f"--deadline=now+{minutes + 1}minutes" if batch else f"--immediate={_QUEUE_SECONDS}",
         )
         facts = [self.survey.facts[node] for node in nodes]
-        through_mpirun = not all(each.mpi.speaks_pmix for each in facts)
-        return Queue(options, min(each.processors for each in facts), 1, self.directory, through_mpirun)
+        through_mpirun = not all(each[Mpi].speaks_pmix for each in facts)
+        return Queue(options, min(processors(each) for each in facts), 1, self.directory, through_mpirun)

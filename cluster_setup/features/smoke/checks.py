@@ -5,38 +5,27 @@ from dataclasses import replace
 
 from gevent.pool import Pool
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.explain.lines import Line, login_lines, mca_lines
+from cluster_setup.core.diagnosis.explain.lines import Line, login_lines
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.text import excerpt
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.mpi.explain import mca_lines
 from cluster_setup.features.network.check_traffic import blame
 from cluster_setup.features.packages.explain import damaged_package
 from cluster_setup.features.slurm import check_scheduling
+from cluster_setup.features.slurm.settings import uses_slurm
 from cluster_setup.features.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
 
 _PAIR_SECONDS = 20
-# A fault found by one of these would only make the job fail or hang for a known reason.
-_BLOCKING = (
-    "accounts",
-    "names",
-    "ports",
-    "packets",
-    "scratch",
-    "logins",
-    "interfaces",
-    "mpi",
-    "devices",
-    "device-links",
-    "fabric",
-)
 
 
 def _collective(exam: Exam) -> Observations:
     if exam.quick:
         yield Skipped(exam.nodes, "--quick runs no training job")
         return
-    faulty = exam.faulty(*_BLOCKING)
+    faulty = exam.faulty(*(check.name for check in exam.checks if check.blocks_training))
     if exam.head in faulty or exam.head not in exam.nodes or exam.head in exam.lost:
         yield Skipped(exam.nodes, "the head, which starts jobs, has a fault")
         return
@@ -48,7 +37,7 @@ def _collective(exam: Exam) -> Observations:
     yield Skipped(faulty, "it has a fault that would stop the job")
     busy = {node for node, state in states.items() if state.is_busy}
     yield Skipped(busy, "a job runs there")
-    yield Skipped([node for node in exam.nodes if exam.facts[node].stack.holders], "processes hold its devices")
+    yield Skipped([node for node in exam.nodes if exam.facts[node][Stack].holders], "processes hold its devices")
 
     suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
     with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as ready:
@@ -60,7 +49,7 @@ def _collective(exam: Exam) -> Observations:
                 explained.add(attempt.failure.nodes)
                 yield from _narrow(exam, suite, attempt)
     yield from map(Symptom.of, (*suite.obstacles, *suite.warnings))
-    for launcher in ("mpirun", "srun") if exam.cluster.settings.slurm else ("mpirun",):
+    for launcher in ("mpirun", "srun") if uses_slurm(exam.cluster) else ("mpirun",):
         jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
         passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
         failed = {node for job in jobs if job.status == "failed" for node in job.nodes}
@@ -142,4 +131,8 @@ CHECK = Check(
         *("envs", "speed"),
     ),
     stages=("mpi", "slurm"),
+    phase=Phase.TRAINING,
 )
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

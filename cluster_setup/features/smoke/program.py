@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.accelerators.vendors import ASCEND, CPU, Accelerator
+from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
+from cluster_setup.features.accelerators.vendors import ASCEND
+from cluster_setup.features.conda.settings import CondaSettings
+from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.jobs.launchers import Launcher
+from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
 from cluster_setup.features.rdma.survey import Kind
 
@@ -28,7 +32,7 @@ class Program:
     def can_use_rdma(self, survey: Survey, nodes: Sequence[str]) -> bool:
         """gloo and gRPC have only sockets, HCCL has its own network, and TensorFlow decides by itself about NCCL."""
         if self == MPI:
-            return selection.joins(survey, nodes) and all(survey.facts[node].mpi.rdma for node in nodes)
+            return selection.joins(survey, nodes) and all(survey.facts[node][Mpi].rdma for node in nodes)
         return selection.joins(survey, nodes) and (self.name, self.backend) == ("pytorch", "nccl")
 
     def title(self, launcher: str) -> str:
@@ -69,8 +73,8 @@ def _suitable(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -
     needed, only = ({launcher.module}, launcher.framework) if launcher and launcher.module else (set[str](), "")
     if not needed:
         yield MPI, list(nodes)
-    for env in survey.cluster.settings.conda_envs:
-        modules = {module for node in nodes for module in survey.facts[node].envs[env].frameworks}
+    for env in survey.settings[CondaSettings].conda_envs:
+        modules = {module for node in nodes for module in survey.facts[node][CondaFacts].envs[env].frameworks}
         for framework, make in _FRAMEWORKS.items():
             if needed | {framework} <= modules and only in ("", framework):
                 for (accelerator, devices), group in _alike(survey, nodes, env).items():
@@ -82,8 +86,8 @@ def _alike(survey: Survey, nodes: Sequence[str], env: str) -> dict[tuple[Acceler
     """Nodes train together if the environment has the same kind and number of devices to use on them."""
     groups = defaultdict(list)
     for node in nodes:
-        stack = survey.facts[node].stack
-        if survey.cluster.settings.conda_envs[env].cpu_only or not (stack.devices or stack.trouble):
+        stack = survey.facts[node][Stack]
+        if survey.settings[CondaSettings].conda_envs[env].cpu_only or not (stack.devices or stack.trouble):
             groups[CPU, 0].append(node)
         elif not stack.trouble:
             groups[stack.accelerator, len(stack.devices)].append(node)

@@ -9,6 +9,8 @@ from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.results import Finding, JobResult, SmokeResult
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators import survey as detect
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.smoke.bench import Bench, Route
@@ -106,15 +108,16 @@ class Suite:
         """Asked anew, since provisioning may have taken an hour."""
 
         def holders(remote: Remote) -> tuple[str, ...]:
-            own, container = self.cluster.by_name[remote.name].settings, self.survey.facts[remote.name].container
+            own = self.cluster.by_name[remote.name].settings[AcceleratorNodeSettings]
+            container = self.survey.facts[remote.name].container
             return detect.read(remote.batch([detect.question(own)])[0].stdout, own, True, container).holders
 
-        now, _ = self.fleet.each((node for node in nodes if self.survey.facts[node].stack.devices), holders)
+        now, _ = self.fleet.each((node for node in nodes if self.survey.facts[node][Stack].devices), holders)
         return {node: f"has its devices held by {found[0]}" for node, found in now.items() if found}
 
     def _note_unproven(self, nodes: Sequence[str], tried: Collection[str]) -> None:
         for node in nodes:
-            stack = self.survey.facts[node].stack
+            stack = self.survey.facts[node][Stack]
             if trouble := stack.trouble:
                 self.obstacles.append(trouble.finding(node))
             elif stack.devices and node not in tried:

@@ -6,20 +6,22 @@ from dataclasses import replace
 
 import gevent
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import Line
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.explain.rights import acting_as
+from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
 from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, summary
-from cluster_setup.core.paths import KNOWN_HOSTS
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import sh, sh_file
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.ssh import explain_server, routes
 from cluster_setup.features.ssh.explain_client import OWN_FAULT, client_fault
+from cluster_setup.features.ssh.paths import KNOWN_HOSTS
 from cluster_setup.features.ssh.privacy import system_messages
+from cluster_setup.features.ssh.survey import SshFacts
 
 _STRAY = "the login prints stray text"
 _TIMED_OUT = 124
@@ -27,14 +29,14 @@ _TIMED_OUT = 124
 
 def _mesh(exam: Exam) -> Observations:
     for node in exam.nodes:
-        if exam.facts[node].sshd_complaint is not None:
+        if exam.facts[node][SshFacts].sshd_complaint is not None:
             yield explain_server.invalid_config(exam, node)
         if exam.fleet[node].stray_text:
             login = exam.facts[node].login
             yield _noise(node, login, _STRAY, explain_server.noisy_line(exam, node, login))
         yield from _fifos(exam, node)
 
-    users = exam.cluster.logins if exam.managed else tuple(exam.cluster.settings.users or ["root"])
+    users = exam.cluster.logins if exam.managed else exam.cluster.job_users or ("root",)
     nodes = {user: routes.open_to(exam, user) for user in users}
     every = {user: [pair for pairs in exam.rounds(nodes[user]) for pair in pairs] for user in users}
     # Keys are per user, but routes and host keys are not. So one user tries all pairs, and the rest a ring.
@@ -63,7 +65,7 @@ def _mesh(exam: Exam) -> Observations:
 
 def _fifos(exam: Exam, node: str) -> Observations:
     """Such a login is not tried, since it would hang. It is an error only for those whom every job needs."""
-    for user, paths in exam.facts[node].fifos.items():
+    for user, paths in exam.facts[node][SshFacts].fifos.items():
         yield Symptom(
             "login-file-fifo",
             (node,),
@@ -179,4 +181,15 @@ def _noise(node: str, user: str, seen: str, line: Line | None) -> Symptom:
     return replace(symptom, cause=f"{cause}, at {line.place}", advice=advice, commands=(edit,))
 
 
-CHECK = Check("logins", _mesh, needs=("accounts", "names", "ports", "packets", "scratch", "shares"), stages=("ssh",))
+CHECK = Check(
+    "logins",
+    _mesh,
+    needs=("accounts", "names", "ports", "packets", "scratch", "shares"),
+    stages=("ssh",),
+    order=90,
+    blocks_training=True,
+    supersedes=("sshd-lockout",),
+)
+
+
+DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_PATHS.always(KNOWN_HOSTS),))

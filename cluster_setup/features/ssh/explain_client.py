@@ -6,8 +6,8 @@ from cluster_setup.core.diagnosis.check import Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
 from cluster_setup.core.diagnosis.explain.rights import acting_as
-from cluster_setup.core.paths import SSH_CONFIG
 from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.features.ssh.paths import SSH_CONFIG
 
 OWN_FAULT = re.compile(r"Host key verification|Could not resolve|Bad owner|[Bb]ad configuration|UNPROTECTED|not found")
 

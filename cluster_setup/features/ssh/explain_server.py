@@ -11,6 +11,7 @@ from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
 from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, sh, sh_file, words
+from cluster_setup.features.ssh.survey import SshFacts
 
 SSHD_FILES = sh("/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config")
 LIMITS_FILES = sh("/etc/security/limits.conf /etc/security/limits.d/*.conf")
@@ -157,7 +158,7 @@ def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line 
 
 
 def invalid_config(exam: Exam, node: str) -> Symptom:
-    complaint = exam.facts[node].sshd_complaint or ""
+    complaint = exam.facts[node][SshFacts].sshd_complaint or ""
     match = re.search(r"(/\S+?):? line (\d+)", complaint)
     cause = "sshd's configuration is invalid, so its next restart would lock everyone out"
     commands = (sh("{edit} && sshd -t", edit=Line(match[1], int(match[2])).comment_out),) if match else ()

@@ -8,9 +8,10 @@ from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
+from cluster_setup.core.resources.service import LOGIND
 from cluster_setup.core.shell import Shell, sh, sh_file, words
-from cluster_setup.features.limits.stage import LOGIND
 from cluster_setup.features.ssh.privacy import MARK, after_mark, marked
+from cluster_setup.features.ssh.survey import SshFacts
 
 LIMITS = sh("prlimit --noheadings --raw --output RESOURCE,SOFT | sed 's/ /=/'")
 PYTHON_VARIABLES = r"PYTHON\w*|LD_\w+|CONDA_EXE"
@@ -48,7 +49,7 @@ def ask_in_logins(
 
     It only reads, and as in a rank's shell an error does not stop it. What the login itself prints is dropped.
     """
-    nodes = [node for node in nodes if exam.user not in exam.facts[node].fifos]
+    nodes = [node for node in nodes if exam.user not in exam.facts[node][SshFacts].fifos]
     answers = exam.ask(lambda node: _through_login(exam, node, node, text(node), timeout), nodes)
     return {node: after_mark(outcome) for node, outcome in answers.items()}
 
@@ -69,18 +70,18 @@ def ring(exam: Exam) -> dict[Pair, Outcome]:
 def logins(exam: Exam) -> dict[str, Outcome]:
     """Logins take much of a quick run, so the ring's are used again. A node that it missed logs in to itself."""
     found = {pair.target: outcome for pair, outcome in exam.once(ring).items()}
-    missed = [node for node in with_user(exam) if node not in found]
+    missed = [node for node in exam.with_job_user if node not in found]
     found |= ask_in_logins(exam, lambda _: _LOGIN, missed)
     return {node: found[node] for node in exam.nodes if node in found}
 
 
-def with_user(exam: Exam) -> list[str]:
-    return [node for node in exam.nodes if exam.user in exam.facts[node].accounts]
-
-
 def open_to(exam: Exam, user: str) -> list[str]:
     """The nodes on which a login of the user is worth trying: the account exists, and no FIFO would hang it."""
-    return [node for node in exam.nodes if user in exam.facts[node].accounts and user not in exam.facts[node].fifos]
+    return [
+        node
+        for node in exam.nodes
+        if user in exam.facts[node].accounts and user not in exam.facts[node][SshFacts].fifos
+    ]
 
 
 def in_logins(exam: Exam) -> tuple[dict[str, dict[str, str]], Skipped]:

@@ -4,39 +4,48 @@ import os
 from collections.abc import Iterator
 
 from cluster_setup.core.inventory import Node
-from cluster_setup.core.paths import KNOWN_HOSTS, SSH_CONFIG, USERS
-from cluster_setup.core.resources.account import root_password, root_password_hash
+from cluster_setup.core.paths import USERS
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import NOTHING, Deferred, Resource, job_user
 from cluster_setup.core.results import Finding
 from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.features.hosts.names import hosts_lines, names_of, node_addresses
 from cluster_setup.features.ssh import selinux
+from cluster_setup.features.ssh.hooks import OUTSIDE_KEYS
 from cluster_setup.features.ssh.keys import SPARE_KEY, SshPermissions, ssh_key
+from cluster_setup.features.ssh.paths import KNOWN_HOSTS, SSH_CONFIG
+from cluster_setup.features.ssh.root_password import root_password, root_password_hash
+from cluster_setup.features.ssh.settings import SshSettings
 from cluster_setup.features.ssh.sshd import RootLogin
+from cluster_setup.features.ssh.survey import SshFacts
+from cluster_setup.features.users.homes import home_of
+from cluster_setup.features.users.settings import UserSettings
 
 _KEY_LINE = r"^\S+ \S+ \S+@{}$"
 
 
 def _root_login(view: View) -> Iterator[Resource]:
-    settings, facts = view.settings, view.facts
+    settings, facts = view.settings[SshSettings], view.facts
     if settings.root_password_hash:
         yield root_password_hash(settings.root_password_hash)
     if settings.root_password_env:
         yield root_password(os.environ[settings.root_password_env])
-    path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts.sshd_drop_ins else "/etc/ssh/sshd_config"
-    peer = next((address for address in view.survey.addresses.values() if address != facts.address), facts.address)
-    if facts.sshd_complaint is None:
+    path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts[SshFacts].sshd_drop_ins else "/etc/ssh/sshd_config"
+    peer = next(
+        (address for address in node_addresses(view.survey).values() if address != facts.address), facts.address
+    )
+    if facts[SshFacts].sshd_complaint is None:
         yield RootLogin(path, view.distro.sshd_unit, settings.root_login == "password", peer)
 
 
 def _keys(view: View) -> Iterator[Resource]:
     for user in view.cluster.logins:
         if user in view.facts.accounts:
-            yield SshPermissions(user, view.home(user))
-            if user not in view.facts.user_keys:
-                yield ssh_key(user, view.home(user))
+            yield SshPermissions(user, home_of(view, user))
+            if user not in view.facts[SshFacts].user_keys:
+                yield ssh_key(user, home_of(view, user))
             yield from selinux.key_access(view, user)
         else:
             yield Deferred(f"make an SSH key for {user}", after="users", for_user=job_user(user))
@@ -46,15 +55,15 @@ def _known_hosts(view: View) -> Iterator[Resource]:
     survey = view.survey
 
     def names(node: Node) -> list[str]:
-        return list(dict.fromkeys([node.label, *survey.names(node), survey.addresses[node.name]]))
+        return list(dict.fromkeys([node.label, *names_of(survey, node), node_addresses(survey)[node.name]]))
 
     def keys(node: Node, facts: Facts) -> list[str]:
-        return [f"{','.join(names(node))} {key}" for key in facts.host_keys]
+        return [f"{','.join(names(node))} {key}" for key in facts[SshFacts].host_keys]
 
     def port(node: Node, facts: Facts) -> list[str]:
         return [] if facts.ssh_port == 22 else [f"Host {' '.join(names(node))}\n    Port {facts.ssh_port}"]
 
-    own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts.host_keys)
+    own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts[SshFacts].host_keys)
     jobs = jobs_on_dropped_nodes(survey) if view.is_head else NOTHING
     yield Block(
         KNOWN_HOSTS, survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or (), own=own, membership=True, in_use_by=jobs
@@ -65,28 +74,32 @@ def _known_hosts(view: View) -> Iterator[Resource]:
 
 def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
     def key(node: Node, facts: Facts) -> list[str] | None:
-        if user in facts.user_keys:
-            return [f"{facts.user_keys[user].public} {user}@{node.label}"]
-        if user in facts.hung_homes:  # It keeps the line that the head has for it, and holds up no other node.
+        if user in facts[SshFacts].user_keys:
+            return [f"{facts[SshFacts].user_keys[user].public} {user}@{node.label}"]
+        if (
+            user in facts[SshFacts].hung_homes
+        ):  # It keeps the line that the head has for it, and holds up no other node.
             return view.survey.recall(f"~{user}", _KEY_LINE, node) or None
         return None
 
-    directory = f"{view.home(user)}/.ssh"
+    directory = f"{home_of(view, user)}/.ssh"
     mesh = view.survey.roster(f"~{user}", _KEY_LINE, key)
     if mesh is None or user not in view.facts.accounts:
         yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh", for_user=job_user(user))
         return
-    outside = view.settings.users[user].ssh_keys if user in view.settings.users else ()
-    if view.settings.scow and user == "root" and view.is_head:
-        outside = (view.settings.scow.key_line,)
-    yield Block(f"{directory}/authorized_keys", mesh, own=outside, user=user, mode=0o600, membership=True)
-    if user in view.facts.user_keys and view.facts.user_keys[user].file == SPARE_KEY:
+    users = view.settings[UserSettings].users
+    outside = users[user].ssh_keys if user in users else ()
+    outside += tuple(line for owner, line in OUTSIDE_KEYS.gather(view) if owner == user)
+    yield Block(
+        f"{directory}/authorized_keys", mesh, own=outside, user=user, mode=0o600, membership=True, permanent=True
+    )
+    if user in view.facts[SshFacts].user_keys and view.facts[SshFacts].user_keys[user].file == SPARE_KEY:
         lines = view.survey.once(_offer_spare_key)
         yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
 
 
 def _offer_spare_key(survey: Survey) -> tuple[str, ...]:
-    return f"Host {' '.join(survey.hosts_lines)} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *"
+    return f"Host {' '.join(hosts_lines(survey))} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *"
 
 
 def _mesh(view: View) -> Iterator[Resource]:
@@ -94,19 +107,21 @@ def _mesh(view: View) -> Iterator[Resource]:
     for user in view.cluster.logins:
         yield from _authorized_keys(view, user)
     # The survey also asks for the accounts in the list that the last run left. Our own login may need its block.
-    for user in sorted(view.facts.accounts.keys() - {*view.cluster.logins, "slurm", "munge", view.facts.login}):
-        yield Block(f"{view.home(user)}/.ssh/authorized_keys", (), user=user)
-    yield File(USERS, text_of(*view.settings.users))
+    for user in sorted(
+        view.facts.accounts.keys() - {*view.cluster.logins, *view.cluster.service_accounts, view.facts.login}
+    ):
+        yield Block(f"{home_of(view, user)}/.ssh/authorized_keys", (), user=user, permanent=True)
+    yield File(USERS, text_of(*view.cluster.job_users))
 
 
 def _broken_sshd(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
-        if facts.sshd_complaint is not None and node.name in survey.targets:
+        if (complaint := facts[SshFacts].sshd_complaint) is not None and node.name in survey.targets:
             yield Finding(
                 id="sshd-lockout",
                 nodes=(node.name,),
                 cause="sshd's configuration is invalid, so its next restart would lock everyone out",
-                evidence=facts.sshd_complaint,
+                evidence=complaint,
                 fix="Correct the line that is named, until `sshd -t` is silent. Do not restart sshd before then.",
             )
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
+from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.pairs import odd_ones
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.features.users.settings import UserSettings
 from cluster_setup.features.users.stage import directory_faults
+from cluster_setup.features.users.survey import in_directory
 
 # What hardly any program can do without, with the mode that it should have.
 _ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/dev/zero": "666", "/dev/urandom": "644"}
@@ -28,13 +30,16 @@ def _closed_essentials(node: str, listing: str) -> Iterator[Symptom]:
 
 
 def _numbers(exam: Exam) -> Observations:
-    settings = exam.cluster.settings
+    settings = exam.settings[UserSettings]
     faults = list(directory_faults(exam.survey))
     yield from (Symptom(each.id, each.nodes, each.cause, each.evidence, each.fix, root=True) for each in faults)
-    for name in (*settings.users, *(["slurm"] if settings.slurm else [])) if not faults else ():
+    services = {
+        name: each for name, each in exam.cluster.service_accounts.items() if each.needed and each.same_everywhere
+    }
+    for name in (*settings.users, *services) if not faults else ():
         ids = {node: account[:2] for node in exam.nodes if (account := exam.facts[node].accounts.get(name))}
         uid, gid = ids[odd_ones(ids)[0]] if ids else (None, None)
-        listed = any(exam.facts[node].in_directory(name) for node in ids)
+        listed = any(in_directory(exam.facts[node], name) for node in ids)
         if (user := settings.users.get(name)) and not listed:
             uid, gid = user.uid or uid, user.gid or gid or user.uid
         evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
@@ -50,19 +55,19 @@ def _numbers(exam: Exam) -> Observations:
             elif node in ids and uid is not None and gid is not None and ids[node] != (uid, gid):
                 cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
                 advice = f"End {name}'s processes there first."
-                commands = _renumber(name, ids[node], (uid, gid))
-                if exam.facts[node].in_directory(name):
+                commands = _renumber(name, ids[node], (uid, gid), services[name].units if name in services else ())
+                if in_directory(exam.facts[node], name):
                     advice, commands = "It has the account from a directory. Give all nodes the same one.", ()
                 yield Symptom(
                     "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True
                 )
 
 
-def _renumber(name: str, old: tuple[int, ...], new: tuple[int, int]) -> tuple[Shell, ...]:
+def _renumber(name: str, old: tuple[int, ...], new: tuple[int, int], units: tuple[str, ...]) -> tuple[Shell, ...]:
     """Files change hands only once the account has its new number, and nobody else has the old one."""
     commands = []
     if old[0] != new[0]:
-        unit, files = "slurm*" if name == "slurm" else f"user@{old[0]}", _hand_over(str(old[0]), str(new[0]))
+        unit, files = f"{name}*" if units else f"user@{old[0]}", _hand_over(str(old[0]), str(new[0]))
         commands += [
             sh("systemctl stop {unit} && usermod -u {uid} {name}", unit=unit, uid=new[0], name=name),
             sh(
@@ -85,9 +90,9 @@ def _renumber(name: str, old: tuple[int, ...], new: tuple[int, int]) -> tuple[Sh
                 files=files,
             ),
         ]
-    if name == "slurm":
+    if units:
         commands.append(
-            sh("for unit in slurmctld slurmd; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done")
+            sh("for unit in {units}; do ! systemctl -q is-enabled $unit || systemctl restart $unit; done", units=units)
         )
     return tuple(commands)
 
@@ -102,4 +107,16 @@ def _hand_over(old: str, new: str) -> Shell:
     )
 
 
-CHECK = Check("accounts", _accounts, stages=("users",))
+CHECK = Check(
+    "accounts",
+    _accounts,
+    stages=("users",),
+    order=10,
+    blocks_training=True,
+    # Where the job user cannot work, all that is that user's own seems wrong too. "" is for failed probes.
+    overrules=("scratch", "shares", "logins", "envs", "users", "ssh", "mpi", ""),
+    supersedes=("directory-unreachable", "account-missing"),
+)
+
+
+DIAGNOSIS = Diagnosis((CHECK,))

@@ -12,13 +12,11 @@ from cluster_setup.core.results import Finding
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.facts import Passwd
-from cluster_setup.features.users.survey import FREE_IDS
+from cluster_setup.features.users.homes import home_of
+from cluster_setup.features.users.hooks import JOB_USER_GROUPS
+from cluster_setup.features.users.settings import UserSettings
+from cluster_setup.features.users.survey import FREE_IDS, Directory, in_directory
 
-# Above useradd's range, so that the numbers it gives to later users do not jump. Debian reserves 64030 for Slurm.
-SLURM_ID = 64030
-MUNGE_ID = 64900
-SHARE_GID = 64901
-SHARE_GROUP = "cluster-share"
 _NO_HOMES = {*SYSTEM_DIRECTORIES, ".", "/home", "/root", "/tmp", "/var/tmp", "/nonexistent"}
 
 
@@ -29,21 +27,21 @@ def _existing(survey: Survey, name: str) -> Passwd | None:
 
 
 def _from_directory(survey: Survey, name: str) -> bool:
-    return any(facts.in_directory(name) for facts in survey.facts.values())
+    return any(in_directory(facts, name) for facts in survey.facts.values())
 
 
 def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
     """The UID and GID of each job user whom we may create."""
-    users, everyone = survey.cluster.settings.users, survey.facts.values()
+    users, everyone = survey.settings[UserSettings].users, survey.facts.values()
     taken = {number for user in users.values() for number in (user.uid, user.gid)}
-    taken = taken.union(*(facts.directory.taken for facts in everyone))
+    taken = taken.union(*(facts[Directory].taken for facts in everyone))
     # Beside a directory, a name without a number is more likely misspelt than new.
-    has_directory = any(facts.directory.services for facts in everyone)
+    has_directory = any(facts[Directory].services for facts in everyone)
     free = iter(() if has_directory else (number for number in FREE_IDS if number not in taken))
     found = {}
     for name, user in users.items():
         existing = _existing(survey, name)
-        begun = (facts.directory.lone_groups.get(name) for facts in everyone if not has_directory)
+        begun = (facts[Directory].lone_groups.get(name) for facts in everyone if not has_directory)
         uid = user.uid or (existing.uid if existing else next(filter(None, begun), None) or next(free, None))
         if uid and not _from_directory(survey, name):
             found[name] = uid, user.gid or (existing.gid if existing else uid)
@@ -52,36 +50,34 @@ def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
 
 def _job_users(view: View) -> Iterator[Resource]:
     groups = set()
-    for name, user in view.settings.users.items():
+    for name, user in view.settings[UserSettings].users.items():
         if numbers := view.survey.once(_numbers).get(name):
             uid, gid = numbers
             if gid not in groups:
                 # Unless someone chose that number, a group that has it is a stranger's, and grants who knows what.
                 yield Group(name, gid, any_name=bool(user.gid) or gid != uid or name in view.facts.accounts)
             groups.add(gid)
-            yield Account(name, uid, gid, view.home(name), user.shell)
-        if (numbers or name in view.facts.accounts) and not view.share_of(view.home(name)):
-            yield Home(name, view.home(name), is_new=name not in view.facts.accounts)
+            yield Account(name, uid, gid, home_of(view, name), user.shell)
+        if (numbers or name in view.facts.accounts) and not view.cluster.share_of(home_of(view, name)):
+            yield Home(name, home_of(view, name), is_new=name not in view.facts.accounts)
 
 
 def _service_accounts(view: View) -> Iterator[Resource]:
-    if not view.settings.slurm:
-        return
-    uid, gid, _ = view.survey.once(_existing, "slurm") or (SLURM_ID, SLURM_ID, "")
-    if not view.facts.in_directory("slurm"):
-        yield Group("slurm", gid, any_name="slurm" in view.facts.accounts)
-        yield Account("slurm", uid, gid)
-    if "munge" not in view.facts.accounts:  # Its number never leaves the node, so any that it has will do.
-        yield Group("munge", MUNGE_ID)
-        yield Account("munge", MUNGE_ID, MUNGE_ID)
+    for name, account in view.cluster.service_accounts.items():
+        if account.needed and account.same_everywhere and not in_directory(view.facts, name):
+            uid, gid, _ = view.survey.once(_existing, name) or (account.id, account.id, "")
+            yield Group(name, gid, any_name=name in view.facts.accounts)
+            yield Account(name, uid, gid)
+        elif account.needed and name not in view.facts.accounts:  # Any number that it has will do.
+            yield Group(name, account.id)
+            yield Account(name, account.id, account.id)
 
 
 def _memberships(view: View) -> Iterator[Resource]:
-    serves = any(share.server in view.cluster.by_name for share in view.cluster.shares.values())
-    if serves and view.settings.users:
-        yield Group(SHARE_GROUP, SHARE_GID)
-    for name, user in view.settings.users.items():
-        for group in (*user.groups, *([SHARE_GROUP] if serves else [])):
+    common = list(JOB_USER_GROUPS.gather(view.cluster)) if view.cluster.job_users else []
+    yield from common
+    for name, user in view.settings[UserSettings].users.items():
+        for group in (*user.groups, *(each.name for each in common)):
             yield group_member(name, group)
 
 
@@ -92,12 +88,12 @@ def _accounts(view: View) -> Iterator[Resource]:
 
 
 def directory_faults(survey: Survey) -> Iterator[Finding]:
-    settings = survey.cluster.settings
-    needed = {*settings.users, *(("slurm", "munge") if settings.slurm else ())}
-    silent = {node.name for node, facts in survey.present if facts.directory.down and needed - facts.directory.local}
+    settings = survey.settings[UserSettings]
+    needed = {*settings.users, *(name for name, each in survey.cluster.service_accounts.items() if each.needed)}
+    silent = {node.name for node, facts in survey.present if facts[Directory].down and needed - facts[Directory].local}
     for node, facts in survey.present:
         if node.name in silent:
-            yield facts.directory.error.finding(node.name)
+            yield facts[Directory].error.finding(node.name)
     for name in settings.users.keys() - survey.once(_numbers).keys() if not silent else ():
         if lacking := tuple(node.name for node, facts in survey.present if name not in facts.accounts):
             cause, fix = (
@@ -112,11 +108,11 @@ def directory_faults(survey: Survey) -> Iterator[Finding]:
 def _common_homes(survey: Survey) -> Iterator[Finding]:
     """We give a home to its user, as sshd demands. So it must be nobody else's."""
     for node, facts in survey.present:
-        homes = {name: PurePosixPath(View(survey, node).home(name)) for name in survey.cluster.settings.users}
+        homes = {name: PurePosixPath(home_of(View(survey, node), name)) for name in survey.settings[UserSettings].users}
         uses = Counter(path for own in homes.values() for path in (own, *own.parents))
         for name, path in homes.items():
             if name in facts.accounts and (
-                uses[path] > 1 or str(path) in _NO_HOMES or str(path) in survey.cluster.shares
+                uses[path] > 1 or str(path) in _NO_HOMES or str(path) in survey.cluster.shared_paths
             ):
                 cause = f"{name}'s home, {path}, is not {name}'s alone"
                 fix = "Give the account a home of its own, or take it out of `users` and of the `user_groups`."
@@ -126,7 +122,7 @@ def _common_homes(survey: Survey) -> Iterator[Finding]:
 def _obstacles(survey: Survey) -> Iterator[Finding]:
     yield from directory_faults(survey)
     yield from _common_homes(survey)
-    for name, user in survey.cluster.settings.users.items():
+    for name, user in survey.settings[UserSettings].users.items():
         found = _existing(survey, name) if _from_directory(survey, name) else None
         if found and (user.uid or found.uid, user.gid or found.gid) != found[:2]:
             cause = f"{name} has UID:GID {found.uid}:{found.gid} in the directory, which we never change"
@@ -134,4 +130,4 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
             yield Finding(id="uid-gid-mismatch", nodes=(survey.cluster.head.name,), cause=cause, fix=fix)
 
 
-STAGE = Stage("users", (_accounts,), remarks=_obstacles, resurvey=True)
+STAGE = Stage("users", (_accounts,), remarks=_obstacles, resurvey=True, refusals=("uid-gid-mismatch",))

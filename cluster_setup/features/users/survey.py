@@ -1,12 +1,19 @@
 """Where a node's accounts come from: its own files, or a directory such as LDAP."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.values import ACCOUNT_NAME
 from cluster_setup.core.remote import NodeError, Outcome, Remote, Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import keep_going, sh, sh_file
+from cluster_setup.core.survey import Facts
 from cluster_setup.core.survey.answers import parsing
+from cluster_setup.core.survey.questions import Questions
+from cluster_setup.core.text import printable
+from cluster_setup.features.users.settings import UserSettings, with_users
 
 FREE_IDS = range(2000, 3000)
 """Where a new account without a `uid` gets one."""
@@ -47,7 +54,7 @@ def read(answer: Outcome) -> Directory:
     )
 
 
-def members(node: Remote, groups: Sequence[str]) -> list[str]:
+def _members(node: Remote, groups: Sequence[str]) -> list[str]:
     """Those who can log in. A member by primary group is found only where the directory lets itself be listed."""
     script = sh(
         r"""for group in {groups}; do
@@ -66,4 +73,24 @@ def members(node: Remote, groups: Sequence[str]) -> list[str]:
         fix = "Correct `user_groups`, or create the group on the head."
         raise NodeError("a group of `user_groups` is not known", listed.complaint, fix, "group-missing")
     people = (line for line in listed.stdout.splitlines() if not line.endswith(("nologin", "false")))
-    return sorted({line.partition(":")[0] for line in people} - {"root", "slurm", "munge"})
+    return sorted({line.partition(":")[0] for line in people})
+
+
+def in_directory(facts: Facts, user: str) -> bool:
+    """Return whether the node has the account from a directory."""
+    return bool(facts[Directory].services) and user in facts.accounts and user not in facts[Directory].local
+
+
+def with_group_members(cluster: Cluster, head: Remote, note: Callable[[str], None]) -> Cluster:
+    """Return the cluster with the members of its `user_groups` as job users."""
+    members = _members(head, cluster.settings[UserSettings].user_groups)
+    people = [name for name in members if name != "root" and name not in cluster.service_accounts]
+    if odd := [name for name in people if not re.fullmatch(ACCOUNT_NAME, name)]:
+        why = "a name must start with a letter, and have only letters, digits, '_', '.' and '-'"
+        note(printable(f"Of `user_groups`, {', '.join(odd)} are left out: {why}."))
+    return with_users(cluster, (name for name in people if name not in odd))
+
+
+QUESTIONS = Questions(
+    read=lambda answers: read(answers.outcomes["directory"]), scripts=lambda *_: {"directory": QUESTION}
+)

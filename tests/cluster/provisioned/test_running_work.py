@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from cluster_setup.core.resources.running_work import environment_users
 from cluster_setup.core.shell import program, words
+from cluster_setup.features.conda.resources import environment_users
 from tests.support import jobs
 from tests.support.jobs import slurm_job
 from tests.support.rig import TORCH

@@ -7,7 +7,7 @@ from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
 from cluster_setup.core.resources.block import BEGIN, END
 from cluster_setup.core.resources.file import HEADER
-from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.core.shell import Shell, sh
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,4 @@ def login_lines(exam: Exam, node: str, pattern: str) -> list[Line]:
         " ~{user}/{.ssh/environment,.bashrc,.bash_profile,.profile}",
         user=exam.user,
     )
-    return find_lines(exam, node, files, pattern, user=exam.user)
-
-
-def mca_lines(exam: Exam, node: str, pattern: str) -> list[Line]:
-    """Search the site's and the job user's files of Open MPI parameters."""
-    files = words(exam.facts[node].mpi.parameters, sh("~{user}/.openmpi/mca-params.conf", user=exam.user))
     return find_lines(exam, node, files, pattern, user=exam.user)

@@ -7,14 +7,15 @@ from pathlib import PurePosixPath
 from cluster_setup.core.diagnosis.check import Symptom
 from cluster_setup.core.diagnosis.check_run import Exam
 from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
-from cluster_setup.core.paths import ENV_SH, HOSTFILE, HOSTS, KNOWN_HOSTS, RANK_WRAPPER, SLURM_CONF
+from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS, PUBLIC_TREES
+from cluster_setup.core.paths import ENV_SH, HOSTFILE
 from cluster_setup.core.shell import sh
 
 # A user's programs can name any path in an error. So only the way to these may be opened to everyone, and what is
 # inside the trees, and never through a private directory.
-_PUBLIC = (HOSTS, KNOWN_HOSTS, SLURM_CONF, ENV_SH, HOSTFILE, RANK_WRAPPER, "/etc/nsswitch.conf", "/dev/shm", "/home")
+_PUBLIC = (ENV_SH, HOSTFILE, "/etc/nsswitch.conf", "/dev/shm", "/home")
 _PUBLIC_TREES = (
-    *("/run/munge", "/bin", "/lib", "/lib64"),
+    *("/bin", "/lib", "/lib64"),
     *(f"{usr}/{name}" for usr in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64", "libexec")),
 )
 _PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/(\.ssh|\.?condarc(\.d)?)(/.*)?")
@@ -52,6 +53,7 @@ def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: s
 def _is_public(exam: Exam, node: str, user: str, path: str) -> bool:
     if _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
         return False
-    trees = (*_PUBLIC_TREES, exam.cluster.settings.conda_prefix)
-    on_the_way = any(PurePosixPath(each).is_relative_to(path) for each in (*_PUBLIC, *trees))
+    trees = (*_PUBLIC_TREES, *PUBLIC_TREES.gather(exam))
+    public = (*_PUBLIC, *PUBLIC_PATHS.gather(exam), *trees)
+    on_the_way = any(PurePosixPath(each).is_relative_to(path) for each in public)
     return on_the_way or any(map(PurePosixPath(path).is_relative_to, trees))

@@ -11,6 +11,8 @@ from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.accelerators.accelerator import Accelerator, Concern, Site
 from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
 from cluster_setup.features.accelerators.disruption import REBOOT_OWED
+from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
+from cluster_setup.features.accelerators.settings import AcceleratorSettings
 from cluster_setup.features.accelerators.vendors import npu_smi, torch_npu
 from cluster_setup.features.accelerators.vendors.npu_ports import address_in, each_port, hccn
 
@@ -161,7 +163,7 @@ class Ascend(Accelerator):
         ]
 
     def defaults(self, site: Site) -> Mapping[str, str]:
-        return {"HCCL_CONNECT_TIMEOUT": str(site.settings.hccl_connect_timeout)}
+        return {"HCCL_CONNECT_TIMEOUT": str(site.cluster.settings[AcceleratorSettings].hccl_connect_timeout)}
 
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {"HCCL_SOCKET_IFNAME": f"={interface}"}
@@ -171,8 +173,8 @@ class Ascend(Accelerator):
             cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
             fix = "Mend it first: see `npu-smi info`."
             yield Concern("device-unhealthy", cause, unwell[0].condition, fix, "error")
-        for name, env in site.settings.conda_envs.items():
-            yield from torch_npu.mismatches(name, env, site.version("toolkit"))
+        for name, wanted in PIP_REQUIREMENTS.gather(site.cluster):
+            yield from torch_npu.mismatches(name, wanted, site.version("toolkit"))
 
 
 ASCEND = Ascend()

@@ -14,6 +14,7 @@ from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.features.accelerators.accelerator import Accelerator, Site
 from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+from cluster_setup.features.packages.settings import PackageSettings
 
 FABRIC_MANAGER = "nvidia-fabricmanager"
 _PERSISTENCE = "cluster-setup-nvidia"
@@ -118,7 +119,7 @@ class Nvidia(Accelerator):
                 site.own.nvidia_packages,
                 site.distro.manager,
                 site.network,
-                site.settings.package_lock_timeout,
+                site.cluster.settings[PackageSettings].package_lock_timeout,
                 replacing=DRIVER_PACKAGES,
                 sources_ready=site.sources_ready,
             )

@@ -1,11 +1,10 @@
 """Which torch_npu goes with which CANN, from the compatibility table of Huawei's Ascend/pytorch."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cluster_setup.features.accelerators.accelerator import Concern
 from cluster_setup.features.accelerators.resources import version_key
-from cluster_setup.features.conda.settings import CondaEnv
 
 _SUITED = {
     "9.1.0": ("2.7.1.post8", "2.9.0.post6", "2.10.0.post4", "2.11.0", "2.12.0"),
@@ -19,10 +18,9 @@ _SUITED = {
 }
 
 
-def mismatches(name: str, env: CondaEnv, cann: str) -> Iterator[Concern]:
+def mismatches(name: str, wanted: Sequence[str], cann: str) -> Iterator[Concern]:
     """Nothing is said of a CANN that the table lacks."""
     suited = next((row for release, row in _SUITED.items() if version_key(release) == version_key(cann)), ())
-    wanted = [*env.pip, *(each for step in env.steps for each in (*step.pip, *(wheel.name for wheel in step.wheels)))]
     for line in wanted if suited else ():
         match = re.match(r"(?i)torch[_-]npu(?![\w.])(?:(?:\s*==\s*|-)(\d[\w.]*))?", line)
         if match and match[1] not in suited:

@@ -1,6 +1,6 @@
 """Conda and its environments, for each kind of node. This machine needs no conda, and may be of any kind."""
 
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import Collector, Order
 
 
 def collect(order: Order) -> None:
@@ -9,3 +9,6 @@ def collect(order: Order) -> None:
     )
 
     collect(order)
+
+
+COLLECTOR = Collector(collect, "conda")

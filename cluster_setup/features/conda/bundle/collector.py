@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.bundle.order import Order
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.core.inventory.cluster import APPTAINER_ENV
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
 from cluster_setup.features.conda.bundle import conda_packages, sources
@@ -16,15 +15,17 @@ from cluster_setup.features.conda.bundle.pip_packages import Wheelhouse
 from cluster_setup.features.conda.bundle.python import Python
 from cluster_setup.features.conda.bundle.tools import ToolError, Tools
 from cluster_setup.features.conda.channels import file_name, located
+from cluster_setup.features.conda.environment import CondaEnv
+from cluster_setup.features.conda.hooks import TOOL_ENVIRONMENTS
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
 from cluster_setup.features.conda.request import Request
-from cluster_setup.features.conda.settings import CondaEnv
+from cluster_setup.features.conda.settings import CondaSettings, environments_of
 from cluster_setup.features.conda.stage import installer_for
 from cluster_setup.features.conda.steps import Step
 
 
 def collect(order: Order) -> None:
-    settings = order.cluster.settings
+    settings = order.cluster.settings[CondaSettings]
     lock = read_lock_file(settings.lock_file)
     _installers(order)
     kinds: dict[str, dict[str, Machine]] = defaultdict(dict)
@@ -51,20 +52,21 @@ def _incomplete(nodes: tuple[str, ...], cause: str, evidence: str) -> Finding:
 
 
 def _installers(order: Order) -> None:
-    if any(env.existing for env in order.cluster.settings.conda_envs.values()):
+    if any(env.existing for env in order.cluster.settings[CondaSettings].conda_envs.values()):
         return
     for node, machine in order.machines.items():
-        source, checksum = installer_for(order.cluster.by_name[node].settings, machine.architecture, machine.glibc)
+        source, checksum = installer_for(order.cluster.by_name[node], machine.architecture, machine.glibc)
         if "://" in source and member_for(source) not in order.packer.members:
             order.announce(f"conda's installer, for {machine.platform}")
             order.packer.add(member_for(source), order.web.fetch(source, checksum))
 
 
 def _environments(order: Order) -> Iterator[tuple[str, CondaEnv]]:
-    """If one node lacks Apptainer, all get our environment for it."""
-    has_apptainer = all("apptainer" in machine.runtimes for machine in order.machines.values())
-    for name, env in order.cluster.environments.items():
-        if not env.existing and not (name == APPTAINER_ENV and has_apptainer):
+    """If one node lacks a tool, all get the environment for it."""
+    machines = order.machines.values()
+    present = {each.name for each in TOOL_ENVIRONMENTS.gather(order.cluster) if all(map(each.is_present, machines))}
+    for name, env in environments_of(order.cluster).items():
+        if not env.existing and name not in present:
             yield name, env
 
 
@@ -72,7 +74,7 @@ def _add(
     order: Order, tools: Tools, env: CondaEnv, request: Request, alike: Sequence[Machine]
 ) -> list[tuple[str, str]]:
     """Return what may be missing, as causes with their evidence."""
-    settings, machine, locked = order.cluster.settings, alike[0], request.pins
+    settings, machine, locked = order.cluster.settings[CondaSettings], alike[0], request.pins
     conda = locked.conda if locked else conda_packages.solve(tools, request, settings.conda_mirror, alike)
     archives = {}
     for pin in conda:

@@ -9,8 +9,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from cluster_setup.core.bundle.machine import Machine
+from cluster_setup.core.urls import public
 from cluster_setup.features.conda.bundle.tools import Tools
-from cluster_setup.features.conda.channels import file_name, public
+from cluster_setup.features.conda.channels import file_name
 from cluster_setup.features.conda.request import Request
 
 _DEFAULTS = ("https://repo.anaconda.com/pkgs/main", "https://repo.anaconda.com/pkgs/r")

@@ -10,9 +10,12 @@ from os import fsencode
 from typing import Literal
 
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.core.paths import ENV_SH, RANK_WRAPPER
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.survey import Survey
+from cluster_setup.features.hosts.names import node_addresses
+
+RANK_WRAPPER = "/etc/cluster-setup/rank"
+
 
 PORTS = range(20000, 29000)
 """Above those that come from Slurm's job IDs, and below torchrun's 29500 and those that the kernel hands out."""
@@ -35,7 +38,9 @@ class Host:
 
     @classmethod
     def of(cls, survey: Survey, node: str, slots: tuple[int, ...]) -> "Host":
-        return cls(survey.cluster.by_name[node].label, survey.addresses[node], survey.facts[node].interface, slots)
+        return cls(
+            survey.cluster.by_name[node].label, node_addresses(survey)[node], survey.facts[node].interface, slots
+        )
 
     @property
     def ranks(self) -> int:
@@ -177,13 +182,3 @@ def write_files(directory: str, texts: Mapping[str, str]) -> Shell:
         *(sh("printf %s {text} >{path}", text=str(text), path=path) for path, text in paths.items()),
         *(words("chmod", "+x", path) for path, text in paths.items() if text.startswith("#!")),
     )
-
-
-def as_login(user: str, argv: Sequence[str], first: Shell | None = None) -> Shell:
-    """Run a command from root's script with the user's groups, limits and profile.
-
-    A script in `argv` must be `.quoted`. `first` runs in the process that then becomes the command.
-    """
-    profile = sh("[ ! -r {path} ] || . {path}", path=ENV_SH)
-    command = lines(profile, first or sh(""), sh("exec {argv}", argv=argv))
-    return words("runuser", "--login", user, "--shell", "/bin/bash", "--command", command.quoted)

@@ -1,9 +1,9 @@
 """System packages with their dependencies, for nodes whose system need not be this machine's."""
 
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import Collector, Order
 from cluster_setup.features.packages.bundle.state import question
 
-__all__ = ["collect", "question"]
+__all__ = ["COLLECTOR", "collect", "question"]
 
 
 def collect(order: Order) -> None:
@@ -12,3 +12,6 @@ def collect(order: Order) -> None:
     )
 
     collect(order)
+
+
+COLLECTOR = Collector(collect, "packages")

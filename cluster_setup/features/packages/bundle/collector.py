@@ -21,6 +21,8 @@ from cluster_setup.features.packages.bundle.family import Family, Solvable, Sour
 from cluster_setup.features.packages.bundle.rpm import Rpm
 from cluster_setup.features.packages.bundle.solver import Unsolvable, resolve
 from cluster_setup.features.packages.bundle.state import State, parsing
+from cluster_setup.features.packages.hooks import REPLACEABLE
+from cluster_setup.features.packages.sources import package_files, repositories_of
 
 _BY_URL = "name it, or a mirror of it that this machine reaches, by its `url` in `repositories`"
 
@@ -36,12 +38,11 @@ class _Need:
 
 
 def collect(order: Order) -> None:
-    settings = order.cluster.settings
     systems: dict[str, dict[_Need, list[str]]] = defaultdict(lambda: defaultdict(list))
     for node in order.cluster.nodes:
         if machine := order.machines.get(node.name):
-            state, files = State(machine.package_state), node.settings.slurm_files if settings.slurm else ()
-            need = _Need(state, machine.packages, files, tuple(order.cluster.repositories(node).values()))
+            state, files = State(machine.package_state), package_files(order.cluster, node)
+            need = _Need(state, machine.packages, files, tuple(repositories_of(order.cluster, node).values()))
             systems[state.section("system")][need].append(node.name)
     for system, needs in systems.items():
         need, nodes = next(iter(needs.items()))
@@ -62,9 +63,12 @@ def _choose(order: Order, family: Family[Any], needs: Mapping[_Need, list[str]])
     """The nodes will share a repository, and each takes the newest in it. So all are solved against all sources."""
     gaps = [*_load(family, needs), *_unknown_sources(needs)]
     chosen: dict[int, Solvable] = {}
+    replacing = list(REPLACEABLE.gather(order.cluster))
     for need, nodes in needs.items():
         try:
-            chosen |= {package.id: package for package in resolve(family, need.state, need.names, need.files)}
+            chosen |= {
+                package.id: package for package in resolve(family, need.state, need.names, need.files, replacing)
+            }
         except Unsolvable as error:
             lines = [f"The system packages for {fold(nodes)} cannot be collected: {error}."]
             lines += [f"Note that {gap.cause}: {gap.evidence}" for gap in gaps]

@@ -9,12 +9,9 @@ from solv import Job, Selection, Solver
 
 from cluster_setup.core.distros.apt import TIME_DAEMONS
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
 from cluster_setup.features.packages.bundle.family import Family, Solvable
 from cluster_setup.features.packages.bundle.state import State, parsing
 
-# What provisioning lets an installation remove.
-_REPLACEABLE = re.compile(f"({TIME_DAEMONS})$|{DRIVER_PACKAGES}")
 _BY_NAME = Selection.SELECTION_NAME | Selection.SELECTION_PROVIDES | Selection.SELECTION_CANON
 
 
@@ -22,9 +19,12 @@ class Unsolvable(ClusterSetupError):
     pass
 
 
-def resolve(family: Family[Any], state: State, names: Sequence[str], files: Sequence[Path]) -> list[Solvable]:
+def resolve(
+    family: Family[Any], state: State, names: Sequence[str], files: Sequence[Path], replacing: Sequence[str]
+) -> list[Solvable]:
     """What the node must get; and what it has already of the same dependencies, for a barer node or a repair."""
     pool = family.pool
+    replaceable = re.compile("|".join([f"({TIME_DAEMONS})$", *replacing]))  # What provisioning may remove.
     installed, local = pool.add_repo("installed"), pool.add_repo("files")
     with parsing():
         held = family.add_installed(installed, state)
@@ -38,8 +38,8 @@ def resolve(family: Family[Any], state: State, names: Sequence[str], files: Sequ
         raise Unsolvable(f"no source has {', '.join(unknown)}")
     jobs = [
         *(job for selection in selections.values() for job in selection.jobs(Job.SOLVER_INSTALL)),
-        *(_job(pool, Job.SOLVER_LOCK, each) for each in held if not _REPLACEABLE.match(each.name)),
-        *(_job(pool, Job.SOLVER_ALLOWUNINSTALL, each) for each in installed.solvables if _REPLACEABLE.match(each.name)),
+        *(_job(pool, Job.SOLVER_LOCK, each) for each in held if not replaceable.match(each.name)),
+        *(_job(pool, Job.SOLVER_ALLOWUNINSTALL, each) for each in installed.solvables if replaceable.match(each.name)),
     ]
     needed = _solve(family, [*family.policy(), *own, *jobs])
 

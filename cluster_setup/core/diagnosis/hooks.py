@@ -1,0 +1,15 @@
+"""What checks and their explanations ask of all features."""
+
+from typing import TYPE_CHECKING
+
+from cluster_setup.core.hooks import Hook
+
+if TYPE_CHECKING:
+    from cluster_setup.core.diagnosis.check_run import Exam
+
+BUSY_NODES: "Hook[Exam, str]" = Hook()
+"""The nodes on which a job runs."""
+PUBLIC_PATHS: "Hook[Exam, str]" = Hook()
+"""Files that every user may read. A fix may open the way to them."""
+PUBLIC_TREES: "Hook[Exam, str]" = Hook()
+"""Directories in which every user may read everything."""

@@ -1,0 +1,40 @@
+"""Hooks, by which features contribute to a file or a decision whose owner does not know them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """One feature's answer to one hook. The feature lists it under `hooks`."""
+
+    hook: "Hook[Any, Any]"
+    answer: Callable[[Any], Iterable[Any]]
+
+
+class Subject(Protocol):
+    """What a hook is asked about: a cluster, a survey, one node's context or a run of checks."""
+
+    @property
+    def contributions(self) -> Sequence[Contribution]: ...
+
+
+S = TypeVar("S", bound=Subject)
+T = TypeVar("T")
+
+
+class Hook(Generic[S, T]):
+    """A question about a subject of type S, which any feature may answer with items of type T."""
+
+    def add(self, answer: Callable[[S], Iterable[T]]) -> Contribution:
+        return Contribution(self, answer)
+
+    def always(self, *items: T) -> Contribution:
+        return self.add(lambda _: items)
+
+    def gather(self, subject: S) -> Iterator[T]:
+        """Yield all features' answers, in the order of the features."""
+        for contribution in subject.contributions:
+            if contribution.hook is self:
+                yield from contribution.answer(subject)

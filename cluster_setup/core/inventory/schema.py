@@ -1,0 +1,47 @@
+"""The models of an inventory's settings: one flat model for the cluster and one for a node, made of all features'."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from cluster_setup.core.inventory.login import Login
+from cluster_setup.core.inventory.settings import NodeSettings, Settings
+from cluster_setup.core.inventory.values import Model
+
+if TYPE_CHECKING:
+    from cluster_setup.core.feature import Feature
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass(frozen=True)
+class Schema:
+    settings: type[Settings]
+    node_settings: type[NodeSettings]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Every setting that an inventory may have, those for logging in included."""
+        return [key for model in (self.settings, self.node_settings, Login) for key in keys_of(model)]
+
+
+@cache
+def schema_of(features: tuple["Feature", ...]) -> Schema:
+    return Schema(
+        _flat(Settings, [feature.settings for feature in features if feature.settings]),
+        _flat(NodeSettings, [feature.node_settings for feature in features if feature.node_settings]),
+    )
+
+
+def keys_of(model: type[Model]) -> list[str]:
+    return [each.alias or name for name, each in model.model_fields.items()]
+
+
+def _flat(base: type[M], parts: list[type[Model]]) -> type[M]:
+    """Return a model that inherits the fields of `base` and then those of each part."""
+    models: list[type[Model]] = [base, *parts]
+    uses = Counter(key for model in models for key in keys_of(model))
+    if twice := [key for key, count in uses.items() if count > 1]:
+        raise TypeError(f"more than one feature has the setting {twice[0]}")
+    return type(base.__name__, tuple(reversed(models)), {"__module__": __name__})

@@ -1,0 +1,11 @@
+"""The one way to divide a script's output into named parts."""
+
+from cluster_setup.core.shell.builder import sh
+
+SECTION = sh(r"""section() { printf '\036%s=' "$1"; }""")
+"""Defines `section NAME`, which starts a part. The mark is ASCII's record separator, which no tool prints."""
+
+
+def sections(output: str) -> dict[str, str]:
+    """Return the text of each part, by name."""
+    return {name: text for name, _, text in (part.partition("=") for part in output.split("\036")[1:])}

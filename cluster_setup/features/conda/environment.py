@@ -1,0 +1,81 @@
+"""A conda environment, given as lists or as an environment.yml."""
+
+from typing import Annotated, Any
+
+from pydantic import ValidationInfo, model_validator
+
+from cluster_setup.core.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
+from cluster_setup.features.conda.steps import PipLine, Step, Variables
+
+_CHANGES = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
+
+
+class CondaEnv(Variables, title="Environment"):
+    """An entry of `conda_envs`. Its `source`, `variables` and `paths` hold whenever it is activated."""
+
+    packages: tuple[Argument, ...] = ()
+    """Conda packages, such as `python=3.11`."""
+    pip: tuple[PipLine, ...] = ()
+    """Lines of a pip requirements file, installed after the conda packages."""
+    channels: tuple[Argument, ...] = ()
+    """Channels for this environment, in place of `conda_channels`."""
+    file: str | None = None
+    """An environment.yml on the controller. The lists above add to it; its `name` is ignored."""
+    steps: tuple[Step, ...] = ()
+    """What to install after all those, in order."""
+    imports: Annotated[
+        tuple[Annotated[str, matching(r"(?a)[A-Za-z_][\w.]*", "one module's name")], ...], ONE_OR_MORE
+    ] = ()
+    """Modules that must import, or else the build fails. `verify` tries them too."""
+    cpu_only: bool = False
+    """Whether its torch is meant for the CPU, even on nodes that have accelerators."""
+    existing: bool = False
+    """Whether the nodes have it already. It is checked and used, and never changed. `base` is conda's own."""
+
+    @property
+    def pip_steps(self) -> list[int]:
+        """The numbers of those that run pip, with 0 for the environment's own `pip`."""
+        return [number for number, runs in enumerate([self.pip, *(step.installs for step in self.steps)]) if runs]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_file(cls, given: Any, info: ValidationInfo) -> Any:
+        given = cls.tidied(given) if isinstance(given, dict) else given
+        if not isinstance(given, dict) or not isinstance(given.get("file"), str):
+            return given
+        from cluster_setup.core.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
+
+        path = controller_file(given["file"], info)
+        try:
+            lists = _lists(fold_keys(read_yaml(path)))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+        for key, entries in lists.items():
+            extra = given.get(key, [])
+            lists[key] = [*entries, *extra] if isinstance(extra, list | tuple) else extra
+        return given | lists
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> "CondaEnv":
+        if self.existing:
+            if changes := [name for name in _CHANGES if getattr(self, name)]:
+                raise ValueError(f"an existing environment is never changed, so `{changes[0]}` would have no effect")
+        elif not self.packages and not self.pip:
+            raise ValueError("give `packages`, `pip` or `file`, or say that it is `existing`")
+        return self
+
+
+def _lists(document: dict[str, Any]) -> dict[str, Any]:
+    if unsupported := document.keys() - {"name", "prefix", "channels", "dependencies"}:
+        raise ValueError(f"the section '{min(unsupported)}' is not supported")
+    dependencies, channels = document.get("dependencies"), document.get("channels") or []
+    if not isinstance(dependencies, list) or not isinstance(channels, list):
+        raise ValueError("`dependencies` and `channels` must be lists")
+    sections = [fold_keys(entry) for entry in dependencies if isinstance(entry, dict)]
+    if any(section.keys() != {"pip"} or not isinstance(section["pip"] or [], list) for section in sections):
+        raise ValueError("the only section allowed under `dependencies` is a `pip` list")
+    return {
+        "packages": [entry for entry in dependencies if not isinstance(entry, dict)],
+        "pip": [line for section in sections for line in section["pip"] or []],
+        "channels": [channel for channel in channels if str(channel).strip().lower() != "nodefaults"],
+    }

@@ -1,0 +1,56 @@
+"""Our block in /etc/hosts."""
+
+from dataclasses import dataclass
+from functools import cache
+from ipaddress import ip_address
+
+from cluster_setup.core.remote import Script
+from cluster_setup.core.resources.block import BEGIN, END, Block
+from cluster_setup.core.resources.file import text_diff
+from cluster_setup.core.resources.resource import Difference
+from cluster_setup.core.shell import sh
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostsBlock(Block):
+    """A block of a hosts file, whose names are also taken off the file's loopback lines."""
+
+    def probe(self) -> Script:
+        loopback = rf"/^{BEGIN}/,/^{END}/d; /^\s*(127\.|[0:]*:0*1\s)/s/^/line=/p"
+        block = super().probe().text
+        return Script(sh("{block}\nsed -nE {loopback} {path}; echo", block=block, loopback=loopback, path=self.path))
+
+    def compare(self, seen: str) -> Difference | None:
+        lines = "".join(f"{line[5:]}\n" for line in seen.split("\n") if line.startswith("line="))
+        misplaced = Difference(f"take node names off loopback in {self.path}") if self._strip(lines) != lines else None
+        return super().compare(seen) or misplaced
+
+    def edit(self, old: str) -> str:
+        return super().edit(self._strip(old))
+
+    def diff_from(self, old: str) -> str:
+        return text_diff(self.path, old, self.edit(old), context=0)
+
+    def _strip(self, text: str) -> str:
+        ours, kept = _names(self.lines), []
+        for line in text.splitlines(keepends=True):
+            entry, mark, comment = line.partition("#")
+            address, *names = entry.split() or [""]
+            others = [name for name in names if name.lower() not in ours]
+            if others == names or not _is_loopback(address):
+                kept.append(line)
+            elif others:
+                kept.append(f"{address}\t{' '.join(others)} {mark}{comment}".rstrip() + "\n")
+        return "".join(kept)
+
+
+@cache
+def _names(lines: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.lower() for line in lines for name in line.split()[1:])
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ip_address(address).is_loopback
+    except ValueError:
+        return False

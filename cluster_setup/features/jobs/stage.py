@@ -1,0 +1,23 @@
+"""What the stage mpi puts on the nodes for the launchers."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from cluster_setup.core.resources.file import File
+from cluster_setup.core.stage import View
+from cluster_setup.features.conda.settings import CondaSettings
+from cluster_setup.features.jobs.launchers import wrapper_files
+from cluster_setup.features.jobs.launchers.job import RANK_WRAPPER
+
+
+def wrapper() -> Iterator[File]:
+    for name, text in wrapper_files().items():
+        path = str(PurePosixPath(RANK_WRAPPER).with_name(name))
+        yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
+
+
+def launcher_packages(view: View) -> Iterator[str]:
+    if view.is_head and any(
+        "deepspeed" in env.model_dump_json().lower() for env in view.settings[CondaSettings].conda_envs.values()
+    ):
+        yield from view.distro.packages["pdsh"]

@@ -1,0 +1,16 @@
+"""What other features contribute to the stage mpi, which sets up the launch environment."""
+
+from cluster_setup.core.hooks import Hook
+from cluster_setup.core.resources.resource import Resource
+from cluster_setup.core.shell import Shell
+from cluster_setup.core.stage import View
+from cluster_setup.core.survey import Survey
+
+ENV_LINES: Hook[View, Shell] = Hook()
+"""Further lines of env.sh. They must be silent, and safe in any shell."""
+LAUNCH_FILES: Hook[View, Resource] = Hook()
+"""Further files that a rank needs in order to start."""
+LAUNCH_PACKAGES: Hook[View, str] = Hook()
+"""System packages that a launcher needs."""
+SITE_MPI_NOTES: Hook[Survey, str] = Hook()
+"""What is worth knowing about the Open MPI of `mpi_prefix`."""

@@ -1,0 +1,96 @@
+"""The variables that put jobs on InfiniBand or RoCE, or keep them off it."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.shell.quoting import double_quoted
+from cluster_setup.core.stage import View
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.mpi.survey import Mpi
+from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.settings import RdmaSettings
+from cluster_setup.features.rdma.survey import Fabric
+
+MARK = "CLUSTER_SETUP_RDMA"
+"""Lists our values, so that they can be told from a job's own wherever they are inherited."""
+
+_NO_DEVICE = "none"
+# Open MPI's settings only ever exclude. A conda environment's own Open MPI reads them too, and would stop if it were
+# told to use a component that it lacks.
+_OFF = {
+    "NCCL_IB_DISABLE": "1",
+    "UCX_TLS": "^ib",
+    "FI_PROVIDER": "^verbs",
+    "OMPI_MCA_pml": "^ucx,cm",
+    "OMPI_MCA_btl": "^openib,uct,ofi",
+    "OMPI_MCA_coll_hcoll_enable": "0",
+}
+
+_THROUGH_UCX = {
+    # Debian's file of parameters excludes UCX. An empty value would get lost on the daemons' command line.
+    "OMPI_MCA_pml": "^none",
+    "OMPI_MCA_osc": "^none",
+    "OMPI_MCA_btl": "^openib,uct,ofi",
+    # Or only the ranks that have a Mellanox card would choose it, and all must agree.
+    "OMPI_MCA_opal_common_ucx_tls": "any",
+    "OMPI_MCA_opal_common_ucx_devices": "any",
+}
+
+
+def variables(view: View) -> dict[str, str]:
+    """mpirun hands its OMPI_MCA_ variables to every rank, so those are the same on all nodes."""
+    if not view.settings[RdmaSettings].rdma:
+        return _OFF
+    if not selection.in_use(view.survey):
+        return {}
+    ports = selection.ports(view.survey, view.node.name)
+    names = [port.name for port in ports]
+    exactly = f"={','.join(names) or _NO_DEVICE}"  # Without the sign, mlx5_1 would also be mlx5_10.
+    return {
+        **({} if view.facts[Fabric].nccl_chosen and selection.is_automatic(view.node) else {"NCCL_IB_HCA": exactly}),
+        # UCX takes the interface only to nodes that no port leads to.
+        "UCX_NET_DEVICES": ",".join([*names, view.facts.interface or ""]),
+        "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
+        **view.survey.once(_for_open_mpi),
+        **_for_other_vendors(ports),
+    }
+
+
+def _for_other_vendors(ports: selection.Ports) -> dict[str, str]:
+    """Older UCX reads RoCE headers as only Mellanox's cards fill them in, and drops all IPv4 (openucx/ucx#10209)."""
+    affected = any(port.kind == "RoCE" and not port.device.startswith("mlx") for port in ports)
+    return {"UCX_UD_VERBS_ETH_DGID_CHECK": "n"} if affected else {}
+
+
+def _for_open_mpi(survey: Survey) -> dict[str, str]:
+    theirs = {f"OMPI_MCA_{name}" for facts in survey.facts.values() for name in facts[Mpi].configured}
+    return {name: value for name, value in _for_its_component(survey).items() if name not in theirs}
+
+
+def _for_its_component(survey: Survey) -> dict[str, str]:
+    if all(facts[Mpi].rdma == "pml:ucx" for facts in survey.facts.values()):
+        return _THROUGH_UCX
+    if not any(facts[Mpi].rdma == "btl:openib" for facts in survey.facts.values()):
+        return {}
+    ports = [port for node in survey.facts for port in selection.ports(survey, node)]
+    return {
+        "OMPI_MCA_btl_openib_allow_ib": "1",
+        "OMPI_MCA_btl_openib_if_include": ",".join(sorted({port.name for port in ports})),
+        "OMPI_MCA_btl_openib_warn_nonexistent_if": "0",
+        **({"OMPI_MCA_btl_openib_cpc_include": "rdmacm"} if any(port.kind == "RoCE" for port in ports) else {}),
+    }
+
+
+def setting(view: View, action: Shell) -> Iterator[Shell]:
+    """Shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
+    assignments = {name: f"{name}={value}" for name, value in variables(view).items()}
+    for name, assignment in assignments.items():
+        yield sh(
+            'case {state} in " "* | *{ours}*) {action} {assignment} ;; esac',
+            state=double_quoted(sh("${{name}+set} ${{mark}-} ", name=name, mark=MARK)),
+            ours=double_quoted(sh(" {name}=${{name}-} ", name=name)),
+            action=action,
+            assignment=assignment,
+        )
+    if assignments:
+        yield sh("{action} {mark}", action=action, mark=f"{MARK}={' '.join(assignments.values())}")

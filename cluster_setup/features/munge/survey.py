@@ -1,0 +1,20 @@
+"""Which MUNGE key a node has."""
+
+from dataclasses import dataclass, field
+
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey.questions import Questions
+
+MUNGE_KEY = "/etc/munge/munge.key"
+
+
+@dataclass(frozen=True)
+class MungeFacts:
+    key_checksum: str = field(repr=False)
+    """The SHA-256 of its key. Empty: it has none."""
+
+
+QUESTIONS = Questions(
+    read=lambda answers: MungeFacts(answers.said["munge-key"].partition(" ")[0]),
+    sections=sh("section munge-key; sha256sum <{key}", key=MUNGE_KEY),
+)

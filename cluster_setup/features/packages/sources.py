@@ -1,0 +1,40 @@
+"""Where a node's system packages come from, beside its own sources."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from cluster_setup.core.inventory import Cluster, Node
+from cluster_setup.core.inventory.repository import Repository
+from cluster_setup.core.resources.file import text_of
+from cluster_setup.core.shell import Shell, sh
+from cluster_setup.core.stage import View
+from cluster_setup.features.packages.hooks import PACKAGE_FILES, REPOSITORIES
+from cluster_setup.features.packages.settings import PackageNodeSettings
+
+
+def repositories_of(cluster: Cluster, node: Node) -> dict[str, Repository]:
+    """Return the repositories that other features need, and the node's own."""
+    return dict(REPOSITORIES.gather(cluster)) | node.settings[PackageNodeSettings].repositories
+
+
+def package_files(cluster: Cluster, node: Node, skipped: Collection[str] = ()) -> tuple[Path, ...]:
+    """Return the controller's rpm files that the node needs, but for those of the stages that are skipped."""
+    wanted = (each for each in PACKAGE_FILES.gather(cluster) if each.stage not in skipped)
+    return tuple(file for each in wanted for file in each.of_node(node))
+
+
+def sources_ready(view: View) -> Shell:
+    """Return a shell test of whether the repositories have been added, as they are now."""
+    manager, test = view.distro.manager, sh("true")
+    for name, repository in repositories_of(view.cluster, view.node).items():
+        if repository.package:
+            added = sh('[ "$({installed})" ]', installed=manager.installed([repository.package]))
+        else:
+            path, content = manager.repository(name, repository, key_path(name))
+            added = sh("printf %s {text} | cmp -s - {path}", text=text_of(*content), path=path)
+        test = sh("{test} && {added}", test=test, added=added)
+    return test
+
+
+def key_path(repository: str) -> str:
+    return f"/etc/cluster-setup/keys/{repository}.asc"

@@ -1,0 +1,22 @@
+"""What the administrator has a node mount."""
+
+from dataclasses import dataclass
+
+from cluster_setup.core.resources.block import BEGIN, END
+from cluster_setup.core.shell import sh
+from cluster_setup.core.survey.questions import Answers, Questions
+
+_OUTSIDE_OUR_BLOCK = f"/^{BEGIN}/, /^{END}/ {{ next }} $1 !~ /^#/ {{ print $2 }}"
+
+
+@dataclass(frozen=True)
+class ShareFacts:
+    own_mounts: frozenset[str] = frozenset()
+    """The mount points of the administrator's lines in fstab."""
+
+
+def _read(answers: Answers) -> ShareFacts:
+    return ShareFacts(frozenset(path.rstrip("/") for path in answers.said["fstab"].split()))
+
+
+QUESTIONS = Questions(read=_read, sections=sh("section fstab; awk {program} /etc/fstab", program=_OUTSIDE_OUR_BLOCK))

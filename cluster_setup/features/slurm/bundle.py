@@ -1,0 +1,12 @@
+"""Slurm's source tarball, for a bundle."""
+
+from cluster_setup.core.bundle.order import Collector, Order
+from cluster_setup.features.slurm.settings import SlurmSettings
+
+
+def _collect(order: Order) -> None:
+    settings = order.cluster.settings[SlurmSettings]
+    order.download(settings.slurm_source or "", settings.slurm_source_sha256)
+
+
+COLLECTOR = Collector(_collect)

@@ -1,0 +1,53 @@
+"""Slurm's checks, and what it tells other features' checks."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.diagnosis.check import Diagnosis
+from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.hooks import BUSY_NODES, PUBLIC_PATHS
+from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
+from cluster_setup.features.limits.hooks import OTHER_ROUTES
+from cluster_setup.features.network.hooks import SERVICE_PORTS
+from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES, Spot
+from cluster_setup.features.slurm import check_accounting, check_health, check_scheduling, database
+from cluster_setup.features.slurm.check_limits import limits_in_steps
+from cluster_setup.features.slurm.conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
+from cluster_setup.features.slurm.explain import PORTS, slurm_daemon
+from cluster_setup.features.slurm.settings import has_accounting, uses_slurm
+from cluster_setup.features.slurm.survey import SLURM_CONF
+
+
+def _daemons(exam: Exam) -> Iterator[Daemon]:
+    if uses_slurm(exam.cluster):
+        yield slurm_daemon(exam.head, "slurmctld")
+        yield from (slurm_daemon(node, "slurmd") for node in exam.computing)
+    if has_accounting(exam.cluster):
+        yield Daemon(exam.head, database.UNIT)
+        yield slurm_daemon(exam.head, "slurmdbd")
+
+
+def _directories(exam: Exam) -> Iterator[Spot]:
+    """Which of them a node has depends on its part, and on who set it up."""
+    for path in (NODE_SPOOL, CONTROLLER_STATE, LOGS) if uses_slurm(exam.cluster) else ():
+        yield Spot(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
+
+
+def _busy(exam: Exam) -> Iterator[str]:
+    return (node for node, state in check_scheduling.states(exam).items() if state.is_busy)
+
+
+DIAGNOSIS = Diagnosis(
+    (
+        check_health.CHECK,
+        check_scheduling.CHECK,
+        check_accounting.CHECK,
+    ),
+    hooks=(
+        DAEMONS.add(_daemons),
+        WRITABLE_DIRECTORIES.add(_directories),
+        BUSY_NODES.add(_busy),
+        OTHER_ROUTES.add(limits_in_steps),
+        SERVICE_PORTS.always(*((PORTS[unit], unit) for unit in ("slurmctld", "slurmd"))),
+        PUBLIC_PATHS.always(SLURM_CONF),
+    ),
+)

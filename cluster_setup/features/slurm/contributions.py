@@ -1,0 +1,74 @@
+"""What Slurm contributes to other features."""
+
+from collections.abc import Iterator
+
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.cluster import SERVICE_ACCOUNTS, ServiceAccount
+from cluster_setup.core.resources.packages import Scarce
+from cluster_setup.core.resources.running_work import RESTORE_GUARDS
+from cluster_setup.core.results import Finding
+from cluster_setup.core.shell import Shell
+from cluster_setup.core.stage import WORK_ON_DROPPED_NODES, View, head_outside_limit
+from cluster_setup.core.survey import Survey
+from cluster_setup.features.mpi.hooks import SITE_MPI_NOTES
+from cluster_setup.features.mpi.survey import Mpi
+from cluster_setup.features.munge.hooks import KEY_OBSTACLES, USED_BY
+from cluster_setup.features.packages.hooks import ESSENTIAL, PACKAGE_FILES, THIRD_PARTY, PackageFiles
+from cluster_setup.features.slurm.running_work import losing_their_node, lost_to_slurm
+from cluster_setup.features.slurm.settings import SlurmNodeSettings, uses_slurm
+from cluster_setup.features.slurm.stage import foreign_slurm
+from cluster_setup.features.slurm.survey import SLURM_CONF, runs_our_slurm
+
+_SLURM_ID = 64030
+"""Debian reserves this number for it."""
+
+
+def _account(cluster: Cluster) -> Iterator[ServiceAccount]:
+    yield ServiceAccount("slurm", _SLURM_ID, uses_slurm(cluster), same_everywhere=True, units=("slurmctld", "slurmd"))
+
+
+def _package_files(cluster: Cluster) -> Iterator[PackageFiles]:
+    if uses_slurm(cluster):
+        yield PackageFiles("slurm", lambda node: node.settings[SlurmNodeSettings].slurm_files)
+
+
+def _third_party(view: View) -> Iterator[Scarce]:
+    if not view.distro.slurm_advice:
+        return
+    purposes = ("slurm-client", "slurm-controller", "slurm-node", "munge")
+    names = tuple(name for purpose in purposes for name in view.distro.packages[purpose])
+    cause = f"{view.distro.title} has no Slurm of its own, and the node's other sources have none that installs"
+    yield Scarce(names, "slurm-unavailable", cause, f"{view.distro.slurm_advice} Or set `slurm` to False.")
+
+
+def _key_obstacles(survey: Survey) -> Iterator[Finding]:
+    yield from foreign_slurm(survey)  # It would lose its key, even if the stage slurm is left out.
+    if survey.cluster.head.name not in survey.targets and not runs_our_slurm(survey.head):
+        yield head_outside_limit(survey, "has not been provisioned")
+
+
+def _on_dropped_nodes(survey: Survey) -> Iterator[Shell]:
+    if runs_our_slurm(survey.head):
+        yield losing_their_node(node.label for node in survey.cluster.nodes)
+
+
+def _without_pmix(survey: Survey) -> Iterator[str]:
+    working = [facts[Mpi] for _, facts in survey.present if not facts[Mpi].trouble]
+    if uses_slurm(survey.cluster) and not all(mpi.speaks_pmix for mpi in working):
+        yield (
+            f"The Open MPI in {working[0].prefix} does not share Slurm's PMIx, so jobs through Slurm run its mpirun "
+            "inside their allocation. In your own batch scripts, start MPI programs with mpirun too."
+        )
+
+
+HOOKS = (
+    SERVICE_ACCOUNTS.add(_account),
+    PACKAGE_FILES.add(_package_files),
+    THIRD_PARTY.add(_third_party),
+    ESSENTIAL.always("slurm"),
+    USED_BY.add(lambda cluster: ["slurm"] if uses_slurm(cluster) else []),
+    KEY_OBSTACLES.add(_key_obstacles),
+    WORK_ON_DROPPED_NODES.add(_on_dropped_nodes),
+    RESTORE_GUARDS.always((SLURM_CONF, lost_to_slurm)),
+    SITE_MPI_NOTES.add(_without_pmix),
+)

@@ -1,0 +1,36 @@
+"""Slurm's part in `remove`."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.removal import Removal
+from cluster_setup.core.resources.resource import Resource
+from cluster_setup.core.resources.service import stopped
+from cluster_setup.core.stage import View
+from cluster_setup.features.munge.removal import give_up_key
+from cluster_setup.features.slurm.settings import SlurmSettings
+from cluster_setup.features.slurm.survey import runs_our_slurm
+
+
+def _objections(cluster: Cluster, leaving: Collection[str]) -> Iterator[str]:
+    for name, partition in cluster.settings[SlurmSettings].slurm_partitions.items():
+        if partition.nodes and set(partition.nodes) <= set(leaving):
+            yield f"The partition {name} would be empty. Take it out of the inventory first."
+
+
+def _without(cluster: Cluster, leaving: Collection[str]) -> Cluster:
+    partitions = {
+        name: partition.model_copy(update={"nodes": tuple(node for node in partition.nodes if node not in leaving)})
+        for name, partition in cluster.settings[SlurmSettings].slurm_partitions.items()
+    }
+    return cluster.with_settings(slurm_partitions=partitions)
+
+
+def _leave(view: View, declared: Sequence[Resource]) -> Iterator[Resource]:
+    if runs_our_slurm(view.facts):
+        yield stopped("slurmd")
+    if runs_our_slurm(view.survey.head):
+        yield from give_up_key(view)
+
+
+REMOVAL = Removal(objections=_objections, without=_without, leave=_leave)

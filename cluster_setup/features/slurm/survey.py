@@ -1,0 +1,57 @@
+"""A node's Slurm: whose configuration it runs on, its version, and the hardware that it reports."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from cluster_setup.core.remote import Script
+from cluster_setup.core.resources.file import HEADER
+from cluster_setup.core.shell import sh_file, words
+from cluster_setup.core.survey import Facts
+from cluster_setup.core.survey.questions import Answers, Questions
+
+SLURM_CONF = "/etc/slurm/slurm.conf"
+
+
+_HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmFacts:
+    conf: Literal["ours", "foreign"] | None
+    daemons: frozenset[str]
+    """Those that are installed."""
+    version: str
+    hardware: Mapping[str, int]
+    """What `slurmd -C` prints."""
+    cgroups: bool
+    """Whether Slurm can hold jobs in cgroups there."""
+
+
+def runs_our_slurm(facts: Facts) -> bool:
+    return facts[SlurmFacts].conf == "ours"
+
+
+def processors(facts: Facts) -> int:
+    """Count a node's processors as Slurm does."""
+    return facts[SlurmFacts].hardware.get("CPUs", facts.cores)
+
+
+def _read(answers: Answers) -> SlurmFacts:
+    said = answers.said
+    hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
+    return SlurmFacts(
+        conf="ours" if HEADER in said["slurm-conf"] else "foreign" if said["slurm-conf"] else None,
+        daemons=frozenset(path.rpartition("/")[2] for path in said["slurm-daemons"].split()),
+        version=said["slurm-version"].rpartition(" ")[2],
+        hardware={name: int(hardware[name]) for name in _HARDWARE if name in hardware},
+        cgroups=bool(said["slurm-cgroups"]) and not answers.facts.container,
+    )
+
+
+QUESTIONS = Questions(
+    read=_read,
+    sections=sh_file(__name__, "survey.sh", slurm_conf=SLURM_CONF),
+    records=lambda cluster: {SLURM_CONF: Script(words("cat", SLURM_CONF))},
+)

@@ -1,0 +1,63 @@
+"""The job users."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.consistency import duplicates
+from cluster_setup.core.inventory.values import (
+    ONE_OR_MORE,
+    AccountId,
+    AccountName,
+    Line,
+    Model,
+    NodePath,
+    matching,
+)
+
+PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", "a public key: ssh-ed25519 AAAA...")]
+
+
+def _bare_names(users: Any) -> Any:
+    if isinstance(users, list | tuple) and all(isinstance(name, str) for name in users):
+        users = dict.fromkeys(users)
+    return {name: {} if user is None else user for name, user in users.items()} if isinstance(users, dict) else users
+
+
+class User(Model):
+    """An entry of `users`."""
+
+    uid: AccountId | None = None
+    """The user's number on every node. Unset: that of an existing account, else the first free one from 2000."""
+    gid: AccountId | None = None
+    """The number of the primary group. Unset: that of an existing account, else the same as `uid`."""
+    groups: tuple[AccountName, ...] = ()
+    """Further groups, created where missing. Other memberships are kept."""
+    home: NodePath | None = None
+    """The home of a new account. Unset: `/home/<name>`."""
+    shell: NodePath = "/bin/bash"
+    """The shell of a new account."""
+    ssh_keys: tuple[PublicKey, ...] = ()
+    """Public keys from outside the cluster that may log in as this user."""
+
+
+class UserSettings(Model):
+    users: Annotated[dict[AccountName, User], BeforeValidator(_bare_names)] = Field(default={})
+    """Job users, as `{name: user}` or a list of names. Jobs run as the first, else as root."""
+    user_groups: Annotated[tuple[AccountName, ...], ONE_OR_MORE] = ()
+    """Groups, as the head knows them, whose members are job users too."""
+
+
+def conflicts(cluster: Cluster) -> Iterator[str]:
+    users = cluster.settings[UserSettings].users
+    yield from duplicates("users", "uid", ((name, user.uid) for name, user in users.items()))
+    if reserved := users.keys() & {"root", *cluster.service_accounts}:
+        yield f"users: {min(reserved)} is set up without being listed"
+
+
+def with_users(cluster: Cluster, names: Iterable[str]) -> Cluster:
+    """Return the cluster with these job users too."""
+    listed = cluster.settings[UserSettings].users
+    return cluster.with_settings(users=listed | {name: User() for name in names if name not in listed})
