@@ -10,7 +10,7 @@ from cluster_setup.core.distros import Distro
 from cluster_setup.core.hooks import Contribution, Hook
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER, Settings
-from cluster_setup.core.remote import Script
+from cluster_setup.core.remote import NodeError, Script
 from cluster_setup.core.resources.downloads import Network
 from cluster_setup.core.resources.resource import Requirement, Resource
 from cluster_setup.core.results import Finding
@@ -64,10 +64,8 @@ class View:
         """For those that the node will download. Not one with a password, which would show in its process list."""
         return tuple(
             Requirement(
-                "no-package-source",
                 Script(lines(self.network.preamble, self.distro.manager.reach(url)), timeout=90),
-                f"{url} cannot be downloaded",
-                fix,
+                NodeError(f"{url} cannot be downloaded", fix=fix, id="no-package-source"),
             )
             for url in urls
             if url.startswith(("http://", "https://")) and not urlsplit(url).username and not self.cluster.bundle

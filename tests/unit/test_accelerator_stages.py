@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from cluster_setup.core.distros import identify
 from cluster_setup.core.errors import UsageError
+from cluster_setup.core.remote import NodeError
 from cluster_setup.features.accelerators.accelerator import Stack
-from cluster_setup.features.accelerators.device import Device, Trouble
+from cluster_setup.features.accelerators.device import Device
 from cluster_setup.features.accelerators.disruption import WhileIdle
 from cluster_setup.features.accelerators.vendors import ASCEND, DCU, rank_table
 from cluster_setup.features.accelerators.vendors.rank_table import Server
@@ -69,7 +70,10 @@ def test_a_node_whose_devices_cannot_be_asked_keeps_its_entries(away):
     lists = {TABLE: "accelerator", HOSTFILE: "mpi", "/etc/slurm/slurm.conf": "slurm"}
     unusual = {"n1": npus(1), "n2": npus(2, 8)}
     files = {path: text(survey(unusual=unusual), "n1", stage, path) for path, stage in lists.items()}
-    unusual = {"n1": npus(1) | {"files": files}, "n2": npus(2, 0, trouble=Trouble("device-query-failed", "", "", ""))}
+    unusual = {
+        "n1": npus(1) | {"files": files},
+        "n2": npus(2, 0, trouble=NodeError("", fix="", id="device-query-failed")),
+    }
     without = survey(unusual=unusual, absent=["n2"] if away == "unreachable" else [])
     assert {path: text(without, "n1", stage, path) for path, stage in lists.items()} == files
     assert files[HOSTFILE] == "n1 slots=16\nn2 slots=8\nn3 slots=4\n"
@@ -113,7 +117,7 @@ def test_no_firmware_is_flashed_where_its_driver_is_for_another_architecture():
 
 @pytest.mark.parametrize(("installed", "stops"), [("25.5.0", True), ("24.1.0", False)])
 def test_a_failing_tool_stops_preflight_unless_the_driver_is_to_change(installed, stops):
-    node = npus(1, 0, spellings={"driver": [installed]}, trouble=Trouble("device-query-failed", "", "", ""))
+    node = npus(1, 0, spellings={"driver": [installed]}, trouble=NodeError("", fix="", id="device-query-failed"))
     files = installers("Ascend-hdk-910b-npu-driver_25.5.0_linux-x86-64.run")
     assert warnings(survey(["n1"], {"n1": node}, accelerator_files=files)) == ["device-query-failed"] * stops
 

@@ -6,6 +6,7 @@ import pytest
 
 from cluster_setup.features.accelerators import survey as detect
 from cluster_setup.features.accelerators.accelerator import CPU
+from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import HOLDERS, WhileIdle
 from cluster_setup.features.accelerators.resources import version_key
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
@@ -112,7 +113,7 @@ def test_nvidia_health():
 )
 def test_nvidia_errors(capture, more, id, reboot_helps):
     trouble = read("nvidia", sample(f"nvidia/nvidia-smi-error_{capture}.txt"), [0], 9, **more).trouble
-    assert (trouble.id, trouble.reboot_helps) == (id, reboot_helps)
+    assert (trouble.id, isinstance(trouble, RebootNeeded)) == (id, reboot_helps)
 
 
 @pytest.mark.parametrize("kind", STEMS)

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.commands.driver.requirements import Trials
-from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.resources.resource import Requirement
 
-NEED = Requirement("no-package-source", Script("rehearse"), "", "", likeness=Script("digest"))
+NEED = Requirement(Script("rehearse"), NodeError("", fix="", id="no-package-source"), likeness=Script("digest"))
 ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cluster_setup.commands.driver.bundle_check import bundle_obstacles
 from cluster_setup.commands.driver.requirements import Trials
@@ -69,7 +70,7 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Tri
         answers = [outcome.stdout for outcome in node.batch([_free_space(path) for path, _ in space])]
     for need, outcome in zip(requirements, outcomes, strict=True):
         if not outcome.ok:
-            yield Finding(id=need.id, nodes=(node.name,), cause=need.cause, evidence=outcome.complaint, fix=need.fix)
+            yield replace(need.error, evidence=outcome.complaint).finding(node.name)
     yield from _full_disks(node.name, [megabytes for _, megabytes in space], answers)
 
 

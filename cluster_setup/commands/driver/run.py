@@ -268,5 +268,4 @@ class Run:
             if error.id in ("unreachable", "stage-missing", "reboot-required"):
                 raise
             failure = explained(inspector.node, error, filter(None, [resource.writes(), *resource.space()]))
-            failure.cause = f"could not {difference.what}: {failure.cause}"
-            raise failure from None
+            raise replace(failure, cause=f"could not {difference.what}: {failure.cause}") from None

@@ -1,8 +1,10 @@
 """Why work on a node failed, in words that name the fix."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from textwrap import indent
 from traceback import extract_tb
+from typing import Literal
 
 from paramiko import SSHClient
 
@@ -12,16 +14,27 @@ from cluster_setup.core.results import Command, Finding
 from cluster_setup.core.shell import Shell
 from cluster_setup.core.text import excerpt
 
+PROVISION_AGAIN = "Remove the cause that is shown, then run `cluster-setup provision` again."
 
+
+@dataclass(unsafe_hash=True)  # Not frozen, since Python sets attributes of an exception.
 class NodeError(ClusterSetupError):
-    def __init__(
-        self, cause: str, evidence: str = "", fix: str = "", id: str = "change-failed", command: Shell | None = None
-    ) -> None:
-        """`command` is for the controller."""
-        super().__init__(cause)
-        self.id, self.cause, self.evidence = id, cause, evidence
-        self.commands = (Command((), command),) if command else ()
-        self.fix = fix or "Remove the cause that is shown, then run `cluster-setup provision` again."
+    """What is wrong at one node. It is raised, or kept until it is known to matter, and reported as a `Finding`."""
+
+    cause: str
+    evidence: str = ""
+    fix: str = PROVISION_AGAIN
+    id: str = "change-failed"
+    command: Shell | None = None
+    """A part of the fix, for the controller."""
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return self.cause
+
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        return (Command((), self.command),) if self.command else ()
 
     def on(self, node: str) -> ClusterSetupError:
         """For a command that has no report."""
@@ -32,7 +45,13 @@ class NodeError(ClusterSetupError):
     def finding(self, node: str) -> Finding:
         fix = "\n".join([self.fix, *map(str, self.commands)])
         return Finding(
-            id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=fix, commands=self.commands
+            id=self.id,
+            severity=self.severity,
+            nodes=(node,),
+            cause=self.cause,
+            evidence=self.evidence,
+            fix=fix,
+            commands=self.commands,
         )
 
 

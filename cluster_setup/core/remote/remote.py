@@ -19,7 +19,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_d
 
 from cluster_setup.core.remote import host_keys
 from cluster_setup.core.remote.batch import Batch, Outcome, Script, Together
-from cluster_setup.core.remote.failures import NodeError, sudo_unusable, unreachable
+from cluster_setup.core.remote.failures import PROVISION_AGAIN, NodeError, sudo_unusable, unreachable
 from cluster_setup.core.remote.shell import RootShell, run_by_connector
 from cluster_setup.core.remote.stream import Stream
 from cluster_setup.core.shell import Shell, lines, sh
@@ -164,7 +164,7 @@ class Remote:
     def run(self, text: Shell, timeout: int = 60, user: str = "root") -> Outcome:
         return self.batch([Script(text, timeout, user)])[0]
 
-    def check(self, text: Shell, timeout: int = 60, user: str = "root", fix: str = "") -> str:
+    def check(self, text: Shell, timeout: int = 60, user: str = "root", fix: str = PROVISION_AGAIN) -> str:
         """Run a script, and return its output or raise."""
         outcome = self.run(text, timeout, user)
         if not outcome.ok:

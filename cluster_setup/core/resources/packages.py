@@ -70,9 +70,7 @@ class Scarce:
     """Packages that the distribution itself lacks, and what to say if no other source has them."""
 
     names: tuple[str, ...]
-    id: str
-    cause: str
-    fix: str
+    error: NodeError
 
 
 @dataclass(frozen=True)
@@ -109,18 +107,22 @@ class Packages(Resource):
         if bundle := self.network.bundle:
             if stock := stock_in(bundle, fields(seen)["system"]):
                 cause = "the bundle lacks system packages that this node needs"
-                yield Requirement("bundle-wrong", self._stock_rehearsal(stock, missing), cause, REMAKE_FIX)
+                yield Requirement(
+                    self._stock_rehearsal(stock, missing), NodeError(cause, fix=REMAKE_FIX, id="bundle-wrong")
+                )
             return
         if self.scarce and (scarce := [name for name in missing if name in self.scarce.names]):
-            yield Requirement(self.scarce.id, self._rehearsal(scarce), self.scarce.cause, self.scarce.fix)
+            yield Requirement(self._rehearsal(scarce), self.scarce.error)
             if not (missing := [name for name in missing if name not in scarce]):
                 return
         likeness = self.manager.likeness()
         yield Requirement(
-            "no-package-source",
             self._rehearsal(missing),
-            "the system packages cannot be installed from the node's package sources",
-            f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
+            NodeError(
+                "the system packages cannot be installed from the node's package sources",
+                fix=f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
+                id="no-package-source",
+            ),
             Script(lines(self.network.preamble, likeness), timeout=60) if likeness else None,
         )
 

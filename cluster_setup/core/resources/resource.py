@@ -25,10 +25,9 @@ class Difference:
 class Requirement:
     """Something that a change needs. Preflight runs the script, which succeeds if it is there."""
 
-    id: str
     script: Script
-    cause: str
-    fix: str
+    error: NodeError
+    """What is reported if the script fails, with its output as evidence."""
     likeness: Script | None = None
     """At less cost, prints a digest of all that the script depends on. Of nodes with the same, one need run it."""
 
@@ -132,10 +131,7 @@ class Blocked(Resource):
     """Stands for work that a fault prevents. An earlier step may end the fault; if not, the node fails here."""
 
     what: str
-    id: str
-    cause: str
-    evidence: str
-    fix: str
+    error: NodeError
     derived = True
 
     def probe(self) -> Script:
@@ -145,7 +141,7 @@ class Blocked(Resource):
         return Difference(self.what)
 
     def apply(self, node: Remote, seen: str) -> None:
-        raise NodeError(self.cause, self.evidence, self.fix, self.id)
+        raise self.error
 
 
 @dataclass(frozen=True)

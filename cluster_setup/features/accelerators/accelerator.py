@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar
 
 from cluster_setup.core.distros import Distro
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.remote import Outcome
+from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.downloads import Download, Network
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.stage import View
-from cluster_setup.features.accelerators.device import Device, Pci, Trouble
+from cluster_setup.features.accelerators.device import Device, Pci
 from cluster_setup.features.accelerators.resources import Toolkit, version_key
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendor_files import VendorFile
@@ -24,7 +24,8 @@ class Stack:
     has_hardware: bool = False
     """False also for a head that only needs the toolkit."""
     devices: tuple[Device, ...] = ()
-    trouble: Trouble | None = None
+    trouble: NodeError | None = None
+    """Why its devices cannot be counted on. That is never taken for there being none."""
     spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The version of each part that is installed, in every form in which it was found."""
     holders: tuple[str, ...] = ()
@@ -89,16 +90,6 @@ class Site:
         return self.files[part].kind.version if part in self.files else self.stack.versions.get(part, "")
 
 
-class Concern(NamedTuple):
-    """A finding of preflight about one node."""
-
-    id: str
-    cause: str
-    evidence: str
-    fix: str
-    severity: Literal["error", "warning"] = "warning"
-
-
 class Accelerator:
     """As it stands, it describes a node with nothing but its CPU."""
 
@@ -142,7 +133,7 @@ class Accelerator:
         return False
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
-        """Raises Trouble."""
+        """Raises NodeError."""
         return []
 
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
@@ -152,7 +143,7 @@ class Accelerator:
     def installs_driver(self, site: Site) -> bool:
         return False
 
-    def mends(self, site: Site, trouble: Trouble) -> bool:
+    def mends(self, site: Site, trouble: NodeError) -> bool:
         """Whether what is to be installed may end it."""
         return False
 
@@ -181,7 +172,7 @@ class Accelerator:
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {}
 
-    def concerns(self, site: Site) -> Iterable[Concern]:
+    def concerns(self, site: Site) -> Iterable[NodeError]:
         return ()
 
 

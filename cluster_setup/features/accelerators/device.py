@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from cluster_setup.core.remote import Outcome
-from cluster_setup.core.results import Finding
+from cluster_setup.core.remote import NodeError, Outcome
 
 
 class Pci(NamedTuple):
@@ -35,24 +34,14 @@ class Device:
     """Its directory under /sys, which tells its NUMA node."""
 
 
-@dataclass
-class Trouble(Exception):
-    """Why a node's devices cannot be counted on. It is never taken for there being none."""
-
-    id: str
-    cause: str
-    evidence: str
-    fix: str
-    reboot_helps: bool = False
-
-    def finding(self, node: str) -> Finding:
-        return Finding(id=self.id, nodes=(node,), cause=self.cause, evidence=self.evidence, fix=self.fix)
+class RebootNeeded(NodeError):
+    """A fault of a node's driver that a reboot ends."""
 
 
-def not_understood(tool: str, answer: Outcome) -> Trouble:
+def not_understood(tool: str, answer: Outcome) -> NodeError:
     cause = f"the answer of {tool} is not understood" if answer.ok else f"{tool} fails"
     fix = f"Run {tool} there, and see `dmesg`. To use the node without its devices, set its `accelerator` to cpu."
-    return Trouble("device-query-failed", cause, answer.complaint or f"status {answer.status}, and no output", fix)
+    return NodeError(cause, answer.complaint or f"status {answer.status}, and no output", fix, id="device-query-failed")
 
 
 def on_bus(text: str) -> str:
@@ -68,6 +57,6 @@ def paired(ids: Sequence[int], files: Iterable[str], stem: str, tool: str) -> li
         if len(numbers) != len(ids):
             cause = f"{tool} lists {len(ids)} devices, but there are {len(numbers)} files {stem}N"
             fix = "A reboot makes them anew. A container must be given all of the devices that the tool lists."
-            raise Trouble("device-count", cause, " ".join(f"{stem}{number}" for number in numbers), fix)
+            raise NodeError(cause, " ".join(f"{stem}{number}" for number in numbers), fix, id="device-count")
         ids = numbers
     return [f"{stem}{number}" for number in ids]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.account import group_member
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Blocked, Resource
@@ -10,7 +11,8 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage, View
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators import hccl
-from cluster_setup.features.accelerators.accelerator import CPU, Concern, Site, Stack
+from cluster_setup.features.accelerators.accelerator import CPU, Site, Stack
+from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import Rebooted, WhileIdle
 from cluster_setup.features.accelerators.resources import Fetched
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
@@ -38,7 +40,7 @@ def _install(view: View) -> Iterator[Resource]:
 
 
 def _reboot(view: View) -> Iterator[Resource]:
-    if (trouble := view.facts[Stack].trouble) and trouble.reboot_helps:
+    if isinstance(trouble := view.facts[Stack].trouble, RebootNeeded):
         yield Rebooted(view.facts.boot, trouble.cause, trouble.evidence, view.survey.may_reboot)
 
 
@@ -46,7 +48,7 @@ def _enable(view: View) -> Iterator[Resource]:
     stack = view.facts[Stack]
     yield from view.facts[Stack].accelerator.services(Site.of(view))
     if trouble := stack.trouble:
-        yield Blocked("set up the devices", trouble.id, trouble.cause, trouble.evidence, trouble.fix)
+        yield Blocked("set up the devices", trouble)
     elif stack.devices:
         groups = dict.fromkeys([*stack.accelerator.groups, *stack.files.values()])
         for user in view.cluster.job_users:
@@ -76,26 +78,30 @@ def _ranks(view: View) -> Iterator[Resource]:
     yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if devices else None, membership=True)
 
 
-def _concerns(view: View) -> Iterator[Concern]:
+def _concerns(view: View) -> Iterator[NodeError]:
     accelerator, site = view.facts[Stack].accelerator, Site.of(view)
     yield from accelerator.concerns(site)
     if unfit := [file.name for file in site.offered if file.kind.part not in site.files]:
         cause, fix = f"it is {site.architecture}, but an installer is not", "Add the same part for that architecture."
-        yield Concern("installer-architecture", cause, "\n".join(unfit), fix, "error")
+        yield NodeError(cause, "\n".join(unfit), fix, id="installer-architecture")
     elif site.stack.devices and accelerator.needs_toolkit and not site.version("toolkit"):
         cause = f"it has {accelerator.title}s, but no toolkit for them"
-        yield Concern("toolkit-missing", cause, "", f"Add one for {site.architecture} to `accelerator_files`.")
+        yield NodeError(
+            cause,
+            fix=f"Add one for {site.architecture} to `accelerator_files`.",
+            id="toolkit-missing",
+            severity="warning",
+        )
 
 
 def _remarks(survey: Survey) -> Iterator[Finding]:
     views = [View(survey, node) for node, _ in survey.present if node.name in survey.targets]
     for view in views:
-        nodes = (view.node.name,)
         if (trouble := view.facts[Stack].trouble) and not (
-            trouble.reboot_helps or view.facts[Stack].accelerator.mends(Site.of(view), trouble)
+            isinstance(trouble, RebootNeeded) or view.facts[Stack].accelerator.mends(Site.of(view), trouble)
         ):
             yield trouble.finding(view.node.name)
-        yield from (Finding(**each._asdict(), nodes=nodes) for each in _concerns(view))
+        yield from (each.finding(view.node.name) for each in _concerns(view))
     expecting = [
         view.node.name
         for view in views

@@ -7,11 +7,11 @@ from dataclasses import replace
 from fnmatch import fnmatch
 
 from cluster_setup.core.inventory import Cluster, Node
-from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
 from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
-from cluster_setup.features.accelerators.device import Pci, Trouble
+from cluster_setup.features.accelerators.device import Pci, RebootNeeded
 from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_OWED
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendors import ACCELERATORS
@@ -105,10 +105,10 @@ def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: boo
             return Stack(CPU)
         cause = f"it should have {own.accelerator_count} accelerators, but shows no sign of any"
         fix = "Look for the cards with `lspci`, or set this host's `accelerator` to cpu."
-        return Stack(CPU, trouble=Trouble("device-count", cause, "", fix))
+        return Stack(CPU, trouble=NodeError(cause, fix=fix, id="device-count"))
     if len(found) > 1:
         cause = f"it has accelerators of more than one kind: {', '.join(each.name for each in found)}"
-        return Stack(CPU, trouble=Trouble("accelerator-ambiguous", cause, "", "Choose one with `accelerator`."))
+        return Stack(CPU, trouble=NodeError(cause, fix="Choose one with `accelerator`.", id="accelerator-ambiguous"))
 
     accelerator = found[0]
     stack = _stack(accelerator, _answers(text, accelerator), pci, has_hardware=computes or bool(strongest))
@@ -143,25 +143,27 @@ def _stack(accelerator: Accelerator, answers: Mapping[str, Outcome], pci: tuple[
     try:
         if answers["owed"].ok:
             fix = "Reboot it, or provision with --reboot."
-            raise Trouble("reboot-required", answers["owed"].stdout.strip(), "", fix, reboot_helps=True)
+            raise RebootNeeded(answers["owed"].stdout.strip(), fix=fix, id="reboot-required")
         if not answers["tool"].ok and not answers["tool"].timed_out:
             cause = f"it should have {accelerator.title}s, but has no driver for them"
             fix = f"{accelerator.driver_advice} To use the node without them, set its `accelerator` to cpu."
             cards = sum(map(accelerator.is_card, pci))
-            raise Trouble("driver-missing", cause, f"{accelerator.tool} is not installed; {cards} on the PCI bus", fix)
+            raise NodeError(
+                cause, f"{accelerator.tool} is not installed; {cards} on the PCI bus", fix, id="driver-missing"
+            )
         return replace(stack, devices=tuple(accelerator.devices(answers, files)))
-    except Trouble as trouble:
+    except NodeError as trouble:
         return replace(stack, trouble=trouble)
 
 
-def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> Trouble | None:
+def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> NodeError | None:
     count = len(stack.devices)
     for source, wanted in expected.items():
         if wanted and (count < wanted or (exact and count > wanted)):
             cause = f"{stack.accelerator.tool} lists {count} devices, but {source} {wanted}"
             evidence = f"it lists: {', '.join(str(device.id) for device in stack.devices)}"
             fix = f"See `dmesg` for a lost card. If {count} is right, set its `accelerator_count` to that."
-            return Trouble("device-count", cause, evidence, fix)
+            return NodeError(cause, evidence, fix, id="device-count")
     return None
 
 

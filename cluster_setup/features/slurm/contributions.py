@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.cluster import SERVICE_ACCOUNTS, ServiceAccount
+from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.packages import Scarce
 from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.results import Finding
@@ -38,7 +39,9 @@ def _third_party(view: View) -> Iterator[Scarce]:
     purposes = ("slurm-client", "slurm-controller", "slurm-node", "munge")
     names = tuple(name for purpose in purposes for name in view.distro.packages[purpose])
     cause = f"{view.distro.title} has no Slurm of its own, and the node's other sources have none that installs"
-    yield Scarce(names, "slurm-unavailable", cause, f"{view.distro.slurm_advice} Or set `slurm` to False.")
+    yield Scarce(
+        names, NodeError(cause, fix=f"{view.distro.slurm_advice} Or set `slurm` to False.", id="slurm-unavailable")
+    )
 
 
 def _key_obstacles(survey: Survey) -> Iterator[Finding]:

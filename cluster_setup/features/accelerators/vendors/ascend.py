@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, Literal
 
-from cluster_setup.core.remote import Outcome
+from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.features.accelerators.accelerator import Accelerator, Concern, Site
-from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.device import Device, Pci, not_understood, on_bus, paired
 from cluster_setup.features.accelerators.disruption import REBOOT_OWED
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
 from cluster_setup.features.accelerators.settings import AcceleratorSettings
@@ -127,7 +127,7 @@ class Ascend(Accelerator):
     def installs_driver(self, site: Site) -> bool:
         return "driver" in site.files
 
-    def mends(self, site: Site, trouble: Trouble) -> bool:
+    def mends(self, site: Site, trouble: NodeError) -> bool:
         return site.lacks("driver")
 
     def packages(self, site: Site) -> Iterable[str]:
@@ -168,11 +168,11 @@ class Ascend(Accelerator):
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {"HCCL_SOCKET_IFNAME": f"={interface}"}
 
-    def concerns(self, site: Site) -> Iterator[Concern]:
+    def concerns(self, site: Site) -> Iterator[NodeError]:
         if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
             cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
             fix = "Mend it first: see `npu-smi info`."
-            yield Concern("device-unhealthy", cause, unwell[0].condition, fix, "error")
+            yield NodeError(cause, unwell[0].condition, fix, id="device-unhealthy")
         for name, wanted in PIP_REQUIREMENTS.gather(site.cluster):
             yield from torch_npu.mismatches(name, wanted, site.version("toolkit"))
 

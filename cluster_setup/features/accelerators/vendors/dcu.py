@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.core.remote import Outcome
+from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.features.accelerators.accelerator import Accelerator, Concern, Site
-from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, paired
+from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.device import Device, Pci, not_understood, paired
 
 _DTK = "/opt/dtk"
 _FIND_TOOL = sh("command -v hy-smi || command -v rocm-smi")  # Older drivers have none, and DTK brings the second.
@@ -69,7 +69,7 @@ class Dcu(Accelerator):
     def find_tool(self) -> Shell:
         return _FIND_TOOL
 
-    def mends(self, site: Site, trouble: Trouble) -> bool:
+    def mends(self, site: Site, trouble: NodeError) -> bool:
         return trouble.id == "driver-missing" and bool(site.version("driver")) and site.lacks("toolkit")
 
     def is_card(self, pci: Pci) -> bool:
@@ -104,16 +104,20 @@ class Dcu(Accelerator):
         every = ",".join(map(str, range(len(site.stack.devices))))
         return {"HSA_FORCE_FINE_GRAIN_PCIE": "1"} | ({self.visible_variable: every} if every else {})
 
-    def concerns(self, site: Site) -> Iterator[Concern]:
+    def concerns(self, site: Site) -> Iterator[NodeError]:
         driver, dtk = site.version("driver"), site.version("toolkit")
         needed = max((oldest for release, oldest in _DRIVERS.items() if release <= _numbers(dtk)), default=None)
         if driver and needed and _numbers(driver) < needed:
             oldest = ".".join(map(str, needed))
             cause = f"its DCU driver, {driver}, is older than DTK {dtk} asks for"
-            yield Concern("dcu-driver-old", cause, f"that is {oldest} or later", self.driver_advice)
+            yield NodeError(
+                cause, f"that is {oldest} or later", self.driver_advice, id="dcu-driver-old", severity="warning"
+            )
         elif driver and dtk and _numbers(dtk) < (24,) and _numbers(driver) >= (6,):
             cause = f"Hygon does not list its DCU driver, {driver}, for DTK {dtk}"
-            yield Concern("dcu-driver-new", cause, "", "Use DTK 24.04 or later, or the driver 5.16.29.")
+            yield NodeError(
+                cause, fix="Use DTK 24.04 or later, or the driver 5.16.29.", id="dcu-driver-new", severity="warning"
+            )
 
 
 DCU = Dcu()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from cluster_setup.core.remote import Outcome
+from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.packages import Held, Packages
 from cluster_setup.core.resources.resource import Resource
@@ -13,7 +13,7 @@ from cluster_setup.core.resources.service import Service
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.features.accelerators.accelerator import Accelerator, Site
-from cluster_setup.features.accelerators.device import Device, Pci, Trouble, not_understood, on_bus, paired
+from cluster_setup.features.accelerators.device import Device, Pci, RebootNeeded, not_understood, on_bus, paired
 from cluster_setup.features.packages.settings import PackageSettings
 
 FABRIC_MANAGER = "nvidia-fabricmanager"
@@ -107,7 +107,7 @@ class Nvidia(Accelerator):
     def installs_driver(self, site: Site) -> bool:
         return site.stack.has_hardware and bool(site.own.nvidia_packages)
 
-    def mends(self, site: Site, trouble: Trouble) -> bool:
+    def mends(self, site: Site, trouble: NodeError) -> bool:
         return self.installs_driver(site) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
 
     def packages(self, site: Site) -> Iterable[str]:
@@ -151,25 +151,27 @@ class Nvidia(Accelerator):
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # As nvidia-smi and Slurm count.
 
 
-def _failure(answers: Mapping[str, Outcome]) -> Trouble:
+def _failure(answers: Mapping[str, Outcome]) -> NodeError:
     answer = answers["devices"]
     loaded, on_disk = (" ".join(answers[name].stdout.split()[:1]) or "none found" for name in ("loaded", "on-disk"))
     evidence = f"{answer.complaint}\nthe loaded module: {loaded}; the installed library: {on_disk}"
     if "version mismatch" in answer.stdout:
         cause = "the NVIDIA driver was upgraded on disk, but the old kernel module is still loaded"
         fix = "Reboot it, or provision with --reboot. Packages named in `nvidia_packages` are held against upgrades."
-        return Trouble("nvidia-driver-mismatch", cause, evidence, fix, reboot_helps=True)
+        return RebootNeeded(cause, evidence, fix, id="nvidia-driver-mismatch")
     if "couldn't communicate" not in answer.stdout:
         return not_understood("nvidia-smi", answer)
     if answers["module"].ok and answers["nouveau"].ok:
         fix = "Reboot it, or provision with --reboot."
-        return Trouble("reboot-required", "nouveau still has the cards", evidence, fix, reboot_helps=True)
+        return RebootNeeded("nouveau still has the cards", evidence, fix, id="reboot-required")
     if answers["module"].ok:
         fix = "Run `modprobe nvidia`, and see `dmesg`. Under Secure Boot the module must be signed."
-        return Trouble("nvidia-driver-unloaded", "NVIDIA's kernel module is built, but does not load", evidence, fix)
+        return NodeError(
+            "NVIDIA's kernel module is built, but does not load", evidence, fix, id="nvidia-driver-unloaded"
+        )
     cause = "there is no NVIDIA module for the running kernel, as after a kernel update; a reboot will not help"
     fix = "Install this kernel's headers, then run `dkms autoinstall && modprobe nvidia`."
-    return Trouble("nvidia-driver-unloaded", cause, evidence, fix)
+    return NodeError(cause, evidence, fix, id="nvidia-driver-unloaded")
 
 
 NVIDIA = Nvidia()

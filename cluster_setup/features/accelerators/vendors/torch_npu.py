@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from cluster_setup.features.accelerators.accelerator import Concern
+from cluster_setup.core.remote import NodeError
 from cluster_setup.features.accelerators.resources import version_key
 
 _SUITED = {
@@ -18,7 +18,7 @@ _SUITED = {
 }
 
 
-def mismatches(name: str, wanted: Sequence[str], cann: str) -> Iterator[Concern]:
+def mismatches(name: str, wanted: Sequence[str], cann: str) -> Iterator[NodeError]:
     """Nothing is said of a CANN that the table lacks."""
     suited = next((row for release, row in _SUITED.items() if version_key(release) == version_key(cann)), ())
     for line in wanted if suited else ():
@@ -27,4 +27,4 @@ def mismatches(name: str, wanted: Sequence[str], cann: str) -> Iterator[Concern]
             version = match[1] or "of no fixed version"
             cause = f"the environment {name} has torch_npu {version}, which Huawei does not list for CANN {cann}"
             fix = "Pin one of those, with the torch of the same number less its .postN."
-            yield Concern("torch-npu-mismatch", cause, f"it lists {', '.join(suited)}", fix)
+            yield NodeError(cause, f"it lists {', '.join(suited)}", fix, id="torch-npu-mismatch", severity="warning")
