@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cluster_setup.core.remote import Outcome
 from cluster_setup.core.resources.file import HEADER
+from tests.support.surveys import accelerator_part
 
 SYSTEMS = {
     "debian-12": ("debian", "12", "apt-get"),
@@ -46,7 +47,7 @@ class Machine:
             said = self._system()
             return Outcome(0, "".join(f"\036{name}={said[name]}\n" for name in _SECTIONS))
         if kind == "accelerator":
-            return Outcome(0, "".join(f"\0{name}\0{text}\0{status}\0" for name, text, status in self._devices()))
+            return Outcome(0, "".join(accelerator_part(*part) for part in self._devices()))
         if kind == "accounts":
             users = self.users if self.provisioned else ()
             entries = (f"{user}:x:{uid}:{uid}::/home/{user}:/bin/bash\n" for uid, user in enumerate(users, 2000))

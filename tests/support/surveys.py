@@ -129,3 +129,8 @@ def all_checks():
 def stage(name):
     (found,) = select_stages(all_stages(), [name])
     return found
+
+
+def accelerator_part(name, text, status=0):
+    """What a node prints for one part of the survey of its accelerators."""
+    return f"\036{name}={text}\036{name}.status={status}\n"

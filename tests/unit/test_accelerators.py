@@ -12,6 +12,7 @@ from cluster_setup.features.accelerators.resources import version_key
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendors import ACCELERATORS, dcu, npu_smi, nvidia
 from tests.support.samples import sample
+from tests.support.surveys import accelerator_part
 
 NPUS = "ascend/npu-smi-info_{}.txt"
 GPU = "nvidia/nvidia-smi-query_H200_590.48.01.csv"
@@ -23,16 +24,18 @@ def read(kind, said="", numbers=(), status=0, own=None, container=False, compute
     parts = {"tool": "/bin/tool", "signs": "yes" if files else "", "files": files, "devices": (said, status)}
     parts = {f"{kind}.{name}": value for name, value in (parts | {"owed": ("", 1)} | more).items()} | more
     text = "".join(
-        "\0{}\0{}\0{}\0".format(name, *((value, 0) if isinstance(value, str) else value))
-        for name, value in parts.items()
+        accelerator_part(name, *((value, 0) if isinstance(value, str) else value)) for name, value in parts.items()
     )
     return detect.read(text, AcceleratorNodeSettings(**own or {}), computes, container)
 
 
 def without_tools(container=False, **parts):
-    text = "".join(f"\0{name}\0{said}\n\0{0}\0" for name, said in parts.items())
+    text = "".join(accelerator_part(name, f"{said}\n") for name, said in parts.items())
     return detect.read(
-        text + "".join(f"\0{kind}.tool\0\0{1}\0" for kind in STEMS), AcceleratorNodeSettings(), True, container
+        text + "".join(accelerator_part(f"{kind}.tool", "", 1) for kind in STEMS),
+        AcceleratorNodeSettings(),
+        True,
+        container,
     )
 
 

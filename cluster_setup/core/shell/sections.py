@@ -1,4 +1,7 @@
-"""The one way to divide a script's output into named parts."""
+"""Divide one script's output into named parts.
+
+Whole scripts are told apart by a batch, whose random mark no output can forge.
+"""
 
 from cluster_setup.core.shell.builder import sh
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatch
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
+from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
 from cluster_setup.features.accelerators.device import Pci, RebootNeeded
@@ -38,7 +39,8 @@ _PCI = sh(
 
 
 def _part(name: str, text: Shell) -> Shell:
-    return sh("printf '\\0%s\\0' {name}; ({text}\n) 2>&1; printf '\\0%s\\0' $?", name=name, text=text)
+    """Print a section with the output of `text`, and one with its exit status."""
+    return sh("section {name}; ({text}\n) 2>&1; status=$?; section {name}.status; echo $status", name=name, text=text)
 
 
 def question(own: AcceleratorNodeSettings) -> Script:
@@ -48,7 +50,7 @@ def question(own: AcceleratorNodeSettings) -> Script:
         for each in ACCELERATORS
         if own.accelerator in ("auto", each.name)
     )
-    text = lines(TOOLS_PATH, _part("pci", _PCI), _part("record", words("head", "-n", 3, DEVICE_SH)), *vendors)
+    text = lines(SECTION, TOOLS_PATH, _part("pci", _PCI), _part("record", words("head", "-n", 3, DEVICE_SH)), *vendors)
     return Script(keep_going(text), timeout=45)
 
 
@@ -76,9 +78,11 @@ def _vendor(accelerator: Accelerator, named: bool) -> Shell:
 
 
 def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, Outcome]:
-    prefix = f"{accelerator.name}." if accelerator else ""
-    found = re.findall(rf"\0{re.escape(prefix)}([\w-]+)\0([^\0]*)\0(\d+)\0", text)
-    return defaultdict(lambda: _UNANSWERED, {name: Outcome(int(status), said) for name, said, status in found})
+    """Return the outcome of each of a vendor's parts, or of the common ones. One that has not ended has timed out."""
+    prefix, said = f"{accelerator.name}." if accelerator else "", sections(text)
+    ended = (name for name in said if name.startswith(prefix) and said.get(f"{name}.status", "").strip().isdigit())
+    found = {name.removeprefix(prefix): Outcome(int(said[f"{name}.status"]), said[name]) for name in ended}
+    return defaultdict(lambda: _UNANSWERED, found)
 
 
 def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:

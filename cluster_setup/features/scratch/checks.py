@@ -13,6 +13,7 @@ from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, lines, sh, words
+from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES, Spot
 from cluster_setup.features.ssh import routes
@@ -42,15 +43,16 @@ def try_writing(path: str, name: str) -> Shell:
 def _try_places(exam: Exam, node: str, places: list[Spot]) -> dict[Spot, str]:
     """One user's places, in turn. After one that hangs, the rest get another turn."""
 
-    def attempt(place: Spot) -> Shell:
+    def attempt(number: int, place: Spot) -> Shell:
         path = place.path
         optional = sh("[ -d {path} ] || exit 0", path=path) if place.optional else sh("")
         steps = lines(optional, try_writing(path, name), words("rm", name))
-        return sh("({steps}) && echo status=0 || echo status=$?; echo {name}-next", steps=steps, name=name)
+        return sh("({steps}) && echo status=0 || echo status=$?; section {next}", steps=steps, next=number + 1)
 
     name = f".cluster-setup.{secrets.token_hex(4)}"
-    text = lines(*map(attempt, places))
-    answers = exam.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout.split(f"{name}-next\n")
+    text = lines(SECTION, sh("section 0"), *(attempt(number, place) for number, place in enumerate(places)))
+    output = exam.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout
+    answers = list(sections(output).values()) or [output]
     said, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
     return said | (_try_places(exam, node, rest) if rest else {})
 
