@@ -15,14 +15,15 @@ from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES, Spot
+from cluster_setup.features.scratch.directories import Spot, job_directories
+from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES
 from cluster_setup.features.ssh import routes
 
 _MIN_INODES = 100
 
 
 def _places(exam: Exam, node: str) -> list[Spot]:
-    places = [Spot("/tmp", exam.user, 100), Spot("/dev/shm", exam.user, 128)]
+    places = job_directories(exam.user)
     account = exam.facts[node].accounts.get(exam.user)
     if account and not any(f"{account.home}/".startswith(f"{share}/") for share in exam.cluster.shared_paths):
         places.append(Spot(account.home, exam.user, 10))

@@ -16,7 +16,7 @@ from cluster_setup.features.daemons.explain import restart
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
 from cluster_setup.features.scratch.checks import try_writing, unusable
-from cluster_setup.features.scratch.hooks import Spot
+from cluster_setup.features.scratch.directories import Spot
 from cluster_setup.features.shares.settings import shares_of
 
 _PATIENCE = 8

@@ -1,6 +1,6 @@
 """Slurm's checks, and what it tells other features' checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cluster_setup.core.diagnosis.check import Diagnosis
 from cluster_setup.core.diagnosis.check_run import Exam
@@ -8,11 +8,13 @@ from cluster_setup.core.diagnosis.hooks import BUSY_NODES, PUBLIC_PATHS
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.limits.hooks import OTHER_ROUTES
 from cluster_setup.features.network.hooks import SERVICE_PORTS
-from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES, Spot
+from cluster_setup.features.scratch.directories import Spot
+from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES
 from cluster_setup.features.slurm import check_accounting, check_health, check_scheduling, database
 from cluster_setup.features.slurm.check_limits import limits_in_steps
 from cluster_setup.features.slurm.conf import CONTROLLER_STATE, LOGS, NODE_SPOOL
 from cluster_setup.features.slurm.explain import PORTS, slurm_daemon
+from cluster_setup.features.slurm.health import slurm_directory
 from cluster_setup.features.slurm.settings import has_accounting, uses_slurm
 from cluster_setup.features.slurm.survey import SLURM_CONF
 
@@ -26,10 +28,8 @@ def _daemons(exam: Exam) -> Iterator[Daemon]:
         yield slurm_daemon(exam.head, "slurmdbd")
 
 
-def _directories(exam: Exam) -> Iterator[Spot]:
-    """Which of them a node has depends on its part, and on who set it up."""
-    for path in (NODE_SPOOL, CONTROLLER_STATE, LOGS) if uses_slurm(exam.cluster) else ():
-        yield Spot(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
+def _directories(exam: Exam) -> Iterable[Spot]:
+    return map(slurm_directory, (NODE_SPOOL, CONTROLLER_STATE, LOGS)) if uses_slurm(exam.cluster) else ()
 
 
 def _busy(exam: Exam) -> Iterator[str]:

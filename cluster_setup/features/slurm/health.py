@@ -10,12 +10,18 @@ from cluster_setup.core.stage import View
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.scratch.directories import Spot, job_directories
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
 from cluster_setup.features.slurm.settings import SlurmSettings
 
 Check = tuple[str, ...]
+
+
+def slurm_directory(path: str) -> Spot:
+    """Describe a directory that Slurm's daemons write to. A node need not have all of them."""
+    return Spot(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
 
 
 def _shares(view: View) -> Iterator[Check]:
@@ -36,9 +42,8 @@ def _checks(view: View) -> Iterator[Check]:
     """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
     user, stack = view.cluster.job_user, view.facts[Stack]
     yield "the user directory", "known", user
-    for path, writer, megabytes in (("/tmp", user, 100), ("/dev/shm", user, 128), (NODE_SPOOL, "root", 50)):
-        yield path, "writable", path, writer, str(megabytes)
-    yield LOGS, "writable", LOGS, "root", "50"
+    for each in (*job_directories(user), *map(slurm_directory, (NODE_SPOOL, LOGS))):
+        yield each.path, "writable", each.path, each.user, str(each.megabytes)
     yield "MUNGE", "authenticates", user
     yield from _shares(view)
     for port in selection.ports(view.survey, view.node.name):
