@@ -6,7 +6,6 @@ provision("hosts", "ssh")
 """
 
 from collections.abc import Callable, Generator, Sequence
-from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -25,13 +24,12 @@ from cluster_setup.commands.smoke import run_smoke
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.feature import select_stages
 from cluster_setup.core.inventory import validate
-from cluster_setup.core.remote import Fleet, Remote
+from cluster_setup.core.remote import Fleet
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.report.terminal import describe, job_line
 from cluster_setup.core.results import Finding, has_error, merged
 from cluster_setup.core.stage import Stage, Step
 from cluster_setup.features import all_features, all_stages
-from cluster_setup.features.ssh.survey import SshFacts
 
 __all__ = ["provision", "smoke"]
 
@@ -103,22 +101,12 @@ def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None
 
     def apply() -> bool:
         known = len(run.report.findings)
-        changed, errors = run.fleet.each([name], partial(run.apply_step, stage, step))
-        run.learn({node: facts for node, facts in changed.items() if facts})
-        run.lose(errors)
+        succeeded = run.apply_step(stage, step, [name])
         run.seal_backups([name])  # After each step, since pyinfra tells no operation that it is the last.
         _log([finding for finding in run.report.findings[known:] if name in finding.nodes])
-        return not errors
+        return succeeded
 
-    def is_pending(node: Remote) -> bool:
-        resources = run.resources(name, step)
-        run.inspectors[name].probe(resources, run.survey.facts[name][SshFacts].hung_homes)
-        return any(run.difference(name, resource) for resource in resources)
-
-    if stage.name in run.waiting:
-        return
-    pending, errors = run.fleet.each([name], is_pending)
-    if errors or pending[name]:  # Raised from here, an error would end the run on every node.
+    if run.has_work(stage, step, name):  # It raises no error, which from here would end the run on every node.
         yield _command(apply)
 
 

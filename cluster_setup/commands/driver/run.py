@@ -1,6 +1,6 @@
 """One run over a cluster: survey it, see what differs, and change that."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from statistics import median_high
@@ -162,36 +162,28 @@ class Run:
         self.lose(self.fleet.each(plans, fetch)[1])
 
     def apply(self, stage: Stage, only: Collection[str] = ()) -> None:
+        """Take the nodes through the stage's steps, as long as the head has not failed."""
         for step in stage.steps:
             if self.has_head:
-                nodes = [name for name in self.nodes if not only or name in only]
-                changed, errors = self.fleet.each(nodes, partial(self.apply_step, stage, step))
-                self.learn({name: facts for name, facts in changed.items() if facts})
-                self.lose(errors)
+                self.apply_step(stage, step, [name for name in self.nodes if not only or name in only])
 
-    def apply_step(self, stage: Stage, step: Step, node: Remote) -> Facts | None:
-        """Bring one node in line with one step. If its answers to the survey may have changed, return the new ones."""
-        if stage.name in self.waiting:
-            return None
-        name = node.name
-        inspector, resources, changed = self.inspectors[name], self.resources(name, step), False
-        for index, resource in enumerate(resources):
-            if (name, resource.for_user) in self._given_up:
-                continue
-            ahead = [each for each in resources[index:] if (name, each.for_user) not in self._given_up]
-            try:
-                inspector.probe(ahead[: 1 if changed else None], self.survey.facts[name][SshFacts].hung_homes)
-                if difference := self.difference(name, resource):
-                    with self.progress.task(name, difference.what, changes=True):
-                        self._change(inspector, stage, difference, ahead[:_LOOK_AHEAD])
-                    self.report.changes.append(Change(name, stage.name, difference.what))
-                    changed = True
-            except NodeError as error:
-                if not resource.for_user or error.id == "unreachable":
-                    raise
-                self.report.findings.append(error.finding(name))
-                self._given_up.add((name, resource.for_user))
-        return self._ask(node) if changed and stage.resurvey else None
+    def apply_step(self, stage: Stage, step: Step, names: Sequence[str]) -> bool:
+        """Bring the nodes in line with one step, and survey those that it has changed. Return whether none failed."""
+        changed, errors = self.fleet.each(names, partial(self._apply_on, stage, step))
+        if facts := {name: each for name, each in changed.items() if each}:
+            self.survey = replace(self.survey, facts={**self.survey.facts, **facts})
+        self.lose(errors)
+        return not errors
+
+    def has_work(self, stage: Stage, step: Step, name: str) -> bool:
+        """Return whether `apply_step` would change the node, or fail on it."""
+
+        def differs(node: Remote) -> bool:
+            resources = self._resources(name, step)
+            self._probe(name, resources)
+            return any(self._difference(name, resource) for resource in resources)
+
+        return stage.name not in self.waiting and self.fleet.each([name], differs)[0].get(name, True)
 
     def seal_backups(self, only: Collection[str] = ()) -> None:
         def seal(node: Remote) -> None:
@@ -205,19 +197,6 @@ class Run:
         _, errors = self.fleet.each(nodes, seal)
         self.report.findings += [replace(error.finding(name), severity="warning") for name, error in errors.items()]
 
-    def learn(self, facts: dict[str, Facts]) -> None:
-        if facts:
-            self.survey = replace(self.survey, facts={**self.survey.facts, **facts})
-
-    def resources(self, name: str, step: Step) -> list[Resource]:
-        resources = step(View(self.survey, self.cluster.by_name[name]))
-        return [resource for resource in resources if name in self.wanted or resource.membership]
-
-    def difference(self, name: str, resource: Resource) -> Difference | None:
-        """Outside the limit, only what is there already is kept up to date."""
-        difference = self.inspectors[name].compare(resource)
-        return difference if difference and (name in self.wanted or difference.update) else None
-
     def _connect(self, node: Remote, exclusive: bool, accept_new_key: bool = False) -> None:
         node.connect(accept_new_key)
         if exclusive and node.name == self.cluster.head.name:
@@ -227,18 +206,52 @@ class Run:
         model = self.cluster.by_name[node.name]
         return parse(self.cluster, model, self.inspectors[node.name].ask(questions(self.cluster, model)))
 
+    def _apply_on(self, stage: Stage, step: Step, node: Remote) -> Facts | None:
+        """Bring one node in line with one step. If its answers to the survey may have changed, return the new ones."""
+        if stage.name in self.waiting:
+            return None
+        name = node.name
+        inspector, resources, changed = self.inspectors[name], self._resources(name, step), False
+        for index, resource in enumerate(resources):
+            if (name, resource.for_user) in self._given_up:
+                continue
+            ahead = [each for each in resources[index:] if (name, each.for_user) not in self._given_up]
+            try:
+                self._probe(name, ahead[: 1 if changed else None])
+                if difference := self._difference(name, resource):
+                    with self.progress.task(name, difference.what, changes=True):
+                        self._change(inspector, stage, difference, ahead[:_LOOK_AHEAD])
+                    self.report.changes.append(Change(name, stage.name, difference.what))
+                    changed = True
+            except NodeError as error:
+                if not resource.for_user or error.id == "unreachable":
+                    raise
+                self.report.findings.append(error.finding(name))
+                self._given_up.add((name, resource.for_user))
+        return self._ask(node) if changed and stage.resurvey else None
+
+    def _resources(self, name: str, step: Step) -> list[Resource]:
+        resources = step(View(self.survey, self.cluster.by_name[name]))
+        return [resource for resource in resources if name in self.wanted or resource.membership]
+
+    def _difference(self, name: str, resource: Resource) -> Difference | None:
+        """Outside the limit, only what is there already is kept up to date."""
+        difference = self.inspectors[name].compare(resource)
+        return difference if difference and (name in self.wanted or difference.update) else None
+
+    def _probe(self, name: str, resources: Iterable[Resource]) -> None:
+        self.inspectors[name].probe(resources, self.survey.facts[name][SshFacts].hung_homes)
+
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
-        declared = [(stage, each) for stage in stages for step in stage.steps for each in self.resources(name, step)]
+        declared = [(stage, each) for stage in stages for step in stage.steps for each in self._resources(name, step)]
         with self.progress.task(name, "probe"):
-            self.inspectors[name].probe(
-                (resource for _, resource in declared), self.survey.facts[name][SshFacts].hung_homes
-            )
+            self._probe(name, (resource for _, resource in declared))
         plan, written, given_up = Plan(), set[str](), set[str]()
         for stage, resource in declared:
             if resource.for_user in given_up:
                 continue
             try:
-                own = self.difference(name, resource)
+                own = self._difference(name, resource)
             except NodeError as error:
                 plan.refusals[error.finding(name)] = resource
                 given_up |= {resource.for_user} if resource.for_user else set()
