@@ -74,7 +74,7 @@ def _run(chosen: Sequence[Stage], interrupt_jobs: bool) -> Run:
             run = _new_run()
             run.interrupt_jobs = interrupt_jobs
             run.offer_downloads()
-            run.look()
+            run.connect_and_survey()
             _, may_begin = preflight(run, chosen)
             _log(run.report.findings)
             if not may_begin:
@@ -123,7 +123,7 @@ def _smoke() -> Generator[FunctionCommand, None, None]:
     if state.is_executing:
         run = _new_run()
         if _own_name(run) == run.cluster.head.name:
-            run.look()
+            run.connect_and_survey()
             if run.has_head:
                 run_smoke(run)
             _log(run.report.findings)

@@ -10,7 +10,7 @@ from cluster_setup.commands.survey import survey
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import packing
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.bundle.web import Web
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.inventory import Cluster
@@ -39,7 +39,7 @@ def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progre
     try:
         web = Web(cache_directory() / "downloads", cluster.settings.ca_bundle)
         with packing(output, f"cluster-setup {version('cluster-setup')}", systems) as packer:
-            order = Order(cluster, machines, web, packer, progress.announce, report.findings.append)
+            order = BundleContext(cluster, machines, web, packer, progress.announce, report.findings.append)
             for title in dict.fromkeys(each.title for each in collectors):
                 with progress.stage(title, report):
                     for collector in (each for each in collectors if each.title == title):

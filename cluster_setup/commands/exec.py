@@ -53,7 +53,7 @@ def execute(
             except KeyboardInterrupt:
                 remote_command.stop(run.fleet)
                 raise
-            run.lose(errors)
+            run.mark_failed(errors)
         for node, answer in answers.items():
             answer.nodes.append(node)
         yield Execution(sorted(dict.fromkeys(answers.values()), key=lambda each: -len(each.nodes)), run.report.findings)

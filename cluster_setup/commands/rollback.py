@@ -52,12 +52,12 @@ def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: 
     with open_run(load_inventory(inventory), progress, logged_as=None if dry_run else "rollback") as run:
         with run.progress.stage("survey", run.report):
             journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
-            run.lose(errors)
+            run.mark_failed(errors)
         last = max(journals.values(), default="")
-        if run.lost:
+        if run.failed:
             note = "Nothing was changed, since every node must say which its last run was. Leave out any that is dead."
             run.report.notes.append(note)
-        if run.lost or not last:
+        if run.failed or not last:
             return run.report
         undoing = _Undoing(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
@@ -68,7 +68,7 @@ def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: 
             # The head first, as in provisioning: the other nodes' daemons need its.
             head = run.cluster.head.name
             for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
-                run.lose(run.fleet.each(names, undoing.undo)[1])
+                run.mark_failed(run.fleet.each(names, undoing.undo)[1])
         when = re.sub(r"(....)(..)(..)-(..)(..)(..).*", r"\1-\2-\3 \4:\5:\6 UTC", last)
         again = "What the inventory still asks for comes back at the next provision."
         run.report.notes.append(f"This concerns the run of {when}. {again}")
@@ -96,7 +96,7 @@ class _Undoing:
                     yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
 
         found, errors = self._run.fleet.each(nodes, lambda node: list(obstacles(node)))
-        self._run.lose(errors)
+        self._run.mark_failed(errors)
         self._run.report.findings += [finding for each in found.values() for finding in each]
         return not errors and (interrupt_jobs or not any(found.values()))
 

@@ -41,8 +41,8 @@ def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
         check(request, run.cluster)
         if any(each.startswith("--net") for each in request.container_args):
             output.say(_OWN_NETWORK)
-        run.look()
-        if error := run.lost.get(run.cluster.head.name):
+        run.connect_and_survey()
+        if error := run.failed.get(run.cluster.head.name):
             raise error.on(run.cluster.head.name)
         check_member(request, run.cluster)
         assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
@@ -68,7 +68,7 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
         if request.queues(run.cluster):  # The other launchers work while Slurm does not.
             raise
     obstacles = {node: why for node, facts in run.survey.facts.items() if (why := assembly.obstacle(facts))}
-    obstacles |= {node: error.cause for node, error in (run.lost | errors).items()}
+    obstacles |= {node: error.cause for node, error in (run.failed | errors).items()}
     placement = place(request, run.survey, uses, obstacles, assembly.on_cpu)
     for note in placement.notes:
         output.say(note)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.commands.driver.start import load_inventory, open_run
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.ranking import rank
-from cluster_setup.core.diagnosis.running import examine
+from cluster_setup.core.diagnosis.running import run_checks
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import Finding, Report
@@ -26,7 +26,7 @@ def smoke(inventory: str, progress: Progress, launcher: str | None = None) -> Re
         if only and only.queues == "always" and not uses_slurm(run.cluster):
             raise UsageError(f"{only.name} needs Slurm, which the inventory leaves out.")
         with progress.stage("survey", run.report):
-            run.look()
+            run.connect_and_survey()
         if run.has_head:
             run_smoke(run, only=only)
     return run.report
@@ -55,11 +55,11 @@ def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> 
 
 
 def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
-    exam = Exam(run.survey, run.fleet, nodes)
-    examine(exam, [shares.CHECK])
+    check_run = CheckRun(run.survey, run.fleet, nodes)
+    run_checks(check_run, [shares.CHECK])
     # Who may write to a share that others made is theirs to decide, and does not undo our work.
     ours = all(share.server in run.cluster.by_name for share in shares_of(run.cluster).values())
     symptoms = (
-        each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in exam.symptoms
+        each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in check_run.symptoms
     )
     return rank(symptoms, [], [shares.CHECK], sh("cluster-setup provision"))

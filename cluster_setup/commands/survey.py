@@ -11,9 +11,9 @@ from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.packages import Packages
 from cluster_setup.core.results import Report
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features import all_stages
-from cluster_setup.features.accelerators.accelerator import Site, Stack
+from cluster_setup.features.accelerators.accelerator import AcceleratorContext, Stack
 from cluster_setup.features.accelerators.vendors.nvidia import NEWEST_CUDA, NVIDIA
 from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.packages import bundle
@@ -22,16 +22,16 @@ from cluster_setup.features.packages import bundle
 def survey(source: InventorySource, progress: Progress) -> tuple[dict[str, Machine], Report]:
     """Of the nodes that answer."""
     with open_run(source, progress) as run, progress.stage("survey", run.report):
-        run.look()
+        run.connect_and_survey()
         run.survey = replace(run.survey, cluster=run.cluster.with_settings(bundle=None))
         machines, errors = run.fleet.each(run.nodes if run.has_head else (), lambda node: _machine(run, node))
-        run.lose(errors)
+        run.mark_failed(errors)
     return machines, run.report
 
 
 def _machine(run: Run, node: Remote) -> Machine:
-    view = View(run.survey, run.cluster.by_name[node.name])
-    facts, manager = view.facts, view.distro.manager.program
+    context = NodeContext(run.survey, run.cluster.by_name[node.name])
+    facts, manager = context.facts, context.distro.manager.program
     (answer,) = node.batch([bundle.question(manager)])
     if not answer.ok:
         fix = "Remove the cause that is shown, and ask again."
@@ -44,17 +44,17 @@ def _machine(run: Run, node: Remote) -> Machine:
         kernel=facts.kernel,
         manager=manager,
         package_state=answer.stdout,
-        packages=tuple(sorted(set(_packages(view)))),
-        cuda=node.run(NEWEST_CUDA).stdout.strip() if view.facts[Stack].accelerator is NVIDIA else "",
+        packages=tuple(sorted(set(_packages(context)))),
+        cuda=node.run(NEWEST_CUDA).stdout.strip() if context.facts[Stack].accelerator is NVIDIA else "",
         runtimes=tuple(name for name, path in facts[ContainerFacts].runtimes.items() if path != "ours"),
     )
 
 
-def _packages(view: View) -> Iterator[str]:
+def _packages(context: NodeContext) -> Iterator[str]:
     (stage,) = (stage for stage in all_stages() if stage.name == "packages")
     resources = [
-        *(each for step in stage.steps for each in step(view)),
-        *view.facts[Stack].accelerator.install(Site.of(view)),
+        *(each for step in stage.steps for each in step(context)),
+        *context.facts[Stack].accelerator.install(AcceleratorContext.of(context)),
     ]
     for resource in resources:
         yield from resource.names if isinstance(resource, Packages) else ()

@@ -12,7 +12,7 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.problems import suggestion
 from cluster_setup.core.inventory.values import Model
 from cluster_setup.core.removal import Removal
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.questions import Questions
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cluster_setup.core.bundle.order import Collector
     from cluster_setup.core.diagnosis.check import Diagnosis
 
-S = TypeVar("S", View, Survey)
+S = TypeVar("S", NodeContext, Survey)
 T = TypeVar("T")
 
 
@@ -58,7 +58,7 @@ def stages_of(features: tuple[Feature, ...]) -> tuple[Stage, ...]:
             stage,
             steps=tuple(_if_enabled(feature, step) for step in stage.steps),
             packages=_if_enabled(feature, stage.packages),
-            remarks=_if_enabled(feature, stage.remarks),
+            preflight=_if_enabled(feature, stage.preflight),
         )
         for feature in features
         if (stage := feature.stage)

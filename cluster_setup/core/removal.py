@@ -7,7 +7,7 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.remote import Remote, Script
 from cluster_setup.core.resources.resource import Difference, Resource
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 
 _ON_A_SHARE = "on a share\n"
 
@@ -20,7 +20,7 @@ class Removal:
     """Yields a message for each reason why the cluster cannot do without these nodes."""
     without: Callable[[Cluster, Collection[str]], Cluster] = lambda cluster, leaving: cluster
     """Takes these nodes out of its settings."""
-    leave: Callable[[View, Sequence[Resource]], Iterable[Resource]] = lambda view, declared: ()
+    leave: Callable[[NodeContext, Sequence[Resource]], Iterable[Resource]] = lambda context, declared: ()
     """What a leaving node must give up. It is given the resources that the stages declare for that node."""
 
 
@@ -64,8 +64,8 @@ class UnlessShared(Resource):
         return self.inner.reload()
 
 
-def unless_shared(view: View, resource: Resource) -> Resource:
+def unless_shared(context: NodeContext, resource: Resource) -> Resource:
     """Wrap the resource so that it does nothing if its file turns out to lie on a share."""
-    ours = tuple(path for path, we_mount in view.cluster.shared_paths.items() if we_mount)
-    sites = tuple(path for path, we_mount in view.cluster.shared_paths.items() if not we_mount)
+    ours = tuple(path for path, we_mount in context.cluster.shared_paths.items() if we_mount)
+    sites = tuple(path for path, we_mount in context.cluster.shared_paths.items() if not we_mount)
     return UnlessShared(resource, ours, sites, for_user=resource.for_user)

@@ -19,7 +19,7 @@ from cluster_setup.core.survey import Facts, Survey
 
 
 @dataclass(frozen=True)
-class View:
+class NodeContext:
     """The survey, from one node's place."""
 
     survey: Survey
@@ -92,7 +92,7 @@ def _certificates(path: Path | None) -> str:
     return path.read_text("ascii", "ignore") if path else ""
 
 
-Step = Callable[[View], Iterable[Resource]]
+Step = Callable[[NodeContext], Iterable[Resource]]
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,9 @@ class Stage:
     name: str
     steps: tuple[Step, ...]
     """All nodes finish a step before any begins the next."""
-    packages: Callable[[View], Iterable[str]] = lambda view: ()
+    packages: Callable[[NodeContext], Iterable[str]] = lambda context: ()
     """The system packages that the node needs for it."""
-    remarks: Callable[[Survey], Iterable[Finding | str]] = lambda survey: ()
+    preflight: Callable[[Survey], Iterable[Finding | str]] = lambda survey: ()
     """Findings, of which an error stops the run in preflight, and notes."""
     resurvey: bool = False
     """Whether its changes alter answers to the survey."""

@@ -16,7 +16,7 @@ from cluster_setup.core.distros.debian import DEBIAN
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.remote.batch import Batch, Script
-from cluster_setup.core.resources.bundled_repository import stock_in
+from cluster_setup.core.resources.bundled_repository import repository_in
 from cluster_setup.core.resources.packages import Held
 from cluster_setup.core.shell import lines, sh
 from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
@@ -105,7 +105,7 @@ def versions(node, pattern):
 
 def stock(bundle):
     (system,) = (name.split("/")[1] for name in bundle.manifest.members if name.endswith("stock.json"))
-    return stock_in(bundle, system)
+    return repository_in(bundle, system)
 
 
 def test_debians_own_packages_install_from_the_bundle_alone(bare, tmp_path):
@@ -392,14 +392,14 @@ def test_likeness_follows_the_installed_packages_and_knows_no_local_source(node,
     (requirement,) = (resource := node.packages(None, "x-app")).requirements(node.check(resource.probe().text))
     lib = mirror.add("x-lib")
     local_source(node, mirror)
-    assert not node.batch([requirement.likeness])[0].ok
+    assert not node.batch([requirement.digest])[0].ok
     # The chroot has no network, so a stand-in fetches the Release file.
     fetch = 'for each; do case $each in Dir::State::Lists=*) echo 1 >"${each#*=}/Release" ;; esac; done'
     (node.root / "usr/bin/apt-get").write_text(f"#!/bin/sh\n{fetch}\n")
     node.sh("rm /etc/apt/sources.list")
-    first, again = (node.check(requirement.likeness.text) for _ in range(2))
+    first, again = (node.check(requirement.digest.text) for _ in range(2))
     preinstall(node, lib)
-    assert first == again != node.check(requirement.likeness.text)
+    assert first == again != node.check(requirement.digest.text)
 
 
 @pytest.mark.parametrize(("path", "reached"), [("/etc/passwd", True), ("/usr/bin/bash", True), ("/gone", False)])

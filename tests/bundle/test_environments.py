@@ -21,7 +21,7 @@ import pytest
 
 from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.bundle.web import Web
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.remote import NodeError, Remote, Script
@@ -35,7 +35,7 @@ from cluster_setup.features.conda.bundle import collect
 from cluster_setup.features.conda.lock_file import read_lock_file
 from cluster_setup.features.conda.pinning import update_lock_file
 from cluster_setup.features.conda.resources import BuiltEnv
-from cluster_setup.features.conda.state import EnvState, Place
+from cluster_setup.features.conda.state import EnvLocation, EnvState
 from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.sources import ca_bundle
 from tests.support.stand_ins import wheel
@@ -83,7 +83,7 @@ class Shell:
 class Site:
     def __init__(self, root, directory):
         self.prefix, self.cache, self.directory = root / "conda", root / "downloads", directory
-        self.place, self.warnings = Place(str(self.prefix), "e"), []
+        self.place, self.warnings = EnvLocation(str(self.prefix), "e"), []
         self.lock_file, self.bundle = directory / "cluster.lock", directory / "site.bundle"
         self.settings = {"conda_prefix": str(self.prefix), "conda_installer": str(conda_installer())}
         self.settings |= {"lock_file": str(self.lock_file), "ca_bundle": ca_bundle()}
@@ -101,7 +101,7 @@ class Site:
     def collect(self, env, machine=MACHINE, **settings):
         with packing(self.bundle, "test", {}) as packer:
             cluster = self.survey(env, **settings).cluster
-            collect(Order(cluster, {"n1": machine}, Web(self.cache), packer, print, self.warnings.append))
+            collect(BundleContext(cluster, {"n1": machine}, Web(self.cache), packer, print, self.warnings.append))
         return Archive(self.bundle)
 
     def built_env(self, env, **settings):
@@ -299,7 +299,7 @@ def test_an_installer_at_a_url_is_bundled_and_what_the_nodes_have_is_not(site, p
     settings = {"conda_installer": f"{private}/installer.sh", "container_runtime": "apptainer"}
     with packing(site.bundle, "test", {}) as packer:
         machines = {"n1": MACHINE.model_copy(update={"runtimes": ("apptainer",)})}
-        collect(Order(survey(["n1"], **settings).cluster, machines, Web(site.cache), packer, print, print))
+        collect(BundleContext(survey(["n1"], **settings).cluster, machines, Web(site.cache), packer, print, print))
     bare = survey(["n1"], {"n1": {"has_conda": False}}, bundle=str(site.bundle), **settings)
     (conda,) = resources(bare, "n1", "conda")
     assert conda.requirements("") == ()

@@ -16,7 +16,7 @@ from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.report.json import as_json
 from cluster_setup.core.results import Cell, Change, Command, Finding, JobResult, Link, Report, SmokeResult
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.questions import questions
 from cluster_setup.core.survey.reading import parse
@@ -59,10 +59,10 @@ def sections(case):
         ends = (cluster.head, cluster.nodes[-1])
         found = {"survey": "".join(map(show_script, *zip(*sorted(questions(cluster, ends[0]).items()), strict=True)))}
         for stage in all_stages():
-            views = [View(survey, node) for survey in (bare, provisioned) for node in ends]
-            found[stage.name] = "".join(_show_stage(stage, view) for view in views)
+            contexts = [NodeContext(survey, node) for survey in (bare, provisioned) for node in ends]
+            found[stage.name] = "".join(_show_stage(stage, context) for context in contexts)
         found["preflight"] = "".join(_show_preflight(survey) for survey in (bare, provisioned))
-        found["remove"] = "".join(_show_stage(stage, View(provisioned, ends[1])) for stage in (LEAVE, UNDO))
+        found["remove"] = "".join(_show_stage(stage, NodeContext(provisioned, ends[1])) for stage in (LEAVE, UNDO))
         found["run"] = "".join(_show_launch(provisioned, launcher) for launcher in LAUNCHERS)
         return {name: text.replace(directory, "INVENTORY") for name, text in found.items()}
 
@@ -83,14 +83,14 @@ def _survey(cluster, case, provisioned):
     return Survey(cluster, facts, frozenset(facts))
 
 
-def _show_stage(stage, view):
-    resources = (resource for step in stage.steps for resource in step(view))
-    return f"##### {view.node.name}\n" + "".join(map(show_resource, resources))
+def _show_stage(stage, context):
+    resources = (resource for step in stage.steps for resource in step(context))
+    return f"##### {context.node.name}\n" + "".join(map(show_resource, resources))
 
 
 def _show_preflight(survey):
     """Without the messages, whose wording may change."""
-    remarks = [remark for stage in all_stages() for remark in stage.remarks(survey)]
+    remarks = [remark for stage in all_stages() for remark in stage.preflight(survey)]
     return "".join("a note\n" if isinstance(it, str) else f"{it.severity} {it.id} {it.nodes}\n" for it in remarks)
 
 

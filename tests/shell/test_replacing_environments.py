@@ -12,7 +12,7 @@ from cluster_setup.core.remote import NodeError
 from cluster_setup.core.shell import lines, sh
 from cluster_setup.features.conda import recipe
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
-from cluster_setup.features.conda.state import EnvState, Place
+from cluster_setup.features.conda.state import EnvLocation, EnvState
 from tests.support.local_node import LocalNode, mounted, needs_root, program, rsync_from, small_disk, tree
 from tests.support.surveys import resources, survey
 
@@ -31,7 +31,7 @@ class Site:
 
     def __init__(self, root):
         self.root, self.prefix, self.env = root, root / "conda", root / "conda/envs/e"
-        self.place, self.holder = Place(str(self.prefix), "e"), Place(str(root / "holder"), "e")
+        self.place, self.holder = EnvLocation(str(self.prefix), "e"), EnvLocation(str(root / "holder"), "e")
         self.theirs = root / "holder/envs/e"
         for name, text in NEW.items():
             (self.theirs / name).parent.mkdir(parents=True, exist_ok=True)
@@ -222,7 +222,7 @@ def test_the_target_of_a_linked_environment_is_left_alone(site, how):
 def test_base_is_never_replaced(site):
     site.build("old")
     with pytest.raises(NodeError) as error:
-        replace(site.resource(), place=Place(str(site.prefix), "base")).apply(LocalNode(), "")
+        replace(site.resource(), place=EnvLocation(str(site.prefix), "base")).apply(LocalNode(), "")
     assert (error.value.id, tree(site.env)) == ("conda-env-foreign", OLD)
 
 

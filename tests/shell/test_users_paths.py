@@ -12,16 +12,16 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
-from cluster_setup.core.diagnosis.explain.rights import keeper
+from cluster_setup.core.diagnosis.explain.rights import controlling_user
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, words
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.core.survey.questions import questions
 from cluster_setup.features.conda import checks as environments
-from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.mpi import check_mpirun
 from cluster_setup.features.scratch import checks as scratch
 from cluster_setup.features.ssh import routes
@@ -49,11 +49,11 @@ def top():
 
 
 @pytest.fixture
-def exam(top):
+def check_run(top):
     node = SimpleNamespace(name="n1", batch=lambda scripts: run(*scripts))
     fleet = SimpleNamespace(each=lambda names, work: ({name: work(node) for name in names}, {}))
     has_user = {"accounts": {"root": Passwd(0, 0, "/root"), USER: Passwd(UID, GID, f"{top}/home")}}
-    return Exam(survey(["n1"], {"n1": has_user}, users={USER: {}}), fleet, ["n1"])
+    return CheckRun(survey(["n1"], {"n1": has_user}, users={USER: {}}), fleet, ["n1"])
 
 
 def typed(command):
@@ -67,25 +67,25 @@ def users_file(path, text):
     return path
 
 
-def test_a_private_line_is_named_and_mended_but_not_shown(exam, top):
+def test_a_private_line_is_named_and_mended_but_not_shown(check_run, top):
     file = users_file(top / "home/.bashrc", "true\nexport TMPDIR=/none TOKEN=secret\n")
-    (line,) = find_lines(exam, "n1", words(file), "TMPDIR=", user=USER)
+    (line,) = find_lines(check_run, "n1", words(file), "TMPDIR=", user=USER)
     assert str(line) == f"{file}:2"
     assert typed(line.comment_out) == 0
     assert file.read_text() == "true\n# export TMPDIR=/none TOKEN=secret\n"
 
 
 @pytest.mark.parametrize("make", [lambda file, top: file.symlink_to(top / "precious"), lambda file, _: os.mkfifo(file)])
-def test_a_link_or_a_fifo_in_a_home_is_not_read(exam, top, make):
+def test_a_link_or_a_fifo_in_a_home_is_not_read(check_run, top, make):
     make(top / "home/.bashrc", top)
     other = users_file(top / "home/.profile", "TMPDIR=/none\n")
-    found = find_lines(exam, "n1", words(top / "home/.bashrc", other), "TMPDIR=", user=USER)
+    found = find_lines(check_run, "n1", words(top / "home/.bashrc", other), "TMPDIR=", user=USER)
     assert [line.file for line in found] == [str(other)]
 
 
-def test_a_link_made_after_the_finding_does_not_redirect_its_fix(exam, top):
+def test_a_link_made_after_the_finding_does_not_redirect_its_fix(check_run, top):
     file = users_file(top / "home/.bashrc", "TMPDIR=/none\n")
-    (line,) = find_lines(exam, "n1", words(file), "TMPDIR=", user=USER)
+    (line,) = find_lines(check_run, "n1", words(file), "TMPDIR=", user=USER)
     file.unlink()
     file.symlink_to(top / "precious")
     assert typed(line.comment_out) != 0
@@ -107,7 +107,7 @@ def test_a_link_made_after_the_finding_does_not_redirect_its_fix(exam, top):
         ("sticky/missing", None),
     ],
 )
-def test_who_decides_where_a_path_leads(exam, top, path, expected):
+def test_who_decides_where_a_path_leads(check_run, top, path, expected):
     (top / "link").symlink_to("home")
     for name, mode in (("open", 0o777), ("sticky", 0o1777)):
         (top / name).mkdir()
@@ -115,32 +115,35 @@ def test_who_decides_where_a_path_leads(exam, top, path, expected):
     (top / "open/file").touch()
     (top / "sticky/roots").touch()
     users_file(top / "sticky/users", "")
-    assert keeper(exam, "n1", f"{top}/{path}") == expected
+    assert controlling_user(check_run, "n1", f"{top}/{path}") == expected
 
 
 @pytest.mark.parametrize("said", ["Bad owner or permissions on {}", "{}: line 1: Bad configuration option: x"])
-def test_a_message_that_only_looks_like_sshs_gives_root_nothing_to_change(exam, top, said):
+def test_a_message_that_only_looks_like_sshs_gives_root_nothing_to_change(check_run, top, said):
     file = top / "precious"
-    (command,) = client_fault(exam, "n1", USER, "n1", said.format(file)).commands
+    (command,) = client_fault(check_run, "n1", USER, "n1", said.format(file)).commands
     assert typed(command) != 0
     assert (file.stat().st_uid, file.stat().st_mode & 0o777, file.read_text()) == (0, 0o600, "TMPDIR=roots-secret\n")
 
 
-def test_a_private_file_is_not_opened_to_all_for_being_named_through_a_public_directory(exam, top):
-    symptom = blocked_path(exam, "n1", USER, [f"/usr/lib/../..{top}/precious"], "it failed")
+def test_a_private_file_is_not_opened_to_all_for_being_named_through_a_public_directory(check_run, top):
+    symptom = blocked_path(check_run, "n1", USER, [f"/usr/lib/../..{top}/precious"], "it failed")
     assert symptom.cause.endswith(f" {top}/precious") and symptom.commands == ()
 
 
-def test_root_sets_aside_nothing_of_its_own_on_a_users_word(exam, top):
+def test_root_sets_aside_nothing_of_its_own_on_a_users_word(check_run, top):
     symptom, precious = Symptom("broken", ("n1",), "it failed"), f"{top}/precious"
-    assert environments._shadowed(exam, Place("/opt/conda", "a"), {"origin:x": precious}, symptom).commands == ()
-    assert check_mpirun._explain(exam, "n1", symptom, precious).commands == ()
+    assert (
+        environments._shadowed(check_run, EnvLocation("/opt/conda", "a"), {"origin:x": precious}, symptom).commands
+        == ()
+    )
+    assert check_mpirun._explain(check_run, "n1", symptom, precious).commands == ()
 
 
-def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(exam, top, monkeypatch):
+def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(check_run, top, monkeypatch):
     monkeypatch.setattr(scratch, "_places", lambda *_: [])
     monkeypatch.setattr(routes, "in_logins", lambda _: ({"n1": {"bad-tmpdir": str(top)}}, None))
-    (symptom,) = scratch.CHECK.run(exam)
+    (symptom,) = scratch.CHECK.run(check_run)
     assert symptom.commands == () and "Set TMPDIR" in symptom.advice
 
 

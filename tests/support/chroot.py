@@ -16,7 +16,7 @@ from pyinfra.api.util import get_file_io
 
 from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.bundle.web import Web
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.downloads import Network
@@ -31,7 +31,7 @@ from tests.support.surveys import survey
 class Chroot(Remote):
     def __init__(self, root, manager):
         self.root, self.manager, self.uploaded = root, manager, 0
-        self.fleet, self.stray_text, self._channels = SimpleNamespace(pace=1), "", BoundedSemaphore()
+        self.fleet, self.stray_text, self._channels = SimpleNamespace(timeout_scale=1), "", BoundedSemaphore()
 
     @property
     def shell(self):
@@ -120,5 +120,5 @@ def collect(directory, *machines, **settings):
     warnings, path = [], directory / "site.bundle"
     with packing(path, "a test", {}) as packer:
         cluster = survey(tuple(named), **settings).cluster
-        packages.collect(Order(cluster, named, Web(directory / "cache"), packer, print, warnings.append))
+        packages.collect(BundleContext(cluster, named, Web(directory / "cache"), packer, print, warnings.append))
     return Archive(path), warnings

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.distros.debian import DEBIAN
 from cluster_setup.core.feature import select_stages
 from cluster_setup.core.inventory import InventorySource
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features import all_features, all_stages
@@ -111,8 +111,8 @@ def survey(nodes=("n1", "n2", "n3"), unusual=None, absent=(), limit=None, **sett
 
 
 def resources(survey, node, name):
-    view = View(survey, survey.cluster.by_name[node])
-    return [resource for step in stage(name).steps for resource in step(view)]
+    context = NodeContext(survey, survey.cluster.by_name[node])
+    return [resource for step in stage(name).steps for resource in step(context)]
 
 
 def text(survey, node, name, path):
@@ -123,7 +123,7 @@ def text(survey, node, name, path):
 
 def all_checks():
     """Every feature's checks, from causes to effects."""
-    return Exam(survey(), None, []).checks
+    return CheckRun(survey(), None, []).checks
 
 
 def stage(name):

@@ -33,7 +33,7 @@ def installers(*names):
 
 
 def warnings(cluster):
-    return [each.id for each in stage("accelerator").remarks(cluster)]
+    return [each.id for each in stage("accelerator").preflight(cluster)]
 
 
 def test_two_servers_of_sixteen_with_the_head_first():

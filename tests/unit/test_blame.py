@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, odd_ones, rounds
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, outliers, rounds
 from cluster_setup.core.results import Link
 from cluster_setup.features.clock.checks import Offset, reference
 from cluster_setup.features.network.check_speed import slowness
@@ -55,7 +55,7 @@ def test_of_two_nodes_a_suspect_is_blamed_and_otherwise_both():
 
 @pytest.mark.parametrize(("values", "answer"), [("abb", ("n2", ["n1"])), ("ab", ("n1", ["n2"])), ("aa", ("n1", []))])
 def test_the_minority_is_odd(values, answer):
-    assert odd_ones(dict(zip(names(3), values, strict=False))) == answer
+    assert outliers(dict(zip(names(3), values, strict=False))) == answer
 
 
 @pytest.mark.parametrize(("offsets", "good"), [([600, 0], "n2"), ([0, 600, 601], "n2"), ([0, 600], "n1")])

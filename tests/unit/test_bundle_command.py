@@ -56,8 +56,8 @@ def test_preflight_names_a_bundles_fault(tmp_path, member, system, content, expe
     with packing(path := tmp_path / "bundle", "test", {"n1": system}) as packer:
         packer.add_bytes("a", b"content")
     path.write_bytes(path.read_bytes().replace(b"content", content))
-    inspectors = {"n1": SimpleNamespace(seen=lambda resource: "")}
-    run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), inspectors=inspectors)
+    probers = {"n1": SimpleNamespace(seen=lambda resource: "")}
+    run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), probers=probers)
     resource = SimpleNamespace(bundled=lambda seen: [Bundled(member, "the thing")])
     plans = {"n1": Plan([Pending("conda", resource, "build it")])}
     found = bundle_obstacles(run, Archive(path), plans)

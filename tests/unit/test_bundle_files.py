@@ -8,7 +8,7 @@ import pytest
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.resources.downloads import member_for
@@ -82,7 +82,7 @@ def test_files_arrive_at_a_site_that_lacks_them_and_the_key_does_not(tmp_path, m
     here = cluster(home, ssh_key="key", bundle="not made yet", **settings)
     site.mkdir()
     with packing(site / "b", "test", {}) as packer:
-        files.collect(Order(here, {}, None, packer, print, print))
+        files.collect(BundleContext(here, {}, None, packer, print, print))
     assert b"content of key" not in (content := (site / "b").read_bytes()) and b".git" not in content
 
     there = cluster(site, bundle="b", **settings)

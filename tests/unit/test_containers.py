@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_setup.core.errors import UsageError
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.containers import stage as containers
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, Stored
 from tests.support.surveys import resources, survey
@@ -12,7 +12,7 @@ IMAGES = {"container_images": {"a": "docker://registry.example/a:1"}}
 
 
 def packages(cluster):
-    return list(containers.STAGE.packages(View(cluster, cluster.cluster.head)))
+    return list(containers.STAGE.packages(NodeContext(cluster, cluster.cluster.head)))
 
 
 def test_nothing_is_done_unasked():
@@ -66,4 +66,4 @@ def test_a_bad_image_is_refused(image, says):
 
 def test_an_overlay_is_warned_of_only_as_the_cluster_network():
     cluster = survey(unusual={"n2": {"overlays": frozenset({"eth0"})}, "n3": {"overlays": frozenset({"eth1"})}})
-    assert [(each.id, each.nodes) for each in containers.STAGE.remarks(cluster)] == [("overlay-network", ("n2",))]
+    assert [(each.id, each.nodes) for each in containers.STAGE.preflight(cluster)] == [("overlay-network", ("n2",))]

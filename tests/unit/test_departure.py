@@ -7,7 +7,7 @@ from cluster_setup.commands.remove.stages import LEAVE, UNDO
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.ssh.survey import UserKey
 from tests.support.surveys import survey
@@ -23,8 +23,8 @@ def leaving(ada_key, **facts):
 
     unusual = {"n1": node(1), "n2": node(2) | facts}
     cluster = survey(["n1", "n2"], unusual, users={"ada": {"uid": 1500, "ssh_keys": [OUTSIDE]}})
-    view = View(cluster, cluster.cluster.by_name["n2"])
-    return [getattr(each, "inner", each) for stage in (LEAVE, UNDO) for each in stage.steps[0](view)]
+    context = NodeContext(cluster, cluster.cluster.by_name["n2"])
+    return [getattr(each, "inner", each) for stage in (LEAVE, UNDO) for each in stage.steps[0](context)]
 
 
 def test_keys_from_outside_stay():

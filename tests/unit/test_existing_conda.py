@@ -3,7 +3,7 @@
 import pytest
 
 from cluster_setup.core.diagnosis.check import Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.features.conda import checks as environments
@@ -28,7 +28,7 @@ def test_nothing_is_installed_over_it(state):
 
 
 def test_a_node_that_lacks_it_is_named():
-    found = conda.STAGE.remarks(survey(unusual={"n1": HAS, "n3": HAS}, **THEIRS))
+    found = conda.STAGE.preflight(survey(unusual={"n1": HAS, "n3": HAS}, **THEIRS))
     assert [(each.id, each.nodes) for each in found] == [("conda-env-missing", ("n2",))]
 
 
@@ -39,7 +39,7 @@ def test_what_would_change_it_is_refused(change):
 
 
 def test_base_is_never_built():
-    found = conda.STAGE.remarks(survey(conda_envs={"base": {"packages": ["python"]}}))
+    found = conda.STAGE.preflight(survey(conda_envs={"base": {"packages": ["python"]}}))
     assert [each.id for each in found] == ["conda-env-foreign"]
 
 
@@ -56,10 +56,10 @@ def test_users_who_cannot_read_it_are_named_and_root_stays_closed():
 
 def examined(monkeypatch, known, said, managed):
     """What `verify` finds if importing and listing both print `said[node]`."""
-    exam = Exam(known, None, list(said), managed)
+    check_run = CheckRun(known, None, list(said), managed)
     monkeypatch.setattr(routes, "in_logins", lambda _: ({node: {"python": ""} for node in said}, Skipped([], "")))
-    monkeypatch.setattr(exam, "ask", lambda _, nodes: {node: Outcome(0, said[node]) for node in nodes})
-    return [each for each in environments.CHECK.run(exam) if each.nodes]
+    monkeypatch.setattr(check_run, "ask", lambda _, nodes: {node: Outcome(0, said[node]) for node in nodes})
+    return [each for each in environments.CHECK.run(check_run) if each.nodes]
 
 
 def test_verify_compares_it_and_offers_no_rebuild(monkeypatch):

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.distros.debian import DEBIAN
 from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.paths import ENV_SH
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features import all_features
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
@@ -66,12 +66,12 @@ def chosen(cluster):
     return [" ".join(port.device for port in selection.ports(cluster, node)) for node in cluster.facts]
 
 
-def view(cluster, node="n1"):
-    return View(cluster, cluster.cluster.by_name[node])
+def context(cluster, node="n1"):
+    return NodeContext(cluster, cluster.cluster.by_name[node])
 
 
 def findings(cluster):
-    return [(each.id, each.nodes) for each in STAGE.remarks(cluster) if not isinstance(each, str)]
+    return [(each.id, each.nodes) for each in STAGE.preflight(cluster) if not isinstance(each, str)]
 
 
 def sysfs(device, layer, node_type="1: CA"):
@@ -97,7 +97,10 @@ def test_a_capture_of_soft_roce():
     )
     assert found == Fabric((roce("rxe7", 2.5, software=True),))
     cluster = having(found.ports, [roce()])
-    assert [variables(view(cluster, node)).get("UCX_UD_VERBS_ETH_DGID_CHECK") for node in cluster.facts] == ["n", None]
+    assert [variables(context(cluster, node)).get("UCX_UD_VERBS_ETH_DGID_CHECK") for node in cluster.facts] == [
+        "n",
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -130,14 +133,14 @@ def test_named_ports_win_and_an_unknown_one_is_refused():
 def test_a_nic_that_merely_could_do_roce_changes_nothing_and_is_mentioned():
     cluster = having([roce(gigabits=25)], [])
     assert text(cluster, "n1", "mpi", ENV_SH) == text(having([], []), "n1", "mpi", ENV_SH)
-    assert "rdma-core" not in STAGE.packages(view(cluster))
-    (note,) = STAGE.remarks(cluster)
+    assert "rdma-core" not in STAGE.packages(context(cluster))
+    (note,) = STAGE.preflight(cluster)
     assert "RoCE ports of n1" in note
 
 
 def test_each_node_names_its_own_ports_and_open_mpi_is_told_the_same_everywhere():
     cluster = having([ib(), ib("mlx5_1")], [])
-    first, second = (variables(view(cluster, node)) for node in cluster.facts)
+    first, second = (variables(context(cluster, node)) for node in cluster.facts)
     assert [(each["NCCL_IB_HCA"], each["UCX_NET_DEVICES"]) for each in (first, second)] == [
         ("=mlx5_0:1,mlx5_1:1", "mlx5_0:1,mlx5_1:1,eth0"),
         ("=none", "eth0"),
@@ -153,8 +156,8 @@ def test_the_user_space_comes_only_where_it_is_needed_and_no_ofed_has_brought_it
         having([ib()], rdma=False),
         having([], more={"fabric": Fabric((ib(),), True)}),
     )
-    assert ["rdma-core" in STAGE.packages(view(each)) for each in clusters] == [True, False, False, False]
-    assert variables(view(clusters[2]))["NCCL_IB_DISABLE"] == "1"
+    assert ["rdma-core" in STAGE.packages(context(each)) for each in clusters] == [True, False, False, False]
+    assert variables(context(clusters[2]))["NCCL_IB_DISABLE"] == "1"
 
 
 @pytest.mark.parametrize(
@@ -169,9 +172,9 @@ def test_the_user_space_comes_only_where_it_is_needed_and_no_ofed_has_brought_it
 )
 def test_verify_flags_the_odd_port(ports, expected):
     cluster = having(*ports)
-    exam = Exam(cluster, None, list(cluster.facts))
-    exam.ask = lambda script, nodes: {}
-    found = [(each.id, each.nodes, each.severity) for each in CHECK.run(exam) if isinstance(each, Symptom)]
+    check_run = CheckRun(cluster, None, list(cluster.facts))
+    check_run.ask = lambda script, nodes: {}
+    found = [(each.id, each.nodes, each.severity) for each in CHECK.run(check_run) if isinstance(each, Symptom)]
     assert found == expected
 
 
@@ -209,7 +212,7 @@ def with_mpi(*answers, ports=()):
 
 def test_their_mpi_is_on_the_path_and_neither_joined_by_another_nor_written_to():
     cluster = with_mpi(OWN_MPI)
-    assert set(STAGE.packages(view(cluster))) == {"gcc", "libc6-dev"}
+    assert set(STAGE.packages(context(cluster))) == {"gcc", "libc6-dev"}
     assert f"PATH={PREFIX}/bin:" in text(cluster, "n1", "mpi", ENV_SH)
     assert not any("openmpi" in (each.writes() or "") for each in resources(cluster, "n1", "mpi"))
 
@@ -220,7 +223,7 @@ def test_a_missing_mpi_and_an_odd_version_are_named():
 
 
 def test_their_mpi_reaches_the_ports_by_what_it_has():
-    assert variables(view(with_mpi(OWN_MPI, ports=(ib(),))))["OMPI_MCA_btl_openib_if_include"] == "mlx5_0:1"
+    assert variables(context(with_mpi(OWN_MPI, ports=(ib(),))))["OMPI_MCA_btl_openib_if_include"] == "mlx5_0:1"
     cluster = with_mpi(*[OWN_MPI.replace("btl:openib", "")] * 2, ports=(ib(),))
     assert findings(cluster) == [("mpi-without-rdma", ("n1", "n2"))]
     assert not MPI.can_use_rdma(cluster, ["n1", "n2"])

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.running import examine
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.running import run_checks
 from cluster_setup.core.remote import Fleet, NodeError, Outcome
 from cluster_setup.core.survey import reading
 from cluster_setup.core.survey.facts import Passwd
@@ -23,7 +23,7 @@ class Answering(Fleet):
     """Each node gives one answer to every script."""
 
     def __init__(self, answers):
-        self.pace, self.answers = 1, answers
+        self.timeout_scale, self.answers = 1, answers
 
     def __getitem__(self, name):
         answer = self.answers[name]
@@ -35,22 +35,24 @@ class Answering(Fleet):
 def exam_of(answers):
     has_user = {"accounts": {"root": Passwd(0, 0, "/root"), "ada": Passwd(2000, 2000, "/home/ada")}}
     known = survey(NODES, dict.fromkeys(NODES, has_user), users={"ada": {"uid": 2000}}, shared_dir="/srv/share")
-    return Exam(known, Answering(answers), NODES, quick=True)
+    return CheckRun(known, Answering(answers), NODES, quick=True)
 
 
 @pytest.mark.parametrize("status", [0, 1])
 @pytest.mark.parametrize("garbage", GARBAGE)
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
 def test_no_answer_trips_a_check(check, garbage, status):
-    exam = exam_of(dict.fromkeys(NODES, Outcome(status, garbage, garbage)))
-    examine(exam, [check])
-    assert [each.evidence for each in exam.symptoms if each.id == "check-incomplete"] == []
+    check_run = exam_of(dict.fromkeys(NODES, Outcome(status, garbage, garbage)))
+    run_checks(check_run, [check])
+    assert [each.evidence for each in check_run.symptoms if each.id == "check-incomplete"] == []
 
 
 def test_the_other_nodes_are_still_judged():
-    exam = exam_of({"n1": Outcome(0, "/dev/null 666\n"), "n2": Outcome(0, "?\n"), "n3": Outcome(0, "/dev/null 600\n")})
-    cells = examine(exam, [accounts.CHECK])
-    assert {node: error.id for node, error in exam.lost.items()} == {"n2": "unexpected-answer"}
+    check_run = exam_of(
+        {"n1": Outcome(0, "/dev/null 666\n"), "n2": Outcome(0, "?\n"), "n3": Outcome(0, "/dev/null 600\n")}
+    )
+    cells = run_checks(check_run, [accounts.CHECK])
+    assert {node: error.id for node, error in check_run.lost.items()} == {"n2": "unexpected-answer"}
     assert [cell.status for cell in cells] == ["passed", "skipped", "failed"]
 
 

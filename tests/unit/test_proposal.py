@@ -4,7 +4,7 @@ import pytest
 
 from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.commands.init.draft import render
-from cluster_setup.commands.init.existing import Belongings
+from cluster_setup.commands.init.existing import ExistingSetup
 from cluster_setup.commands.init.proposal import Proposal
 from cluster_setup.core.inventory import validate
 from cluster_setup.features import all_features
@@ -24,8 +24,8 @@ def test_the_inventory_reads_back_with_what_they_have(tmp_path, name):
         NODES[1]: {"hostname": "localhost.localdomain"},
         NODES[2]: {"stack": gpus},
     }
-    client = Belongings({"ada": "1001", "bob": "1002"}, {"/home": "a:/home", "/data": "a:/data"}, {}, {})
-    server = Belongings({"ada": "1001", "eve": "1002", "bob": "1003"}, {}, {"/home": "here", "/data": "here"}, {})
+    client = ExistingSetup({"ada": "1001", "bob": "1002"}, {"/home": "a:/home", "/data": "a:/data"}, {}, {})
+    server = ExistingSetup({"ada": "1001", "eve": "1002", "bob": "1003"}, {}, {"/home": "here", "/data": "here"}, {})
     proposal = Proposal(survey(NODES, unusual), dict(zip(NODES, (server, client, client), strict=True)), None)
     hosts = proposal.hosts({node: {"ssh_user": 'd\\"é😀'} for node in NODES})
     (tmp_path / name).write_text(render(hosts, list(proposal.settings()), name.endswith(".py")), "utf-8")

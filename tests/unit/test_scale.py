@@ -35,7 +35,7 @@ def declared(cluster):
 
 def decide(cluster):
     for stage in all_stages():
-        list(stage.remarks(cluster))
+        list(stage.preflight(cluster))
     for resource in declared(cluster):
         resource.probe()
         if isinstance(resource, Block):

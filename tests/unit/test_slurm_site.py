@@ -6,11 +6,11 @@ import shlex
 import pytest
 import yaml
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.resource import Deferred
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
@@ -40,11 +40,11 @@ def of_kind(kind, cluster, node, stage="slurm"):
 
 
 def packages(cluster, node):
-    return set(stage("slurm").packages(View(cluster, cluster.cluster.by_name[node])))
+    return set(stage("slurm").packages(NodeContext(cluster, cluster.cluster.by_name[node])))
 
 
 def remarks(cluster, name):
-    return [(each.id, each.severity) for each in stage(name).remarks(cluster)]
+    return [(each.id, each.severity) for each in stage(name).preflight(cluster)]
 
 
 def test_the_database_is_on_the_head_alone():
@@ -93,7 +93,7 @@ def checks(cluster, node):
 
 def test_the_health_check_asks_for_as_much_room_as_verify():
     cluster = survey(health_check=True)
-    places = scratch._places(Exam(cluster, None, ["n2"]), "n2")
+    places = scratch._places(CheckRun(cluster, None, ["n2"]), "n2")
     wanted = {each.path: str(each.megabytes) for each in places if each.path not in ("/root", conf.CONTROLLER_STATE)}
     assert {each[1]: each[3] for each in checks(cluster, "n2") if each[0] == "writable"} == wanted | {"/srv/share": "1"}
 

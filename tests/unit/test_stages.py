@@ -168,7 +168,7 @@ def test_a_foreign_slurm_is_safe_outside_the_limit_and_from_the_stage_munge():
     unusual = {"n3": {"slurm_conf": "foreign"}}
     written = [each for each in resources(survey(unusual=unusual, limit=["n1"]), "n3", "slurm") if each.writes()]
     assert written and not any(each.membership for each in written)
-    assert [finding.id for finding in stage("munge").remarks(survey(unusual=unusual))] == ["slurm-foreign"]
+    assert [finding.id for finding in stage("munge").preflight(survey(unusual=unusual))] == ["slurm-foreign"]
 
 
 def test_only_one_node_must_reach_the_installer_and_none_if_a_peer_has_it():

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.commands.driver.requirements import Trials
+from cluster_setup.commands.driver.requirements import RequirementResults
 from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.resources.resource import Requirement
 
-NEED = Requirement(Script("rehearse"), NodeError("", fix="", id="no-package-source"), likeness=Script("digest"))
+NEED = Requirement(Script("rehearse"), NodeError("", fix="", id="no-package-source"), digest_script=Script("digest"))
 ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
 
 
@@ -22,12 +22,12 @@ ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
     ],
 )
 def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuses):
-    trials, rehearsed = Trials(), []
+    trials, rehearsed = RequirementResults(), []
 
-    def outcome(number, likeness, status):
+    def outcome(number, digest, status):
         def batch(scripts):
-            if scripts == [NEED.likeness]:
-                return [likeness]
+            if scripts == [NEED.digest_script]:
+                return [digest]
             rehearsed.append(number)
             return [Outcome(status)]
 

@@ -29,14 +29,14 @@ def test_or_the_one_that_another_node_has():
 def test_a_directorys_account_is_not_made_where_it_is_missing():
     found = survey(unusual={"n2": {"accounts": ADA, "directory": LDAP}}, users={"ada": {"uid": 7001}}, slurm=False)
     assert made(found) == made(found, "n2") == {}
-    assert [(each.id, each.nodes) for each in users.STAGE.remarks(found)] == [("account-missing", ("n1", "n3"))]
+    assert [(each.id, each.nodes) for each in users.STAGE.preflight(found)] == [("account-missing", ("n1", "n3"))]
 
 
 def test_a_dead_directory_matters_only_if_an_account_may_be_there():
     dead = Directory(("ldap",), ("ldap",), frozenset({"ada"}))
     unusual = {"n1": {"accounts": ADA, "directory": dead}}
-    assert list(users.STAGE.remarks(survey(unusual=unusual, users=["ada"], slurm=False))) == []
-    assert [each.id for each in users.STAGE.remarks(survey(unusual=unusual, users=["ada"]))] == [
+    assert list(users.STAGE.preflight(survey(unusual=unusual, users=["ada"], slurm=False))) == []
+    assert [each.id for each in users.STAGE.preflight(survey(unusual=unusual, users=["ada"]))] == [
         "directory-unreachable"
     ]
 
@@ -52,4 +52,4 @@ def test_a_group_that_a_killed_run_has_left_keeps_its_number():
 @pytest.mark.parametrize("home", ["/tmp", "/", "", "/home/bob", "/srv/share"])
 def test_a_home_that_is_also_someone_elses_is_refused(home):
     found = survey(unusual={"n1": {"accounts": {"ada": Passwd(7001, 7000, home)}}}, users=["ada", "bob"])
-    assert [(each.id, each.nodes) for each in users.STAGE.remarks(found)] == [("home-not-own", ("n1",))]
+    assert [(each.id, each.nodes) for each in users.STAGE.preflight(found)] == [("home-not-own", ("n1",))]

@@ -17,8 +17,8 @@ def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan]) -> li
 
 
 def _lacks(run: Run, bundle: Archive, name: str, plan: Plan) -> Iterator[Finding]:
-    resources, inspector = [pending.resource for pending in plan.pending], run.inspectors[name]
-    needs = (need for resource in resources for need in resource.bundled(inspector.seen(resource)))
+    resources, prober = [pending.resource for pending in plan.pending], run.probers[name]
+    needs = (need for resource in resources for need in resource.bundled(prober.seen(resource)))
     if missing := dict.fromkeys(need.what for need in needs if need.member not in bundle):
         system, systems = run.survey.facts[name].system, sorted(set(bundle.manifest.systems.values()))
         cause = f"the bundle lacks {'; '.join(missing)}"

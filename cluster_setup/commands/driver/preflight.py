@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cluster_setup.commands.driver.bundle_check import bundle_obstacles
-from cluster_setup.commands.driver.requirements import Trials
+from cluster_setup.commands.driver.requirements import RequirementResults
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.plan import Plan
 from cluster_setup.core.remote import Remote, Script
@@ -23,23 +23,23 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
     """Report the obstacles of a surveyed run. Return what each node needs, and whether changes may begin."""
     if not run.has_head:
         return {}, False
-    findings = list(run.remarks(stages))
+    findings = list(run.preflight_findings(stages))
     plans = run.plans(stages)
     waiting = run.hold_back(stages, plans)
-    chosen, trials = {stage.name for stage in stages} - run.waiting, Trials()
+    chosen, trials = {stage.name for stage in stages} - run.waiting, RequirementResults()
     found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
-    run.lose(errors)
+    run.mark_failed(errors)
     findings += [finding for each in found.values() for finding in each]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
         findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
     # Neither running work nor what is wrong with one user's own files stops the other changes.
     own = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
     run.report.findings += [*findings, *waiting, *own]
-    unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.lost.items())
+    unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.failed.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
-def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Trials) -> Iterator[Finding]:
+def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: RequirementResults) -> Iterator[Finding]:
     yield from (finding for finding, resource in plan.refusals.items() if not resource.for_user)
     if node.name not in run.wanted:
         return
@@ -57,8 +57,8 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Tri
         yield deferred.error().finding(node.name)
 
     # More round trips, but only where there is something to download or install.
-    inspector = run.inspectors[node.name]
-    requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(inspector.seen(each))))
+    prober = run.probers[node.name]
+    requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(prober.seen(each))))
     if requirements and run.fleet.tunnel and not node.has_tunnel:
         cause = "its sshd refuses to forward a port, so it cannot download through the controller"
         fix = "Allow that (AllowTcpForwarding remote, and no `restrict` on the key), or use a `bundle`."

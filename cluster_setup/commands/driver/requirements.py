@@ -8,7 +8,7 @@ from cluster_setup.core.remote import Outcome, Remote, Script
 from cluster_setup.core.resources.resource import Requirement
 
 
-class Trials:
+class RequirementResults:
     """Of nodes that are alike, the first spares the others if it succeeds. If not, each gets its own evidence."""
 
     def __init__(self) -> None:
@@ -16,8 +16,8 @@ class Trials:
         self._first: dict[tuple[Script, str], Outcome] = {}
 
     def outcome(self, node: Remote, need: Requirement) -> Outcome:
-        if need.likeness and (likeness := node.batch([need.likeness])[0]).ok:
-            kind = need.script, likeness.stdout
+        if need.digest_script and (digest := node.batch([need.digest_script])[0]).ok:
+            kind = need.script, digest.stdout
             with self._turns[kind]:
                 if kind not in self._first:
                     self._first[kind] = node.batch([need.script])[0]

@@ -8,7 +8,7 @@ from statistics import median_high
 from cluster_setup.commands.driver import lock, waiting
 from cluster_setup.commands.driver.backups import Backups
 from cluster_setup.commands.driver.disk_faults import explained
-from cluster_setup.commands.driver.inspector import Inspector
+from cluster_setup.commands.driver.prober import Prober
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER
 from cluster_setup.core.plan import Pending, Plan
@@ -17,7 +17,7 @@ from cluster_setup.core.remote.tunnel import Tunnel
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.resource import Blocked, Deferred, Difference, Resource
 from cluster_setup.core.results import Change, Finding, Report
-from cluster_setup.core.stage import Stage, Step, View
+from cluster_setup.core.stage import NodeContext, Stage, Step
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.facts import Facts
 from cluster_setup.core.survey.questions import questions
@@ -45,7 +45,7 @@ class Run:
         self.report, self.backups = Report(), Backups()
         self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over), may_reboot)
         self.wanted = self.survey.targets
-        self.lost: dict[str, NodeError] = {}
+        self.failed: dict[str, NodeError] = {}
         """Nodes that take no further part."""
         self.interrupt_jobs = False
         """Whether a change may break running work."""
@@ -53,16 +53,16 @@ class Run:
         """The stages that are left out, because they would."""
         self._given_up: set[tuple[str, str | None]] = set()
         """Each node and user whose own files there are left alone, since one of them has failed."""
-        self.inspectors = {name: Inspector(fleet[name]) for name in cluster.by_name}
+        self.probers = {name: Prober(fleet[name]) for name in cluster.by_name}
 
     @property
     def nodes(self) -> list[str]:
         """Those still taking part, the head first."""
-        return [node.name for node, _ in self.survey.present if node.name not in self.lost]
+        return [node.name for node, _ in self.survey.present if node.name not in self.failed]
 
     @property
     def has_head(self) -> bool:
-        return self.cluster.head.name not in self.lost
+        return self.cluster.head.name not in self.failed
 
     def offer_downloads(self) -> None:
         """Before connecting, for a run that may have nodes download through the controller."""
@@ -70,7 +70,7 @@ class Run:
             self.fleet.tunnel = Tunnel()
             self.survey = replace(self.survey, tunnel=self.fleet.tunnel.url)
 
-    def look(self, exclusive: bool = False, accept_keys: Collection[str] = ()) -> None:
+    def connect_and_survey(self, exclusive: bool = False, accept_keys: Collection[str] = ()) -> None:
         """Connect to every node and survey it: the first round trip. An `exclusive` run takes the cluster's lock."""
 
         @cache  # The head may be needed twice.
@@ -88,30 +88,30 @@ class Run:
 
         # The questions name the users, so whole groups cost a round trip first.
         if self.cluster.settings[UserSettings].user_groups:
-            self.lose(self.fleet.each([self.cluster.head.name], add_members)[1])
-        facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.lost], ask)
+            self.mark_failed(self.fleet.each([self.cluster.head.name], add_members)[1])
+        facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.failed], ask)
         self.survey = replace(self.survey, facts=facts)
         self.fleet.names = {each.address: name for name, each in facts.items()}
         # By the median, or one stuck node would lengthen every wait.
         seconds = median_high([each.seconds for each in facts.values()] or [0])
-        self.fleet.pace = max(1, min(8, round(seconds / _USUAL_SECONDS)))
-        self.lose(errors)
+        self.fleet.timeout_scale = max(1, min(8, round(seconds / _USUAL_SECONDS)))
+        self.mark_failed(errors)
 
     def connect(self, exclusive: bool) -> list[str]:
         """Without the survey, which a bad run may have broken. Return the nodes that were reached."""
         reached, errors = self.fleet.each(self.cluster.by_name, lambda node: self._connect(node, exclusive))
-        self.lose(errors)
+        self.mark_failed(errors)
         return list(reached)
 
-    def lose(self, errors: dict[str, NodeError]) -> None:
+    def mark_failed(self, errors: dict[str, NodeError]) -> None:
         if errors:
-            self.lost |= errors
+            self.failed |= errors
             self.report.findings += [error.finding(name) for name, error in errors.items()]
             self.survey = replace(self.survey, targets=self.survey.targets.difference(errors))
 
-    def remarks(self, stages: Sequence[Stage]) -> Iterator[Finding]:
+    def preflight_findings(self, stages: Sequence[Stage]) -> Iterator[Finding]:
         """Yield the stages' findings, and take down their notes."""
-        for remark in (remark for stage in stages for remark in stage.remarks(self.survey)):
+        for remark in (remark for stage in stages for remark in stage.preflight(self.survey)):
             if isinstance(remark, str):
                 self.report.notes.append(remark)
             else:
@@ -120,7 +120,7 @@ class Run:
     def plans(self, stages: Sequence[Stage]) -> dict[str, Plan]:
         """Probe everything on every node: the second round trip."""
         plans, errors = self.fleet.each(self.nodes, lambda node: self._plan(node.name, stages))
-        self.lose(errors)
+        self.mark_failed(errors)
         return plans
 
     def hold_back(self, stages: Sequence[Stage], plans: dict[str, Plan]) -> list[Finding]:
@@ -134,10 +134,10 @@ class Run:
 
         def changes(name: str) -> Iterator[Pending]:
             yield from plans[name].pending
-            view = View(self.survey, self.cluster.by_name[name])
+            context = NodeContext(self.survey, self.cluster.by_name[name])
             for stage in (stage for stage in stages if stage.name in lists and name not in self.wanted):
-                for each in (each for step in stage.steps for each in step(view)):
-                    if each.in_use_by and not each.membership and (difference := self.inspectors[name].compare(each)):
+                for each in (each for step in stage.steps for each in step(context)):
+                    if each.in_use_by and not each.membership and (difference := self.probers[name].compare(each)):
                         yield Pending(stage.name, each, difference.what)
 
         def ask(node: Remote) -> list[Finding]:
@@ -151,7 +151,7 @@ class Run:
             return found
 
         findings, errors = self.fleet.each(plans, ask)
-        self.lose(errors)
+        self.mark_failed(errors)
         return [finding for each in findings.values() for finding in each]
 
     def add_diffs(self, plans: dict[str, Plan]) -> None:
@@ -159,7 +159,7 @@ class Run:
             for each in plans[node.name].pending:
                 each.diff = each.resource.diff(node)
 
-        self.lose(self.fleet.each(plans, fetch)[1])
+        self.mark_failed(self.fleet.each(plans, fetch)[1])
 
     def apply(self, stage: Stage, only: Collection[str] = ()) -> None:
         """Take the nodes through the stage's steps, as long as the head has not failed."""
@@ -172,7 +172,7 @@ class Run:
         changed, errors = self.fleet.each(names, partial(self._apply_on, stage, step))
         if facts := {name: each for name, each in changed.items() if each}:
             self.survey = replace(self.survey, facts={**self.survey.facts, **facts})
-        self.lose(errors)
+        self.mark_failed(errors)
         return not errors
 
     def has_work(self, stage: Stage, step: Step, name: str) -> bool:
@@ -192,7 +192,7 @@ class Run:
             except NodeError as error:
                 raise explained(node, error, ()) from None
 
-        silent = {name for name, error in self.lost.items() if error.id == "unreachable"}
+        silent = {name for name, error in self.failed.items() if error.id == "unreachable"}
         nodes = [name for name in self.backups.unsealed if name not in silent and (not only or name in only)]
         _, errors = self.fleet.each(nodes, seal)
         self.report.findings += [replace(error.finding(name), severity="warning") for name, error in errors.items()]
@@ -204,14 +204,14 @@ class Run:
 
     def _ask(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
-        return parse(self.cluster, model, self.inspectors[node.name].ask(questions(self.cluster, model)))
+        return parse(self.cluster, model, self.probers[node.name].ask(questions(self.cluster, model)))
 
     def _apply_on(self, stage: Stage, step: Step, node: Remote) -> Facts | None:
         """Bring one node in line with one step. If its answers to the survey may have changed, return the new ones."""
         if stage.name in self.waiting:
             return None
         name = node.name
-        inspector, resources, changed = self.inspectors[name], self._resources(name, step), False
+        prober, resources, changed = self.probers[name], self._resources(name, step), False
         for index, resource in enumerate(resources):
             if (name, resource.for_user) in self._given_up:
                 continue
@@ -220,7 +220,7 @@ class Run:
                 self._probe(name, ahead[: 1 if changed else None])
                 if difference := self._difference(name, resource):
                     with self.progress.task(name, difference.what, changes=True):
-                        self._change(inspector, stage, difference, ahead[:_LOOK_AHEAD])
+                        self._change(prober, stage, difference, ahead[:_LOOK_AHEAD])
                     self.report.changes.append(Change(name, stage.name, difference.what))
                     changed = True
             except NodeError as error:
@@ -231,16 +231,16 @@ class Run:
         return self._ask(node) if changed and stage.resurvey else None
 
     def _resources(self, name: str, step: Step) -> list[Resource]:
-        resources = step(View(self.survey, self.cluster.by_name[name]))
+        resources = step(NodeContext(self.survey, self.cluster.by_name[name]))
         return [resource for resource in resources if name in self.wanted or resource.membership]
 
     def _difference(self, name: str, resource: Resource) -> Difference | None:
         """Outside the limit, only what is there already is kept up to date."""
-        difference = self.inspectors[name].compare(resource)
+        difference = self.probers[name].compare(resource)
         return difference if difference and (name in self.wanted or difference.update) else None
 
     def _probe(self, name: str, resources: Iterable[Resource]) -> None:
-        self.inspectors[name].probe(resources, self.survey.facts[name][SshFacts].hung_homes)
+        self.probers[name].probe(resources, self.survey.facts[name][SshFacts].hung_homes)
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self._resources(name, step)]
@@ -265,20 +265,20 @@ class Run:
     def _obstacle(self, node: Remote, stage: str, resource: Resource, what: str) -> NodeError | None:
         return None if self.interrupt_jobs else waiting.obstacle(node, resource.in_use_by, f"the stage {stage}", what)
 
-    def _change(self, inspector: Inspector, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
+    def _change(self, prober: Prober, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
         """Apply the first of those `ahead`."""
         resource = ahead[0]
-        if error := self._obstacle(inspector.node, stage.name, resource, difference.what):  # Begun since preflight.
+        if error := self._obstacle(prober.node, stage.name, resource, difference.what):  # Begun since preflight.
             raise error
         try:
             if not isinstance(resource, Deferred | Blocked):
-                self.backups.save(inspector.node, stage.name, resource, difference)
-            inspector.apply(resource)
-            inspector.probe(ahead)
-            if remaining := inspector.compare(resource):
+                self.backups.save(prober.node, stage.name, resource, difference)
+            prober.apply(resource)
+            prober.probe(ahead)
+            if remaining := prober.compare(resource):
                 raise NodeError("the change did not hold", f"still to do: {remaining.what}")
         except NodeError as error:
             if error.id in ("unreachable", "stage-missing", "reboot-required"):
                 raise
-            failure = explained(inspector.node, error, filter(None, [resource.writes(), *resource.space()]))
+            failure = explained(prober.node, error, filter(None, [resource.writes(), *resource.space()]))
             raise replace(failure, cause=f"could not {difference.what}: {failure.cause}") from None

@@ -31,10 +31,10 @@ def init(
     source = InventorySource("init", Path.cwd(), {"all": (list(hosts.items()), dict(login))}, all_features())
     with open_run(source, progress) as run:
         with progress.stage("survey", run.report):
-            run.look()
+            run.connect_and_survey()
             owned, errors = run.fleet.each(run.nodes, existing.ask)
-            run.lose(errors)
-        if run.lost:
+            run.mark_failed(errors)
+        if run.failed:
             run.report.notes.append("Nothing was written.")
             return run.report
         proposal = Proposal(run.survey, owned, network)

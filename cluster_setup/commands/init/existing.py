@@ -21,7 +21,7 @@ _QUESTIONS = (
 
 
 @dataclass(frozen=True)
-class Belongings:
+class ExistingSetup:
     people: Mapping[str, str]
     """Their UIDs, by name."""
     mounts: Mapping[str, str]
@@ -30,7 +30,7 @@ class Belongings:
     condas: Mapping[str, str]
 
 
-def ask(node: Remote) -> Belongings:
+def ask(node: Remote) -> ExistingSetup:
     """Whatever has a name that an inventory could not hold is passed over."""
     answers = node.batch([Script(question) for question in _QUESTIONS])
-    return Belongings(*(dict(re.findall(r"(?ma)^([A-Za-z_/][\w./-]*) (\S+)$", each.stdout)) for each in answers))
+    return ExistingSetup(*(dict(re.findall(r"(?ma)^([A-Za-z_/][\w./-]*) (\S+)$", each.stdout)) for each in answers))

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from cluster_setup.commands.init.draft import Entry
-from cluster_setup.commands.init.existing import Belongings
+from cluster_setup.commands.init.existing import ExistingSetup
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory import Node
 from cluster_setup.core.inventory.values import is_address
@@ -24,7 +24,7 @@ from cluster_setup.features.slurm.survey import SlurmFacts
 @dataclass(frozen=True)
 class Proposal:
     survey: Survey
-    owned: Mapping[str, Belongings]
+    owned: Mapping[str, ExistingSetup]
     network: IPv4Network | None
 
     def hosts(self, logins: Mapping[str, Mapping[str, Any]]) -> list[Entry]:

@@ -83,7 +83,7 @@ def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str
     accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
     with run.progress.stage("preflight", run.report):
         run.offer_downloads()
-        run.look(exclusive=not options.dry_run, accept_keys=accepted)
+        run.connect_and_survey(exclusive=not options.dry_run, accept_keys=accepted)
         if options.rotate_munge_key and run.has_head:
             run.survey = replace(
                 run.survey, spent_keys=frozenset(filter(None, [run.survey.head[MungeFacts].key_checksum]))
@@ -101,7 +101,7 @@ def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
                 if begun:
                     run.apply(stage)
     run.seal_backups()
-    pinning.update_lock_file(run.survey, run.fleet, run.lost, run.report)
+    pinning.update_lock_file(run.survey, run.fleet, run.failed, run.report)
 
 
 def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:

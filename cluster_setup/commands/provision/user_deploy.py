@@ -69,7 +69,9 @@ def run(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
     failed = [name for name, host in hosts.items() if broken or host in state.failed_hosts]
     fix = f"Correct {file}, then provision again."
     evidence = broken or excerpt(log.getvalue())
-    run.lose({name: NodeError(f"the deploy {file} failed", evidence, fix, id="deploy-failed") for name in failed})
+    run.mark_failed(
+        {name: NodeError(f"the deploy {file} failed", evidence, fix, id="deploy-failed") for name in failed}
+    )
 
 
 def _execute(state: State, file: Path, dry_run: bool) -> None:

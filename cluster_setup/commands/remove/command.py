@@ -20,7 +20,7 @@ from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.running_work import all_jobs
 from cluster_setup.core.results import Change, Finding, Report
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features import all_stages
 from cluster_setup.features.slurm import node_states
@@ -34,7 +34,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
         _check_dispensable(run.cluster, leaving)
         with progress.stage("survey", report):
-            run.look(exclusive=True)
+            run.connect_and_survey(exclusive=True)
         if not run.has_head or _would_lock_us_out(run, leaving) or _has_changes_that_wait(run):
             return report
         with progress.stage("drain", report):
@@ -44,7 +44,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         if any(finding.id in ("node-busy", "slurm-controller-down") for finding in report.findings):
             return report
         run.interrupt_jobs = True  # Only a dead node can have any left, and it is the usual one to remove.
-        absent = [name for name in leaving if name in run.lost and run.lost[name].id == "unreachable"]
+        absent = [name for name in leaving if name in run.failed and run.failed[name].id == "unreachable"]
         report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
         report.findings += _copied_keys(run, leaving)
         for stage in (LEAVE, UNDO) if undo else (LEAVE,):
@@ -53,7 +53,7 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
         with progress.stage("revoke", report):
             _forget(run, _without(run.cluster, leaving))
         run.seal_backups()
-        if uses_slurm(run.cluster) and (left := [name for name in leaving if name in run.lost]):
+        if uses_slurm(run.cluster) and (left := [name for name in leaving if name in run.failed]):
             report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
         report.notes.append(f"Now take {pattern} out of {inventory}, or the next provision will add it again.")
     return report
@@ -82,14 +82,14 @@ def _removals(cluster: Cluster) -> list[Removal]:
 
 def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
     def look(node: Remote) -> None:
-        view = View(run.survey, run.cluster.by_name[node.name])
-        home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=view.facts.login)).strip()
-        if share := view.cluster.share_of(home):
+        context = NodeContext(run.survey, run.cluster.by_name[node.name])
+        home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=context.facts.login)).strip()
+        if share := context.cluster.share_of(home):
             fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
             raise NodeError(f"the login's home is on {share}, which the node would lose", home, fix, "login-on-share")
 
-    _, errors = run.fleet.each((name for name in leaving if name not in run.lost), look)
-    run.lose(errors)
+    _, errors = run.fleet.each((name for name in leaving if name not in run.failed), look)
+    run.mark_failed(errors)
     return bool(errors)
 
 
@@ -104,8 +104,8 @@ def _has_changes_that_wait(run: Run) -> bool:
 
 
 def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
-    for name in (name for name in leaving if name not in run.lost):
-        if users := users_with_the_heads_key(View(run.survey, run.cluster.by_name[name])):
+    for name in (name for name in leaving if name not in run.failed):
+        if users := users_with_the_heads_key(NodeContext(run.survey, run.cluster.by_name[name])):
             yield Finding(
                 id="key-still-valid",
                 severity="warning",
@@ -131,10 +131,10 @@ def _drain(run: Run, leaving: list[str], deadline: float) -> None:
             while (jobs := head.check(ask)) and time.monotonic() < deadline:
                 gevent.sleep(2)
             if jobs:
-                run.lose({labels[label]: _busy(jobs.strip())})
+                run.mark_failed({labels[label]: _busy(jobs.strip())})
     except NodeError as error:
         fix = "Run `cluster-setup verify`, which looks for the cause."
-        run.lose({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
+        run.mark_failed({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
 
 
 def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
@@ -146,7 +146,7 @@ def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
         if jobs:
             raise _busy(jobs)
 
-    run.lose(run.fleet.each((name for name in leaving if name not in run.lost), look)[1])
+    run.mark_failed(run.fleet.each((name for name in leaving if name not in run.failed), look)[1])
 
 
 def _busy(jobs: str) -> NodeError:

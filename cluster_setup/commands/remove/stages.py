@@ -9,18 +9,20 @@ from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import HEADER, File
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.features.ssh.survey import SshFacts
 from cluster_setup.features.users.homes import home_of
 
 
-def _declared(view: View) -> Iterator[Resource]:
+def _declared(context: NodeContext) -> Iterator[Resource]:
     """Less the files that the other nodes may be using. Without a key on either node, a home may well be shared."""
-    own, heads = view.facts[SshFacts].user_keys, view.survey.head[SshFacts].user_keys
-    shared = [home_of(view, user) for user in view.cluster.logins if own.get(user) == heads.get(user)]
-    for each in (each for stage in stages_of(view.cluster.features) for step in stage.steps for each in step(view)):
+    own, heads = context.facts[SshFacts].user_keys, context.survey.head[SshFacts].user_keys
+    shared = [home_of(context, user) for user in context.cluster.logins if own.get(user) == heads.get(user)]
+    for each in (
+        each for stage in stages_of(context.cluster.features) for step in stage.steps for each in step(context)
+    ):
         path = PurePosixPath(each.writes() or "/")
-        if not view.cluster.share_of(str(path)) and not any(map(path.is_relative_to, shared)):
+        if not context.cluster.share_of(str(path)) and not any(map(path.is_relative_to, shared)):
             yield each
 
 
@@ -31,21 +33,21 @@ def _removed_if_ours(path: str) -> Resource:
     return Ensure(f"remove {path}", test=sh("! {is_ours}", is_ours=is_ours), fix=remove, path=path)
 
 
-def _leave(view: View) -> Iterator[Resource]:
+def _leave(context: NodeContext) -> Iterator[Resource]:
     """The features go in reverse. So a share that is busy keeps no key from being revoked."""
-    declared = list(_declared(view))
-    for feature in reversed(view.cluster.features):
-        yield from feature.removal.leave(view, declared) if feature.removal else ()
+    declared = list(_declared(context))
+    for feature in reversed(context.cluster.features):
+        yield from feature.removal.leave(context, declared) if feature.removal else ()
 
 
-def _undo(view: View) -> Iterator[Resource]:
-    for each in (each for each in _declared(view) if not each.permanent):
+def _undo(context: NodeContext) -> Iterator[Resource]:
+    for each in (each for each in _declared(context) if not each.permanent):
         if isinstance(each, Block):
-            yield unless_shared(view, Block(each.path, (), user=each.user))
+            yield unless_shared(context, Block(each.path, (), user=each.user))
         elif isinstance(each, File) and each.path.startswith("/etc/cluster-setup/"):
-            yield unless_shared(view, File(each.path, None))
+            yield unless_shared(context, File(each.path, None))
         elif isinstance(each, File):
-            yield unless_shared(view, _removed_if_ours(each.path))
+            yield unless_shared(context, _removed_if_ours(each.path))
 
 
 LEAVE = Stage("leave", (_leave,))

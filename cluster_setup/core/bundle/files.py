@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cluster_setup.core.bundle.order import Collector, Order
+from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.core.inventory.files import carried_member
 
 
-def collect(order: Order) -> None:
+def collect(order: BundleContext) -> None:
     for written, path in order.cluster.files.items():
         order.announce(f"add {written}")
         order.packer.add_tar(carried_member(written), dict(_contents(Path(written).name, path.resolve())))

@@ -13,7 +13,7 @@ from cluster_setup.core.text import excerpt
 
 
 @dataclass(frozen=True)
-class Order:
+class BundleContext:
     cluster: Cluster
     machines: Mapping[str, Machine]
     """By node name."""
@@ -33,7 +33,7 @@ class Order:
 class Collector:
     """One feature's part in `bundle`."""
 
-    collect: Callable[[Order], None]
+    collect: Callable[[BundleContext], None]
     title: str = "files"
     """The line of progress under which it runs."""
     require: Callable[[Cluster], None] = lambda cluster: None

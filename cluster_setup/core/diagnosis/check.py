@@ -11,7 +11,7 @@ from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.survey import Survey
 
 if TYPE_CHECKING:
-    from cluster_setup.core.diagnosis.check_run import Exam
+    from cluster_setup.core.diagnosis.check_run import CheckRun
 
 PROVISION = Command((), sh("cluster-setup provision"))
 """Stands for provisioning again, with the inventory that is being verified."""
@@ -68,7 +68,7 @@ class Check:
     """A node of which it says nothing has passed."""
 
     name: str
-    run: Callable[["Exam"], Observations]
+    run: Callable[["CheckRun"], Observations]
     needs: tuple[str, ...] = ()
     """Checks whose failure can make this one fail."""
     stages: tuple[str, ...] = ()

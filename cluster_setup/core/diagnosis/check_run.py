@@ -29,7 +29,7 @@ _LOST = Outcome(255, "", "the node stopped answering")
 
 
 @dataclass
-class Exam:
+class CheckRun:
     survey: Survey
     fleet: Fleet
     nodes: list[str]
@@ -144,7 +144,7 @@ class Exam:
         except NodeError as error:
             self.lost.setdefault(node, error)
 
-    def once(self, gather: Callable[["Exam"], T]) -> T:
+    def once(self, gather: Callable[["CheckRun"], T]) -> T:
         """What several checks need is gathered for the first that asks."""
         with self._locks[gather]:
             if gather not in self._known:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from cluster_setup.core.hooks import Hook
 
 if TYPE_CHECKING:
-    from cluster_setup.core.diagnosis.check_run import Exam
+    from cluster_setup.core.diagnosis.check_run import CheckRun
 
-BUSY_NODES: "Hook[Exam, str]" = Hook()
+BUSY_NODES: "Hook[CheckRun, str]" = Hook()
 """The nodes on which a job runs."""
-PUBLIC_PATHS: "Hook[Exam, str]" = Hook()
+PUBLIC_PATHS: "Hook[CheckRun, str]" = Hook()
 """Files that every user may read. A fix may open the way to them."""
-PUBLIC_TREES: "Hook[Exam, str]" = Hook()
+PUBLIC_TREES: "Hook[CheckRun, str]" = Hook()
 """Directories in which every user may read everything."""

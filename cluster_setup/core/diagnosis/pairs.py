@@ -70,7 +70,7 @@ def in_all(pairs: Collection[Pair]) -> set[str]:
     return set.intersection(*map(set, pairs))
 
 
-def odd_ones(values: Mapping[str, V]) -> tuple[str, list[str]]:
+def outliers(values: Mapping[str, V]) -> tuple[str, list[str]]:
     """A node of the majority, and the nodes that differ from it. In a tie, the node that comes first is right."""
     votes = Counter(values.values())
     usual = max(values, key=lambda node: votes[values[node]])

@@ -9,42 +9,44 @@ from pathlib import Path
 from gevent.pool import Pool
 
 from cluster_setup.core.diagnosis.check import Check, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.results import Cell
 
 
-def examine(exam: Exam, checks: Sequence[Check]) -> list[Cell]:
-    """Run the checks at the same time, so that their time-outs overlap. The symptoms collect in `exam`."""
+def run_checks(run: CheckRun, checks: Sequence[Check]) -> list[Cell]:
+    """Run the checks at the same time, so that their time-outs overlap. The symptoms collect in `run`."""
     cells: list[Cell] = []
-    for check, observed in zip(checks, Pool().map(partial(_observe, exam), checks), strict=True):
+    for check, observed in zip(checks, Pool().map(partial(_observe, run), checks), strict=True):
         symptoms = [replace(each, check=check.name) for each in observed if isinstance(each, Symptom)]
-        exam.symptoms += symptoms
+        run.symptoms += symptoms
         skips = [each for each in observed if isinstance(each, Skipped)]
-        cells += grid_column(exam, check.name, symptoms, skips)
+        cells += grid_column(run, check.name, symptoms, skips)
     return cells
 
 
-def _observe(exam: Exam, check: Check) -> list[Symptom | Skipped]:
+def _observe(run: CheckRun, check: Check) -> list[Symptom | Skipped]:
     """A sick node can answer anything. If that trips a check, the others still count, and the cluster fails."""
     observed: list[Symptom | Skipped] = []
     try:
-        observed.extend(check.run(exam))
+        observed.extend(check.run(run))
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         evidence = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
         advice = "Mend any other fault and verify again. If this stays, report it as a bug."
         observed.append(Symptom("check-incomplete", (), f"the check {check.name} could not finish", evidence, advice))
-        observed.append(Skipped(exam.nodes, "the check could not finish"))
+        observed.append(Skipped(run.nodes, "the check could not finish"))
     return observed
 
 
-def grid_column(exam: Exam, check: str, symptoms: Sequence[Symptom], skips: Sequence[Skipped] = ()) -> Iterator[Cell]:
-    for node in exam.cluster.by_name:
+def grid_column(
+    run: CheckRun, check: str, symptoms: Sequence[Symptom], skips: Sequence[Skipped] = ()
+) -> Iterator[Cell]:
+    for node in run.cluster.by_name:
         own = sorted((each for each in symptoms if node in each.nodes), key=lambda each: each.severity != "error")
         reasons = [skip.reason for skip in skips if node in skip.nodes]
         if own:
             yield Cell(check, node, "failed" if own[0].severity == "error" else "warning", own[0].cause)
-        elif node not in exam.nodes or node in exam.lost:
+        elif node not in run.nodes or node in run.lost:
             yield Cell(check, node, "skipped", "the node could not be examined")
         else:
             yield Cell(check, node, "skipped", reasons[0]) if reasons else Cell(check, node, "passed")

@@ -83,9 +83,9 @@ class Apt:
             simulate=sh('apt_get --simulate {install} {names} "$@"', install=_install(replacing), names=names),
         )
 
-    def likeness(self) -> Shell:
+    def sources_digest_script(self) -> Shell:
         apt_get = sh('apt-get -qq {network} {lists} "$@"', network=_NETWORK, lists=_OWN_LISTS)
-        return sh_file(__name__, "apt_likeness.sh", apt_get=apt_get)
+        return sh_file(__name__, "apt_sources_digest.sh", apt_get=apt_get)
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
         sources = words(_STOCK_ALONE, _OWN_LISTS) if self.from_stock else words(_NETWORK, "-o", "Acquire::Retries=3")

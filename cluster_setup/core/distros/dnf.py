@@ -73,7 +73,7 @@ class Dnf:
         simulate = self._run(replacing, sh('"$@"'), "install", *names)
         return sh_file(__name__, "dnf_rehearse.sh", removable=f" ({replacing or '$'})[^ ]*$", simulate=simulate)
 
-    def likeness(self) -> None:
+    def sources_digest_script(self) -> None:
         """dnf cannot fetch a repository's checksums without its index."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:

@@ -76,22 +76,26 @@ def piped(text: Shell, *prefix: Shell) -> Shell:
 
 
 class Batch:
-    def __init__(self, scripts: Sequence[Script], pace: int = 1) -> None:
-        """Time limits are multiplied by `pace`. Scripts have it as $PACE, for limits of their own."""
-        self.scripts, self.pace = scripts, pace
+    def __init__(self, scripts: Sequence[Script], timeout_scale: int = 1) -> None:
+        """Time limits are multiplied by `timeout_scale`. Scripts have it as $PACE, for limits of their own."""
+        self.scripts, self.timeout_scale = scripts, timeout_scale
         self.mark = secrets.token_hex(8)
         self.end = f"{self.mark}.end"
 
     @property
     def timeout(self) -> int:
-        return sum(script.timeout * self.pace + 5 for script in self.scripts) + 30
+        return sum(script.timeout * self.timeout_scale + 5 for script in self.scripts) + 30
 
     def text(self) -> Shell:
         """One brace group, so that the shell has read all its input before it writes any output."""
         users = {script.user for script in self.scripts} - {"root"}
         body = lines(
             PREAMBLE,
-            sh("export PACE={pace}; echo {mark}; echo {mark} >&2", pace=self.pace, mark=self.mark),
+            sh(
+                "export PACE={timeout_scale}; echo {mark}; echo {mark} >&2",
+                timeout_scale=self.timeout_scale,
+                mark=self.mark,
+            ),
             *(sh("as_{digits}={prefix}", digits=user.encode().hex(), prefix=becoming(user)) for user in users),
             *map(self._entry, self.scripts),
             sh("echo {end}; echo {end} >&2", end=self.end),
@@ -113,7 +117,7 @@ class Batch:
         return stdout.partition(self.mark)[0].strip()
 
     def _entry(self, script: Script) -> Shell:
-        limit = sh("timeout -k 5 {seconds}", seconds=script.timeout * self.pace)
+        limit = sh("timeout -k 5 {seconds}", seconds=script.timeout * self.timeout_scale)
         become = [] if script.user == "root" else [sh("$as_{digits}", digits=script.user.encode().hex())]
         return sh("{run}; echo {mark} $?; echo {mark} >&2", run=piped(script.text, limit, *become), mark=self.mark)
 

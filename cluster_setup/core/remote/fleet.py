@@ -32,7 +32,7 @@ class Fleet:
         host_keys.prepare([remote.host for remote in self._remotes.values()])
         self.tunnel: Tunnel | None = None
         """To be opened on each connection."""
-        self.pace = 1
+        self.timeout_scale = 1
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self.names: dict[str, str] = {}
         """Each node's name, by its address on the cluster network."""

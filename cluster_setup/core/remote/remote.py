@@ -116,7 +116,7 @@ class Remote:
         """Run the scripts one after another, in one round trip."""
         if not scripts:
             return []
-        batch = Batch(scripts, self.fleet.pace)
+        batch = Batch(scripts, self.fleet.timeout_scale)
         try:
             with self._channels, gevent.Timeout(batch.timeout, TimeoutError("no answer in time")):
                 stdout, stderr = self._send(batch)

@@ -24,7 +24,7 @@ def start_command(with_password: bool) -> Shell:
     )
 
 
-def opening(password: str) -> str:
+def prelude(password: str) -> str:
     return f"{password}\nBEGIN\n"
 
 
@@ -32,7 +32,7 @@ class RootShell:
     def __init__(self, transport: Transport, password: str) -> None:
         self.channel = transport.open_session()
         self.channel.exec_command(words("sh", "-c", start_command(bool(password)).quoted))  # The login may be csh.
-        self._unsent = opening(password)
+        self._unsent = prelude(password)
 
     def run(self, batch: Batch) -> tuple[str, str]:
         """Return what arrives on standard output and standard error, up to the end of the batch or of the shell."""
@@ -58,7 +58,7 @@ def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]
         mark=mark,
         batch=batch.text(),
     )
-    _, output = host.run_shell_command(StringCommand(start_command(bool(password))), _stdin=opening(password) + text)
+    _, output = host.run_shell_command(StringCommand(start_command(bool(password))), _stdin=prelude(password) + text)
 
     def decoded(stream: str) -> str:
         before, _, encoded = stream.partition(mark)

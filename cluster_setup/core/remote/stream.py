@@ -6,7 +6,7 @@ from contextlib import suppress
 from paramiko import SSHException, Transport
 
 from cluster_setup.core.remote.batch import PREAMBLE, piped
-from cluster_setup.core.remote.shell import RootShell, opening
+from cluster_setup.core.remote.shell import RootShell, prelude
 from cluster_setup.core.shell import Shell, sh
 
 _LOST = (OSError, EOFError, SSHException)
@@ -17,7 +17,7 @@ class Stream:
         """Say nothing to it before it has spoken, or the shell may read that along with the script."""
         self._channel = RootShell(transport, password).channel
         script = sh("{ {preamble}; {run}; exit; } 3<&0\n", preamble=PREAMBLE, run=piped(text))
-        self._channel.sendall(f"{opening(password)}{script}".encode(errors="surrogateescape"))
+        self._channel.sendall(f"{prelude(password)}{script}".encode(errors="surrogateescape"))
         self._lines = self._channel.makefile("rb")
 
     def write(self, data: bytes) -> None:

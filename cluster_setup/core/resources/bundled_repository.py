@@ -30,7 +30,7 @@ class Item(BaseModel, defer_build=True):
         return f"packages/pool/{self.file}"
 
 
-class Stock(BaseModel, defer_build=True):
+class BundledRepository(BaseModel, defer_build=True):
     index: dict[str, str]
     """The repository's files other than packages, in base64, by their paths in it."""
     items: list[Item]
@@ -97,7 +97,7 @@ class _Joined(RawIOBase):
         return 0
 
 
-def stock_member(system: str) -> str:
+def repository_member(system: str) -> str:
     return f"packages/{system}/stock.json"
 
 
@@ -107,6 +107,6 @@ def needs_member(system: str, file: str) -> str:
 
 
 @cache
-def stock_in(bundle: Archive, system: str) -> Stock | None:
-    member = stock_member(system)
-    return Stock.model_validate_json(bundle.read(member)) if member in bundle else None
+def repository_in(bundle: Archive, system: str) -> BundledRepository | None:
+    member = repository_member(system)
+    return BundledRepository.model_validate_json(bundle.read(member)) if member in bundle else None

@@ -8,7 +8,13 @@ from typing import Protocol
 from cluster_setup.core.bundle.archive import REMAKE_FIX, Archive
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.remote import NodeError, Remote, Script
-from cluster_setup.core.resources.bundled_repository import SYSTEM, Stock, needs_member, stock_in, stock_member
+from cluster_setup.core.resources.bundled_repository import (
+    SYSTEM,
+    BundledRepository,
+    needs_member,
+    repository_in,
+    repository_member,
+)
 from cluster_setup.core.resources.downloads import CACHE, NETWORK_FIX, Network
 from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource, fields
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
@@ -42,7 +48,7 @@ class PackageManager(Protocol):
     def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
         """Prints a plan, and succeeds if the packages can be had without removing others. Changes nothing."""
 
-    def likeness(self) -> Shell | None:
+    def sources_digest_script(self) -> Shell | None:
         """Asks each source for its index's checksums, and prints a digest of all that a rehearsal depends on."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell: ...
@@ -66,7 +72,7 @@ class PackageManager(Protocol):
 
 
 @dataclass(frozen=True)
-class Scarce:
+class ThirdPartyPackages:
     """Packages that the distribution itself lacks, and what to say if no other source has them."""
 
     names: tuple[str, ...]
@@ -82,7 +88,7 @@ class Packages(Resource):
     files: tuple[Path, ...] = ()
     """Rpm files on the controller. Less its ending, the name of one is what rpm knows it by."""
     replacing: str = ""
-    scarce: Scarce | None = None
+    third_party: ThirdPartyPackages | None = None
     sources_ready: Shell = _ALWAYS
     """A test. Until the inventory's repositories have been added, preflight cannot tell what can be had."""
 
@@ -105,17 +111,17 @@ class Packages(Resource):
         if not missing and "interrupted" not in fields(seen):
             return
         if bundle := self.network.bundle:
-            if stock := stock_in(bundle, fields(seen)["system"]):
+            if stock := repository_in(bundle, fields(seen)["system"]):
                 cause = "the bundle lacks system packages that this node needs"
                 yield Requirement(
                     self._stock_rehearsal(stock, missing), NodeError(cause, fix=REMAKE_FIX, id="bundle-wrong")
                 )
             return
-        if self.scarce and (scarce := [name for name in missing if name in self.scarce.names]):
-            yield Requirement(self._rehearsal(scarce), self.scarce.error)
-            if not (missing := [name for name in missing if name not in scarce]):
+        if self.third_party and (third_party := [name for name in missing if name in self.third_party.names]):
+            yield Requirement(self._rehearsal(third_party), self.third_party.error)
+            if not (missing := [name for name in missing if name not in third_party]):
                 return
-        likeness = self.manager.likeness()
+        digest = self.manager.sources_digest_script()
         yield Requirement(
             self._rehearsal(missing),
             NodeError(
@@ -123,14 +129,14 @@ class Packages(Resource):
                 fix=f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
                 id="no-package-source",
             ),
-            Script(lines(self.network.preamble, likeness), timeout=60) if likeness else None,
+            Script(lines(self.network.preamble, digest), timeout=60) if digest else None,
         )
 
     def bundled(self, seen: str) -> Iterable[Bundled]:
         system = fields(seen)["system"]
         what = f"the system packages for {system}"
-        yield Bundled(stock_member(system), what)
-        if self.network.bundle and (stock := stock_in(self.network.bundle, system)):
+        yield Bundled(repository_member(system), what)
+        if self.network.bundle and (stock := repository_in(self.network.bundle, system)):
             yield from (Bundled(item.member, what) for item in stock.items)
             for file in self._missing_files(seen):
                 yield Bundled(needs_member(system, file.name), f"the packages that {file.name} depends on")
@@ -155,7 +161,7 @@ class Packages(Resource):
 
     def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> Shell:
         """Upload what the node's own solver picks. Return text that makes it a repository until its subshell ends."""
-        if not (stock := stock_in(bundle, system)):
+        if not (stock := repository_in(bundle, system)):
             raise NodeError(f"the bundle has no system packages for {system}", fix=REMAKE_FIX, id="bundle-wrong")
         rehearsal = self._stock_rehearsal(stock, wanted)
         clear = sh("remove_tree {stock}", stock=_STOCK)
@@ -174,7 +180,7 @@ class Packages(Resource):
     def _missing_files(self, seen: str) -> list[Path]:
         return [file for file in self.files if file.stem in self._missing(seen)]
 
-    def _stock_rehearsal(self, stock: Stock, names: Sequence[str]) -> Script:
+    def _stock_rehearsal(self, stock: BundledRepository, names: Sequence[str]) -> Script:
         rehearse = self.manager.offline().rehearse(names, self.replacing)
         return Script(lines(self.network.preamble, stock.laid_out(sh('"$scratch/stock"')), rehearse), timeout=600)
 

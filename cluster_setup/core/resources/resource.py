@@ -28,7 +28,7 @@ class Requirement:
     script: Script
     error: NodeError
     """What is reported if the script fails, with its output as evidence."""
-    likeness: Script | None = None
+    digest_script: Script | None = None
     """At less cost, prints a digest of all that the script depends on. Of nodes with the same, one need run it."""
 
 

@@ -10,7 +10,7 @@ from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.downloads import Download, Network
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.device import Device, Pci
 from cluster_setup.features.accelerators.resources import Toolkit, version_key
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
@@ -43,7 +43,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Site:
+class AcceleratorContext:
     """One node, as far as an accelerator needs to know it."""
 
     stack: Stack
@@ -56,10 +56,10 @@ class Site:
     sources_ready: Shell
 
     @classmethod
-    def of(cls, view: View) -> "Site":
-        facts, own = view.facts, view.node.settings[AcceleratorNodeSettings]
-        system = view.distro, view.network, facts.architecture, facts.container
-        return cls(facts[Stack], view.cluster, own, *system, sources_ready(view))
+    def of(cls, context: NodeContext) -> "AcceleratorContext":
+        facts, own = context.facts, context.node.settings[AcceleratorNodeSettings]
+        system = context.distro, context.network, facts.architecture, facts.container
+        return cls(facts[Stack], context.cluster, own, *system, sources_ready(context))
 
     @property
     def files(self) -> dict[str, VendorFile]:
@@ -140,39 +140,39 @@ class Accelerator:
         """The processes that its tool lists."""
         return []
 
-    def installs_driver(self, site: Site) -> bool:
+    def installs_driver(self, site: AcceleratorContext) -> bool:
         return False
 
-    def mends(self, site: Site, trouble: NodeError) -> bool:
+    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
         """Whether what is to be installed may end it."""
         return False
 
-    def packages(self, site: Site) -> Iterable[str]:
+    def packages(self, site: AcceleratorContext) -> Iterable[str]:
         return ()
 
-    def prepare(self, site: Site) -> Iterable[Resource]:
+    def prepare(self, site: AcceleratorContext) -> Iterable[Resource]:
         """What its installers need."""
         return ()
 
-    def install(self, site: Site) -> Iterable[Resource]:
+    def install(self, site: AcceleratorContext) -> Iterable[Resource]:
         """All that may change only while no process holds a device, in order."""
         return ()
 
-    def services(self, site: Site) -> Iterable[Resource]:
+    def services(self, site: AcceleratorContext) -> Iterable[Resource]:
         return ()
 
     def toolkit_lines(self) -> Sequence[Shell]:
         """Bash that sets up the toolkit, if it is there."""
         return ()
 
-    def defaults(self, site: Site) -> Mapping[str, str]:
+    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
         """Variables for every job, which a job may set otherwise."""
         return {}
 
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {}
 
-    def concerns(self, site: Site) -> Iterable[NodeError]:
+    def concerns(self, site: AcceleratorContext) -> Iterable[NodeError]:
         return ()
 
 

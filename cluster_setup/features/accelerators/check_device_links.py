@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, odd_ones, summary
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, outliers, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import lines, sh, words
@@ -24,13 +24,13 @@ def _by_device(text: str) -> dict[int, str]:
     return {int(id): said for id, said in re.findall(r"(?m)^(\d+) ?(.*)", text)}
 
 
-def _links(exam: Exam) -> Observations:
+def _links(run: CheckRun) -> Observations:
     ports = {
         node: found
-        for node, stack in working(exam).items()
+        for node, stack in working(run).items()
         if stack.accelerator is ASCEND and (found := {device.id: device for device in stack.devices if device.address})
     }
-    yield Skipped(set(exam.nodes) - set(ports), "it has no Ascend device with an address")
+    yield Skipped(set(run.nodes) - set(ports), "it has no Ascend device with an address")
     # net_health pings the address given as netdetect, and means nothing without one.
     text = sh(
         '{link}; {tls}; ! grep -qE "^netdetect_$id=[1-9]" /etc/hccn.conf || {health}',
@@ -39,7 +39,7 @@ def _links(exam: Exam) -> Observations:
         health=hccn(sh("-net_health -g")),
     )
     scripts = [Script(lines(TOOLS_PATH, each_port(text)), 40), Script(sh("cat /etc/hccn.conf"))]
-    answers = exam.ask_many(lambda _: scripts, ports)
+    answers = run.ask_many(lambda _: scripts, ports)
     tls: dict[str, str] = {}
     up: Ports = {}
     for node, (states, conf) in answers.items():
@@ -52,7 +52,7 @@ def _links(exam: Exam) -> Observations:
         up[node] = {id: device for id, device in ports[node].items() if id not in faults}
         tls |= {f"{node} {id}": match[1] for id in said if (match := re.search(r"tls switch\[(\d)\]", said[id]))}
     yield from _tls(tls)
-    yield from _pings(exam, up)
+    yield from _pings(run, up)
 
 
 def _port_fault(said: str) -> str:
@@ -75,17 +75,17 @@ def _recorded(node: str, ports: dict[int, Device], conf: dict[str, str]) -> Iter
 
 
 def _tls(switches: dict[str, str]) -> Iterator[Symptom]:
-    good, different = odd_ones(switches) if switches else ("", [])
+    good, different = outliers(switches) if switches else ("", [])
     for node, id in map(str.split, different):
         cause = f"the TLS switch of NPU {id} differs from the other devices', so HCCL will not start (EI0016)"
         command = words(HCCN_TOOL, "-i", id, "-tls", "-s", "enable", switches[good])
         yield Symptom("device-tls-differs", (node,), cause, commands=(command,), root=True)
 
 
-def _pings(exam: Exam, up: Ports) -> Iterator[Symptom]:
+def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
     """Each device pings the one of its number on other nodes. A rail is judged by itself, like a small cluster."""
     said: dict[int, dict[Pair, str]] = {}
-    for pairs in exam.rounds(list(up))[: 1 if exam.quick and not exam.all_pairs else None]:
+    for pairs in run.rounds(list(up))[: 1 if run.quick and not run.all_pairs else None]:
         targets = dict(pairs)
 
         def script(node: str, targets: dict[str, str] = targets) -> Script:
@@ -96,7 +96,7 @@ def _pings(exam: Exam, up: Ports) -> Iterator[Symptom]:
             )
             return Script(lines(TOOLS_PATH, each_port(text)), 20)
 
-        for node, outcome in exam.ask(script, targets).items():
+        for node, outcome in run.ask(script, targets).items():
             for id in up[node].keys() & up[targets[node]].keys():
                 said.setdefault(id, {})[Pair(node, targets[node])] = _by_device(outcome.stdout).get(id) or "no answer"
     for id, answers in sorted(said.items()):

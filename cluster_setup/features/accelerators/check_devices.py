@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import PROVISION, Check, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import login_lines
-from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.diagnosis.pairs import outliers
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.resources.service import state_script
 from cluster_setup.core.results import Command
@@ -22,18 +22,18 @@ from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.ssh import routes
 
 
-def working(exam: Exam) -> dict[str, Stack]:
+def working(run: CheckRun) -> dict[str, Stack]:
     return {
-        node: exam.facts[node][Stack]
-        for node in exam.nodes
-        if exam.facts[node][Stack].devices and not exam.facts[node][Stack].trouble
+        node: run.facts[node][Stack]
+        for node in run.nodes
+        if run.facts[node][Stack].devices and not run.facts[node][Stack].trouble
     }
 
 
-def _devices(exam: Exam) -> Observations:
-    stacks = working(exam)
-    for node in exam.nodes:
-        if trouble := exam.facts[node][Stack].trouble:
+def _devices(run: CheckRun) -> Observations:
+    stacks = working(run)
+    for node in run.nodes:
+        if trouble := run.facts[node][Stack].trouble:
             yield replace(Symptom.of(trouble.finding(node)), root=True)
         elif node not in stacks:
             yield Skipped([node], "it has no accelerator")
@@ -46,12 +46,12 @@ def _devices(exam: Exam) -> Observations:
             symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, root=True)
             yield symptom if device.health == "error" else replace(symptom, severity="warning")
         if stack.accelerator is NVIDIA:
-            yield from _fabric(exam, node, stack)
+            yield from _fabric(run, node, stack)
     yield from _versions(stacks)
-    yield from _access(exam, stacks)
+    yield from _access(run, stacks)
 
 
-def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
+def _fabric(run: CheckRun, node: str, stack: Stack) -> Iterator[Symptom]:
     """Where GPUs are joined by NVSwitch, CUDA does not start until Fabric Manager has."""
     manager, driver = stack.versions.get("fabric-manager"), stack.versions.get("driver")
     if manager and driver and manager != driver:
@@ -59,9 +59,9 @@ def _fabric(exam: Exam, node: str, stack: Stack) -> Iterator[Symptom]:
         advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
         yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
     elif has_switch(stack.pci):
-        state = exam.on(node, state_script(FABRIC_MANAGER)).stdout
-        with exam.reading(node):
-            if "ActiveState=" in state and (symptom := explain_unit(exam, Daemon(node, FABRIC_MANAGER), state)):
+        state = run.on(node, state_script(FABRIC_MANAGER)).stdout
+        with run.reading(node):
+            if "ActiveState=" in state and (symptom := explain_unit(run, Daemon(node, FABRIC_MANAGER), state)):
                 yield symptom
 
 
@@ -73,7 +73,7 @@ def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
             versions = {node: stack.versions.get(part, "none") for node, stack in alike.items()}
             # A CUDA toolkit is only for building. In a tie, a node that has the part is right.
             if accelerator.needs_toolkit or part != "toolkit":
-                good, different = odd_ones(dict(sorted(versions.items(), key=lambda item: item[1] == "none")))
+                good, different = outliers(dict(sorted(versions.items(), key=lambda item: item[1] == "none")))
                 for node in different:
                     found[node].append(f"{part}: {versions[node]} here, {versions[good]} on {good}")
         for node, differences in found.items():
@@ -83,7 +83,7 @@ def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
                 yield Symptom("version-skew", (node,), cause, "\n".join(sorted(differences)), advice)
 
 
-def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
+def _access(run: CheckRun, stacks: dict[str, Stack]) -> Observations:
     def script(node: str) -> Shell:
         stack = stacks[node]
         files = [file for file in stack.files if "/dri/" not in file or file in {each.file for each in stack.devices}]
@@ -97,43 +97,43 @@ def _access(exam: Exam, stacks: dict[str, Stack]) -> Observations:
             library=stack.accelerator.library,
         )
 
-    answers = routes.ask_in_logins(exam, script, [node for node in exam.with_job_user if node in stacks])
+    answers = routes.ask_in_logins(run, script, [node for node in run.with_job_user if node in stacks])
     found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
-    yield Skipped(stacks.keys() - found.keys(), f"{exam.user} cannot log in")
+    yield Skipped(stacks.keys() - found.keys(), f"{run.user} cannot log in")
     for node, said in found.items():
         # The login is the user's to shape, so it may name files that we did not ask about.
         if shut := [file for file in stacks[node].files if f"shut={file}" in answers[node].stdout.splitlines()]:
-            yield _shut(exam, node, shut)
+            yield _shut(run, node, shut)
         accelerator = stacks[node].accelerator
         if "library" in said and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
-            yield _no_library(exam, node, accelerator.library, said)
+            yield _no_library(run, node, accelerator.library, said)
 
 
-def _shut(exam: Exam, node: str, files: list[str]) -> Symptom:
-    listing = exam.on(node, words("stat", "-Lc", "%A %G %n", files)).stdout
+def _shut(run: CheckRun, node: str, files: list[str]) -> Symptom:
+    listing = run.on(node, words("stat", "-Lc", "%A %G %n", files)).stdout
     mode, group, *_ = (*listing.split(), "", "")
-    cause, evidence = f"{exam.user} cannot open {files[0]}", excerpt(listing, 4)
+    cause, evidence = f"{run.user} cannot open {files[0]}", excerpt(listing, 4)
     if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
         cause, command = (
             f"{cause}, for not being in the group {group}",
-            words("usermod", "-aG", group, exam.user),
+            words("usermod", "-aG", group, run.user),
         )
         return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
     advice = "Also correct the udev rule that sets this, or a reboot undoes it."
     command = words("chmod", "g+rw", files)
     if group in ("root", "UNKNOWN"):
-        command = sh('chgrp "$(id -g {user})" {files} && {chmod}', user=exam.user, files=files, chmod=command)
+        command = sh('chgrp "$(id -g {user})" {files} && {chmod}', user=run.user, files=files, chmod=command)
     return Symptom("device-access", (node,), cause, evidence, advice, (command,), root=True)
 
 
-def _no_library(exam: Exam, node: str, library: str, said: dict[str, str]) -> Symptom:
-    cause = f"{library} does not load in {exam.user}'s logins, so a remote rank will not find it"
+def _no_library(run: CheckRun, node: str, library: str, said: dict[str, str]) -> Symptom:
+    cause = f"{library} does not load in {run.user}'s logins, so a remote rank will not find it"
     evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said.get('path', '')}"
-    if lines := login_lines(exam, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
+    if lines := login_lines(run, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
         evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
         return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
-    advice = f"Source the toolkit's script at the top of ~{exam.user}/.bashrc. If that is done, install it again."
-    commands: tuple[Command, ...] = (PROVISION,) if exam.managed and not said.get("path") else ()
+    advice = f"Source the toolkit's script at the top of ~{run.user}/.bashrc. If that is done, install it again."
+    commands: tuple[Command, ...] = (PROVISION,) if run.managed and not said.get("path") else ()
     return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)
 
 

@@ -8,7 +8,7 @@ from cluster_setup.core.resources.file import File
 from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.disruption import WhileIdle
@@ -58,30 +58,30 @@ def _text(survey: Survey) -> str | None:
     return rank_table.render(listed) if listed and not survey.once(_obstacles) else None
 
 
-def addresses(view: View) -> Iterator[Resource]:
-    stack = view.facts[Stack]
-    for device, address in zip(stack.devices, view.survey.once(_assigned).get(view.node.label, ()), strict=False):
+def addresses(context: NodeContext) -> Iterator[Resource]:
+    stack = context.facts[Stack]
+    for device, address in zip(stack.devices, context.survey.once(_assigned).get(context.node.label, ()), strict=False):
         if device.address != address and not device.port_error:
             yield WhileIdle(DeviceAddress(device.id, address), stack.holders)
 
 
-def table(view: View) -> Iterator[Resource]:
-    survey = view.survey
+def table(context: NodeContext) -> Iterator[Resource]:
+    survey = context.survey
     if (
-        view.facts[Stack].accelerator is ASCEND
-        and view.facts[Stack].trouble
-        and view.node.label not in survey.once(servers)
+        context.facts[Stack].accelerator is ASCEND
+        and context.facts[Stack].trouble
+        and context.node.label not in survey.once(servers)
     ):
         yield Deferred(f"write {RANK_TABLE}", after="accelerator")
     else:
         yield File(RANK_TABLE, survey.once(_text), membership=True)
 
 
-def rank_lines(view: View) -> Iterator[Shell]:
-    if view.facts[Stack].accelerator is not ASCEND:
+def rank_lines(context: NodeContext) -> Iterator[Shell]:
+    if context.facts[Stack].accelerator is not ASCEND:
         return
-    listed, label = view.survey.once(servers), view.node.label
-    if view.settings[AcceleratorSettings].ascend_start == "table" and label in listed and view.survey.once(_text):
+    listed, label = context.survey.once(servers), context.node.label
+    if context.settings[AcceleratorSettings].ascend_start == "table" and label in listed and context.survey.once(_text):
         sizes = [len(server.devices) for server in listed.values()]
         yield sh(
             "table={table} table_size={size} first_rank={first_rank} first_server={first_server}",
@@ -95,7 +95,7 @@ def rank_lines(view: View) -> Iterator[Shell]:
     yield sh_file(__name__, "hccl_start.sh")
 
 
-def remarks(survey: Survey) -> Iterator[Finding]:
+def preflight_findings(survey: Survey) -> Iterator[Finding]:
     listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
     network = survey.settings[AcceleratorSettings].ascend_network
     if short := [

@@ -8,10 +8,10 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Blocked, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators import hccl
-from cluster_setup.features.accelerators.accelerator import CPU, Site, Stack
+from cluster_setup.features.accelerators.accelerator import CPU, AcceleratorContext, Stack
 from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import Rebooted, WhileIdle
 from cluster_setup.features.accelerators.resources import Fetched
@@ -19,47 +19,47 @@ from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.survey import DEVICE_SH
 
 
-def _packages(view: View) -> Iterator[str]:
-    accelerator = view.facts[Stack].accelerator
-    yield from accelerator.packages(Site.of(view))
-    if accelerator.installs_driver(Site.of(view)):
-        yield from view.distro.packages["driver-build"]
-        if not view.facts.container:
-            yield view.distro.kernel_headers.format(view.facts.kernel)
+def _packages(context: NodeContext) -> Iterator[str]:
+    accelerator = context.facts[Stack].accelerator
+    yield from accelerator.packages(AcceleratorContext.of(context))
+    if accelerator.installs_driver(AcceleratorContext.of(context)):
+        yield from context.distro.packages["driver-build"]
+        if not context.facts.container:
+            yield context.distro.kernel_headers.format(context.facts.kernel)
 
 
-def _install(view: View) -> Iterator[Resource]:
-    site, stack = Site.of(view), view.facts[Stack]
-    yield from view.facts[Stack].accelerator.prepare(site)
+def _install(context: NodeContext) -> Iterator[Resource]:
+    site, stack = AcceleratorContext.of(context), context.facts[Stack]
+    yield from context.facts[Stack].accelerator.prepare(site)
     for part, file in site.files.items():
         if site.lacks(part):
             download = site.download(part)
-            origin = view.survey.holder_of(download.name)
-            yield Fetched(file.name, download, view.facts.address, origin, view.facts[Stack].accelerator.home)
-    yield from (WhileIdle(resource, stack.holders) for resource in view.facts[Stack].accelerator.install(site))
+            origin = context.survey.holder_of(download.name)
+            yield Fetched(file.name, download, context.facts.address, origin, context.facts[Stack].accelerator.home)
+    yield from (WhileIdle(resource, stack.holders) for resource in context.facts[Stack].accelerator.install(site))
 
 
-def _reboot(view: View) -> Iterator[Resource]:
-    if isinstance(trouble := view.facts[Stack].trouble, RebootNeeded):
-        yield Rebooted(view.facts.boot, trouble.cause, trouble.evidence, view.survey.may_reboot)
+def _reboot(context: NodeContext) -> Iterator[Resource]:
+    if isinstance(trouble := context.facts[Stack].trouble, RebootNeeded):
+        yield Rebooted(context.facts.boot, trouble.cause, trouble.evidence, context.survey.may_reboot)
 
 
-def _enable(view: View) -> Iterator[Resource]:
-    stack = view.facts[Stack]
-    yield from view.facts[Stack].accelerator.services(Site.of(view))
+def _enable(context: NodeContext) -> Iterator[Resource]:
+    stack = context.facts[Stack]
+    yield from context.facts[Stack].accelerator.services(AcceleratorContext.of(context))
     if trouble := stack.trouble:
         yield Blocked("set up the devices", trouble)
     elif stack.devices:
         groups = dict.fromkeys([*stack.accelerator.groups, *stack.files.values()])
-        for user in view.cluster.job_users:
+        for user in context.cluster.job_users:
             yield from (group_member(user, group) for group in groups if group and group not in ("root", "UNKNOWN"))
-        yield from hccl.addresses(view)
+        yield from hccl.addresses(context)
 
 
-def _ranks(view: View) -> Iterator[Resource]:
+def _ranks(context: NodeContext) -> Iterator[Resource]:
     """What the rank wrapper sources. Its first line is also how a later run knows that devices have gone missing."""
-    stack = view.facts[Stack]
-    yield from hccl.table(view)
+    stack = context.facts[Stack]
+    yield from hccl.table(context)
     if stack.trouble:
         return
     kind, devices = stack.accelerator, stack.devices
@@ -75,11 +75,11 @@ def _ranks(view: View) -> Iterator[Resource]:
         sh("visible={name} renumbers={yes}", name=kind.visible_variable, yes=renumbers),
         *(sh("{name}=({items})", name=name, items=items) for name, items in arrays.items()),
     )
-    yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(view)) if devices else None, membership=True)
+    yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(context)) if devices else None, membership=True)
 
 
-def _concerns(view: View) -> Iterator[NodeError]:
-    accelerator, site = view.facts[Stack].accelerator, Site.of(view)
+def _concerns(context: NodeContext) -> Iterator[NodeError]:
+    accelerator, site = context.facts[Stack].accelerator, AcceleratorContext.of(context)
     yield from accelerator.concerns(site)
     if unfit := [file.name for file in site.offered if file.kind.part not in site.files]:
         cause, fix = f"it is {site.architecture}, but an installer is not", "Add the same part for that architecture."
@@ -94,18 +94,19 @@ def _concerns(view: View) -> Iterator[NodeError]:
         )
 
 
-def _remarks(survey: Survey) -> Iterator[Finding]:
-    views = [View(survey, node) for node, _ in survey.present if node.name in survey.targets]
-    for view in views:
-        if (trouble := view.facts[Stack].trouble) and not (
-            isinstance(trouble, RebootNeeded) or view.facts[Stack].accelerator.mends(Site.of(view), trouble)
+def _preflight(survey: Survey) -> Iterator[Finding]:
+    contexts = [NodeContext(survey, node) for node, _ in survey.present if node.name in survey.targets]
+    for context in contexts:
+        if (trouble := context.facts[Stack].trouble) and not (
+            isinstance(trouble, RebootNeeded)
+            or context.facts[Stack].accelerator.mends(AcceleratorContext.of(context), trouble)
         ):
-            yield trouble.finding(view.node.name)
-        yield from (each.finding(view.node.name) for each in _concerns(view))
+            yield trouble.finding(context.node.name)
+        yield from (each.finding(context.node.name) for each in _concerns(context))
     expecting = [
-        view.node.name
-        for view in views
-        if view.node.settings[AcceleratorNodeSettings].expects_devices and view.computes
+        context.node.name
+        for context in contexts
+        if context.node.settings[AcceleratorNodeSettings].expects_devices and context.computes
     ]
     if expecting and all(facts[Stack].accelerator is CPU for facts in survey.facts.values()):
         yield Finding(
@@ -114,9 +115,9 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
             cause="the inventory has software for accelerators, but no node shows a sign of any",
             fix="Set `accelerator` to the kind that the nodes have, or to cpu.",
         )
-    yield from hccl.remarks(survey)
+    yield from hccl.preflight_findings(survey)
 
 
 STAGE = Stage(
-    "accelerator", (_install, _reboot, _enable, _ranks), _packages, _remarks, resurvey=True, refusals=("device-busy",)
+    "accelerator", (_install, _reboot, _enable, _ranks), _packages, _preflight, resurvey=True, refusals=("device-busy",)
 )

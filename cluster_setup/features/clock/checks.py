@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.shell import sh
 from cluster_setup.core.survey.answers import parsing
@@ -39,19 +39,19 @@ def _measure(node: Remote) -> Offset:
     return Offset(theirs - time.time(), theirs - before)
 
 
-def _agreement(exam: Exam) -> Observations:
-    offsets, errors = exam.fleet.each(exam.nodes, _measure)
-    exam.lost |= errors
+def _agreement(run: CheckRun) -> Observations:
+    offsets, errors = run.fleet.each(run.nodes, _measure)
+    run.lost |= errors
     good = reference(offsets) if offsets else ""
     for node, offset in offsets.items():
         if not offset.agrees(offsets[good]):
             ahead = offset.middle - offsets[good].middle
             cause = f"its clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
-            unit = exam.facts[node].distro.chrony_unit
+            unit = run.facts[node].distro.chrony_unit
             sources = sh('echo {unit} is "$(systemctl is-active {unit})"; chronyc -n sources', unit=unit)
-            evidence = exam.on(node, sources).stdout.strip()
+            evidence = run.on(node, sources).stdout.strip()
             step = sh("date --set {by} && systemctl try-restart {unit}", by=f"{-ahead:+.0f} seconds", unit=unit)
-            if exam.facts[node].container:
+            if run.facts[node].container:
                 yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", root=True)
             else:
                 yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), root=True)

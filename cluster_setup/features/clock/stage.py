@@ -7,7 +7,7 @@ from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.service import service
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import Stage, View, head_outside_limit
+from cluster_setup.core.stage import NodeContext, Stage, head_outside_limit
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.clock.settings import ClockSettings
 from cluster_setup.features.clock.survey import ClockFacts
@@ -22,21 +22,21 @@ def _needs_time(survey: Survey, facts: Facts) -> bool:
     )
 
 
-def _runs_chrony(view: View) -> bool:
-    if view.is_head and not view.facts.container:
-        return any(_needs_time(view.survey, facts) for _, facts in view.survey.present)
-    return _needs_time(view.survey, view.facts)
+def _runs_chrony(context: NodeContext) -> bool:
+    if context.is_head and not context.facts.container:
+        return any(_needs_time(context.survey, facts) for _, facts in context.survey.present)
+    return _needs_time(context.survey, context.facts)
 
 
-def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
+def _chrony(context: NodeContext, lines: list[str], ready: Shell) -> Iterator[Resource]:
     # Installing chrony removes the time daemon that was there. Its servers carry over.
     servers = (
-        *(view.settings[ClockSettings].time_servers if view.is_head else ()),
-        *view.facts[ClockFacts].time_servers,
+        *(context.settings[ClockSettings].time_servers if context.is_head else ()),
+        *context.facts[ClockFacts].time_servers,
     )
     lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
-    yield File(view.distro.chrony_drop_in, text_of(*lines), membership=True)
-    conf, directory = view.distro.chrony_conf, view.distro.chrony_drop_in.rpartition("/")[0]
+    yield File(context.distro.chrony_drop_in, text_of(*lines), membership=True)
+    conf, directory = context.distro.chrony_conf, context.distro.chrony_drop_in.rpartition("/")[0]
     append = sh('cp --preserve=all "$path" "$new"; printf %s {line} >>"$new"', line=f"\ninclude {directory}/*.conf\n")
     yield Ensure(
         f"have {conf} read {directory}",
@@ -44,29 +44,29 @@ def _chrony(view: View, lines: list[str], ready: Shell) -> Iterator[Resource]:
         fix=write_script(conf, "", append),
         path=conf,
     )
-    files = [conf, view.distro.chrony_drop_in]
-    yield from service(view.distro.chrony_unit, files, ready, view.distro.old_systemd, membership=True)
+    files = [conf, context.distro.chrony_drop_in]
+    yield from service(context.distro.chrony_unit, files, ready, context.distro.old_systemd, membership=True)
 
 
-def _serve(view: View) -> Iterator[Resource]:
-    if view.is_head and _runs_chrony(view):
-        clients = [f"allow {address}" for address in node_addresses(view.survey).values()]
-        yield from _chrony(view, ["local stratum 10", *clients], ready=_TRACKING)
+def _serve(context: NodeContext) -> Iterator[Resource]:
+    if context.is_head and _runs_chrony(context):
+        clients = [f"allow {address}" for address in node_addresses(context.survey).values()]
+        yield from _chrony(context, ["local stratum 10", *clients], ready=_TRACKING)
 
 
-def _follow(view: View) -> Iterator[Resource]:
-    if view.is_head or not _runs_chrony(view):
+def _follow(context: NodeContext) -> Iterator[Resource]:
+    if context.is_head or not _runs_chrony(context):
         return
-    if view.survey.head.container:
-        servers = [f"server {server} iburst" for server in view.settings[ClockSettings].time_servers]
-        yield from _chrony(view, servers, ready=_TRACKING)
+    if context.survey.head.container:
+        servers = [f"server {server} iburst" for server in context.settings[ClockSettings].time_servers]
+        yield from _chrony(context, servers, ready=_TRACKING)
     else:
         # MUNGE starts later, and needs the clock to have been stepped by then.
-        lines = [f"server {view.survey.head.address} iburst prefer", "makestep 1 3"]
-        yield from _chrony(view, lines, ready=sh("chronyc waitsync 1 1"))
+        lines = [f"server {context.survey.head.address} iburst prefer", "makestep 1 3"]
+        yield from _chrony(context, lines, ready=sh("chronyc waitsync 1 1"))
 
 
-def _remarks(survey: Survey) -> Iterator[Finding | str]:
+def _preflight(survey: Survey) -> Iterator[Finding | str]:
     head = survey.cluster.head.name
     waiting = any(_needs_time(survey, facts) for node, facts in survey.present if node.name in survey.targets)
     if waiting and head not in survey.targets and survey.head[ClockFacts].keeps_time and not survey.head.container:
@@ -76,5 +76,8 @@ def _remarks(survey: Survey) -> Iterator[Finding | str]:
 
 
 STAGE = Stage(
-    "time", (_serve, _follow), lambda view: view.distro.packages["chrony"] if _runs_chrony(view) else [], _remarks
+    "time",
+    (_serve, _follow),
+    lambda context: context.distro.packages["chrony"] if _runs_chrony(context) else [],
+    _preflight,
 )

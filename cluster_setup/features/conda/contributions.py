@@ -6,7 +6,7 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
 from cluster_setup.features.conda.settings import CondaNodeSettings, CondaSettings
 from cluster_setup.features.mpi.hooks import ENV_LINES
@@ -25,9 +25,9 @@ def _pip_requirements(cluster: Cluster) -> Iterator[tuple[str, list[str]]]:
         yield name, [*env.pip, *of_steps]
 
 
-def _env_lines(view: View) -> Iterator[Shell]:
-    if view.node.settings[CondaNodeSettings].conda_installer:
-        yield _source_conda(view.settings[CondaSettings].conda_prefix)
+def _env_lines(context: NodeContext) -> Iterator[Shell]:
+    if context.node.settings[CondaNodeSettings].conda_installer:
+        yield _source_conda(context.settings[CondaSettings].conda_prefix)
 
 
 def _source_conda(prefix: str) -> Shell:

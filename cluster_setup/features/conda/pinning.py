@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.results import Finding, Report
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.conda import pins as env_pins
 from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.settings import CondaSettings, environments_of
-from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.state import EnvLocation
 
 
 def update_lock_file(survey: Survey, fleet: Fleet, lost: Collection[str], report: Report) -> None:
@@ -35,18 +35,18 @@ def update_lock_file(survey: Survey, fleet: Fleet, lost: Collection[str], report
             report.notes.append(f"{path} now pins the environment {place.name} for {platform}.")
 
 
-def _unpinned(survey: Survey, lost: Collection[str]) -> Iterator[tuple[str, Place, Request]]:
+def _unpinned(survey: Survey, lost: Collection[str]) -> Iterator[tuple[str, EnvLocation, Request]]:
     """Each with the node whose environment the others have copied."""
     kinds = {facts.platform: node for node, facts in reversed(survey.present)}
     for node in kinds.values():
-        view = View(survey, node)
-        for place, request in conda.requests(view, environments_of(survey.cluster)):
-            origin, contents = conda.origin_of(view, place.name, request)
+        context = NodeContext(survey, node)
+        for place, request in conda.requests(context, environments_of(survey.cluster)):
+            origin, contents = conda.origin_of(context, place.name, request)
             if contents and not request.pins and origin.name not in lost:
                 yield origin.name, place, request
 
 
-def _read(cluster: Cluster, node: Remote, place: Place, request: Request) -> Pins:
+def _read(cluster: Cluster, node: Remote, place: EnvLocation, request: Request) -> Pins:
     said = node.check(env_pins.question(place.prefix, place.path), timeout=120)
     try:
         return env_pins.answer(said, request.key, environments_of(cluster)[place.name].pip_steps)

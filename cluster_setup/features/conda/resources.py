@@ -16,7 +16,7 @@ from cluster_setup.features.conda import pins as env_pins
 from cluster_setup.features.conda.lock_file import Pins
 from cluster_setup.features.conda.recipe import Recipe
 from cluster_setup.features.conda.request import Request
-from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvState, Place
+from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvLocation, EnvState
 
 _TIMEOUT = 4 * 3600
 _PACKAGES = sh('"$TMPDIR/packages"')
@@ -24,7 +24,7 @@ _PACKAGES = sh('"$TMPDIR/packages"')
 
 @dataclass(frozen=True)
 class _Env(Resource):
-    place: Place
+    place: EnvLocation
     request: Request
 
     def probe(self) -> Script:

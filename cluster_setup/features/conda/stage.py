@@ -11,7 +11,7 @@ from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.resources.variables import RESTORE, imported
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.conda.access import Readable
@@ -21,7 +21,7 @@ from cluster_setup.features.conda.recipe import Recipe, system_packages
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv, environment_users
 from cluster_setup.features.conda.settings import PINNED_MINICONDA, CondaNodeSettings, CondaSettings, environments_of
-from cluster_setup.features.conda.state import BASE, Place
+from cluster_setup.features.conda.state import BASE, EnvLocation
 from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.conda.variables import bash_lines
 from cluster_setup.features.hosts.names import node_addresses
@@ -38,10 +38,10 @@ _MINICONDA_SHA256 = {
 }
 
 
-def has_own_conda(view: View) -> bool:
+def has_own_conda(context: NodeContext) -> bool:
     """On a share, the head's conda serves all."""
-    return bool(view.node.settings[CondaNodeSettings].conda_installer) and (
-        view.is_head or not view.cluster.share_of(view.settings[CondaSettings].conda_prefix)
+    return bool(context.node.settings[CondaNodeSettings].conda_installer) and (
+        context.is_head or not context.cluster.share_of(context.settings[CondaSettings].conda_prefix)
     )
 
 
@@ -54,18 +54,18 @@ def installer_for(node: Node, architecture: str, glibc: tuple[int, ...]) -> tupl
     return _MINICONDA.format(*pinned), _MINICONDA_SHA256.get(pinned)
 
 
-def _installer(view: View) -> Download:
-    source, checksum = installer_for(view.node, view.facts.architecture, view.facts.glibc)
-    return Download(source, checksum, view.network, suffix=".sh")  # Under another name it refuses to run.
+def _installer(context: NodeContext) -> Download:
+    source, checksum = installer_for(context.node, context.facts.architecture, context.facts.glibc)
+    return Download(source, checksum, context.network, suffix=".sh")  # Under another name it refuses to run.
 
 
-def _install(view: View) -> Iterator[Resource]:
-    if not has_own_conda(view):
+def _install(context: NodeContext) -> Iterator[Resource]:
+    if not has_own_conda(context):
         return
-    survey, installer = view.survey, _installer(view)
-    theirs = any(env.existing for env in view.settings[CondaSettings].conda_envs.values())
-    conda = Conda(view.settings[CondaSettings].conda_prefix, installer, view.facts.address, theirs=theirs)
-    if view.facts[CondaFacts].has_conda or theirs:
+    survey, installer = context.survey, _installer(context)
+    theirs = any(env.existing for env in context.settings[CondaSettings].conda_envs.values())
+    conda = Conda(context.settings[CondaSettings].conda_prefix, installer, context.facts.address, theirs=theirs)
+    if context.facts[CondaFacts].has_conda or theirs:
         yield conda
     elif origin := survey.holder_of(installer.name):
         yield replace(conda, origin=origin)
@@ -74,9 +74,11 @@ def _install(view: View) -> Iterator[Resource]:
         needing = (
             node for node, facts in survey.present if node.name in survey.targets and not facts[CondaFacts].has_conda
         )
-        first = next((node for node in needing if _installer(View(survey, node)).source == installer.source), None)
+        first = next(
+            (node for node in needing if _installer(NodeContext(survey, node)).source == installer.source), None
+        )
         fix = f"{NETWORK_FIX} Or set `conda_installer` to a file on the controller, or to None."
-        yield replace(conda, reachable=view.reachable([installer.source] if first == view.node else [], fix))
+        yield replace(conda, reachable=context.reachable([installer.source] if first == context.node else [], fix))
 
 
 def readable(cluster: Cluster) -> Readable | None:
@@ -85,12 +87,12 @@ def readable(cluster: Cluster) -> Readable | None:
     theirs = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
     if not (theirs and cluster.job_users and environments_of(cluster)):
         return None
-    paths = [Place(prefix, name).path for name in environments_of(cluster)]
+    paths = [EnvLocation(prefix, name).path for name in environments_of(cluster)]
     return Readable(prefix, paths, {name: user.groups for name, user in cluster.settings[UserSettings].users.items()})
 
 
-def _access(view: View) -> Iterator[Resource]:
-    if has_own_conda(view) and (resource := readable(view.cluster)):
+def _access(context: NodeContext) -> Iterator[Resource]:
+    if has_own_conda(context) and (resource := readable(context.cluster)):
         yield resource
 
 
@@ -98,20 +100,20 @@ def _lock_file(survey: Survey) -> LockFile:
     return read_lock_file(survey.settings[CondaSettings].lock_file)
 
 
-def requests(view: View, names: Iterable[str] | None = None) -> Iterator[tuple[Place, Request]]:
+def requests(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[tuple[EnvLocation, Request]]:
     """For the environments that are ours to build. By default, of the inventory's."""
-    settings = view.settings[CondaSettings]
-    for name in (settings.conda_envs if names is None else names) if has_own_conda(view) else ():
-        env = environments_of(view.cluster)[name]
+    settings = context.settings[CondaSettings]
+    for name in (settings.conda_envs if names is None else names) if has_own_conda(context) else ():
+        env = environments_of(context.cluster)[name]
         if not env.existing:
-            request = Request.of(name, env, settings, view.facts.platform, view.survey.once(_lock_file))
-            yield Place(settings.conda_prefix, name), request
+            request = Request.of(name, env, settings, context.facts.platform, context.survey.once(_lock_file))
+            yield EnvLocation(settings.conda_prefix, name), request
 
 
-def origin_of(view: View, name: str, request: Request) -> tuple[Node, str | None]:
+def origin_of(context: NodeContext, name: str, request: Request) -> tuple[Node, str | None]:
     """The node whose environment the others copy, and its fingerprint if it has been built."""
-    origin, contents = view.survey.once(_origin, name, request, view.facts.platform)
-    return origin or view.node, contents
+    origin, contents = context.survey.once(_origin, name, request, context.facts.platform)
+    return origin or context.node, contents
 
 
 def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple[Node | None, str | None]:
@@ -128,16 +130,16 @@ def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple
     return max(builders, key=lambda node: bool(survey.facts[node.name][Stack].devices), default=None), None
 
 
-def _recipe(view: View, place: Place) -> Recipe:
+def _recipe(context: NodeContext, place: EnvLocation) -> Recipe:
     return Recipe(
-        environments_of(view.cluster)[place.name],
+        environments_of(context.cluster)[place.name],
         place.prefix,
         place.path,
-        view.network,
-        view.facts.address,
-        view.facts.architecture,
-        [sh("PATH=$PATH:{mpi}/bin", mpi=view.facts[Mpi].prefix), *view.facts[Stack].accelerator.toolkit_lines()],
-        view.cluster.job_user,
+        context.network,
+        context.facts.address,
+        context.facts.architecture,
+        [sh("PATH=$PATH:{mpi}/bin", mpi=context.facts[Mpi].prefix), *context.facts[Stack].accelerator.toolkit_lines()],
+        context.cluster.job_user,
     )
 
 
@@ -147,8 +149,8 @@ def _channel_indexes(request: Request, mirror: str | None) -> list[str]:
     return [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
 
 
-def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
-    settings = view.settings[CondaSettings]
+def build(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+    settings = context.settings[CondaSettings]
     variables = {
         "CI": "false",  # Where it takes itself to be in CI, conda accepts terms by itself.
         "CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes" if settings.conda_accept_terms else "no",
@@ -159,27 +161,27 @@ def build(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
         variables["CONDA_CHANNEL_ALIAS"] = settings.conda_mirror
     if settings.pip_index:
         variables["PIP_INDEX_URL"] = settings.pip_index
-    for place, request in requests(view, names):
-        if origin_of(view, place.name, request)[0] == view.node:
-            mirror, platform = settings.conda_mirror, view.facts.platform
-            reachable = view.reachable(_channel_indexes(request, mirror), NETWORK_FIX)
-            how = (view.network, variables, reachable, _recipe(view, place), platform, mirror)
+    for place, request in requests(context, names):
+        if origin_of(context, place.name, request)[0] == context.node:
+            mirror, platform = settings.conda_mirror, context.facts.platform
+            reachable = context.reachable(_channel_indexes(request, mirror), NETWORK_FIX)
+            how = (context.network, variables, reachable, _recipe(context, place), platform, mirror)
             yield BuiltEnv(place, request, *how, in_use_by=environment_users(place.path))
 
 
-def copy(view: View, names: Iterable[str] | None = None) -> Iterator[Resource]:
-    for place, request in requests(view, names):
-        origin, contents = origin_of(view, place.name, request)
-        if origin != view.node:
-            route = (view.facts.address, origin.name, node_addresses(view.survey)[origin.name])
+def copy(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+    for place, request in requests(context, names):
+        origin, contents = origin_of(context, place.name, request)
+        if origin != context.node:
+            route = (context.facts.address, origin.name, node_addresses(context.survey)[origin.name])
             yield CopiedEnv(place, request, *route, contents, in_use_by=environment_users(place.path))
 
 
-def _activation(view: View) -> Iterator[Resource]:
+def _activation(context: NodeContext) -> Iterator[Resource]:
     """In conda's own hooks, so that a plain `conda activate` gives them too."""
-    for place, _ in requests(view):
-        lines = list(bash_lines(view.settings[CondaSettings].conda_envs[place.name], place.path))
-        if lines and not view.facts[CondaFacts].envs[place.name].intact:
+    for place, _ in requests(context):
+        lines = list(bash_lines(context.settings[CondaSettings].conda_envs[place.name], place.path))
+        if lines and not context.facts[CondaFacts].envs[place.name].intact:
             yield Deferred(f"set the variables of the environment {place.name}", after="conda")
             continue
         for hook, text in {"activate": imported(lines, restorable=True), "deactivate": RESTORE}.items():
@@ -187,8 +189,8 @@ def _activation(view: View) -> Iterator[Resource]:
             yield File(path, text_of(text) if lines else None, permanent=True)
 
 
-def _packages(view: View) -> Iterator[str]:
-    return system_packages(view.settings[CondaSettings].conda_envs.values())
+def _packages(context: NodeContext) -> Iterator[str]:
+    return system_packages(context.settings[CondaSettings].conda_envs.values())
 
 
 def _no_miniconda(survey: Survey) -> Iterator[Finding]:
@@ -210,12 +212,14 @@ def _not_there(survey: Survey) -> Iterator[Finding]:
     settings = survey.settings[CondaSettings]
     for name in (name for name, env in settings.conda_envs.items() if env.existing):
         for node, facts in survey.present:
-            judged = node.name in survey.targets and facts[CondaFacts].has_conda and has_own_conda(View(survey, node))
+            judged = (
+                node.name in survey.targets and facts[CondaFacts].has_conda and has_own_conda(NodeContext(survey, node))
+            )
             if judged and not facts[CondaFacts].envs[name].packages:
-                yield missing(Place(settings.conda_prefix, name), node.name)
+                yield missing(EnvLocation(settings.conda_prefix, name), node.name)
 
 
-def missing(place: Place, node: str) -> Finding:
+def missing(place: EnvLocation, node: str) -> Finding:
     return Finding(
         id="conda-env-missing",
         nodes=(node,),
@@ -224,7 +228,7 @@ def missing(place: Place, node: str) -> Finding:
     )
 
 
-def _remarks(survey: Survey) -> Iterator[Finding]:
+def _preflight(survey: Survey) -> Iterator[Finding]:
     yield from _no_miniconda(survey)
     yield from _not_there(survey)
     settings, head = survey.settings[CondaSettings], (survey.cluster.head.name,)
@@ -241,4 +245,4 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
         )
 
 
-STAGE = Stage("conda", (_access, _install, build, copy, _activation), _packages, _remarks, resurvey=True)
+STAGE = Stage("conda", (_access, _install, build, copy, _activation), _packages, _preflight, resurvey=True)

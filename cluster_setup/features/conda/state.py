@@ -52,7 +52,7 @@ class EnvState:
 
 
 @dataclass(frozen=True)
-class Place:
+class EnvLocation:
     prefix: str
     name: str
 

@@ -8,7 +8,7 @@ from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.survey.questions import Answers, Questions, named
 from cluster_setup.features.conda.settings import CondaSettings, environments_of
-from cluster_setup.features.conda.state import EnvState, Place
+from cluster_setup.features.conda.state import EnvLocation, EnvState
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class CondaFacts:
 
 def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
     prefix = cluster.settings[CondaSettings].conda_prefix
-    envs = {f"env {name}": Place(prefix, name).probe() for name in environments_of(cluster)}
+    envs = {f"env {name}": EnvLocation(prefix, name).probe() for name in environments_of(cluster)}
     return {"conda": Script(sh("test -x {prefix}/bin/conda", prefix=prefix)), **envs}
 
 

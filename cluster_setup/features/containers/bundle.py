@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cluster_setup.core.bundle.order import Collector, Order
+from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.text import excerpt
@@ -25,7 +25,7 @@ def _require_tools(cluster: Cluster) -> None:
             raise UsageError(f"container_images.{name}: the variable that password_env names is not set.")
 
 
-def _collect(order: Order) -> None:
+def _collect(order: BundleContext) -> None:
     architectures = sorted({machine.architecture for machine in order.machines.values()})
     for image in order.cluster.settings[ContainerSettings].container_images.values():
         order.download(image.source, image.sha256)

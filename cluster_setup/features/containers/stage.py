@@ -10,7 +10,7 @@ from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.resources.service import Service
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.environment import CondaEnv
@@ -46,38 +46,38 @@ def _from_conda(survey: Survey) -> list[str]:
     return [APPTAINER_ENV] if wanted else []
 
 
-def _packages(view: View) -> Iterator[str]:
-    settings, known = view.settings[ContainerSettings], view.distro.packages
+def _packages(context: NodeContext) -> Iterator[str]:
+    settings, known = context.settings[ContainerSettings], context.distro.packages
     runtime = settings.container_runtime
     if runtime and (settings.container_packages or runs_sif(runtime)):
         yield from settings.container_packages
-    elif runtime and runtime not in view.facts[ContainerFacts].runtimes:
-        yield from known.get(f"{runtime} {view.facts.release}", known[runtime])
+    elif runtime and runtime not in context.facts[ContainerFacts].runtimes:
+        yield from known.get(f"{runtime} {context.facts.release}", known[runtime])
     if runtime and not runs_sif(runtime) and any(image.in_registry for image in settings.container_images.values()):
         yield from known["skopeo"]
 
 
-def _build(view: View) -> Iterator[Resource]:
-    return conda.build(view, view.survey.once(_from_conda))
+def _build(context: NodeContext) -> Iterator[Resource]:
+    return conda.build(context, context.survey.once(_from_conda))
 
 
-def _runtime(view: View) -> Iterator[Resource]:
-    yield from conda.copy(view, view.survey.once(_from_conda))
-    if view.survey.once(_from_conda) and _lacks_apptainer(view.facts):
-        programs = f"{view.settings[CondaSettings].conda_prefix}/envs/{APPTAINER_ENV}/bin"
+def _runtime(context: NodeContext) -> Iterator[Resource]:
+    yield from conda.copy(context, context.survey.once(_from_conda))
+    if context.survey.once(_from_conda) and _lacks_apptainer(context.facts):
+        programs = f"{context.settings[CondaSettings].conda_prefix}/envs/{APPTAINER_ENV}/bin"
         text = text_of(_UNPACK_WITHOUT_FUSE, sh('PATH={bin}:$PATH exec {bin}/apptainer "$@"', bin=programs))
         yield File("/usr/local/bin/apptainer", f"#!/bin/sh\n{text}", mode=0o755)
-    if view.settings[ContainerSettings].container_runtime == "docker":
+    if context.settings[ContainerSettings].container_runtime == "docker":
         yield Service("docker")
-        yield from (group_member(user, "docker") for user in view.cluster.job_users)
+        yield from (group_member(user, "docker") for user in context.cluster.job_users)
 
 
-def _images(view: View) -> Iterator[tuple[Stored, Node, str | None]]:
+def _images(context: NodeContext) -> Iterator[tuple[Stored, Node, str | None]]:
     """Each with the node that the others copy, and what its file is like."""
-    for name, image in view.settings[ContainerSettings].container_images.items():
-        stored = Stored(name, image, view.settings[ContainerSettings].container_runtime or "")
-        origin, stamp = view.survey.once(_origin, stored.file, view.facts.architecture)
-        yield stored, origin or view.node, stamp
+    for name, image in context.settings[ContainerSettings].container_images.items():
+        stored = Stored(name, image, context.settings[ContainerSettings].container_runtime or "")
+        origin, stamp = context.survey.once(_origin, stored.file, context.facts.architecture)
+        yield stored, origin or context.node, stamp
 
 
 def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, str | None]:
@@ -93,22 +93,24 @@ def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, 
     return survey.cluster.by_name[best], stamps[best]
 
 
-def _fetch(view: View) -> Iterator[Resource]:
-    for stored, origin, _ in _images(view):
-        if origin == view.node:
-            yield FetchedImage(stored, view.network, view.facts.address, view.facts.architecture)
+def _fetch(context: NodeContext) -> Iterator[Resource]:
+    for stored, origin, _ in _images(context):
+        if origin == context.node:
+            yield FetchedImage(stored, context.network, context.facts.address, context.facts.architecture)
 
 
-def _spread(view: View) -> Iterator[Resource]:
-    for stored, origin, stamp in _images(view):
-        if origin != view.node:
-            yield CopiedImage(stored, view.facts.address, origin.name, node_addresses(view.survey)[origin.name], stamp)
+def _spread(context: NodeContext) -> Iterator[Resource]:
+    for stored, origin, stamp in _images(context):
+        if origin != context.node:
+            yield CopiedImage(
+                stored, context.facts.address, origin.name, node_addresses(context.survey)[origin.name], stamp
+            )
         if not runs_sif(stored.runtime):
-            owners = view.cluster.job_users if stored.runtime == "podman" else ()
+            owners = context.cluster.job_users if stored.runtime == "podman" else ()
             yield from (LoadedImage(stored, user) for user in owners or ["root"])
 
 
-def _remarks(survey: Survey) -> Iterator[Finding]:
+def _preflight(survey: Survey) -> Iterator[Finding]:
     settings = survey.settings[ContainerSettings]
     runtime = settings.container_runtime or ""
     has_source = settings.container_packages or APPTAINER_ENV in environments_of(survey.cluster)
@@ -127,4 +129,4 @@ def _remarks(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("containers", (_build, _runtime, _fetch, _spread), _packages, _remarks, resurvey=True)
+STAGE = Stage("containers", (_build, _runtime, _fetch, _spread), _packages, _preflight, resurvey=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.rights import set_aside
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, sh, sh_file, words
@@ -23,18 +23,18 @@ def then_restart(command: Shell, unit: str) -> Shell:
     return sh("{command} && {restart}", command=command, restart=restart(unit))
 
 
-def complaints(exam: Exam, daemon: Daemon, seconds: int = 180) -> str:
+def complaints(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
     """The last errors that the unit has logged within so many seconds.
 
     Its own log file is read too, since the errors of a daemon that fails to start may not reach the journal.
     """
     logs = sh_file(__name__, "unit_log.sh", unit=daemon.unit, seconds=seconds, logs=daemon.log_directory)
-    said = exam.on(daemon.node, logs).stdout
+    said = run.on(daemon.node, logs).stdout
     errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 
-def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
+def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
     """Blame the newest local override of the unit that has a line like `pattern`."""
     script = sh(
         """systemctl show --property=DropInPaths {unit} | cut -d = -f 2- | xargs -r ls -t | while read -r file; do
@@ -44,7 +44,7 @@ def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern:
         unit=unit,
         pattern=pattern,
     )
-    said = exam.on(node, script).stdout
+    said = run.on(node, script).stdout
     if not said:
         return None
     file = said.partition(":")[0]
@@ -58,7 +58,7 @@ def foreign_drop_in(exam: Exam, node: str, unit: str, symptom: Symptom, pattern:
     )
 
 
-def explain_unit(exam: Exam, daemon: Daemon, seen: str) -> Symptom | None:
+def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
     """`seen` is the output of `state_script`. None: the unit runs."""
     node, unit, state = daemon.node, daemon.unit, fields(seen)
 
@@ -80,15 +80,15 @@ def explain_unit(exam: Exam, daemon: Daemon, seen: str) -> Symptom | None:
         return found("is stopped", words("systemctl", "enable", "--now", unit), f"inactive, {state['UnitFileState']}")
 
     last_lines = sh("journalctl -u {unit} -n 6 -o cat --no-pager", unit=unit)
-    log = complaints(exam, daemon) or exam.on(node, last_lines).complaint
-    if symptom := daemon.explain(exam, daemon, log):
+    log = complaints(run, daemon) or run.on(node, last_lines).complaint
+    if symptom := daemon.explain(run, daemon, log):
         return symptom
     if daemon.port and "Address already in use" in log:
         holders = sh("ss -Htlnp sport = :{port}", port=daemon.port)
         # From the end, since a process may have any name.
-        if match := re.search(r'"([^"]*)",pid=([0-9]+),fd=\d+\)\)\s*\Z', exam.on(node, holders).stdout):
+        if match := re.search(r'"([^"]*)",pid=([0-9]+),fd=\d+\)\)\s*\Z', run.on(node, holders).stdout):
             cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {daemon.port}"
             kill = sh("{holders} | grep -F pid={pid}, && kill {pid}", holders=holders, pid=match[2])
             return found(cause, then_restart(kill, unit), log)
     failed = found("has failed", restart(unit), log, root=False)
-    return damaged_package(exam, node, failed) or foreign_drop_in(exam, node, unit, failed) or failed
+    return damaged_package(run, node, failed) or foreign_drop_in(run, node, unit, failed) or failed

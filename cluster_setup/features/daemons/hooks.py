@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.hooks import Hook
 
 
@@ -18,8 +18,8 @@ class Daemon:
     """The TCP port that it listens on."""
     log_directory: str = ""
     """Where it writes UNIT.log, beside the journal."""
-    explain: Callable[[Exam, "Daemon", str], Symptom | None] = lambda exam, daemon, log: None
+    explain: Callable[[CheckRun, "Daemon", str], Symptom | None] = lambda run, daemon, log: None
     """Looks in the errors that it has logged for a cause which only this daemon has."""
 
 
-DAEMONS: Hook[Exam, Daemon] = Hook()
+DAEMONS: Hook[CheckRun, Daemon] = Hook()

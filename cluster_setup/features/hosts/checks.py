@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
@@ -15,33 +15,33 @@ from cluster_setup.features.hosts.stage import off_loopback
 from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
 
-def _resolution(exam: Exam) -> Observations:
-    owners = {exam.label(node): node for node in exam.nodes}
+def _resolution(run: CheckRun) -> Observations:
+    owners = {run.label(node): node for node in run.nodes}
 
     def names(node: str) -> dict[str, str]:
-        return owners | {exam.facts[node].hostname: node}
+        return owners | {run.facts[node].hostname: node}
 
     def script(node: str) -> Script:
-        return Script(sh_file(__name__, "resolve.sh", names=list(names(node))), user=exam.user)
+        return Script(sh_file(__name__, "resolve.sh", names=list(names(node))), user=run.user)
 
-    for node, outcome in exam.ask(script).items():
+    for node, outcome in run.ask(script).items():
         if not outcome.ok:
-            yield Skipped([node], f"{exam.user} could not look up all names")
+            yield Skipped([node], f"{run.user} could not look up all names")
         wrong = {}
-        with exam.reading(node):
+        with run.reading(node):
             for name, *found in map(str.split, outcome.stdout.splitlines()):
-                facts = exam.facts[names(node)[name]]
-                right = [facts.address] if exam.managed else facts.addresses
+                facts = run.facts[names(node)[name]]
+                right = [facts.address] if run.managed else facts.addresses
                 if not found or found[0] not in right or any(address.startswith("127.") for address in found):
                     wrong[name] = (found, facts.address)
         if wrong:
-            yield _explain(exam, node, wrong)
-    yield from _duplicates(exam)
-    if not exam.managed:
-        yield from _cloud_init(exam)
+            yield _explain(run, node, wrong)
+    yield from _duplicates(run)
+    if not run.managed:
+        yield from _cloud_init(run)
 
 
-def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> Symptom:
+def _explain(run: CheckRun, node: str, wrong: dict[str, tuple[list[str], str]]) -> Symptom:
     name, (found, address) = next(iter(wrong.items()))
     if found == ["slow"]:
         id, cause = "name-slow", f"looking up {name} takes several seconds"
@@ -52,14 +52,14 @@ def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> 
             "name-wrong",
             f"{name} resolves to {found[0]}, not to {address}" if found else f"{name} does not resolve",
         )
-    if blocked := blocked_path(exam, node, exam.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
+    if blocked := blocked_path(run, node, run.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
         return blocked
-    for line in find_lines(exam, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
+    for line in find_lines(run, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
         cause = f"{cause}, since {line.place} does not put /etc/hosts first"
         return Symptom(id, (node,), cause, str(line), commands=(line.edit("s/hosts:/hosts: files/"),), root=True)
 
     pattern = rf"\s({'|'.join(map(re.escape, wrong))})(\s|$)"
-    lines = find_lines(exam, node, sh("/etc/hosts"), pattern, ours=True)
+    lines = find_lines(run, node, sh("/etc/hosts"), pattern, ours=True)
     commands = []
     for name, (_, address) in wrong.items():
         literal = re.sub(r"[^\w-]", r"\\\g<0>", name)
@@ -67,32 +67,32 @@ def _explain(exam: Exam, node: str, wrong: dict[str, tuple[list[str], str]]) -> 
         remove, add = rf"s/\s{literal}(\s|$)/\1/I", f"$a {address} {name}"
         commands.append(words("sed", "-i", "-E", "-e", remove, "-e", add, "/etc/hosts"))
     evidence = "\n".join(map(str, lines[:6])) or f"/etc/hosts has no line for {', '.join(list(wrong)[:6])}"
-    return Symptom(id, (node,), cause, evidence, commands=tuple(commands), root=not exam.managed)
+    return Symptom(id, (node,), cause, evidence, commands=tuple(commands), root=not run.managed)
 
 
-def _duplicates(exam: Exam) -> Observations:
+def _duplicates(run: CheckRun) -> Observations:
     holders = defaultdict(list)
-    for node in exam.nodes:
-        holders[short(exam.facts[node].hostname).lower()].append(node)
+    for node in run.nodes:
+        holders[short(run.facts[node].hostname).lower()].append(node)
     for hostname, nodes in holders.items():
         for node in nodes if len(nodes) > 1 else ():
-            if short(exam.label(node)).lower() != hostname:
+            if short(run.label(node)).lower() != hostname:
                 cause = f"its host name, {hostname}, is also that of {next(each for each in nodes if each != node)}"
-                rename = sh("hostname {name} && echo {name} >/etc/hostname", name=exam.label(node))
+                rename = sh("hostname {name} && echo {name} >/etc/hostname", name=run.label(node))
                 yield Symptom("hostname-duplicate", (node,), cause, commands=(rename,))
 
 
-def _cloud_init(exam: Exam) -> Observations:
+def _cloud_init(run: CheckRun) -> Observations:
     """Its user data outranks its files, and cannot be edited. So the fix is in the template that it writes from."""
     files = sh("/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt")
-    for node in (node for node in exam.nodes if exam.facts[node][HostsFacts].cloud_init):
-        lines = find_lines(exam, node, files, r"^manage_etc_hosts:", ours=True)
+    for node in (node for node in run.nodes if run.facts[node][HostsFacts].cloud_init):
+        lines = find_lines(run, node, files, r"^manage_etc_hosts:", ours=True)
         if not lines or not re.search(r"(?i):\s*(true|yes|on|template)", lines[-1].text):
             continue
-        template = exam.facts[node].distro.cloud_init_hosts_template
-        listed = exam.on(node, words("cat", template)).stdout.split()
+        template = run.facts[node].distro.cloud_init_hosts_template
+        listed = run.on(node, words("cat", template)).stdout.split()
         if missing := [
-            f"{exam.facts[each].address} {exam.label(each)}" for each in exam.nodes if exam.label(each) not in listed
+            f"{run.facts[each].address} {run.label(each)}" for each in run.nodes if run.label(each) not in listed
         ]:
             cause = "cloud-init will rewrite /etc/hosts at the next boot, without the nodes' names"
             add = sh(r"printf '%s\n' {missing} >>{template}", missing=missing, template=template)

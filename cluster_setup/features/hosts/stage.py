@@ -8,7 +8,7 @@ from cluster_setup.core.resources.file import File, text_of, write_script
 from cluster_setup.core.resources.resource import NOTHING, Ensure, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, lines, sh
-from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
+from cluster_setup.core.stage import NodeContext, Stage, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.hosts.names import hostnames, hosts_lines, node_addresses
 from cluster_setup.features.hosts.resources import HostsBlock
@@ -17,13 +17,13 @@ from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 _OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
 
 
-def _names(view: View) -> Iterator[Resource]:
-    entries, hostname = hosts_lines(view.survey), hostnames(view.survey)[view.node.name]
-    jobs = jobs_on_dropped_nodes(view.survey) if view.is_head else NOTHING
+def _names(context: NodeContext) -> Iterator[Resource]:
+    entries, hostname = hosts_lines(context.survey), hostnames(context.survey)[context.node.name]
+    jobs = jobs_on_dropped_nodes(context.survey) if context.is_head else NOTHING
     # A node that has left must still resolve its own name.
     yield HostsBlock(HOSTS, entries, top=True, membership=True, in_use_by=jobs, permanent=True)
-    if view.facts[HostsFacts].cloud_init:
-        yield from _restrain_cloud_init(view.distro.cloud_init_hosts_template, entries)
+    if context.facts[HostsFacts].cloud_init:
+        yield from _restrain_cloud_init(context.distro.cloud_init_hosts_template, entries)
     write = write_script("/etc/hostname", f"{hostname}\n", sh('chmod 644 "$new"'))
     yield Ensure(
         f"set the host name to {hostname}",
@@ -66,4 +66,4 @@ def _shared_addresses(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("hosts", (_names,), remarks=_shared_addresses, resurvey=True)
+STAGE = Stage("hosts", (_names,), preflight=_shared_addresses, resurvey=True)

@@ -9,7 +9,7 @@ from cluster_setup.features.mpi.hooks import LAUNCH_FILES, LAUNCH_PACKAGES
 FEATURE = Feature(
     name="jobs",
     hooks=(
-        LAUNCH_FILES.add(lambda view: stage.wrapper()),
+        LAUNCH_FILES.add(lambda context: stage.wrapper()),
         LAUNCH_PACKAGES.add(stage.launcher_packages),
         PUBLIC_PATHS.always(RANK_WRAPPER),
     ),

@@ -8,7 +8,7 @@ from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.conda.settings import CondaSettings
-from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.containers.resources import Stored
 from cluster_setup.features.containers.settings import ContainerSettings
@@ -166,7 +166,7 @@ class Assembly:
     def _env_path(self) -> str | None:
         if not self.env or self.env.startswith("/"):
             return self.env
-        return Place(self.survey.settings[CondaSettings].conda_prefix, self.env).path
+        return EnvLocation(self.survey.settings[CondaSettings].conda_prefix, self.env).path
 
     @property
     def _runtime(self) -> str | None:

@@ -81,7 +81,7 @@ class RemoteCommand:
             status = None
             pulse = gevent.Greenlet(_keep_alive, stream)
             try:
-                with gevent.Timeout((self._seconds + _ENDING_SECONDS) * node.fleet.pace, False):
+                with gevent.Timeout((self._seconds + _ENDING_SECONDS) * node.fleet.timeout_scale, False):
                     status = self.unwrap(iter(stream.read, b""), write, pulse.start)
                     stream.say("done")
                     stream.wait()

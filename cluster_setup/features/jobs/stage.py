@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from cluster_setup.core.resources.file import File
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.jobs.launchers import wrapper_files
 from cluster_setup.features.jobs.launchers.job import RANK_WRAPPER
@@ -16,8 +16,8 @@ def wrapper() -> Iterator[File]:
         yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
 
 
-def launcher_packages(view: View) -> Iterator[str]:
-    if view.is_head and any(
-        "deepspeed" in env.model_dump_json().lower() for env in view.settings[CondaSettings].conda_envs.values()
+def launcher_packages(context: NodeContext) -> Iterator[str]:
+    if context.is_head and any(
+        "deepspeed" in env.model_dump_json().lower() for env in context.settings[CondaSettings].conda_envs.values()
     ):
-        yield from view.distro.packages["pdsh"]
+        yield from context.distro.packages["pdsh"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Phase, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines, login_lines
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.survey import Facts
@@ -51,56 +51,56 @@ def too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
     ]
 
 
-def _limits(exam: Exam) -> Observations:
-    logins, skipped = routes.in_logins(exam)
+def _limits(run: CheckRun) -> Observations:
+    logins, skipped = routes.in_logins(run)
     yield skipped
     for node, values in logins.items():
-        for limit, value in too_low(exam.facts[node], values):
-            yield _in_login(exam, node, limit, value)
-        if "true" in values["remove-ipc"] and exam.user != "root":
-            yield _remove_ipc(exam, node)
-    yield from OTHER_ROUTES.gather(exam)
+        for limit, value in too_low(run.facts[node], values):
+            yield _in_login(run, node, limit, value)
+        if "true" in values["remove-ipc"] and run.user != "root":
+            yield _remove_ipc(run, node)
+    yield from OTHER_ROUTES.gather(run)
 
 
-def low_limit(exam: Exam, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
-    cause = f"{exam.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
+def low_limit(run: CheckRun, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
+    cause = f"{run.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
     # A distribution's defaults are low, and many jobs get by with them.
-    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    severity: Literal["error", "warning"] = "error" if run.managed else "warning"
     return Symptom(f"{limit.name}-low", (node,), cause, commands=commands, severity=severity)
 
 
-def _in_login(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
-    user, wanted = exam.user, "65536" if limit.name == "nofile" else "unlimited"
-    if limit.name == "memlock" and (ceiling := exam.facts[node][HardLimits].max_memlock):
+def _in_login(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
+    user, wanted = run.user, "65536" if limit.name == "nofile" else "unlimited"
+    if limit.name == "memlock" and (ceiling := run.facts[node][HardLimits].max_memlock):
         wanted = str(ceiling >> 10)
     add = sh("echo {entry} >>/etc/security/limits.d/zz-training.conf", entry=f"{user} - {limit.name} {wanted}")
-    symptom = low_limit(exam, node, limit, value, "in logins", add)
-    lines = login_lines(exam, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
+    symptom = low_limit(run, node, limit, value, "in logins", add)
+    lines = login_lines(run, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
         entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
-        lines = find_lines(exam, node, LIMITS_FILES, entry)
+        lines = find_lines(run, node, LIMITS_FILES, entry)
 
     if lines:
         commands = tuple(line.comment_out for line in lines)
         cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))
         return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True, severity="error")
-    if not find_lines(exam, node, sh("/etc/pam.d/{sshd,common-session,password-auth}"), "pam_limits"):
+    if not find_lines(run, node, sh("/etc/pam.d/{sshd,common-session,password-auth}"), "pam_limits"):
         command = sh("sed -i --follow-symlinks '$a session required pam_limits.so' /etc/pam.d/sshd")
         return replace(
             symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), root=True
         )
-    for line in find_lines(exam, node, SSHD_FILES, r"^UsePAM[\s=]+no"):
-        command = sh("{edit} && {reload}", edit=line.comment_out, reload=reload_command(exam, node))
+    for line in find_lines(run, node, SSHD_FILES, r"^UsePAM[\s=]+no"):
+        command = sh("{edit} && {reload}", edit=line.comment_out, reload=reload_command(run, node))
         return replace(
             symptom, cause=f"{symptom.cause}: sshd does not use PAM", evidence=str(line), commands=(command,), root=True
         )
     return symptom
 
 
-def _remove_ipc(exam: Exam, node: str) -> Symptom:
+def _remove_ipc(run: CheckRun, node: str) -> Symptom:
     cause = "logind deletes a running job's shared memory when its user logs out (RemoveIPC)"
     lines = find_lines(
-        exam, node, sh("/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf"), r"^RemoveIPC\s*=", ours=True
+        run, node, sh("/etc/systemd/logind.conf /etc/systemd/logind.conf.d/*.conf"), r"^RemoveIPC\s*=", ours=True
     )
     reload = sh("systemctl kill --kill-who=main --signal=HUP systemd-logind")
     if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
@@ -108,7 +108,7 @@ def _remove_ipc(exam: Exam, node: str) -> Symptom:
         return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
     drop_in = "/etc/systemd/logind.conf.d"
     write = sh(r"mkdir -p {drop_in} && printf '[Login]\nRemoveIPC=no\n' >{drop_in}/keep-ipc.conf", drop_in=drop_in)
-    severity: Literal["error", "warning"] = "error" if exam.managed else "warning"
+    severity: Literal["error", "warning"] = "error" if run.managed else "warning"
     return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
 
 

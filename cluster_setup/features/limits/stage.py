@@ -6,7 +6,7 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.service import LOGIND
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.limits.survey import HardLimits
 
@@ -23,13 +23,13 @@ def open_files(facts: Facts) -> tuple[int, int]:
     return min(131_072, facts[HardLimits].max_open_files), min(1_048_576, facts[HardLimits].max_open_files)
 
 
-def _limits(view: View) -> Iterator[Resource]:
+def _limits(context: NodeContext) -> Iterator[Resource]:
     # Never more than can be granted: pam_limits would refuse the login.
-    most = view.facts[HardLimits].max_memlock
+    most = context.facts[HardLimits].max_memlock
     memlock = "unlimited" if most is None else most // 1024
-    soft, hard = open_files(view.facts)
+    soft, hard = open_files(context.facts)
     limits = (f"- memlock {memlock}", f"soft nofile {soft}", f"hard nofile {hard}")
-    lines = [f"{user} {limit}" for user in view.cluster.logins for limit in limits]
+    lines = [f"{user} {limit}" for user in context.cluster.logins for limit in limits]
     yield File("/etc/security/limits.d/90-cluster-setup.conf", text_of(*lines))
 
     # Or logind deletes a running job's shared memory when its user logs out.
@@ -45,7 +45,7 @@ def _limits(view: View) -> Iterator[Resource]:
         ),
     )
     # Otherwise each of mpirun's logins first starts that user's systemd, which takes a third of its time.
-    for user in dict.fromkeys(["root", view.cluster.job_user]):
+    for user in dict.fromkeys(["root", context.cluster.job_user]):
         yield Ensure(
             f"keep {user}'s session manager running between logins",
             test=sh("[ -e /var/lib/systemd/linger/{user} ] || ! systemctl is-active systemd-logind", user=user),
@@ -59,4 +59,4 @@ def _capped(survey: Survey) -> Iterator[str]:
         yield f"Containers cannot raise locked memory above {min(caps) // 1024} KiB; for RDMA, raise it on their host."
 
 
-STAGE = Stage("limits", (_limits,), remarks=_capped)
+STAGE = Stage("limits", (_limits,), preflight=_capped)

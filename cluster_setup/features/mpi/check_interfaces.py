@@ -5,9 +5,9 @@ from dataclasses import replace
 from ipaddress import IPv4Address, IPv4Network
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import login_lines
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.shell import sh
 from cluster_setup.features.mpi.explain import mca_lines
 from cluster_setup.features.mpi.survey import Mpi
@@ -29,12 +29,12 @@ def _holds(subnet: str, address: str) -> bool:
         return False
 
 
-def _pins(exam: Exam) -> Observations:
-    logins, skipped = routes.in_logins(exam)
+def _pins(run: CheckRun) -> Observations:
+    logins, skipped = routes.in_logins(run)
     yield skipped
-    holders = Counter(address for node in exam.nodes for address in exam.facts[node].addresses)
+    holders = Counter(address for node in run.nodes for address in run.facts[node].addresses)
     for node, values in logins.items():
-        facts = exam.facts[node]
+        facts = run.facts[node]
         mpi = values.get("OMPI_MCA_btl_tcp_if_include") or values.get("mca-btl_tcp_if_include")
         pins = {name: values.get(name) for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")} | {
             "btl_tcp_if_include": mpi
@@ -43,7 +43,7 @@ def _pins(exam: Exam) -> Observations:
         usable = {
             address: name
             for address, name in facts.interfaces.items()
-            if address == facts.address or (not exam.managed and holders[address] == 1)
+            if address == facts.address or (not run.managed and holders[address] == 1)
         }
         for variable, value in pins.items():
             if (
@@ -51,7 +51,7 @@ def _pins(exam: Exam) -> Observations:
                 and usable
                 and not any(_selects(variable, value, name, address) for address, name in usable.items())
             ):
-                yield _wrong_pin(exam, node, variable, value)
+                yield _wrong_pin(run, node, variable, value)
         shared = [address for address in facts.addresses if holders[address] > 1]
         if (
             shared
@@ -60,27 +60,27 @@ def _pins(exam: Exam) -> Observations:
             and "OMPI_MCA_btl_tcp_if_exclude" not in values
         ):
             cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
-            yield _pin_mpi(exam, Symptom("duplicate-bridge-address", (node,), cause))
+            yield _pin_mpi(run, Symptom("duplicate-bridge-address", (node,), cause))
 
 
-def _pin_mpi(exam: Exam, symptom: Symptom) -> Symptom:
+def _pin_mpi(run: CheckRun, symptom: Symptom) -> Symptom:
     (node,) = symptom.nodes
-    file = exam.facts[node][Mpi].parameters
-    pins = [f"{part}_tcp_if_include = {exam.facts[node].subnet}" for part in ("btl", "oob")]
-    if not (editor := keeper(exam, node, file)):
+    file = run.facts[node][Mpi].parameters
+    pins = [f"{part}_tcp_if_include = {run.facts[node].subnet}" for part in ("btl", "oob")]
+    if not (editor := controlling_user(run, node, file)):
         return replace(symptom, advice=f"Add `{pins[0]}` and `{pins[1]}` to {file}.")
     command = sh(r"printf '%s\n' {pins} | {append}", pins=pins, append=acting_as(editor, "tee", "-a", file))
     return replace(symptom, commands=(command,))
 
 
-def _wrong_pin(exam: Exam, node: str, variable: str, value: str) -> Symptom:
-    facts = exam.facts[node]
+def _wrong_pin(run: CheckRun, node: str, variable: str, value: str) -> Symptom:
+    facts = run.facts[node]
     cause = f"{variable} is {value}, but the cluster address {facts.address} is on {facts.interface}"
-    settings = [line for search in (login_lines, mca_lines) for line in search(exam, node, rf"{variable}\s*=")]
+    settings = [line for search in (login_lines, mca_lines) for line in search(run, node, rf"{variable}\s*=")]
     if lines := [line for line in settings if value in line.text]:
         commands = tuple(line.comment_out for line in lines)
         return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
-    return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {exam.user}'s logins.")
+    return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {run.user}'s logins.")
 
 
 CHECK = Check("interfaces", _pins, stages=("mpi",), order=110, blocks_training=True)

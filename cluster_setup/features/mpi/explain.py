@@ -1,12 +1,12 @@
 """The lines of Open MPI's parameter files that have an effect."""
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
 from cluster_setup.core.shell import sh, words
 from cluster_setup.features.mpi.survey import Mpi
 
 
-def mca_lines(exam: Exam, node: str, pattern: str) -> list[Line]:
+def mca_lines(run: CheckRun, node: str, pattern: str) -> list[Line]:
     """Search the site's and the job user's files of Open MPI parameters."""
-    files = words(exam.facts[node][Mpi].parameters, sh("~{user}/.openmpi/mca-params.conf", user=exam.user))
-    return find_lines(exam, node, files, pattern, user=exam.user)
+    files = words(run.facts[node][Mpi].parameters, sh("~{user}/.openmpi/mca-params.conf", user=run.user))
+    return find_lines(run, node, files, pattern, user=run.user)

@@ -3,14 +3,14 @@
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 
-ENV_LINES: Hook[View, Shell] = Hook()
+ENV_LINES: Hook[NodeContext, Shell] = Hook()
 """Further lines of env.sh. They must be silent, and safe in any shell."""
-LAUNCH_FILES: Hook[View, Resource] = Hook()
+LAUNCH_FILES: Hook[NodeContext, Resource] = Hook()
 """Further files that a rank needs in order to start."""
-LAUNCH_PACKAGES: Hook[View, str] = Hook()
+LAUNCH_PACKAGES: Hook[NodeContext, str] = Hook()
 """System packages that a launcher needs."""
 SITE_MPI_NOTES: Hook[Survey, str] = Hook()
 """What is worth knowing about the Open MPI of `mpi_prefix`."""

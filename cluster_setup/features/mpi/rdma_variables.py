@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
@@ -37,21 +37,25 @@ _THROUGH_UCX = {
 }
 
 
-def variables(view: View) -> dict[str, str]:
+def variables(context: NodeContext) -> dict[str, str]:
     """mpirun hands its OMPI_MCA_ variables to every rank, so those are the same on all nodes."""
-    if not view.settings[RdmaSettings].rdma:
+    if not context.settings[RdmaSettings].rdma:
         return _OFF
-    if not selection.in_use(view.survey):
+    if not selection.in_use(context.survey):
         return {}
-    ports = selection.ports(view.survey, view.node.name)
+    ports = selection.ports(context.survey, context.node.name)
     names = [port.name for port in ports]
     exactly = f"={','.join(names) or _NO_DEVICE}"  # Without the sign, mlx5_1 would also be mlx5_10.
     return {
-        **({} if view.facts[Fabric].nccl_chosen and selection.is_automatic(view.node) else {"NCCL_IB_HCA": exactly}),
+        **(
+            {}
+            if context.facts[Fabric].nccl_chosen and selection.is_automatic(context.node)
+            else {"NCCL_IB_HCA": exactly}
+        ),
         # UCX takes the interface only to nodes that no port leads to.
-        "UCX_NET_DEVICES": ",".join([*names, view.facts.interface or ""]),
+        "UCX_NET_DEVICES": ",".join([*names, context.facts.interface or ""]),
         "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
-        **view.survey.once(_for_open_mpi),
+        **context.survey.once(_for_open_mpi),
         **_for_other_vendors(ports),
     }
 
@@ -81,9 +85,9 @@ def _for_its_component(survey: Survey) -> dict[str, str]:
     }
 
 
-def setting(view: View, action: Shell) -> Iterator[Shell]:
+def setting(context: NodeContext, action: Shell) -> Iterator[Shell]:
     """Shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
-    assignments = {name: f"{name}={value}" for name, value in variables(view).items()}
+    assignments = {name: f"{name}={value}" for name, value in variables(context).items()}
     for name, assignment in assignments.items():
         yield sh(
             'case {state} in " "* | *{ours}*) {action} {assignment} ;; esac',

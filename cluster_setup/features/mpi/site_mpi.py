@@ -12,7 +12,7 @@ from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.rdma import selection
 
 
-def remarks(survey: Survey) -> Iterator[Finding | str]:
+def preflight_findings(survey: Survey) -> Iterator[Finding | str]:
     if not (prefix := survey.settings[MpiSettings].mpi_prefix):
         return
     for node, facts in survey.present:

@@ -12,9 +12,9 @@ from cluster_setup.core.resources.variables import imported
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.features.accelerators.accelerator import Accelerator, Site, Stack
+from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext, Stack
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.mpi import rdma_variables, site_mpi
 from cluster_setup.features.mpi.hooks import ENV_LINES, LAUNCH_FILES, LAUNCH_PACKAGES
@@ -58,43 +58,46 @@ def _default(name: str, value: str) -> Shell:
     return sh("export {name}={chosen}", name=name, chosen=chosen)
 
 
-def _environment(view: View) -> Iterator[Resource]:
-    theirs = view.settings[MpiSettings].mpi_prefix
-    if view.facts.interface is None:
+def _environment(context: NodeContext) -> Iterator[Resource]:
+    theirs = context.settings[MpiSettings].mpi_prefix
+    if context.facts.interface is None:
         yield Deferred(f"create {ENV_SH}", after="packages")
         if not theirs:
-            yield Deferred(f"add our lines to {view.distro.mpi_parameters}", after="packages")
+            yield Deferred(f"add our lines to {context.distro.mpi_parameters}", after="packages")
         return
-    subnets = view.survey.once(_subnets)
+    subnets = context.survey.once(_subnets)
     variables = {
-        "CLUSTER_SETUP_ADDRESS": view.facts.address,
-        **network_variables(view.facts.interface, view.facts[Stack].accelerator),
-        **{f"OMPI_MCA_{parameter}": subnets for parameter in view.survey.once(_ours_to_set)},
+        "CLUSTER_SETUP_ADDRESS": context.facts.address,
+        **network_variables(context.facts.interface, context.facts[Stack].accelerator),
+        **{f"OMPI_MCA_{parameter}": subnets for parameter in context.survey.once(_ours_to_set)},
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [sh("export {name}={value}", name=name, value=value) for name, value in variables.items()]
-    lines += rdma_variables.setting(view, sh("export"))
-    if (prefix := theirs or view.distro.mpi_prefix) != "/usr":
+    lines += rdma_variables.setting(context, sh("export"))
+    if (prefix := theirs or context.distro.mpi_prefix) != "/usr":
         lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
-    if toolkit := view.facts[Stack].accelerator.toolkit_lines():
+    if toolkit := context.facts[Stack].accelerator.toolkit_lines():
         lines.append(imported(toolkit))
-    lines += [_default(name, value) for name, value in view.facts[Stack].accelerator.defaults(Site.of(view)).items()]
-    lines += ENV_LINES.gather(view)
-    if view.facts[Stack].trouble:
+    lines += [
+        _default(name, value)
+        for name, value in context.facts[Stack].accelerator.defaults(AcceleratorContext.of(context)).items()
+    ]
+    lines += ENV_LINES.gather(context)
+    if context.facts[Stack].trouble:
         yield Deferred(f"write {ENV_SH}", after="accelerator")
     else:
         yield File(ENV_SH, text_of(*lines), membership=True)
-    yield from LAUNCH_FILES.gather(view)
+    yield from LAUNCH_FILES.gather(context)
     if not theirs:
         parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
-        yield Block(view.distro.mpi_parameters, parameters, membership=True)
+        yield Block(context.distro.mpi_parameters, parameters, membership=True)
 
 
-def _shells(view: View) -> Iterator[Resource]:
+def _shells(context: NodeContext) -> Iterator[Resource]:
     yield File("/etc/profile.d/cluster-setup.sh", text_of(_SOURCE_ENV))
-    for user in view.cluster.logins:
-        path = f"{home_of(view, user)}/.bashrc"
-        if user in view.facts.accounts:
+    for user in context.cluster.logins:
+        path = f"{home_of(context, user)}/.bashrc"
+        if user in context.facts.accounts:
             # At the top, since `ssh node command` leaves the usual .bashrc at its first line.
             yield Block(path, (_SOURCE_ENV,), top=True, user=user)
         else:
@@ -115,20 +118,22 @@ def _slots(survey: Survey) -> str:
     return "".join(f"{line}\n" for line in survey.roster(HOSTFILE, _SLOTS, slots) or ())
 
 
-def _hostfile(view: View) -> Iterator[Resource]:
-    yield File(HOSTFILE, view.survey.once(_slots), membership=True)
+def _hostfile(context: NodeContext) -> Iterator[Resource]:
+    yield File(HOSTFILE, context.survey.once(_slots), membership=True)
 
 
-def _packages(view: View) -> Iterator[str]:
+def _packages(context: NodeContext) -> Iterator[str]:
     # An MPI of the site's still needs the compiler, for the smoke job.
-    yield from (name for name in view.distro.packages["mpi"] if not (view.facts[Mpi].theirs and "openmpi" in name))
-    yield from rdma.packages(view)
-    yield from LAUNCH_PACKAGES.gather(view)
+    yield from (
+        name for name in context.distro.packages["mpi"] if not (context.facts[Mpi].theirs and "openmpi" in name)
+    )
+    yield from rdma.packages(context)
+    yield from LAUNCH_PACKAGES.gather(context)
 
 
-def _remarks(survey: Survey) -> Iterator[Finding | str]:
-    yield from site_mpi.remarks(survey)
-    yield from rdma.remarks(survey)
+def _preflight(survey: Survey) -> Iterator[Finding | str]:
+    yield from site_mpi.preflight_findings(survey)
+    yield from rdma.preflight_findings(survey)
 
 
-STAGE = Stage("mpi", (rdma.devices, _environment, _shells, _hostfile), _packages, _remarks, resurvey=True)
+STAGE = Stage("mpi", (rdma.devices, _environment, _shells, _hostfile), _packages, _preflight, resurvey=True)

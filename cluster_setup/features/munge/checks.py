@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, odd_ones, summary
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, outliers, summary
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.results import Command
@@ -31,46 +31,46 @@ _AGES = sh(
 )
 
 
-def _credentials(exam: Exam) -> Observations:
-    yield Skipped(set(exam.nodes) - set(exam.with_job_user), f"there is no user {exam.user}")
+def _credentials(run: CheckRun) -> Observations:
+    yield Skipped(set(run.nodes) - set(run.with_job_user), f"there is no user {run.user}")
     made = {}
-    for node, outcome in exam.ask(Script(_ENCODE, 6, exam.user), exam.with_job_user).items():
-        with exam.reading(node):
-            if symptom := _not_encoded(exam, node, outcome):
+    for node, outcome in run.ask(Script(_ENCODE, 6, run.user), run.with_job_user).items():
+        with run.reading(node):
+            if symptom := _not_encoded(run, node, outcome):
                 yield symptom
             else:
                 made[node] = fields(outcome.stdout)["credential"]
 
-    tried = [pair for pairs in exam.rounds(list(made))[:4] for pair in pairs]
+    tried = [pair for pairs in run.rounds(list(made))[:4] for pair in pairs]
 
     def decode(node: str) -> list[Script]:
         return [
-            Script(sh("echo {made} | unmunge", made=made[pair.source]), 6, exam.user)
+            Script(sh("echo {made} | unmunge", made=made[pair.source]), 6, run.user)
             for pair in tried
             if pair.target == node
         ]
 
     failed = {
         pair: re.sub(r"\s+", " ", outcome.stderr.strip() or outcome.stdout.partition("\n")[0])
-        for node, outcomes in exam.ask_many(decode, made).items()
+        for node, outcomes in run.ask_many(decode, made).items()
         for pair, outcome in zip([pair for pair in tried if pair.target == node], outcomes, strict=True)
         if not outcome.ok
     }
     if failed:
-        yield from _explain(exam, list(made), failed, tried)
+        yield from _explain(run, list(made), failed, tried)
 
 
-def _not_encoded(exam: Exam, node: str, outcome: Outcome) -> Symptom | None:
+def _not_encoded(run: CheckRun, node: str, outcome: Outcome) -> Symptom | None:
     if not outcome.ok:
-        cause = f"{exam.user} cannot get a MUNGE credential"
-        blocked = blocked_path(exam, node, exam.user, paths_in(outcome.stderr), cause, outcome.complaint)
+        cause = f"{run.user} cannot get a MUNGE credential"
+        blocked = blocked_path(run, node, run.user, paths_in(outcome.stderr), cause, outcome.complaint)
         return blocked or Symptom("munge-unusable", (node,), cause, outcome.complaint, commands=(restart("munge"),))
     said = fields(outcome.stdout)
     if abs(ahead := int(said["stamped"]) - int(said["now"])) <= 30:
         return None
     cause = f"munged's clock is {abs(ahead)} s {'ahead of' if ahead > 0 else 'behind'} the node's"
     symptom = Symptom("clock-skew", (node,), cause, commands=(restart("munge"),), root=True)
-    return foreign_drop_in(exam, node, "munge", symptom) or symptom
+    return foreign_drop_in(run, node, "munge", symptom) or symptom
 
 
 def _copy_key(target: str) -> Shell:
@@ -82,15 +82,15 @@ def _copy_key(target: str) -> Shell:
     return sh("ssh {target} {install} <{key}", target=target, install=install.quoted, key=MUNGE_KEY)
 
 
-def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[Pair]) -> Observations:
+def _explain(run: CheckRun, nodes: list[str], failed: dict[Pair, str], tried: list[Pair]) -> Observations:
     unknown = dict.fromkeys(("written", "changed", "started"), "")
     ages = {
-        node: unknown | fields(outcome.stdout) for node, outcome in exam.ask(Script(keep_going(_AGES)), nodes).items()
+        node: unknown | fields(outcome.stdout) for node, outcome in run.ask(Script(keep_going(_AGES)), nodes).items()
     }
     # In a tie, the older key is the cluster's.
-    good, different = odd_ones(
+    good, different = outliers(
         {
-            node: exam.facts[node][MungeFacts].key_checksum
+            node: run.facts[node][MungeFacts].key_checksum
             for node in sorted(ages, key=lambda node: ages[node]["written"])
         }
     )
@@ -104,14 +104,14 @@ def _explain(exam: Exam, nodes: list[str], failed: dict[Pair, str], tried: list[
                 "munge-refused", blamed, cause, evidence, commands=(restart("munge"),), involves=in_all(pairs)
             )
         elif set(blamed) <= set(different):
-            copies = tuple(Command((good,), _copy_key(exam.label(node))) for node in blamed)
+            copies = tuple(Command((good,), _copy_key(run.label(node))) for node in blamed)
             cause = f"its MUNGE key differs from {good}'s"
             yield Symptom("munge-key-differs", blamed, cause, evidence, commands=copies, root=True, involves=nodes)
         else:
             cause = "munged runs with another key than the one in its key file, and needs a restart"
             symptom = Symptom("munge-stale-key", blamed, cause, evidence, commands=(restart("munge"),), root=True)
             other = replace(symptom, cause="munged runs with another key")
-            yield foreign_drop_in(exam, blamed[0], "munge", other, "key-file") or symptom
+            yield foreign_drop_in(run, blamed[0], "munge", other, "key-file") or symptom
 
 
 CHECK = Check(
@@ -123,19 +123,19 @@ CHECK = Check(
 )
 
 
-def _writable_by_others(exam: Exam, daemon: Daemon, log: str) -> Symptom | None:
+def _writable_by_others(run: CheckRun, daemon: Daemon, log: str) -> Symptom | None:
     """munged names a path that is too open. Its log can be believed, since it repeats nothing that users type."""
     node = daemon.node
     for path in re.findall(r'writable permissions.* on "(/[^"]*)"', log):
-        if exam.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
-            close = acting_as(keeper(exam, node, path) or "munge", "chmod", "go-w", path)
+        if run.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
+            close = acting_as(controlling_user(run, node, path) or "munge", "chmod", "go-w", path)
             cause = f"munge refuses to start, since others can write to {path}"
             return Symptom("munge-down", (node,), cause, log, commands=(then_restart(close, "munge"),), root=True)
     return None
 
 
-def _daemons(exam: Exam) -> list[Daemon]:
-    return [Daemon(node, "munge", explain=_writable_by_others) for node in exam.nodes if uses_munge(exam.cluster)]
+def _daemons(run: CheckRun) -> list[Daemon]:
+    return [Daemon(node, "munge", explain=_writable_by_others) for node in run.nodes if uses_munge(run.cluster)]
 
 
 DIAGNOSIS = Diagnosis(

@@ -8,15 +8,15 @@ from cluster_setup.core.resources.file import File
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.service import stopped
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.munge.survey import MUNGE_KEY, MungeFacts
 
 
-def give_up_key(view: View) -> Iterator[Resource]:
+def give_up_key(context: NodeContext) -> Iterator[Resource]:
     """Stop MUNGE and delete its key, if that is the cluster's. Delete our backups of the key in any case."""
-    if view.facts[MungeFacts].key_checksum == view.survey.head[MungeFacts].key_checksum:
+    if context.facts[MungeFacts].key_checksum == context.survey.head[MungeFacts].key_checksum:
         yield stopped("munge")
-        yield unless_shared(view, File(MUNGE_KEY, None))
+        yield unless_shared(context, File(MUNGE_KEY, None))
     yield _no_backups()
 
 

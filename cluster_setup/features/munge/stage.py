@@ -6,33 +6,33 @@ from cluster_setup.core.resources.file import Directory, Secret, write_script
 from cluster_setup.core.resources.resource import Deferred, Ensure, Resource
 from cluster_setup.core.resources.service import service
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.features.munge.hooks import KEY_OBSTACLES
 from cluster_setup.features.munge.survey import MUNGE_KEY, MungeFacts
 
 _DIRECTORIES = {"/etc/munge": 0o700, "/var/lib/munge": 0o711, "/var/log/munge": 0o700}
 
 
-def _make_key(view: View) -> Iterator[Resource]:
-    if view.is_head:
+def _make_key(context: NodeContext) -> Iterator[Resource]:
+    if context.is_head:
         write = write_script(MUNGE_KEY, "", sh('head -c 128 /dev/urandom >"$new"; chown munge: "$new"'))
         yield Ensure("make the MUNGE key", test=sh("[ -s {key} ]", key=MUNGE_KEY), fix=write, path=MUNGE_KEY)
-        for spent in view.survey.spent_keys:
+        for spent in context.survey.spent_keys:
             is_new = sh("[[ $(sha256sum <{key}) != {spent}* ]]", key=MUNGE_KEY, spent=spent)
             yield Ensure("replace the MUNGE key", test=is_new, fix=write, path=MUNGE_KEY)
 
 
-def _run(view: View) -> Iterator[Resource]:
+def _run(context: NodeContext) -> Iterator[Resource]:
     for path, mode in _DIRECTORIES.items():
         yield Directory(path, "munge", mode)
-    head, checksum = view.cluster.head.name, view.survey.head[MungeFacts].key_checksum
-    if checksum and checksum not in view.survey.spent_keys:
+    head, checksum = context.cluster.head.name, context.survey.head[MungeFacts].key_checksum
+    if checksum and checksum not in context.survey.spent_keys:
         yield Secret(MUNGE_KEY, "munge", head, checksum)
-    elif not view.is_head:
+    elif not context.is_head:
         yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)
-    yield from service("munge", [MUNGE_KEY], sh("munge --no-input | unmunge"), view.distro.old_systemd)
+    yield from service("munge", [MUNGE_KEY], sh("munge --no-input | unmunge"), context.distro.old_systemd)
 
 
 STAGE = Stage(
-    "munge", (_make_key, _run), lambda view: view.distro.packages["munge"], KEY_OBSTACLES.gather, resurvey=True
+    "munge", (_make_key, _run), lambda context: context.distro.packages["munge"], KEY_OBSTACLES.gather, resurvey=True
 )

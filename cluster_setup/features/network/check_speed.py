@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.hooks import BUSY_NODES
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.remote import Script
@@ -19,44 +19,46 @@ _LEAST_MB_S = 2
 """Below this, a link is slow even if it has none to be compared with."""
 
 
-def _measure(exam: Exam, pairs: Sequence[Pair]) -> dict[Pair, Link]:
+def _measure(run: CheckRun, pairs: Sequence[Pair]) -> dict[Pair, Link]:
     """At once. The target asks, and the source sends."""
-    found, sources = listeners(exam)[0], {pair.target: pair.source for pair in pairs}
+    found, sources = listeners(run)[0], {pair.target: pair.source for pair in pairs}
 
     def script(node: str) -> Script:
-        return Script(agent("measure", f"{exam.facts[sources[node]].address}:{found[sources[node]].tcp[0]}"), 12)
+        return Script(agent("measure", f"{run.facts[sources[node]].address}:{found[sources[node]].tcp[0]}"), 12)
 
     links = {}
-    for node, outcome in exam.ask(script, sources).items():
+    for node, outcome in run.ask(script, sources).items():
         if outcome.ok:
-            with exam.reading(node):
+            with run.reading(node):
                 us, mb_s = map(float, outcome.stdout.split())
                 links[Pair(sources[node], node)] = Link(sources[node], node, us, mb_s)
     return links
 
 
-def slowness(link: Link, links: Sequence[Link], pace: int = 1) -> float:
+def slowness(link: Link, links: Sequence[Link], timeout_scale: int = 1) -> float:
     """How many times worse than usual. With three nodes one can spoil most links, so "usual" is the better quartile."""
     quartile = len(links) // 4
     bandwidth = sorted((each.bandwidth_mb_s for each in links), reverse=True)[quartile]
     latency = sorted(each.latency_us for each in links)[quartile]
-    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S / pace else 0
+    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S / timeout_scale else 0
     # Differences of under a millisecond come and go with the nodes' load.
-    return max(max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500 * pace))
+    return max(
+        max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500 * timeout_scale)
+    )
 
 
-def _speed(exam: Exam) -> Observations:
-    found, skipped = listeners(exam)
-    busy = list(BUSY_NODES.gather(exam))
-    unfit = exam.faulty(PORTS.name, PACKETS.name).union(busy)
+def _speed(run: CheckRun) -> Observations:
+    found, skipped = listeners(run)
+    busy = list(BUSY_NODES.gather(run))
+    unfit = run.faulty(PORTS.name, PACKETS.name).union(busy)
     nodes = [node for node in found if node not in unfit]
     yield from (skipped, Skipped(busy, "a job runs there"))
     links: dict[Pair, Link] = {}
-    for pairs in exam.costly_rounds(nodes, least=2):
-        links |= _measure(exam, pairs)
+    for pairs in run.costly_rounds(nodes, least=2):
+        links |= _measure(run, pairs)
         # A link that carries a connection but no data is the slowest of all, unless our listener has ended.
-        failed = {pair.source: pair for pair in pairs if pair not in links and not exam.lost.keys() & set(pair)}
-        alive = exam.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
+        failed = {pair.source: pair for pair in pairs if pair not in links and not run.lost.keys() & set(pair)}
+        alive = run.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
         links |= {failed[node]: Link(*failed[node], 3e6, 0) for node in alive if alive[node].ok}
     yield Skipped(
         set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
@@ -65,21 +67,25 @@ def _speed(exam: Exam) -> Observations:
     # A link is slow only if it still is with the network to itself.
     usual = list(links.values())
     suspects = sorted(
-        (pair for pair in links if slowness(links[pair], usual, exam.fleet.pace) >= _SLOW),
+        (pair for pair in links if slowness(links[pair], usual, run.fleet.timeout_scale) >= _SLOW),
         key=lambda pair: links[pair].bandwidth_mb_s,
     )
     for pair in suspects[:32]:
-        if again := _measure(exam, [pair]).get(pair):
+        if again := _measure(run, [pair]).get(pair):
             first = links[pair]
             links[pair] = Link(
                 *pair, min(first.latency_us, again.latency_us), max(first.bandwidth_mb_s, again.bandwidth_mb_s)
             )
-    exam.links += links.values()
+    run.links += links.values()
 
     best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
-    slow = {pair: _figures(link) for pair, link in links.items() if slowness(link, usual, exam.fleet.pace) >= _SLOW}
-    for symptom in blame(exam, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
-        worst = max(slowness(links[pair], usual, exam.fleet.pace) for pair in slow if set(pair) & set(symptom.nodes))
+    slow = {
+        pair: _figures(link) for pair, link in links.items() if slowness(link, usual, run.fleet.timeout_scale) >= _SLOW
+    }
+    for symptom in blame(run, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
+        worst = max(
+            slowness(links[pair], usual, run.fleet.timeout_scale) for pair in slow if set(pair) & set(symptom.nodes)
+        )
         evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
         yield replace(symptom, evidence=evidence, severity="error" if worst >= _CRIPPLING else "warning")
 

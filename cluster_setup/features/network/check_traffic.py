@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, odd_ones, summary
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, outliers, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, Value, sh, words
@@ -18,17 +18,17 @@ _SAVE = "Change the saved configuration too, or a reboot undoes this."
 
 
 def _ask_pairs(
-    exam: Exam, ports: Mapping[Pair, Sequence[int]], mode: Mapping[str, Sequence[Value]]
+    run: CheckRun, ports: Mapping[Pair, Sequence[int]], mode: Mapping[str, Sequence[Value]]
 ) -> dict[Pair, dict[int, str]]:
     """Have the agent on each source try its targets' ports, and return what it says of each."""
     targets: dict[str, dict[str, tuple[Pair, int]]] = defaultdict(dict)
     for pair, numbers in ports.items():
-        targets[pair.source] |= {f"{exam.facts[pair.target].address}:{port}": (pair, port) for port in numbers}
+        targets[pair.source] |= {f"{run.facts[pair.target].address}:{port}": (pair, port) for port in numbers}
     answers: dict[Pair, dict[int, str]] = defaultdict(dict)
-    for node, outcome in exam.ask(
+    for node, outcome in run.ask(
         lambda node: Script(agent(*mode[node], *targets[node]), 30 + len(targets[node]) // 10), targets
     ).items():
-        with exam.reading(node):
+        with run.reading(node):
             for target, _, said in (line.partition(" ") for line in outcome.stdout.splitlines()):
                 pair, port = targets[node][target]
                 answers[pair][port] = said
@@ -36,14 +36,14 @@ def _ask_pairs(
 
 
 def blame(
-    exam: Exam, id: str, what: str, failed: Mapping[Pair, str], tried: Sequence[Pair], slow: bool = False
+    run: CheckRun, id: str, what: str, failed: Mapping[Pair, str], tried: Sequence[Pair], slow: bool = False
 ) -> Iterator[Symptom]:
     """Blame failed pairs on few nodes, with what on each is in the way. `what` has `{}` for "to it" and the like."""
     peers = defaultdict(list)
     for source, target in failed:
         peers[source].append(target)
         peers[target].append(source)
-    found = obstacles(exam, {node: list(dict.fromkeys(others)) for node, others in peers.items()}, slow)
+    found = obstacles(run, {node: list(dict.fromkeys(others)) for node, others in peers.items()}, slow)
     for nodes, pairs in culprits(failed, tried, found if len(found) < len(peers) or len(failed) == len(tried) else ()):
         inward, outward = (all(pair[end] in nodes for pair in pairs) for end in (1, 0))
         way = "between them" if len(nodes) > 1 else "to it" if inward else "from it" if outward else "to and from it"
@@ -62,17 +62,17 @@ def blame(
         yield symptom
 
 
-def _port_pairs(exam: Exam, found: Mapping[str, Listener]) -> dict[Pair, list[int]]:
+def _port_pairs(run: CheckRun, found: Mapping[str, Listener]) -> dict[Pair, list[int]]:
     """A daemon's port is tried only if it listens. So a failure means a filter, and a dead daemon is not seen here."""
-    pairs = [pair for each in exam.rounds(list(found)) for pair in each]
-    hubs = {exam.head, *SERVERS.gather(exam)} & found.keys()
+    pairs = [pair for each in run.rounds(list(found)) for pair in each]
+    hubs = {run.head, *SERVERS.gather(run)} & found.keys()
     pairs += [pair for hub in hubs for node in found if node != hub for pair in (Pair(node, hub), Pair(hub, node))]
-    daemons = dict(SERVICE_PORTS.gather(exam)).keys()
+    daemons = dict(SERVICE_PORTS.gather(run)).keys()
     return {pair: [*found[pair.target].tcp, *sorted(found[pair.target].others & daemons)] for pair in pairs}
 
 
-def _ports(exam: Exam) -> Observations:
-    found, skipped = listeners(exam)
+def _ports(run: CheckRun) -> Observations:
+    found, skipped = listeners(run)
     yield skipped
     for node, listener in found.items():
         if not listener.loopback_up:
@@ -82,18 +82,18 @@ def _ports(exam: Exam) -> Observations:
             cause = f"it has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
             command = sh("echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range")
             yield Symptom("few-ports", (node,), cause, advice=_SAVE, commands=(command,), root=True)
-    wanted = _port_pairs(exam, found)
-    answers = _ask_pairs(exam, wanted, dict.fromkeys(found, ("connect",)))
+    wanted = _port_pairs(run, found)
+    answers = _ask_pairs(run, wanted, dict.fromkeys(found, ("connect",)))
     yield Skipped(
         {pair.source for pair in wanted if len(answers.get(pair, ())) < len(wanted[pair])}, "not all ports were tried"
     )
-    give_ports_back(exam)
+    give_ports_back(run)
     closed = {
         pair: {port: said for port, said in sorted(ports.items()) if said != "ok"} for pair, ports in answers.items()
     }
     closed = {pair: ports for pair, ports in closed.items() if ports}
     # Not every node has every daemon, so a pair can clear a node only if it tried a port that failed elsewhere.
-    services = dict(SERVICE_PORTS.gather(exam)) | {TORCHRUN_PORT: "torchrun"}
+    services = dict(SERVICE_PORTS.gather(run)) | {TORCHRUN_PORT: "torchrun"}
     by_service: dict[int | None, dict[Pair, str]] = defaultdict(dict)
     for pair, ports in closed.items():
         service = min(ports) if ports.keys() <= services.keys() else None
@@ -104,23 +104,23 @@ def _ports(exam: Exam) -> Observations:
         shut = {port for pair in failed for port in closed[pair]}
         tried = [pair for pair in answers if service is None or shut & answers[pair].keys()]
         kind = f"connections to port {service} ({services[service]})" if service else "connections"
-        yield from blame(exam, "blocked-port", f"{kind} are blocked on the way {{}}", failed, tried)
+        yield from blame(run, "blocked-port", f"{kind} are blocked on the way {{}}", failed, tried)
 
 
-def _packets(exam: Exam) -> Observations:
-    found, skipped = listeners(exam)
+def _packets(run: CheckRun) -> Observations:
+    found, skipped = listeners(run)
     yield skipped
     if not found:
         return
     # In a tie, the usual size is right.
-    good, different = odd_ones(
+    good, different = outliers(
         {node: found[node].mtu for node in sorted(found, key=lambda node: found[node].mtu != 1500)}
     )
-    ports = {pair: [found[pair.target].udp] for pairs in exam.rounds(list(found)) for pair in pairs}
-    answers = _ask_pairs(exam, ports, {node: ("packets", min(listener.mtu, 65535)) for node, listener in found.items()})
+    ports = {pair: [found[pair.target].udp] for pairs in run.rounds(list(found)) for pair in pairs}
+    answers = _ask_pairs(run, ports, {node: ("packets", min(listener.mtu, 65535)) for node, listener in found.items()})
     sizes: dict[Pair, int] = {}
     for pair, said in answers.items():
-        with exam.reading(pair.source):
+        with run.reading(pair.source):
             if size := max(map(int, said.values())):
                 sizes[pair] = size
     yield Skipped(found.keys() - {node for pair in sizes for node in pair} if ports else (), "UDP does not get through")
@@ -131,23 +131,23 @@ def _packets(exam: Exam) -> Observations:
     }
     for node in different:
         if pairs := [pair for pair in failed if node in pair]:
-            interface, mtu = exam.facts[node].interface, found[good].mtu
+            interface, mtu = run.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
             advice = _SAVE
-            command = _set_mtu(exam, node, mtu)
+            command = _set_mtu(run, node, mtu)
             yield Symptom("mtu-mismatch", (node,), cause, summary(failed, pairs, 2), advice, (command,), root=True)
     failed = {pair: said for pair, said in failed.items() if not set(pair) & set(different)}
-    for symptom in blame(exam, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
+    for symptom in blame(run, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
         if not symptom.root:
             mtu = min(sizes[pair] for pair in failed)
             advice = f"The path's MTU is too small. Raise it on the switch port, or else lower all nodes to {mtu}."
-            commands = tuple(Command((node,), _set_mtu(exam, node, mtu)) for node in found)
+            commands = tuple(Command((node,), _set_mtu(run, node, mtu)) for node in found)
             symptom = replace(symptom, advice=advice, commands=commands, root=True)
         yield symptom
 
 
-def _set_mtu(exam: Exam, node: str, mtu: int) -> Shell:
-    return words("ip", "link", "set", str(exam.facts[node].interface), "mtu", mtu)
+def _set_mtu(run: CheckRun, node: str, mtu: int) -> Shell:
+    return words("ip", "link", "set", str(run.facts[node].interface), "mtu", mtu)
 
 
 PORTS = Check("ports", _ports, stages=("firewall",), order=30, blocks_training=True)

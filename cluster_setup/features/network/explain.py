@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, keep_going, sh, words
 from cluster_setup.features.hosts.names import node_addresses
@@ -31,20 +31,20 @@ class Obstacle:
     """Whether it stops all of a connection or none, and so cannot be why one is slow."""
 
 
-def obstacles(exam: Exam, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
+def obstacles(run: CheckRun, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
     """For each node, the likeliest reason on it why its traffic with its `peers` fails, or is `slow`."""
 
     def scripts(node: str) -> list[Script]:
-        addresses = [exam.facts[peer].address for peer in peers[node][:8]]
+        addresses = [run.facts[peer].address for peer in peers[node][:8]]
         routes = sh('for peer in {peers}; do ip -4 route get "$peer" 2>&1 | sed -n 1p; done', peers=addresses)
         return [Script(keep_going(text), 10) for text in (routes, *_LOOKS)]
 
-    cluster = list(node_addresses(exam.survey).values())
+    cluster = list(node_addresses(run.survey).values())
     found = {}
-    for node, outcomes in exam.ask_many(scripts, peers).items():
+    for node, outcomes in run.ask_many(scripts, peers).items():
         routes, ufw, firewalld, iptables, nft, table, qdiscs, neighbours = (outcome.stdout for outcome in outcomes)
-        interface, addresses = exam.facts[node].interface, [exam.facts[peer].address for peer in peers[node]]
-        route = wrong_route(routes, table, interface, exam.facts[node].address, addresses)
+        interface, addresses = run.facts[node].interface, [run.facts[peer].address for peer in peers[node]]
+        route = wrong_route(routes, table, interface, run.facts[node].address, addresses)
         # The rules of a front end that trusts the cluster are full of drops that do not touch it.
         managed = "Status: active" in ufw or firewalld.startswith("running")
         iptables, nft = (_FRONT_END_RULES.sub("", rules) if managed else rules for rules in (iptables, nft))

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 from cluster_setup.core.diagnosis.check import Skipped
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.hooks import BUSY_NODES
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
@@ -41,11 +41,11 @@ def agent(*arguments: Value) -> Shell:
     return sh("printf %s {program} | perl - {arguments}", program=_program(), arguments=arguments)
 
 
-def _start(exam: Exam) -> dict[str, Listener]:
-    busy = any(BUSY_NODES.gather(exam))
+def _start(run: CheckRun) -> dict[str, Listener]:
+    busy = any(BUSY_NODES.gather(run))
 
     def script(node: str) -> Script:
-        facts = exam.facts[node]
+        facts = run.facts[node]
         text = sh(
             """echo "mtu=$(cat /sys/class/net/{interface}/mtu)"
             echo "loopback=$(cat /sys/class/net/lo/flags)"; echo "range=$(cat /proc/sys/net/ipv4/ip_local_port_range)"
@@ -56,14 +56,14 @@ def _start(exam: Exam) -> dict[str, Listener]:
             borrow=() if busy else _TORCHRUN,
             serve=agent("serve", facts.address, _PORTS, sh('${borrowed:+"$borrowed"}')),
         )
-        return Script(text, 10, _owner(exam, node))
+        return Script(text, 10, _owner(run, node))
 
     found = {}
-    for node, outcome in exam.ask(script).items():
+    for node, outcome in run.ask(script).items():
         if outcome.ok:
-            with exam.reading(node):
+            with run.reading(node):
                 found[node] = _listener(fields(outcome.stdout))
-    exam.cleanup.callback(exam.ask, lambda node: _signal(exam, node, "TERM", -found[node].pid), found)
+    run.cleanup.callback(run.ask, lambda node: _signal(run, node, "TERM", -found[node].pid), found)
     return found
 
 
@@ -77,21 +77,21 @@ def _listener(said: dict[str, str]) -> Listener:
     )
 
 
-def _owner(exam: Exam, node: str) -> str:
-    return exam.user if exam.user in exam.facts[node].accounts else "root"
+def _owner(run: CheckRun, node: str) -> str:
+    return run.user if run.user in run.facts[node].accounts else "root"
 
 
-def _signal(exam: Exam, node: str, name: str, pid: int) -> Script:
+def _signal(run: CheckRun, node: str, name: str, pid: int) -> Script:
     """Signal as the listener's user, who could have ended it and let another process take its number."""
-    return Script(words("kill", "-s", name, "--", pid), 5, _owner(exam, node))
+    return Script(words("kill", "-s", name, "--", pid), 5, _owner(run, node))
 
 
-def listeners(exam: Exam) -> tuple[dict[str, Listener], Skipped]:
-    found = exam.once(_start)
-    return found, Skipped(set(exam.nodes) - set(found), "no listener could be started there; that needs Perl")
+def listeners(run: CheckRun) -> tuple[dict[str, Listener], Skipped]:
+    found = run.once(_start)
+    return found, Skipped(set(run.nodes) - set(found), "no listener could be started there; that needs Perl")
 
 
-def give_ports_back(exam: Exam) -> None:
+def give_ports_back(run: CheckRun) -> None:
     """Keep only each listener's first TCP port."""
-    found = exam.once(_start)
-    exam.ask(lambda node: _signal(exam, node, "USR1", found[node].pid), found)
+    found = run.once(_start)
+    run.ask(lambda node: _signal(run, node, "USR1", found[node].pid), found)

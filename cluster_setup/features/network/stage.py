@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from cluster_setup.core.resources.resource import Resource
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.network.resources import Trust
 from cluster_setup.features.network.survey import NetworkFacts
 
 
-def _trust(view: View) -> Iterator[Resource]:
-    if firewall := view.facts[NetworkFacts].firewall:
-        yield Trust(firewall, tuple(node_addresses(view.survey).values()), membership=True)
+def _trust(context: NodeContext) -> Iterator[Resource]:
+    if firewall := context.facts[NetworkFacts].firewall:
+        yield Trust(firewall, tuple(node_addresses(context.survey).values()), membership=True)
 
 
 STAGE = Stage("firewall", (_trust,))

@@ -4,22 +4,22 @@ import re
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER
 from cluster_setup.core.shell import sh
 from cluster_setup.features.packages.hooks import ESSENTIAL
 
 
-def damaged_package(exam: Exam, node: str, symptom: Symptom) -> Symptom | None:
-    manager = exam.facts[node].distro.manager
+def damaged_package(run: CheckRun, node: str, symptom: Symptom) -> Symptom | None:
+    manager = run.facts[node].distro.manager
     damaged = re.findall(
         r"(?m)^([\w.+:-]+) (/.*)",
-        exam.on(node, manager.damaged("|".join(ESSENTIAL.gather(exam.cluster))), timeout=20).stdout,
+        run.on(node, manager.damaged("|".join(ESSENTIAL.gather(run.cluster))), timeout=20).stdout,
     )
     if not damaged:
         return None
     packages = list(dict.fromkeys(package for package, _ in damaged))
-    proxy = exam.settings.proxy if exam.settings.proxy != VIA_CONTROLLER else None
+    proxy = run.settings.proxy if run.settings.proxy != VIA_CONTROLLER else None
     command = manager.reinstall(packages)
     if proxy and re.fullmatch(r"[\w.:/-]+", proxy):  # Never with a password.
         command = sh("http_proxy={proxy} {command}", proxy=proxy, command=command)

@@ -7,8 +7,8 @@ from pathlib import Path
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.resources.packages import Scarce
-from cluster_setup.core.stage import View
+from cluster_setup.core.resources.packages import ThirdPartyPackages
+from cluster_setup.core.stage import NodeContext
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class PackageFiles:
 REPOSITORIES: Hook[Cluster, tuple[str, Repository]] = Hook()
 """Sources of packages that every node needs, by name."""
 PACKAGE_FILES: Hook[Cluster, PackageFiles] = Hook()
-THIRD_PARTY: Hook[View, Scarce] = Hook()
+THIRD_PARTY: Hook[NodeContext, ThirdPartyPackages] = Hook()
 """Packages that the node's distribution lacks."""
 REPLACEABLE: Hook[Cluster, str] = Hook()
 """Patterns of the packages that an installation may remove, or change although they are held."""

@@ -7,7 +7,7 @@ from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.resources.file import text_of
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.packages.hooks import PACKAGE_FILES, REPOSITORIES
 from cluster_setup.features.packages.settings import PackageNodeSettings
 
@@ -23,10 +23,10 @@ def package_files(cluster: Cluster, node: Node, skipped: Collection[str] = ()) -
     return tuple(file for each in wanted for file in each.of_node(node))
 
 
-def sources_ready(view: View) -> Shell:
+def sources_ready(context: NodeContext) -> Shell:
     """Return a shell test of whether the repositories have been added, as they are now."""
-    manager, test = view.distro.manager, sh("true")
-    for name, repository in repositories_of(view.cluster, view.node).items():
+    manager, test = context.distro.manager, sh("true")
+    for name, repository in repositories_of(context.cluster, context.node).items():
         if repository.package:
             added = sh('[ "$({installed})" ]', installed=manager.installed([repository.package]))
         else:

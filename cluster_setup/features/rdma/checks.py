@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.survey import Survey
@@ -19,17 +19,17 @@ _CABLE = "Look at that port's cable, its transceiver and its switch port."
 _LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host's `rdma_ports`, or give [] for none."
 
 
-def _ports(exam: Exam) -> Observations:
-    chosen = {node: own for node in exam.nodes if (own := selection.ports(exam.survey, node))}
-    yield Skipped(set(exam.nodes) - set(chosen), "it has no InfiniBand or RoCE port for jobs")
-    yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(exam.survey))
-    for node in exam.computing:
+def _ports(run: CheckRun) -> Observations:
+    chosen = {node: own for node in run.nodes if (own := selection.ports(run.survey, node))}
+    yield Skipped(set(run.nodes) - set(chosen), "it has no InfiniBand or RoCE port for jobs")
+    yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(run.survey))
+    for node in run.computing:
         yield from (_down(node, port) for port in chosen.get(node, ()) if not port.active)
-        if node not in chosen and selection.is_automatic(exam.cluster.by_name[node]):
-            yield from _unmanaged_subnet(node, selection.visible(exam.facts[node]))
-    active = {node: [port for port in chosen.get(node, ()) if port.active] for node in exam.computing}
+        if node not in chosen and selection.is_automatic(run.cluster.by_name[node]):
+            yield from _unmanaged_subnet(node, selection.visible(run.facts[node]))
+    active = {node: [port for port in chosen.get(node, ()) if port.active] for node in run.computing}
     yield from _slow(active)
-    yield from _closed(exam, {node: active[node] for node in exam.with_job_user if active.get(node)})
+    yield from _closed(run, {node: active[node] for node in run.with_job_user if active.get(node)})
 
 
 def _down(node: str, port: Port) -> Symptom:
@@ -69,7 +69,7 @@ def _slow(active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
                     yield Symptom("rdma-port-slow", (node,), cause, evidence, advice, root=True, severity="warning")
 
 
-def _closed(exam: Exam, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
+def _closed(run: CheckRun, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
     """An active port is of no use without the library for its card, or if the user may not open its device."""
 
     def opening(node: str) -> Script:
@@ -78,14 +78,14 @@ def _closed(exam: Exam, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
             for device in {devices}; do ibv_devinfo -d "$device" >/dev/null || { echo "$device"; exit; }; done""",
             devices=list(dict.fromkeys(port.device for port in active[node])),
         )
-        return Script(text, 10, exam.user)
+        return Script(text, 10, run.user)
 
-    for node, outcome in exam.ask(opening, active).items():
+    for node, outcome in run.ask(opening, active).items():
         if device := outcome.stdout.strip():
             advice = (
                 "See that all may read and write /dev/infiniband/uverbs*, and that libibverbs has the card's driver."
             )
-            cause = f"{exam.user} cannot open the RDMA device {device}"
+            cause = f"{run.user} cannot open the RDMA device {device}"
             yield Symptom("rdma-device-closed", (node,), cause, excerpt(outcome.stderr, 4), advice)
 
 

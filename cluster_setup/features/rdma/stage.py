@@ -7,7 +7,7 @@ from cluster_setup.core.names import fold
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.rdma import selection
 from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
@@ -17,14 +17,14 @@ _NAMING_RULE = "/etc/udev/rules.d/60-rdma-persistent-naming.rules"
 _KERNELS_NAME = re.compile(r"(mlx\d_|hns_|bnxt_re|irdma|qedr)\d+")
 
 
-def packages(view: View) -> Iterator[str]:
-    if selection.ports(view.survey, view.node.name) and not view.facts[Fabric].ofed:
-        yield from view.distro.packages["rdma"]
+def packages(context: NodeContext) -> Iterator[str]:
+    if selection.ports(context.survey, context.node.name) and not context.facts[Fabric].ofed:
+        yield from context.distro.packages["rdma"]
 
 
-def devices(view: View) -> Iterator[Resource]:
-    ports = selection.ports(view.survey, view.node.name)
-    if not ports or view.facts.container or view.facts[Fabric].ofed:
+def devices(context: NodeContext) -> Iterator[Resource]:
+    ports = selection.ports(context.survey, context.node.name)
+    if not ports or context.facts.container or context.facts[Fabric].ofed:
         return
     yield Ensure(
         "load the kernel's module ib_uverbs",
@@ -61,7 +61,7 @@ def unknown_ports(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def remarks(survey: Survey) -> Iterator[Finding | str]:
+def preflight_findings(survey: Survey) -> Iterator[Finding | str]:
     yield from unknown_ports(survey)
     idle = [
         node.name

@@ -7,7 +7,7 @@ from typing import Any
 from cluster_setup.core.resources.file import HEADER, File
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.results import Finding
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.scow.settings import Scow, ScowSettings, uses_scow
 from cluster_setup.features.shares.settings import shares_of
@@ -33,20 +33,20 @@ def _yaml(content: dict[str, Any]) -> str:
     return f"{HEADER}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
 
 
-def _portal(view: View, scow: Scow, name: str) -> Iterator[Resource]:
-    address, port = scow.address or view.facts.address, view.facts.ssh_port
+def _portal(context: NodeContext, scow: Scow, name: str) -> Iterator[Resource]:
+    address, port = scow.address or context.facts.address, context.facts.ssh_port
     cluster = {
         "displayName": scow.display_name or name,
         "adapterUrl": f"{address}:{_ADAPTER_PORT}",
-        "loginNodes": [{"name": view.node.label, "address": address if port == 22 else f"{address}:{port}"}],
+        "loginNodes": [{"name": context.node.label, "address": address if port == 22 else f"{address}:{port}"}],
     }
     yield File(f"{_CONFIGS}/portal/config/clusters/{name}.yml", _yaml(cluster))
     yield File(f"{_CONFIGS}/portal/config/auth.yml", _yaml({"authType": "ssh"}))
 
 
-def _adapter(view: View, name: str) -> Iterator[Resource]:
+def _adapter(context: NodeContext, name: str) -> Iterator[Resource]:
     # It reads the tables, and makes its changes with sacctmgr.
-    login = DatabaseLogin("cluster_scow", DATABASE, "SELECT", view.distro.mariadb_client, over_tcp=True)
+    login = DatabaseLogin("cluster_scow", DATABASE, "SELECT", context.distro.mariadb_client, over_tcp=True)
     config = {
         "log": {"level": "info"},
         "mysql": {
@@ -60,26 +60,29 @@ def _adapter(view: View, name: str) -> Iterator[Resource]:
         },
         # Some of its releases read the one, and some the other.
         "service": {"addr": f"0.0.0.0:{_ADAPTER_PORT}", "port": _ADAPTER_PORT},
-        "slurm": {"defaultqos": "normal", "slurmpath": PREFIX if view.settings[SlurmSettings].slurm_source else "/usr"},
+        "slurm": {
+            "defaultqos": "normal",
+            "slurmpath": PREFIX if context.settings[SlurmSettings].slurm_source else "/usr",
+        },
         "modulepath": {"path": "/dev/null"},
-        "partitiondesc": [{"name": each, "desc": each} for each in view.settings[SlurmSettings].slurm_partitions],
+        "partitiondesc": [{"name": each, "desc": each} for each in context.settings[SlurmSettings].slurm_partitions],
     }
     yield login
     yield FileWithPassword(f"{_CONFIGS}/adapter/config/config.yaml", _yaml(config), login)
 
 
-def _configure(view: View) -> Iterator[Resource]:
-    if view.is_head and (scow := view.settings[ScowSettings].scow):
-        name = cluster_name(view.survey).lower()
-        yield from _portal(view, scow, name)
-        yield from _adapter(view, name)
+def _configure(context: NodeContext) -> Iterator[Resource]:
+    if context.is_head and (scow := context.settings[ScowSettings].scow):
+        name = cluster_name(context.survey).lower()
+        yield from _portal(context, scow, name)
+        yield from _adapter(context, name)
 
 
 def _concerns(survey: Survey) -> Iterator[Finding]:
     cluster = survey.cluster
     if cluster.head.name not in survey.facts:
         return
-    head, nodes = View(survey, cluster.head), (cluster.head.name,)
+    head, nodes = NodeContext(survey, cluster.head), (cluster.head.name,)
     if not re.fullmatch(_NAME, name := cluster_name(survey).lower()):
         cause = f"SCOW's adapter cannot query a cluster that is called {name}"
         fix = "Give it a ClusterName of letters, digits and _ in `slurm_extra`. Slurm keeps no job across that."
@@ -100,11 +103,11 @@ def _concerns(survey: Survey) -> Iterator[Finding]:
             yield Finding(id="scow-root-squash", severity="warning", nodes=nodes, cause=cause, fix=fix)
 
 
-STAGE = Stage("scow", (_configure,), lambda view: ["sudo"] if view.is_head else [], _concerns)
+STAGE = Stage("scow", (_configure,), lambda context: ["sudo"] if context.is_head else [], _concerns)
 
 
-def _portal_key(view: View) -> Iterator[tuple[str, str]]:
-    if view.is_head and (scow := view.settings[ScowSettings].scow):
+def _portal_key(context: NodeContext) -> Iterator[tuple[str, str]]:
+    if context.is_head and (scow := context.settings[ScowSettings].scow):
         yield "root", scow.key_line
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Spot(NamedTuple):
+class WritableDirectory(NamedTuple):
     path: str
     user: str
     megabytes: int
@@ -14,6 +14,6 @@ class Spot(NamedTuple):
     """Whether a fix may offer to delete a file in it."""
 
 
-def job_directories(user: str) -> list[Spot]:
+def job_directories(user: str) -> list[WritableDirectory]:
     """Return those that every job needs."""
-    return [Spot("/tmp", user, 100), Spot("/dev/shm", user, 128)]
+    return [WritableDirectory("/tmp", user, 100), WritableDirectory("/dev/shm", user, 128)]

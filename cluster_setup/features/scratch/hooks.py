@@ -1,8 +1,8 @@
 """What other features tell the check scratch."""
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.hooks import Hook
-from cluster_setup.features.scratch.directories import Spot
+from cluster_setup.features.scratch.directories import WritableDirectory
 
-WRITABLE_DIRECTORIES: Hook[Exam, Spot] = Hook()
+WRITABLE_DIRECTORIES: Hook[CheckRun, WritableDirectory] = Hook()
 """Further directories that must be writable on every node."""

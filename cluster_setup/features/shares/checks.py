@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam, abandonable
+from cluster_setup.core.diagnosis.check_run import CheckRun, abandonable
 from cluster_setup.core.diagnosis.pairs import Pair, culprits, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
@@ -16,7 +16,7 @@ from cluster_setup.features.daemons.explain import restart
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
 from cluster_setup.features.scratch.checks import try_writing, unusable
-from cluster_setup.features.scratch.directories import Spot
+from cluster_setup.features.scratch.directories import WritableDirectory
 from cluster_setup.features.shares.settings import shares_of
 
 _PATIENCE = 8
@@ -31,32 +31,32 @@ class _Mount(NamedTuple):
         return f"{self.source} on {self.point} type {self.kind}"
 
 
-def _sharing(exam: Exam) -> Observations:
-    nodes = exam.with_job_user
-    yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
-    for path in shares_of(exam.cluster):
-        yield from _share(exam, nodes, path)
+def _sharing(run: CheckRun) -> Observations:
+    nodes = run.with_job_user
+    yield Skipped(set(run.nodes) - set(nodes), f"there is no user {run.user}")
+    for path in shares_of(run.cluster):
+        yield from _share(run, nodes, path)
 
 
-def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
-    share = shares_of(exam.cluster)[path]
+def _share(run: CheckRun, nodes: list[str], path: str) -> Observations:
+    share = shares_of(run.cluster)[path]
     files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # No name gives away the next.
-    only_reads = share.read_only or (share.root_squash if exam.user == "root" else path == "/home")
+    only_reads = share.read_only or (share.root_squash if run.user == "root" else path == "/home")
 
     def script(text: Shell) -> Script:
-        return Script(abandonable(text, _PATIENCE), user=exam.user)
+        return Script(abandonable(text, _PATIENCE), user=run.user)
 
     def write(node: str) -> Script:
         look = sh("stat -f {path}/. >/dev/null; find {path}/. -mindepth 1 -maxdepth 1 -quit || true", path=path)
         return script(look if only_reads else try_writing(path, files[node]))
 
-    said = {node: outcome.stdout for node, outcome in exam.ask(write, nodes).items()}
+    said = {node: outcome.stdout for node, outcome in run.ask(write, nodes).items()}
     wrote = [node for node in said if fields(said[node]).get("status") == "0"]
     try:
-        yield from _unusable(exam, path, said)
+        yield from _unusable(run, path, said)
         if only_reads:
             return
-        tried = [pair for pairs in exam.rounds(wrote) for pair in pairs]
+        tried = [pair for pairs in run.rounds(wrote) for pair in pairs]
 
         def read(node: str) -> Script:
             text = sh(
@@ -68,25 +68,25 @@ def _share(exam: Exam, nodes: list[str], path: str) -> Observations:
             )
             return script(text)
 
-        seen = exam.ask(read, wrote)
+        seen = run.ask(read, wrote)
         unseen = {
             pair: "the file is not there"
             for pair in tried
             if pair.target in seen and f"read={files[pair.source]}\n" not in seen[pair.target].stdout
         }
-        yield from _not_shared(exam, path, unseen, tried)
+        yield from _not_shared(run, path, unseen, tried)
     finally:
         if not only_reads:
-            exam.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
+            run.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
 
 
-def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
-    share = shares_of(exam.cluster)[path]
-    server = share.server if share.server in exam.cluster.by_name else None
+def _unusable(run: CheckRun, path: str, said: dict[str, str]) -> Observations:
+    share = shares_of(run.cluster)[path]
+    server = share.server if share.server in run.cluster.by_name else None
     found = {}
     for node in said:
-        with exam.reading(node):
-            if symptom := unusable(exam, node, Spot(path, exam.user, 1), said[node]):
+        with run.reading(node):
+            if symptom := unusable(run, node, WritableDirectory(path, run.user, 1), said[node]):
                 found[node] = symptom
     stale = tuple(node for node in found if "Stale file handle" in said[node])
     hung = tuple(node for node in found if found[node].id == "mount-hung")
@@ -99,12 +99,12 @@ def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
         yield Symptom("nfs-stale", blamed, cause, found[stale[0]].evidence, commands=commands, involves=stale)
     if hung and server and server not in hung and len(hung) == len(clients):
         cause = f"its share {path} does not answer on any client"
-        command = restart(exam.facts[hung[0]].distro.nfs_unit)
+        command = restart(run.facts[hung[0]].distro.nfs_unit)
         yield Symptom(
             "nfs-dead-server",
             (server,),
             cause,
-            f"no answer in {_PATIENCE * exam.fleet.pace} s",
+            f"no answer in {_PATIENCE * run.fleet.timeout_scale} s",
             commands=(command,),
             involves=hung,
         )
@@ -115,44 +115,44 @@ def _unusable(exam: Exam, path: str, said: dict[str, str]) -> Observations:
     rest = {node: symptom for node, symptom in found.items() if node not in stale + hung}
     if (
         len(rest) == len(said) > 1
-        and _is_mounted(exam, next(reversed(rest)), path)
+        and _is_mounted(run, next(reversed(rest)), path)
         and len({symptom.id for symptom in rest.values()}) == 1
     ):
         # It is one directory, so it has one fault.
-        yield rest.get(server or exam.head, next(iter(rest.values())))
+        yield rest.get(server or run.head, next(iter(rest.values())))
         return
     for node, symptom in rest.items():
-        if "No such file" in said[node] or not _is_mounted(exam, node, path):
-            symptom = _wrong_mount(exam, node, path, f"{path} is not mounted", symptom.evidence)
+        if "No such file" in said[node] or not _is_mounted(run, node, path):
+            symptom = _wrong_mount(run, node, path, f"{path} is not mounted", symptom.evidence)
         yield replace(symptom, involves=[server] if server else [])
 
 
-def _is_mounted(exam: Exam, node: str, path: str) -> bool:
-    return shares_of(exam.cluster)[path].server == node or bool(_mounts(exam, node, path))
+def _is_mounted(run: CheckRun, node: str, path: str) -> bool:
+    return shares_of(run.cluster)[path].server == node or bool(_mounts(run, node, path))
 
 
-def _mounts(exam: Exam, node: str, path: str) -> list[_Mount]:
+def _mounts(run: CheckRun, node: str, path: str) -> list[_Mount]:
     """What is mounted at the path or above it, short of the root, from the bottom up."""
     program = '$2 != "/" && $3 != "autofs" && index(path "/", $2 "/") == 1 { print $1, $2, $3 }'
-    said = exam.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
+    said = run.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
     return [_Mount(*parts) for parts in map(str.split, said.splitlines()) if len(parts) == len(_Mount._fields)]
 
 
-def _not_shared(exam: Exam, path: str, unseen: dict[Pair, str], tried: list[Pair]) -> Observations:
+def _not_shared(run: CheckRun, path: str, unseen: dict[Pair, str], tried: list[Pair]) -> Observations:
     ends = {node for pair in unseen for node in pair}
-    suspects = [node for node in ends if not _is_mounted(exam, node, path) or len(_mounts(exam, node, path)) > 1]
+    suspects = [node for node in ends if not _is_mounted(run, node, path) or len(_mounts(run, node, path)) > 1]
     for nodes, pairs in culprits(unseen, tried, suspects):
         cause = f"{path} is not the directory that the other nodes share"
-        yield replace(_wrong_mount(exam, nodes[0], path, cause, summary(unseen, pairs, 2)), nodes=nodes)
+        yield replace(_wrong_mount(run, nodes[0], path, cause, summary(unseen, pairs, 2)), nodes=nodes)
 
 
-def _wrong_mount(exam: Exam, node: str, path: str, cause: str, evidence: str) -> Symptom:
-    mounts = _mounts(exam, node, path)
+def _wrong_mount(run: CheckRun, node: str, path: str, cause: str, evidence: str) -> Symptom:
+    mounts = _mounts(run, node, path)
     evidence = "\n".join([evidence, *(map(str, mounts) if mounts else [f"nothing is mounted on {path}"])])
     if len([mount for mount in mounts if mount.point == path]) > 1:
         cause = f"{cause}: another file system is mounted over it"
         return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("umount", path),), root=True)
-    if exam.on(node, words("findmnt", "--fstab", "--nocanonicalize", path)).ok:
+    if run.on(node, words("findmnt", "--fstab", "--nocanonicalize", path)).ok:
         return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("mount", path),))
     return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")
 
@@ -160,14 +160,14 @@ def _wrong_mount(exam: Exam, node: str, path: str, cause: str, evidence: str) ->
 CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"), order=80)
 
 
-def _servers(exam: Exam) -> list[str]:
-    servers = {share.server for share in shares_of(exam.cluster).values()}
-    return [node for node in exam.nodes if node in servers]
+def _servers(run: CheckRun) -> list[str]:
+    servers = {share.server for share in shares_of(run.cluster).values()}
+    return [node for node in run.nodes if node in servers]
 
 
-def _daemons(exam: Exam) -> Iterator[Daemon]:
-    for node in _servers(exam) if len(exam.cluster.nodes) > 1 else ():
-        yield Daemon(node, exam.facts[node].distro.nfs_unit)
+def _daemons(run: CheckRun) -> Iterator[Daemon]:
+    for node in _servers(run) if len(run.cluster.nodes) > 1 else ():
+        yield Daemon(node, run.facts[node].distro.nfs_unit)
 
 
 DIAGNOSIS = Diagnosis(

@@ -8,7 +8,7 @@ from cluster_setup.core.removal import Removal
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.shares.resources import Mount
 from cluster_setup.features.shares.settings import shares_of
 
@@ -27,7 +27,7 @@ def _objections(cluster: Cluster, leaving: Collection[str]) -> Iterator[str]:
             yield f"{share.server} serves {path}. Provision with another server for it first."
 
 
-def _leave(view: View, declared: Sequence[Resource]) -> Iterator[Resource]:
+def _leave(context: NodeContext, declared: Sequence[Resource]) -> Iterator[Resource]:
     for each in declared:
         if isinstance(each, Block) and each.path == "/etc/fstab":
             yield replace(each, lines=())

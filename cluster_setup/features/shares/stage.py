@@ -13,7 +13,7 @@ from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.resources.service import Service
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
+from cluster_setup.core.stage import NodeContext, Stage, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.shares.resources import Exported, Mount, losing_their_share
@@ -30,24 +30,26 @@ _EXPORTS = "/etc/exports.d/cluster-setup.exports"
 _ON_DEMAND = "_netdev,nofail,x-systemd.automount,x-systemd.mount-timeout=30"
 
 
-def _served(view: View) -> dict[str, Share]:
+def _served(context: NodeContext) -> dict[str, Share]:
     """By the directory on this node."""
     return {
-        share.export or path: share for path, share in shares_of(view.cluster).items() if share.server == view.node.name
+        share.export or path: share
+        for path, share in shares_of(context.cluster).items()
+        if share.server == context.node.name
     }
 
 
-def _packages(view: View) -> Iterator[str]:
-    for share in shares_of(view.cluster).values():
+def _packages(context: NodeContext) -> Iterator[str]:
+    for share in shares_of(context.cluster).values():
         if share.server:
-            yield from view.distro.packages["nfs-server" if share.server == view.node.name else "nfs-client"]
+            yield from context.distro.packages["nfs-server" if share.server == context.node.name else "nfs-client"]
 
 
-def _directory(view: View, path: str) -> Resource:
+def _directory(context: NodeContext, path: str) -> Resource:
     """Inside another share, a user may have put a link in its place, to have something of root's exported."""
     enter = sh("{functions}\nenter {path}", functions=ENTER, path=path)
     test = sh("[ -d {path} ]", path=path)
-    if view.cluster.share_of(str(PurePosixPath(path).parent)):
+    if context.cluster.share_of(str(PurePosixPath(path).parent)):
         test = sh("{exists} && ({enter})", exists=test, enter=enter)
     return Ensure(f"create {path}", test, fix=enter)
 
@@ -73,35 +75,37 @@ def _open_to_job_users(path: str) -> Resource:
     )
 
 
-def _export(view: View) -> Iterator[Resource]:
-    served, exports = _served(view), []
-    clients = tuple(at for name, at in node_addresses(view.survey).items() if name != view.node.name) if served else ()
+def _export(context: NodeContext) -> Iterator[Resource]:
+    served, exports = _served(context), []
+    clients = (
+        tuple(at for name, at in node_addresses(context.survey).items() if name != context.node.name) if served else ()
+    )
     for path, share in served.items():
-        yield _directory(view, path)
-        if view.cluster.job_users and not share.read_only and path != "/home":
+        yield _directory(context, path)
+        if context.cluster.job_users and not share.read_only and path != "/home":
             yield _open_to_job_users(path)
         options = ("ro" if share.read_only else "rw", "root_squash" if share.root_squash else "no_root_squash")
         exports.append(Exported(path, clients, (*options, "sync", "no_subtree_check"), membership=True))
     # A path with no client after it would be exported to the world.
     lines = [f"{export.path} {client}({','.join(export.options)})" for export in exports for client in clients]
-    serves = bool(exports) and not view.facts.container
-    text, leaving = text_of(*lines) if serves else None, view.survey.once(jobs_on_dropped_nodes)
+    serves = bool(exports) and not context.facts.container
+    text, leaving = text_of(*lines) if serves else None, context.survey.once(jobs_on_dropped_nodes)
     yield File(_EXPORTS, text, then=sh("exportfs -ra || true"), membership=True, in_use_by=leaving)
     if serves:
-        yield Service(view.distro.nfs_unit)
+        yield Service(context.distro.nfs_unit)
         yield from exports
 
 
-def _mount(view: View) -> Iterator[Resource]:
+def _mount(context: NodeContext) -> Iterator[Resource]:
     lines, mounts = {}, []
-    for path, share in shares_of(view.cluster).items():
+    for path, share in shares_of(context.cluster).items():
         export = share.export or path
-        if share.server == view.node.name:
+        if share.server == context.node.name:
             if export != path:
                 lines[path] = f"{export} {path} none bind,nofail 0 0"
                 mounts.append(Mount(path, (export,)))
         elif share.server:
-            address = node_addresses(view.survey).get(share.server, share.server)
+            address = node_addresses(context.survey).get(share.server, share.server)
             options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
             lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
             mounts.append(
@@ -109,21 +113,21 @@ def _mount(view: View) -> Iterator[Resource]:
                     path,
                     (f"{address}:{export}", f"{share.server}:{export}"),
                     share.read_only,
-                    path not in view.facts[ShareFacts].own_mounts,
+                    path not in context.facts[ShareFacts].own_mounts,
                 )
             )
-    ours = tuple(line for path, line in lines.items() if path not in view.facts[ShareFacts].own_mounts)
+    ours = tuple(line for path, line in lines.items() if path not in context.facts[ShareFacts].own_mounts)
     yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
     yield from mounts
 
 
-def _shared_homes(view: View) -> Iterator[Resource]:
-    for user in view.cluster.job_users:
-        if path := view.cluster.share_of(home_of(view, user)):
+def _shared_homes(context: NodeContext) -> Iterator[Resource]:
+    for user in context.cluster.job_users:
+        if path := context.cluster.share_of(home_of(context, user)):
             # On the server, where root is never squashed.
-            server = view.cluster.by_name.get(shares_of(view.cluster)[path].server or "", view.cluster.head)
-            if view.node == server:
-                yield Home(user, home_of(view, user), path, is_new=user not in view.facts.accounts)
+            server = context.cluster.by_name.get(shares_of(context.cluster)[path].server or "", context.cluster.head)
+            if context.node == server:
+                yield Home(user, home_of(context, user), path, is_new=user not in context.facts.accounts)
 
 
 def _containers(survey: Survey) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.service import Service, service
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import View, head_outside_limit
+from cluster_setup.core.stage import NodeContext, head_outside_limit
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm import conf, database, source
 from cluster_setup.features.slurm.database import PASSWORD, DatabaseLogin, FileWithPassword
@@ -36,25 +36,27 @@ _UNIT = (
 _READY = sh("ss -Htln sport = :6819 | grep .")
 
 
-def _serves(view: View) -> bool:
-    return view.is_head and has_accounting(view.cluster)
+def _serves(context: NodeContext) -> bool:
+    return context.is_head and has_accounting(context.cluster)
 
 
-def _login(view: View) -> DatabaseLogin:
+def _login(context: NodeContext) -> DatabaseLogin:
     """Not the usual name, slurm, which may be in use with another password."""
-    return DatabaseLogin("cluster_slurmdbd", DATABASE, "ALL PRIVILEGES", view.distro.mariadb_client)
+    return DatabaseLogin("cluster_slurmdbd", DATABASE, "ALL PRIVILEGES", context.distro.mariadb_client)
 
 
-def packages(view: View) -> Iterator[str]:
-    if _serves(view):
-        yield from view.distro.packages["mariadb"]
-        if not (view.settings[SlurmSettings].slurm_source or view.node.settings[SlurmNodeSettings].slurm_packages):
-            yield from view.distro.packages["slurm-accounting"]
+def packages(context: NodeContext) -> Iterator[str]:
+    if _serves(context):
+        yield from context.distro.packages["mariadb"]
+        if not (
+            context.settings[SlurmSettings].slurm_source or context.node.settings[SlurmNodeSettings].slurm_packages
+        ):
+            yield from context.distro.packages["slurm-accounting"]
 
 
-def serve(view: View) -> Iterator[Resource]:
-    if not _serves(view):
-        if uses_slurm(view.cluster) and runs_our_slurm(view.facts):
+def serve(context: NodeContext) -> Iterator[Resource]:
+    if not _serves(context):
+        if uses_slurm(context.cluster) and runs_our_slurm(context.facts):
             yield Ensure(
                 "stop and disable slurmdbd",
                 test=sh(
@@ -66,9 +68,9 @@ def serve(view: View) -> Iterator[Resource]:
                 fix=sh("systemctl disable --quiet --now slurmdbd"),
             )
         return
-    if "slurm" not in view.survey.take_over:
+    if "slurm" not in context.survey.take_over:
         yield NoForeignSlurmdbd()
-    login = _login(view)
+    login = _login(context)
     yield Service(database.UNIT)
     yield login
     text = text_of(
@@ -84,7 +86,7 @@ def serve(view: View) -> Iterator[Resource]:
         f"StoragePass={PASSWORD}",
     )
     yield FileWithPassword(SLURMDBD_CONF, text, login, owner="slurm")
-    yield from service("slurmdbd", [SLURMDBD_CONF, *source.loaded(view)], _READY, view.distro.old_systemd, _UNIT)
+    yield from service("slurmdbd", [SLURMDBD_CONF, *source.loaded(context)], _READY, context.distro.old_systemd, _UNIT)
 
 
 def _listed(entry: str, *query: str) -> Shell:
@@ -98,7 +100,7 @@ def _listed(entry: str, *query: str) -> Shell:
     )
 
 
-def _associations(view: View, name: str) -> Iterator[Resource]:
+def _associations(context: NodeContext, name: str) -> Iterator[Resource]:
     """The portal needs them enforced, and from then on Slurm refuses the jobs of a user who has none."""
     yield Recorded(
         f"add the cluster {name} to the accounting database",
@@ -106,7 +108,7 @@ def _associations(view: View, name: str) -> Iterator[Resource]:
         fix=sh("sacctmgr --immediate add cluster {name}", name=name),
     )
     cluster = f"cluster={name}"
-    for user in (user for user in view.cluster.logins if user != "root"):
+    for user in (user for user in context.cluster.logins if user != "root"):
         yield Recorded(
             f"add {user} to the Slurm account {ACCOUNT}",
             test=_listed(user, "associations", cluster, "format=user"),
@@ -121,16 +123,16 @@ def _associations(view: View, name: str) -> Iterator[Resource]:
         )
 
 
-def enrol(view: View) -> Iterator[Resource]:
+def enrol(context: NodeContext) -> Iterator[Resource]:
     """What the database must have before slurmctld starts on it."""
-    if not _serves(view):
+    if not _serves(context):
         return
-    name = conf.cluster_name(view.survey).lower()
-    if enforces_accounting(view.cluster):
-        yield from _associations(view, name)
+    name = conf.cluster_name(context.survey).lower()
+    if enforces_accounting(context.cluster):
+        yield from _associations(context, name)
     # Since 24.11 a controller without a database draws a number, and will not start if the database draws another.
     saved = f"{conf.CONTROLLER_STATE}/clustername"
-    recorded = _login(view).query(f"SELECT id FROM {DATABASE}.cluster_table WHERE name = '{name}'")
+    recorded = _login(context).query(f"SELECT id FROM {DATABASE}.cluster_table WHERE name = '{name}'")
     yield Recorded(
         "have slurmctld take the cluster's number from the database",
         test=sh(

@@ -1,10 +1,10 @@
 """Slurm's source tarball, for a bundle."""
 
-from cluster_setup.core.bundle.order import Collector, Order
+from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.features.slurm.settings import SlurmSettings
 
 
-def _collect(order: Order) -> None:
+def _collect(order: BundleContext) -> None:
     settings = order.cluster.settings[SlurmSettings]
     order.download(settings.slurm_source or "", settings.slurm_source_sha256)
 

@@ -1,7 +1,7 @@
 """The job user can read Slurm's records, on every node."""
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.text import excerpt
@@ -10,19 +10,19 @@ from cluster_setup.features.slurm.explain import slurm_daemon
 from cluster_setup.features.slurm.settings import has_accounting
 
 
-def _records(exam: Exam) -> Observations:
-    head, nodes = exam.head, exam.with_job_user
-    yield Skipped(set(exam.nodes) - set(nodes), f"there is no user {exam.user}")
+def _records(run: CheckRun) -> Observations:
+    head, nodes = run.head, run.with_job_user
+    yield Skipped(set(run.nodes) - set(nodes), f"there is no user {run.user}")
     sacct = sh("sacct --noheader --allocations --starttime=now --format=jobid")
-    answers = exam.ask(Script(sacct, 8, exam.user), nodes)
+    answers = run.ask(Script(sacct, 8, run.user), nodes)
     failed = {node: each for node, each in answers.items() if not each.ok or "error" in each.stderr}
     if head in failed and len(failed) == len(answers):
-        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(exam, slurm_daemon(head, 'slurmdbd'))}".strip()
+        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(run, slurm_daemon(head, 'slurmdbd'))}".strip()
         cause = "slurmdbd does not answer sacct"
         yield Symptom("accounting-down", (head,), cause, evidence, commands=(restart("slurmdbd"),), involves=nodes)
         return
     for node, outcome in failed.items():
-        cause, advice = f"sacct does not work there for {exam.user}", f"See that it reaches port 6819 of {head}."
+        cause, advice = f"sacct does not work there for {run.user}", f"See that it reaches port 6819 of {head}."
         yield Symptom("accounting-unreachable", (node,), cause, excerpt(outcome.complaint, 3), advice, involves=[head])
 
 

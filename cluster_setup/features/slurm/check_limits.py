@@ -1,7 +1,7 @@
 """The limits that a rank gets in a Slurm step."""
 
 from cluster_setup.core.diagnosis.check import Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import sh
 from cluster_setup.features.daemons.explain import foreign_drop_in, restart
@@ -10,21 +10,21 @@ from cluster_setup.features.slurm.check_scheduling import steps
 from cluster_setup.features.slurm.settings import uses_slurm
 
 
-def limits_in_steps(exam: Exam) -> Observations:
-    passed = {node: outcome for node, outcome in exam.once(steps).items() if outcome.ok}
-    if uses_slurm(exam.cluster):
-        yield Skipped(set(exam.computing) - set(passed), "no Slurm step ran there, so only logins were tested")
+def limits_in_steps(run: CheckRun) -> Observations:
+    passed = {node: outcome for node, outcome in run.once(steps).items() if outcome.ok}
+    if uses_slurm(run.cluster):
+        yield Skipped(set(run.computing) - set(passed), "no Slurm step ran there, so only logins were tested")
     for node, outcome in passed.items():
-        for limit, value in too_low(exam.facts[node], fields(outcome.stdout)):
-            yield _in_step(exam, node, limit, value)
+        for limit, value in too_low(run.facts[node], fields(outcome.stdout)):
+            yield _in_step(run, node, limit, value)
 
 
-def _in_step(exam: Exam, node: str, limit: Limit, value: int) -> Symptom:
+def _in_step(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
     key, directory = f"Limit{limit.name.upper()}", "/etc/systemd/system/slurmd.service.d"
     write = sh(
         r"mkdir -p {directory} && printf '[Service]\n%s=infinity\n' {key} >>{directory}/training.conf",
         directory=directory,
         key=key,
     )
-    symptom = low_limit(exam, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
-    return foreign_drop_in(exam, node, "slurmd", symptom, f"^{key}=") or symptom
+    symptom = low_limit(run, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
+    return foreign_drop_in(run, node, "slurmd", symptom, f"^{key}=") or symptom

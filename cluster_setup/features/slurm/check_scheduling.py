@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.pairs import outliers
 from cluster_setup.core.paths import ENV_SH
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.remote.login import as_login
@@ -24,56 +24,61 @@ from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.privacy import after_mark, marked
 
 
-def _sinfo(exam: Exam) -> Outcome | None:
-    if uses_slurm(exam.cluster) and exam.head in exam.nodes:
-        return exam.on(exam.head, node_states.SINFO, timeout=6)
+def _sinfo(run: CheckRun) -> Outcome | None:
+    if uses_slurm(run.cluster) and run.head in run.nodes:
+        return run.on(run.head, node_states.SINFO, timeout=6)
     return None
 
 
-def states(exam: Exam) -> dict[str, SlurmNode]:
+def states(run: CheckRun) -> dict[str, SlurmNode]:
     """By node name. Empty without Slurm, or without an answer from it."""
-    return exam.once(_states)
+    return run.once(_states)
 
 
-def _states(exam: Exam) -> dict[str, SlurmNode]:
-    answer = exam.once(_sinfo)
-    with exam.reading(exam.head):
+def _states(run: CheckRun) -> dict[str, SlurmNode]:
+    answer = run.once(_sinfo)
+    with run.reading(run.head):
         if answer and answer.ok:
-            return node_states.by_node(answer.stdout, exam.survey, exam.computing)
+            return node_states.by_node(answer.stdout, run.survey, run.computing)
     return {}
 
 
-def steps(exam: Exam) -> dict[str, Outcome]:
+def steps(run: CheckRun) -> dict[str, Outcome]:
     """Each free node submits a step to itself, which prints its limits. Not one waits in the queue."""
 
     def step(node: str) -> Script:
-        state = states(exam)[node]
+        state = states(run)[node]
         where = (f"--nodelist={state.name}", f"--partition={state.partitions[0]}")
-        options = ("--job-name=cluster-setup-verify", f"--immediate={5 * exam.fleet.pace}", "--time=1", "--chdir=/")
-        run = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
-        if not exam.managed:  # Its Slurm may pass on the limits of the login that submits.
-            return Script(as_login(exam.user, ["sh", "-c", run.quoted]), 15)
+        options = (
+            "--job-name=cluster-setup-verify",
+            f"--immediate={5 * run.fleet.timeout_scale}",
+            "--time=1",
+            "--chdir=/",
+        )
+        command = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
+        if not run.managed:  # Its Slurm may pass on the limits of the login that submits.
+            return Script(as_login(run.user, ["sh", "-c", command.quoted]), 15)
         # env.sh sources vendors' scripts, which were not written to stop on errors.
-        return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=run), 12, exam.user)
+        return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=command), 12, run.user)
 
-    unfit = _unfit(exam)
-    answers = exam.ask(step, [node for node, state in states(exam).items() if state.is_free and node not in unfit])
+    unfit = _unfit(run)
+    answers = run.ask(step, [node for node, state in states(run).items() if state.is_free and node not in unfit])
     return {node: after_mark(outcome) for node, outcome in answers.items()}
 
 
-def _unfit(exam: Exam) -> set[str]:
-    if exam.head in exam.faulty("ports", "packets", "clocks", "munge"):
-        return set(exam.nodes)
-    return exam.faulty(*CHECK.needs) | set(exam.nodes).difference(exam.with_job_user)
+def _unfit(run: CheckRun) -> set[str]:
+    if run.head in run.faulty("ports", "packets", "clocks", "munge"):
+        return set(run.nodes)
+    return run.faulty(*CHECK.needs) | set(run.nodes).difference(run.with_job_user)
 
 
-def _scheduling(exam: Exam) -> Observations:
-    yield from _agreement(exam)
-    answer, head = exam.once(_sinfo), exam.head
+def _scheduling(run: CheckRun) -> Observations:
+    yield from _agreement(run)
+    answer, head = run.once(_sinfo), run.head
     if answer is None or not answer.ok:
-        yield Skipped(set(exam.nodes) - {head}, "Slurm's controller does not answer")
+        yield Skipped(set(run.nodes) - {head}, "Slurm's controller does not answer")
         if answer:
-            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(exam, slurm_daemon(head, 'slurmctld'))}"
+            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}"
             yield Symptom(
                 "slurm-controller-down",
                 (head,),
@@ -82,10 +87,10 @@ def _scheduling(exam: Exam) -> Observations:
                 commands=(restart("slurmctld"),),
             )
         return
-    if not states(exam) and head in exam.lost:
-        yield Skipped(exam.nodes, "the head could not be examined")
+    if not states(run) and head in run.lost:
+        yield Skipped(run.nodes, "the head could not be examined")
         return
-    partitions = exam.on(head, sh("sinfo --noheader --all --format='%R %a'")).stdout
+    partitions = run.on(head, sh("sinfo --noheader --all --format='%R %a'")).stdout
     for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
         cause, command = (
             f"the Slurm partition {name} is {availability}",
@@ -93,9 +98,9 @@ def _scheduling(exam: Exam) -> Observations:
         )
         yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
 
-    unfit = _unfit(exam)
-    for node in exam.computing:
-        state = states(exam).get(node)
+    unfit = _unfit(run)
+    for node in run.computing:
+        state = states(run).get(node)
         if state is None:
             yield Symptom(
                 "slurm-node-unknown",
@@ -106,36 +111,34 @@ def _scheduling(exam: Exam) -> Observations:
             )
         elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
             yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
-        elif state.reason.startswith(UNHEALTHY) and exam.settings[SlurmSettings].health_check:
+        elif state.reason.startswith(UNHEALTHY) and run.settings[SlurmSettings].health_check:
             yield Skipped([node], "the health check has drained it")
         elif not state.is_free:
-            yield out_of_service(exam, node, state, fit=node not in unfit)
+            yield out_of_service(run, node, state, fit=node not in unfit)
         elif node in unfit:
             yield Skipped([node], "another fault would stop a step there")
-    yield from _failed_steps(exam)
+    yield from _failed_steps(run)
 
 
-def _agreement(exam: Exam) -> Observations:
-    versions = {
-        node: exam.facts[node][SlurmFacts].version for node in exam.nodes if exam.facts[node][SlurmFacts].version
-    }
-    for finding in incompatible(versions, exam.head):
+def _agreement(run: CheckRun) -> Observations:
+    versions = {node: run.facts[node][SlurmFacts].version for node in run.nodes if run.facts[node][SlurmFacts].version}
+    for finding in incompatible(versions, run.head):
         yield replace(Symptom.of(finding), root=True)
-    if exam.managed:  # Then drift says which copy is wrong, and needs no majority for that.
+    if run.managed:  # Then drift says which copy is wrong, and needs no majority for that.
         return
     digest = sh(r"[ -s {conf} ] && sed '/^\s*\(#\|$\)/d' {conf} | sha256sum", conf=SLURM_CONF)
-    answers = exam.ask(Script(digest, 5))
+    answers = run.ask(Script(digest, 5))
     digests = {node: outcome.stdout for node, outcome in answers.items() if outcome.ok}
-    good, different = odd_ones(digests) if digests else ("", [])
+    good, different = outliers(digests) if digests else ("", [])
     for node in different:
-        theirs, ours = (set(exam.on(each, words("cat", SLURM_CONF)).stdout.splitlines()) for each in (node, good))
+        theirs, ours = (set(run.on(each, words("cat", SLURM_CONF)).stdout.splitlines()) for each in (node, good))
         evidence = "\n".join(
             [
                 *(f"{node}: {line}" for line in sorted(theirs - ours)[:3]),
                 *(f"{good}: {line}" for line in sorted(ours - theirs)[:3]),
             ]
         )
-        copy = Command((good,), _copy_conf(exam.label(node)))
+        copy = Command((good,), _copy_conf(run.label(node)))
         yield Symptom(
             "slurm-conf-differs", (node,), f"its slurm.conf differs from {good}'s", evidence, commands=(copy,)
         )
@@ -151,17 +154,15 @@ def _copy_conf(target: str) -> Shell:
     )
 
 
-def _failed_steps(exam: Exam) -> Observations:
-    outcomes = exam.once(steps)
+def _failed_steps(run: CheckRun) -> Observations:
+    outcomes = run.once(steps)
     failed = {node: outcome for node, outcome in outcomes.items() if "NOFILE=" not in outcome.stdout or not outcome.ok}
     for node in [node for node, outcome in failed.items() if node_states.NO_ROOM.search(outcome.stderr)]:
         yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")
-    explained = {node: failed_step(exam, node, outcome) for node, outcome in failed.items()}
+    explained = {node: failed_step(run, node, outcome) for node, outcome in failed.items()}
     if len(failed) == len(outcomes) > 1 and not any(symptom.root for symptom in explained.values()):
         node = next(iter(failed))
-        yield refused_everywhere(
-            exam, list(failed), states(exam)[node].partitions[0], excerpt(failed[node].complaint, 4)
-        )
+        yield refused_everywhere(run, list(failed), states(run)[node].partitions[0], excerpt(failed[node].complaint, 4))
     else:
         yield from explained.values()
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from cluster_setup.core.diagnosis.check import Diagnosis
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.hooks import BUSY_NODES, PUBLIC_PATHS
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.limits.hooks import OTHER_ROUTES
 from cluster_setup.features.network.hooks import SERVICE_PORTS
-from cluster_setup.features.scratch.directories import Spot
+from cluster_setup.features.scratch.directories import WritableDirectory
 from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES
 from cluster_setup.features.slurm import check_accounting, check_health, check_scheduling, database
 from cluster_setup.features.slurm.check_limits import limits_in_steps
@@ -19,21 +19,21 @@ from cluster_setup.features.slurm.settings import has_accounting, uses_slurm
 from cluster_setup.features.slurm.survey import SLURM_CONF
 
 
-def _daemons(exam: Exam) -> Iterator[Daemon]:
-    if uses_slurm(exam.cluster):
-        yield slurm_daemon(exam.head, "slurmctld")
-        yield from (slurm_daemon(node, "slurmd") for node in exam.computing)
-    if has_accounting(exam.cluster):
-        yield Daemon(exam.head, database.UNIT)
-        yield slurm_daemon(exam.head, "slurmdbd")
+def _daemons(run: CheckRun) -> Iterator[Daemon]:
+    if uses_slurm(run.cluster):
+        yield slurm_daemon(run.head, "slurmctld")
+        yield from (slurm_daemon(node, "slurmd") for node in run.computing)
+    if has_accounting(run.cluster):
+        yield Daemon(run.head, database.UNIT)
+        yield slurm_daemon(run.head, "slurmdbd")
 
 
-def _directories(exam: Exam) -> Iterable[Spot]:
-    return map(slurm_directory, (NODE_SPOOL, CONTROLLER_STATE, LOGS)) if uses_slurm(exam.cluster) else ()
+def _directories(run: CheckRun) -> Iterable[WritableDirectory]:
+    return map(slurm_directory, (NODE_SPOOL, CONTROLLER_STATE, LOGS)) if uses_slurm(run.cluster) else ()
 
 
-def _busy(exam: Exam) -> Iterator[str]:
-    return (node for node, state in check_scheduling.states(exam).items() if state.is_busy)
+def _busy(run: CheckRun) -> Iterator[str]:
+    return (node for node, state in check_scheduling.states(run).items() if state.is_busy)
 
 
 DIAGNOSIS = Diagnosis(

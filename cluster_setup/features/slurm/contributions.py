@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.cluster import SERVICE_ACCOUNTS, ServiceAccount
 from cluster_setup.core.remote import NodeError
-from cluster_setup.core.resources.packages import Scarce
+from cluster_setup.core.resources.packages import ThirdPartyPackages
 from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell
-from cluster_setup.core.stage import WORK_ON_DROPPED_NODES, View, head_outside_limit
+from cluster_setup.core.stage import WORK_ON_DROPPED_NODES, NodeContext, head_outside_limit
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.mpi.hooks import SITE_MPI_NOTES
 from cluster_setup.features.mpi.survey import Mpi
@@ -33,14 +33,14 @@ def _package_files(cluster: Cluster) -> Iterator[PackageFiles]:
         yield PackageFiles("slurm", lambda node: node.settings[SlurmNodeSettings].slurm_files)
 
 
-def _third_party(view: View) -> Iterator[Scarce]:
-    if not view.distro.slurm_advice:
+def _third_party(context: NodeContext) -> Iterator[ThirdPartyPackages]:
+    if not context.distro.slurm_advice:
         return
     purposes = ("slurm-client", "slurm-controller", "slurm-node", "munge")
-    names = tuple(name for purpose in purposes for name in view.distro.packages[purpose])
-    cause = f"{view.distro.title} has no Slurm of its own, and the node's other sources have none that installs"
-    yield Scarce(
-        names, NodeError(cause, fix=f"{view.distro.slurm_advice} Or set `slurm` to False.", id="slurm-unavailable")
+    names = tuple(name for purpose in purposes for name in context.distro.packages[purpose])
+    cause = f"{context.distro.title} has no Slurm of its own, and the node's other sources have none that installs"
+    yield ThirdPartyPackages(
+        names, NodeError(cause, fix=f"{context.distro.slurm_advice} Or set `slurm` to False.", id="slurm-unavailable")
     )
 
 

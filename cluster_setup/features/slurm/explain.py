@@ -3,7 +3,7 @@
 import re
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
 from cluster_setup.core.remote import Outcome
@@ -27,9 +27,9 @@ def slurm_daemon(node: str, unit: str) -> Daemon:
     return Daemon(node, unit, PORTS[unit], LOGS)
 
 
-def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Symptom:
+def out_of_service(run: CheckRun, node: str, state: SlurmNode, fit: bool) -> Symptom:
     """`fit`: no other check has found a fault that would keep Slurm from the node."""
-    head, name = exam.head, state.name
+    head, name = run.head, state.name
     resume = Command((head,), sh("scontrol update NodeName={name} State=RESUME", name=name))
     cause, evidence = (
         f"Slurm has it as {state.description}",
@@ -37,8 +37,8 @@ def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Sympto
     )
     if re.match(r"Low |gres/", state.reason):
         search = sh("grep -i ^NodeName= {conf} | grep -w -e {name} | sed -n 1p", conf=SLURM_CONF, name=name)
-        claimed = exam.on(head, search).stdout.strip()
-        found = " ".join(f"{key}={value}" for key, value in exam.facts[node][SlurmFacts].hardware.items())
+        claimed = run.on(head, search).stdout.strip()
+        found = " ".join(f"{key}={value}" for key, value in run.facts[node][SlurmFacts].hardware.items())
         advice = (
             f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
         )
@@ -62,11 +62,11 @@ def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Sympto
             (resume,),
             root=True,
         )
-    if state.state in ("idle*", "unknown", "unknown*") and fit and exam.on(node, _SHOW_SLURMD, timeout=3).ok:
+    if state.state in ("idle*", "unknown", "unknown*") and fit and run.on(node, _SHOW_SLURMD, timeout=3).ok:
         cause = "slurmd answers, but Slurm's controller has not heard from it yet"
         advice = "It is back in service within minutes, or at once after this."
         return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
-    evidence = f"{evidence}\n{complaints(exam, slurm_daemon(node, 'slurmd'))}"
+    evidence = f"{evidence}\n{complaints(run, slurm_daemon(node, 'slurmd'))}"
     if_out = sh("! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume}", name=name, resume=resume.command)
     resume = Command((head,), if_out)
     return Symptom(
@@ -74,10 +74,10 @@ def out_of_service(exam: Exam, node: str, state: SlurmNode, fit: bool) -> Sympto
     )
 
 
-def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) -> Symptom:
-    head = exam.head
-    cause = f"{exam.user} cannot run a Slurm step on any node"
-    rules = exam.on(head, words("scontrol", "show", "partition", partition)).stdout
+def refused_everywhere(run: CheckRun, nodes: list[str], partition: str, said: str) -> Symptom:
+    head = run.head
+    cause = f"{run.user} cannot run a Slurm step on any node"
+    rules = run.on(head, words("scontrol", "show", "partition", partition)).stdout
     for rule, name in re.findall(r"\b((Allow(?:Groups|Accounts|Qos)|AllocNodes)=(?!ALL\b)\S+|RootOnly=YES)", rules):
         if "not permitted" in said or "denied" in said:
             command = words(
@@ -85,26 +85,24 @@ def refused_everywhere(exam: Exam, nodes: list[str], partition: str, said: str) 
             )
             cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
             return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
-    evidence = f"{said}\n{complaints(exam, slurm_daemon(head, 'slurmctld'))}".strip()
+    evidence = f"{said}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}".strip()
     return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
 
 
-def failed_step(exam: Exam, node: str, outcome: Outcome) -> Symptom:
-    cause, said = f"{exam.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
-    log = complaints(exam, slurm_daemon(node, "slurmd"), exam.age)
+def failed_step(run: CheckRun, node: str, outcome: Outcome) -> Symptom:
+    cause, said = f"{run.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
+    log = complaints(run, slurm_daemon(node, "slurmd"), run.age)
     evidence = f"{said}\n{log}"
-    symptom = Symptom(
-        "slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[exam.head]
-    )
-    if blocked := blocked_path(exam, node, exam.user, [SLURM_CONF, *paths_in(said)], cause, said):
+    symptom = Symptom("slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[run.head])
+    if blocked := blocked_path(run, node, run.user, [SLURM_CONF, *paths_in(said)], cause, said):
         return blocked
     if "spank" in said or "spank" in log:
         files = sh("/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf")
-        for line in find_lines(exam, node, files, r"^required\s"):
+        for line in find_lines(run, node, files, r"^required\s"):
             cause = f"{cause}: the plugin at {line.place} fails"
             return Symptom(symptom.id, (node,), cause, f"{said}\n{line}", commands=(line.comment_out,), root=True)
     return (
-        damaged_package(exam, node, symptom)
-        or foreign_drop_in(exam, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
+        damaged_package(run, node, symptom)
+        or foreign_drop_in(run, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
         or symptom
     )

@@ -6,11 +6,11 @@ from importlib.resources import files
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.shell import lines, sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.rdma import selection
-from cluster_setup.features.scratch.directories import Spot, job_directories
+from cluster_setup.features.scratch.directories import WritableDirectory, job_directories
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
@@ -19,17 +19,17 @@ from cluster_setup.features.slurm.settings import SlurmSettings
 Check = tuple[str, ...]
 
 
-def slurm_directory(path: str) -> Spot:
+def slurm_directory(path: str) -> WritableDirectory:
     """Describe a directory that Slurm's daemons write to. A node need not have all of them."""
-    return Spot(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
+    return WritableDirectory(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
 
 
-def _shares(view: View) -> Iterator[Check]:
-    user = view.cluster.job_user
-    for path, share in shares_of(view.cluster).items():
-        if share.server is None and len(view.cluster.nodes) > 1 and not view.is_head:
+def _shares(context: NodeContext) -> Iterator[Check]:
+    user = context.cluster.job_user
+    for path, share in shares_of(context.cluster).items():
+        if share.server is None and len(context.cluster.nodes) > 1 and not context.is_head:
             yield path, "mounted_or_served", path
-        elif share.server not in (None, view.node.name):
+        elif share.server not in (None, context.node.name):
             yield path, "mounted", path
         if share.read_only or (share.root_squash and user == "root"):
             yield path, "readable", path, user
@@ -38,15 +38,15 @@ def _shares(view: View) -> Iterator[Check]:
             yield path, "writable", path, user, "1", "Permission denied"
 
 
-def _checks(view: View) -> Iterator[Check]:
+def _checks(context: NodeContext) -> Iterator[Check]:
     """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
-    user, stack = view.cluster.job_user, view.facts[Stack]
+    user, stack = context.cluster.job_user, context.facts[Stack]
     yield "the user directory", "known", user
     for each in (*job_directories(user), *map(slurm_directory, (NODE_SPOOL, LOGS))):
         yield each.path, "writable", each.path, each.user, str(each.megabytes)
     yield "MUNGE", "authenticates", user
-    yield from _shares(view)
-    for port in selection.ports(view.survey, view.node.name):
+    yield from _shares(context)
+    for port in selection.ports(context.survey, context.node.name):
         yield port.name, "linked", port.device, str(port.number)
     if stack.devices:
         kind = stack.accelerator
@@ -54,16 +54,16 @@ def _checks(view: View) -> Iterator[Check]:
         yield kind.tool, "devices", kind.tool, query, kind.device_row, *(each.file for each in stack.devices)
 
 
-def health_check(view: View) -> Iterator[Resource]:
-    if not (view.settings[SlurmSettings].health_check and view.computes):
+def health_check(context: NodeContext) -> Iterator[Resource]:
+    if not (context.settings[SlurmSettings].health_check and context.computes):
         yield File(HEALTH_CHECK, None)
-    elif view.facts[Stack].trouble:
+    elif context.facts[Stack].trouble:
         yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
     else:
         text = text_of(
-            sh("NODE={node} MARK={mark}", node=view.node.label, mark=UNHEALTHY),
+            sh("NODE={node} MARK={mark}", node=context.node.label, mark=UNHEALTHY),
             sh("checks() {"),
-            *(sh("    check {check}", check=check) for check in _checks(view)),
+            *(sh("    check {check}", check=check) for check in _checks(context)),
             sh("}\n"),
         )
         program = files(__package__).joinpath("node/health-check").read_text()

@@ -6,7 +6,7 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.removal import Removal
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.resources.service import stopped
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.munge.removal import give_up_key
 from cluster_setup.features.slurm.settings import SlurmSettings
 from cluster_setup.features.slurm.survey import runs_our_slurm
@@ -26,11 +26,11 @@ def _without(cluster: Cluster, leaving: Collection[str]) -> Cluster:
     return cluster.with_settings(slurm_partitions=partitions)
 
 
-def _leave(view: View, declared: Sequence[Resource]) -> Iterator[Resource]:
-    if runs_our_slurm(view.facts):
+def _leave(context: NodeContext, declared: Sequence[Resource]) -> Iterator[Resource]:
+    if runs_our_slurm(context.facts):
         yield stopped("slurmd")
-    if runs_our_slurm(view.survey.head):
-        yield from give_up_key(view)
+    if runs_our_slurm(context.survey.head):
+        yield from give_up_key(context)
 
 
 REMOVAL = Removal(objections=_objections, without=_without, leave=_leave)

@@ -9,7 +9,7 @@ from cluster_setup.core.resources.downloads import NETWORK_FIX, Download
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.resources.running_work import all_jobs
 from cluster_setup.core.results import Finding
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm.build import MANIFEST, Build, BuiltSlurm, InstalledSlurm
 from cluster_setup.features.slurm.settings import SlurmSettings
@@ -22,35 +22,35 @@ def _builders(survey: Survey) -> dict[str, Node]:
     return {facts.system: node for node, facts in reversed(survey.present)}
 
 
-def _builds(view: View) -> bool:
-    return view.survey.once(_builders)[view.facts.system] == view.node
+def _builds(context: NodeContext) -> bool:
+    return context.survey.once(_builders)[context.facts.system] == context.node
 
 
-def _build_for(view: View) -> Build:
-    settings = view.settings[SlurmSettings]
-    source = Download(settings.slurm_source or "", settings.slurm_source_sha256, view.network, ".slurm-source")
-    return Build(source, view.facts.system)
+def _build_for(context: NodeContext) -> Build:
+    settings = context.settings[SlurmSettings]
+    source = Download(settings.slurm_source or "", settings.slurm_source_sha256, context.network, ".slurm-source")
+    return Build(source, context.facts.system)
 
 
-def packages(view: View) -> Iterator[str]:
-    yield from view.distro.packages["slurm-libraries"]
-    yield from view.distro.packages["slurm-build"] if _builds(view) else ()
+def packages(context: NodeContext) -> Iterator[str]:
+    yield from context.distro.packages["slurm-libraries"]
+    yield from context.distro.packages["slurm-build"] if _builds(context) else ()
 
 
-def loaded(view: View) -> list[str]:
+def loaded(context: NodeContext) -> list[str]:
     """The files by which a daemon can tell that another build was installed under it."""
-    return [MANIFEST] if view.settings[SlurmSettings].slurm_source else []
+    return [MANIFEST] if context.settings[SlurmSettings].slurm_source else []
 
 
-def build(view: View) -> Iterator[Resource]:
+def build(context: NodeContext) -> Iterator[Resource]:
     if (
-        view.settings[SlurmSettings].slurm_source
-        and _builds(view)
-        and not view.survey.holder_of((wanted := _build_for(view)).name)
+        context.settings[SlurmSettings].slurm_source
+        and _builds(context)
+        and not context.survey.holder_of((wanted := _build_for(context)).name)
     ):
-        urls = [] if wanted.source.name in view.facts.cached else [wanted.source.source]
+        urls = [] if wanted.source.name in context.facts.cached else [wanted.source.source]
         fix = f"{NETWORK_FIX} Or set `slurm_source` to a file on the controller."
-        yield BuiltSlurm(wanted, view.facts.address, view.reachable(urls, fix))
+        yield BuiltSlurm(wanted, context.facts.address, context.reachable(urls, fix))
 
 
 def _admit(running: str, version: str) -> None:
@@ -62,18 +62,21 @@ def _admit(running: str, version: str) -> None:
         )
 
 
-def install(view: View) -> Iterator[Resource]:
-    if view.settings[SlurmSettings].slurm_source:
-        wanted, running = _build_for(view), view.facts[SlurmFacts].version if runs_our_slurm(view.facts) else ""
-        holder = view.survey.holder_of(wanted.name)
+def install(context: NodeContext) -> Iterator[Resource]:
+    if context.settings[SlurmSettings].slurm_source:
+        wanted, running = (
+            _build_for(context),
+            context.facts[SlurmFacts].version if runs_our_slurm(context.facts) else "",
+        )
+        holder = context.survey.holder_of(wanted.name)
         # A step that is running loads its plugins as it needs them, and refuses those of another version.
-        yield InstalledSlurm(wanted, view.facts.address, holder, partial(_admit, running), in_use_by=all_jobs())
+        yield InstalledSlurm(wanted, context.facts.address, holder, partial(_admit, running), in_use_by=all_jobs())
 
 
 def obstacles(survey: Survey) -> Iterator[Finding]:
     systems = {facts.system for node, facts in survey.present if node.name in survey.targets}
     for system, node in survey.once(_builders).items():
-        if system in systems and node.name not in survey.targets and any(build(View(survey, node))):
+        if system in systems and node.name not in survey.targets and any(build(NodeContext(survey, node))):
             yield Finding(
                 id="slurm-not-built",
                 nodes=(node.name,),

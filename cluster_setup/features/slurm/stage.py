@@ -8,7 +8,7 @@ from cluster_setup.core.resources.resource import NOTHING, Deferred, Ensure, Res
 from cluster_setup.core.resources.service import service, stopped
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh, sh_file
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.limits.stage import open_files
@@ -34,36 +34,36 @@ _AFTER = (
 )
 
 
-def _packages(view: View) -> Iterator[str]:
-    if not uses_slurm(view.cluster):
+def _packages(context: NodeContext) -> Iterator[str]:
+    if not uses_slurm(context.cluster):
         return
-    yield from accounting.packages(view)
-    if view.settings[SlurmSettings].slurm_source:
-        yield from source.packages(view)
+    yield from accounting.packages(context)
+    if context.settings[SlurmSettings].slurm_source:
+        yield from source.packages(context)
         return
-    if own := view.node.settings[SlurmNodeSettings].slurm_packages:
+    if own := context.node.settings[SlurmNodeSettings].slurm_packages:
         yield from (name for name in own if not name.endswith(".rpm"))
         return
     for purpose, needed in {
         "slurm-client": True,
-        "slurm-controller": view.is_head,
-        "slurm-node": view.computes,
+        "slurm-controller": context.is_head,
+        "slurm-node": context.computes,
     }.items():
-        yield from view.distro.packages[purpose] if needed else ()
+        yield from context.distro.packages[purpose] if needed else ()
 
 
-def _devices(view: View) -> Iterator[Resource]:
+def _devices(context: NodeContext) -> Iterator[Resource]:
     """By their files, since distributions build Slurm without the plugins that would find them."""
-    stack = view.facts[Stack]
+    stack = context.facts[Stack]
     if not stack.trouble:
-        devices = sorted(stack.devices if view.computes else (), key=lambda device: (len(device.file), device.file))
+        devices = sorted(stack.devices if context.computes else (), key=lambda device: (len(device.file), device.file))
         yield Block(_GRES_CONF, tuple(f"Name={stack.accelerator.gres} File={device.file}" for device in devices))
 
 
-def _prepare(view: View) -> Iterator[Resource]:
-    if not uses_slurm(view.cluster):
+def _prepare(context: NodeContext) -> Iterator[Resource]:
+    if not uses_slurm(context.cluster):
         return
-    if view.facts[SlurmFacts].conf == "foreign":
+    if context.facts[SlurmFacts].conf == "foreign":
         yield Ensure(
             f"save the present Slurm configuration as {_SET_ASIDE}",
             test=sh(
@@ -81,45 +81,45 @@ def _prepare(view: View) -> Iterator[Resource]:
         yield Ensure(f"create {path}", test=sh("[ -d {path} ]", path=path), fix=make)
 
 
-def _configure(view: View) -> Iterator[Resource]:
-    if not uses_slurm(view.cluster):
+def _configure(context: NodeContext) -> Iterator[Resource]:
+    if not uses_slurm(context.cluster):
         return
-    yield from task_prolog(view)
-    yield from health_check(view)
-    yield from _devices(view)
+    yield from task_prolog(context)
+    yield from health_check(context)
+    yield from _devices(context)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
-    if text := view.survey.once(conf.render):
-        is_ours = runs_our_slurm(view.facts)  # To replace another's was asked for, by --take-over.
+    if text := context.survey.once(conf.render):
+        is_ours = runs_our_slurm(context.facts)  # To replace another's was asked for, by --take-over.
         yield File(SLURM_CONF, text, membership=is_ours, in_use_by=lost_to_slurm(text) if is_ours else NOTHING)
     else:
-        installing = "slurm" if view.settings[SlurmSettings].slurm_source else "packages"
-        after = "accelerator" if any(facts[Stack].trouble for facts in view.survey.facts.values()) else installing
-        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=runs_our_slurm(view.facts))
+        installing = "slurm" if context.settings[SlurmSettings].slurm_source else "packages"
+        after = "accelerator" if any(facts[Stack].trouble for facts in context.survey.facts.values()) else installing
+        yield Deferred(f"write {SLURM_CONF}", after, path=SLURM_CONF, membership=runs_our_slurm(context.facts))
 
 
-def _controller(view: View) -> Iterator[Resource]:
-    if uses_slurm(view.cluster) and view.is_head:
+def _controller(context: NodeContext) -> Iterator[Resource]:
+    if uses_slurm(context.cluster) and context.is_head:
         yield Directory(conf.CONTROLLER_STATE, "slurm", 0o755)
-        reads, ready = [SLURM_CONF, *source.loaded(view)], sh("[[ $(scontrol ping) == *' UP'* ]]")
-        yield from service("slurmctld", reads, ready, view.distro.old_systemd, _AFTER, membership=True)
-    elif runs_our_slurm(view.facts) and "slurmctld" in view.facts[SlurmFacts].daemons:
+        reads, ready = [SLURM_CONF, *source.loaded(context)], sh("[[ $(scontrol ping) == *' UP'* ]]")
+        yield from service("slurmctld", reads, ready, context.distro.old_systemd, _AFTER, membership=True)
+    elif runs_our_slurm(context.facts) and "slurmctld" in context.facts[SlurmFacts].daemons:
         yield stopped("slurmctld")
 
 
-def _nodes(view: View) -> Iterator[Resource]:
-    if uses_slurm(view.cluster) and view.computes:
-        limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(view.facts)))
+def _nodes(context: NodeContext) -> Iterator[Resource]:
+    if uses_slurm(context.cluster) and context.computes:
+        limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(context.facts)))
         ready = sh("scontrol show slurmd | grep 'Slurmd PID'")
         yield from service(
             "slurmd",
-            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *source.loaded(view)],
+            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *source.loaded(context)],
             ready,
-            view.distro.old_systemd,
+            context.distro.old_systemd,
             (*limits, *_AFTER),
             membership=True,
         )
-        yield InService(view.node.label)
-    elif runs_our_slurm(view.facts) and "slurmd" in view.facts[SlurmFacts].daemons:
+        yield InService(context.node.label)
+    elif runs_our_slurm(context.facts) and "slurmd" in context.facts[SlurmFacts].daemons:
         yield stopped("slurmd")
 
 

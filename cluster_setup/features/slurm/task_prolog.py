@@ -6,7 +6,7 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import Deferred, Resource
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.mpi import rdma_variables
 from cluster_setup.features.mpi.stage import network_variables
@@ -54,19 +54,19 @@ def _pin(name: str, value: str) -> Shell:
     )
 
 
-def task_prolog(view: View) -> Iterator[Resource]:
+def task_prolog(context: NodeContext) -> Iterator[Resource]:
     """A task inherits the variables of the node that it was submitted on, whose interface may have another name."""
-    stack = view.facts[Stack]
-    if view.facts.interface is None or stack.trouble:
+    stack = context.facts[Stack]
+    if context.facts.interface is None or stack.trouble:
         yield Deferred(f"write {TASK_PROLOG}", after="accelerator" if stack.trouble else "packages")
         return
     lines = [
         _pin(name, value)
-        for name, value in network_variables(view.facts.interface, view.facts[Stack].accelerator).items()
+        for name, value in network_variables(context.facts.interface, context.facts[Stack].accelerator).items()
     ]
-    lines += rdma_variables.setting(view, sh("echo export"))
+    lines += rdma_variables.setting(context, sh("echo export"))
     if stack.devices and stack.accelerator.gres != "gpu":
         lines += _visible_devices(stack)
     text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)
     # The first node with RDMA ports gives the others variables to correct.
-    yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755, membership=runs_our_slurm(view.facts))
+    yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755, membership=runs_our_slurm(context.facts))

@@ -13,7 +13,7 @@ from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.conda.settings import CondaSettings
-from cluster_setup.features.conda.state import Place
+from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.jobs.launchers import (
     LISTENING,
     SOCKETS_ONLY,
@@ -80,7 +80,7 @@ class Bench:
 
     def run(self, program: Program, nodes: Sequence[str], route: Route, seconds: int) -> Result | Failure:
         cluster, name = self.survey.cluster, secrets.token_hex(4)
-        seconds *= self.fleet.pace
+        seconds *= self.fleet.timeout_scale
         job = self._job(program, nodes, route, name, seconds)
         if program.name == "tensorflow" and route.launcher != tensorflow.LAUNCHER:
             job = tensorflow.configured(job)
@@ -126,7 +126,7 @@ class Bench:
             user=self.user,
             hosts=tuple(Host.of(survey, node, slots) for node in nodes),
             command=program.command,
-            env=program.env and Place(survey.settings[CondaSettings].conda_prefix, program.env).path,
+            env=program.env and EnvLocation(survey.settings[CondaSettings].conda_prefix, program.env).path,
             options=("--dir", self.directory, *(() if program.devices else ("--cpu",)), *sockets_only),
             port=self._ports(2 + len(slots)),
             queue=self._queue(program, nodes, route, ceil((seconds + 10) / 60)) if route.partition else None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gevent.pool import Pool
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Phase, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line, login_lines
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.text import excerpt
@@ -21,93 +21,93 @@ from cluster_setup.features.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
 _PAIR_SECONDS = 20
 
 
-def _collective(exam: Exam) -> Observations:
-    if exam.quick:
-        yield Skipped(exam.nodes, "--quick runs no training job")
+def _collective(run: CheckRun) -> Observations:
+    if run.quick:
+        yield Skipped(run.nodes, "--quick runs no training job")
         return
-    faulty = exam.faulty(*(check.name for check in exam.checks if check.blocks_training))
-    if exam.head in faulty or exam.head not in exam.nodes or exam.head in exam.lost:
-        yield Skipped(exam.nodes, "the head, which starts jobs, has a fault")
+    faulty = run.faulty(*(check.name for check in run.checks if check.blocks_training))
+    if run.head in faulty or run.head not in run.nodes or run.head in run.lost:
+        yield Skipped(run.nodes, "the head, which starts jobs, has a fault")
         return
-    states = check_scheduling.states(exam)
-    unschedulable = exam.faulty("clocks", "daemons", "munge")
-    through_slurm = bool(states) and exam.head not in unschedulable
+    states = check_scheduling.states(run)
+    unschedulable = run.faulty("clocks", "daemons", "munge")
+    through_slurm = bool(states) and run.head not in unschedulable
     out_of_service = {node for node, state in states.items() if state.is_unwell}
-    faulty |= (unschedulable | out_of_service | exam.faulty("slurm", "envs")) - {exam.head}
+    faulty |= (unschedulable | out_of_service | run.faulty("slurm", "envs")) - {run.head}
     yield Skipped(faulty, "it has a fault that would stop the job")
     busy = {node for node, state in states.items() if state.is_busy}
     yield Skipped(busy, "a job runs there")
-    yield Skipped([node for node in exam.nodes if exam.facts[node][Stack].holders], "processes hold its devices")
+    yield Skipped([node for node in run.nodes if run.facts[node][Stack].holders], "processes hold its devices")
 
-    suite = Suite(exam.survey, exam.fleet, exam.announce, exam.managed)
-    with suite.prepared([node for node in exam.nodes if node not in faulty and node not in exam.lost]) as ready:
+    suite = Suite(run.survey, run.fleet, run.announce, run.managed)
+    with suite.prepared([node for node in run.nodes if node not in faulty and node not in run.lost]) as ready:
         nodes = [node for node in ready if node not in out_of_service and (through_slurm or node not in busy)]
-        exam.smoke = suite.run(nodes, through_slurm)
+        run.smoke = suite.run(nodes, through_slurm)
         explained: set[tuple[str, ...]] = set()
         for attempt in suite.failures:
             if attempt.failure.nodes not in explained:
                 explained.add(attempt.failure.nodes)
-                yield from _narrow(exam, suite, attempt)
+                yield from _narrow(run, suite, attempt)
     yield from map(Symptom.of, (*suite.obstacles, *suite.warnings))
-    for launcher in ("mpirun", "srun") if uses_slurm(exam.cluster) else ("mpirun",):
-        jobs = [job for job in exam.smoke.jobs if job.launcher == launcher]
+    for launcher in ("mpirun", "srun") if uses_slurm(run.cluster) else ("mpirun",):
+        jobs = [job for job in run.smoke.jobs if job.launcher == launcher]
         passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
         failed = {node for job in jobs if job.status == "failed" for node in job.nodes}
         yield Skipped(
-            (set(exam.computing) - passed) | failed, f"not every job through {launcher} was seen to the end there"
+            (set(run.computing) - passed) | failed, f"not every job through {launcher} was seen to the end there"
         )
 
 
-def _narrow(exam: Exam, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
+def _narrow(run: CheckRun, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
     whole = replace(
-        Symptom.of(attempt.finding), involves=(*attempt.nodes, exam.head), advice="Remove the cause that is shown."
+        Symptom.of(attempt.finding), involves=(*attempt.nodes, run.head), advice="Remove the cause that is shown."
     )
     if attempt.failure.fell_back:
-        yield _look_closer(exam, replace(whole, advice=FALLBACK_ADVICE))
+        yield _look_closer(run, replace(whole, advice=FALLBACK_ADVICE))
         return
-    failed, tried = _pairs(exam, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
+    failed, tried = _pairs(run, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
     if not failed or len(failed) == len(tried):
-        yield _look_closer(exam, whole)
+        yield _look_closer(run, whole)
         return
     for symptom in blame(
-        exam, "collective-failed", f"the collective of the smoke job ({attempt.title}) fails {{}}", failed, tried
+        run, "collective-failed", f"the collective of the smoke job ({attempt.title}) fails {{}}", failed, tried
     ):
         passed = len(tried) - len(failed)
         symptom = replace(
             symptom, evidence=f"{symptom.evidence}\n{passed} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
         )
-        yield symptom if symptom.root else _look_closer(exam, symptom)
+        yield symptom if symptom.root else _look_closer(run, symptom)
 
 
-def _pairs(exam: Exam, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str], list[Pair]]:
+def _pairs(run: CheckRun, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str], list[Pair]]:
     """Run the job on pairs. In a ring each node has two partners, which tells a bad node from a bad link."""
 
-    def run(pair: Pair) -> str:
+    def attempt_on(pair: Pair) -> str:
         failure = suite.repeat(attempt, sorted(pair, key=attempt.nodes.index), _PAIR_SECONDS)
         return failure.reason if failure else ""
 
     reasons: dict[Pair, str] = {}
-    for pairs in exam.rounds(list(attempt.nodes)):
+    for pairs in run.rounds(list(attempt.nodes)):
         new: Sequence[Pair] = [
             pair
             for pair in pairs
             if pair not in reasons and (pair.source < pair.target or Pair(*pair[::-1]) not in pairs)
         ]
-        for pair, reason in zip(new, Pool(4).map(run, new), strict=True):
+        for pair, reason in zip(new, Pool(4).map(attempt_on, new), strict=True):
             reasons[pair] = reasons[Pair(*pair[::-1])] = reason
         if any(reasons.values()):
             break
     return {pair: reason for pair, reason in reasons.items() if reason}, list(reasons)
 
 
-def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
+def _look_closer(run: CheckRun, symptom: Symptom) -> Symptom:
     """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
 
     def settings(node: str) -> list[Line]:
-        variables = login_lines(exam, node, r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
-        return variables + mca_lines(exam, node, ".")
+        variables = login_lines(run, node, r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
+        return variables + mca_lines(run, node, ".")
 
-    found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *exam.nodes[:3]])}
+    found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *run.nodes[:3]])}
     common = set.intersection(*({line.text for line in lines} for lines in found.values()))
     for node in symptom.nodes[:8]:
         lines = [line for line in found[node] if line.text not in common]
@@ -118,7 +118,7 @@ def _look_closer(exam: Exam, symptom: Symptom) -> Symptom:
             )
             advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
             return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
-        if damaged := damaged_package(exam, node, symptom):
+        if damaged := damaged_package(run, node, symptom):
             return damaged
     return symptom
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import gevent
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Skipped, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.explain.rights import acting_as
@@ -27,45 +27,43 @@ _STRAY = "the login prints stray text"
 _TIMED_OUT = 124
 
 
-def _mesh(exam: Exam) -> Observations:
-    for node in exam.nodes:
-        if exam.facts[node][SshFacts].sshd_complaint is not None:
-            yield explain_server.invalid_config(exam, node)
-        if exam.fleet[node].stray_text:
-            login = exam.facts[node].login
-            yield _noise(node, login, _STRAY, explain_server.noisy_line(exam, node, login))
-        yield from _fifos(exam, node)
+def _mesh(run: CheckRun) -> Observations:
+    for node in run.nodes:
+        if run.facts[node][SshFacts].sshd_complaint is not None:
+            yield explain_server.invalid_config(run, node)
+        if run.fleet[node].stray_text:
+            login = run.facts[node].login
+            yield _noise(node, login, _STRAY, explain_server.noisy_line(run, node, login))
+        yield from _fifos(run, node)
 
-    users = exam.cluster.logins if exam.managed else exam.cluster.job_users or ("root",)
-    nodes = {user: routes.open_to(exam, user) for user in users}
-    every = {user: [pair for pairs in exam.rounds(nodes[user]) for pair in pairs] for user in users}
+    users = run.cluster.logins if run.managed else run.cluster.job_users or ("root",)
+    nodes = {user: routes.open_to(run, user) for user in users}
+    every = {user: [pair for pairs in run.rounds(nodes[user]) for pair in pairs] for user in users}
     # Keys are per user, but routes and host keys are not. So one user tries all pairs, and the rest a ring.
-    tried = {user: pairs if exam.all_pairs else pairs[: len(nodes[user])] for user, pairs in every.items()}
-    tried[exam.user] = [pair for pairs in exam.costly_rounds(nodes[exam.user], least=1) for pair in pairs]
-    others = gevent.spawn(_try, exam, {user: pairs for user, pairs in tried.items() if user != exam.user})
-    proven = exam.once(routes.ring)
-    failures = _try(exam, {exam.user: [pair for pair in tried[exam.user] if pair not in proven]}) | others.get()
+    tried = {user: pairs if run.all_pairs else pairs[: len(nodes[user])] for user, pairs in every.items()}
+    tried[run.user] = [pair for pairs in run.costly_rounds(nodes[run.user], least=1) for pair in pairs]
+    others = gevent.spawn(_try, run, {user: pairs for user, pairs in tried.items() if user != run.user})
+    proven = run.once(routes.ring)
+    failures = _try(run, {run.user: [pair for pair in tried[run.user] if pair not in proven]}) | others.get()
     wider = {user: every[user] for user in users if failures[user] and tried[user] != every[user]}
-    failures, tried = failures | _try(exam, wider), tried | wider
+    failures, tried = failures | _try(run, wider), tried | wider
 
-    for node, outcome in exam.once(routes.logins).items():
-        if "done=yes" not in outcome.stdout and not any(node in pair for pair in failures[exam.user]):
-            failures[exam.user][Pair(node, node)] = excerpt(outcome.complaint, 3) or "the command was not run"
-            tried[exam.user].append(Pair(node, node))
+    for node, outcome in run.once(routes.logins).items():
+        if "done=yes" not in outcome.stdout and not any(node in pair for pair in failures[run.user]):
+            failures[run.user][Pair(node, node)] = excerpt(outcome.complaint, 3) or "the command was not run"
+            tried[run.user].append(Pair(node, node))
     for user in users:
-        yield Skipped(
-            [node for node in exam.nodes if user not in exam.facts[node].accounts], f"there is no user {user}"
-        )
+        yield Skipped([node for node in run.nodes if user not in run.facts[node].accounts], f"there is no user {user}")
         failed = failures[user]
         suspects = {pair.source for pair, said in failed.items() if OWN_FAULT.search(said)}
         for blamed, pairs in culprits(failed, tried[user], suspects):
-            with exam.reading(blamed[0]):
-                yield from _explain(exam, user, blamed, pairs, failed)
+            with run.reading(blamed[0]):
+                yield from _explain(run, user, blamed, pairs, failed)
 
 
-def _fifos(exam: Exam, node: str) -> Observations:
+def _fifos(run: CheckRun, node: str) -> Observations:
     """Such a login is not tried, since it would hang. It is an error only for those whom every job needs."""
-    for user, paths in exam.facts[node][SshFacts].fifos.items():
+    for user, paths in run.facts[node][SshFacts].fifos.items():
         yield Symptom(
             "login-file-fifo",
             (node,),
@@ -73,30 +71,30 @@ def _fifos(exam: Exam, node: str) -> Observations:
             advice="Put a regular file in its place.",
             commands=tuple(acting_as(user, "rm", path) for path in paths),
             root=True,
-            severity="error" if user in ("root", exam.user) else "warning",
+            severity="error" if user in ("root", run.user) else "warning",
         )
 
 
-def _try(exam: Exam, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]:
+def _try(run: CheckRun, pairs: dict[str, list[Pair]]) -> dict[str, dict[Pair, str]]:
     """The failed logins of each user, with what ssh said. Those left untried after three time-outs count as failed."""
 
     def script(node: str, user: str) -> Script:
-        targets = [exam.label(pair.target) for pair in pairs[user] if pair.source == node]
-        login = sh('timeout $((12 * PACE)) {ssh} "$@"', ssh=routes.ssh(exam, node))
+        targets = [run.label(pair.target) for pair in pairs[user] if pair.source == node]
+        login = sh('timeout $((12 * PACE)) {ssh} "$@"', ssh=routes.ssh(run, node))
         text = sh_file(__name__, "try_logins.sh", targets=targets, login=login)
         return Script(text, 40 + 5 * len(targets), user)
 
-    by_label = {exam.label(node): node for node in exam.nodes}
+    by_label = {run.label(node): node for node in run.nodes}
     failures: dict[str, dict[Pair, str]] = {user: {} for user in pairs}
     sources = {pair.source for each in pairs.values() for pair in each}
-    for node, outcomes in exam.ask_many(lambda node: [script(node, user) for user in pairs], sources).items():
+    for node, outcomes in run.ask_many(lambda node: [script(node, user) for user in pairs], sources).items():
         for user, outcome in zip(pairs, outcomes, strict=True):
             if not outcome.ok:
                 failures[user] |= {pair: "no answer in time" for pair in pairs[user] if pair.source == node}
-            with exam.reading(node):
+            with run.reading(node):
                 for label, status, encoded in (line.split(" ") for line in outcome.stdout.splitlines()):
                     target, said = by_label[label], b64decode(encoded).decode(errors="replace")
-                    if complaint := _complaint(int(status), said, exam.facts[target].hostname):
+                    if complaint := _complaint(int(status), said, run.facts[target].hostname):
                         failures[user][Pair(node, target)] = complaint
     return failures
 
@@ -112,7 +110,7 @@ def _complaint(status: int, said: str, hostname: str) -> str:
 
 
 def _explain(
-    exam: Exam, user: str, blamed: tuple[str, ...], pairs: list[Pair], failed: dict[Pair, str]
+    run: CheckRun, user: str, blamed: tuple[str, ...], pairs: list[Pair], failed: dict[Pair, str]
 ) -> Observations:
     # One pair of each direction is enough to examine, but where all nodes fail each has its own share of the fault.
     samples = {
@@ -122,7 +120,7 @@ def _explain(
     found = {
         symptom.nodes: symptom
         for pair in list(samples.values())[:16]
-        if (symptom := _cause(exam, user, pair, failed[pair]))
+        if (symptom := _cause(run, user, pair, failed[pair]))
     }
     if found:
         yield from found.values()
@@ -137,36 +135,36 @@ def _explain(
         if all(pair.source in blamed for pair in pairs)
         else "there or from there"
     )
-    log = "\n".join(line for line in explain_server.recent_log(exam, first.target).splitlines() if user in line)
+    log = "\n".join(line for line in explain_server.recent_log(run, first.target).splitlines() if user in line)
     yield Symptom(
         "host-key-changed" if "Host key verification" in failed[first] else "login-failed",
         blamed,
         f"{user} cannot log in {way} by SSH",
         f"{summary(failed, pairs, 2)}\n{excerpt(log, 2)}".strip(),
-        f"Run `ssh -v {exam.label(first.target)} true` as {user} on {first.source}, and see that "
+        f"Run `ssh -v {run.label(first.target)} true` as {user} on {first.source}, and see that "
         f"{first.target} has that user's public key and {first.source} has its host key.",
         # Nothing in its files explains a refusal, so sshd may still run on older ones.
-        (Command((first.target,), explain_server.reload_command(exam, first.target)),)
+        (Command((first.target,), explain_server.reload_command(run, first.target)),)
         if "Permission denied (" in failed[first]
         else (),
         involves=in_all(pairs),
     )
 
 
-def _cause(exam: Exam, user: str, pair: Pair, said: str) -> Symptom | None:
+def _cause(run: CheckRun, user: str, pair: Pair, said: str) -> Symptom | None:
     shown = f"{pair}: {said}"
-    if symptom := client_fault(exam, pair.source, user, pair.target, shown):
+    if symptom := client_fault(run, pair.source, user, pair.target, shown):
         return symptom
     if OWN_FAULT.search(said):
-        return blocked_path(exam, pair.source, user, [KNOWN_HOSTS], f"{user} cannot log in from there", shown)
+        return blocked_path(run, pair.source, user, [KNOWN_HOSTS], f"{user} cannot log in from there", shown)
     if "connect to host" in said:
         return None
-    if symptom := explain_server.refusal(exam, pair.target, user, pair.source, shown):
+    if symptom := explain_server.refusal(run, pair.target, user, pair.source, shown):
         return symptom
     if "Permission denied (" in said:
-        keys = f"{exam.facts[pair.target].accounts[user].home}/.ssh/authorized_keys"
-        return blocked_path(exam, pair.target, user, [keys], f"{user} cannot log in", shown)
-    line = explain_server.noisy_line(exam, pair.target, user)
+        keys = f"{run.facts[pair.target].accounts[user].home}/.ssh/authorized_keys"
+        return blocked_path(run, pair.target, user, [keys], f"{user} cannot log in", shown)
+    line = explain_server.noisy_line(run, pair.target, user)
     return _noise(pair.target, user, shown, line) if line else None
 
 

@@ -3,7 +3,7 @@
 import re
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
 from cluster_setup.core.diagnosis.explain.rights import acting_as
 from cluster_setup.core.shell import Shell, sh, words
@@ -27,16 +27,16 @@ _BAD_MODE = re.compile(r"Bad owner or permissions on (/\S+)|Permissions \d+ for 
 _BAD_LINE = re.compile(r"(/\S+?):? line ([0-9]+): (Bad|no argument|unsupported)")
 
 
-def client_fault(exam: Exam, node: str, user: str, target: str, said: str) -> Symptom | None:
+def client_fault(run: CheckRun, node: str, user: str, target: str, said: str) -> Symptom | None:
     """A user can make ssh name any path, so root edits only what it names on reading the system's files alone."""
 
     def found(id: str, why: str, evidence: object, command: Shell) -> Symptom:
         cause = f"{user} cannot log in from there to other nodes: {why}"
         return Symptom(id, (node,), cause, f"{said}\n{evidence}".strip(), commands=(command,), root=True)
 
-    label = exam.label(target)
-    system = exam.on(node, words("ssh", "-G", "-F", SSH_CONFIG, label)).stderr
-    effective = exam.on(node, words("ssh", "-G", label), user)
+    label = run.label(target)
+    system = run.on(node, words("ssh", "-G", "-F", SSH_CONFIG, label)).stderr
+    effective = run.on(node, words("ssh", "-G", label), user)
     for editor, complaint in (("root", system), (user, f"{effective.stderr}\n{said}")):
         if match := _BAD_MODE.search(complaint):
             path = match[1] or match[2]
@@ -48,13 +48,13 @@ def client_fault(exam: Exam, node: str, user: str, target: str, said: str) -> Sy
         line = Line(match[1], int(match[2]), editor=user)
         return found("host-key-changed", f"{line.place} has an old host key of {target}", "", line.comment_out)
 
-    values = {"target": re.escape(label), "address": exam.facts[target].address, "user": re.escape(user)}
+    values = {"target": re.escape(label), "address": run.facts[target].address, "user": re.escape(user)}
     files = sh("~{user}/.ssh/config /etc/ssh/ssh_config.d/*.conf /etc/ssh/ssh_config", user=user)
     for option, usual in _USUAL.items():
         given = re.findall(rf"(?m)^{option} (.*)", effective.stdout)
-        pattern = usual.format(**values, port=exam.facts[target].ssh_port)
+        pattern = usual.format(**values, port=run.facts[target].ssh_port)
         if given and not any(re.fullmatch(pattern, value, re.IGNORECASE) for value in given):
-            matches = find_lines(exam, node, files, rf"^{option}\b", user=user)
+            matches = find_lines(run, node, files, rf"^{option}\b", user=user)
             for line in sorted(matches, key=lambda line: given[0] not in line.text):
                 obeyed = f"the option {option}" if line.is_private else f"`{line.text}`"
                 return found("ssh-config", f"ssh obeys {obeyed}, at {line.place}", line, line.comment_out)

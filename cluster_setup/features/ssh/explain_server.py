@@ -6,9 +6,9 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line, find_lines
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, sh, sh_file, words
 from cluster_setup.features.ssh.survey import SshFacts
@@ -23,22 +23,22 @@ _GATES = (
 )
 
 
-def reload_command(exam: Exam, node: str) -> Shell:
-    return sh("sshd -t && systemctl reload {unit}", unit=exam.facts[node].distro.sshd_unit)
+def reload_command(run: CheckRun, node: str) -> Shell:
+    return sh("sshd -t && systemctl reload {unit}", unit=run.facts[node].distro.sshd_unit)
 
 
-def recent_log(exam: Exam, node: str) -> str:
+def recent_log(run: CheckRun, node: str) -> str:
     """What sshd has logged during the exam, without the lines that every login causes."""
-    journal = sh("journalctl -t sshd -t sshd-session --since=-{age}s --lines 400 --output cat --no-pager", age=exam.age)
-    said = exam.on(node, journal).stdout
+    journal = sh("journalctl -t sshd -t sshd-session --since=-{age}s --lines 400 --output cat --no-pager", age=run.age)
+    said = run.on(node, journal).stdout
     routine = r"Accepted |pam_unix\(sshd:session|Received disconnect|Disconnected from user|pam_env|Server listening"
     return "\n".join(line for line in said.splitlines() if not re.match(routine, line))
 
 
-def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom | None:
+def refusal(run: CheckRun, node: str, user: str, source: str, said: str) -> Symptom | None:
     """`said` is what ssh printed on the node `source`."""
-    account = sh_file(__name__, "account.sh", user=user, host=exam.label(source), address=exam.facts[source].address)
-    state, log = fields(exam.on(node, account).stdout), recent_log(exam, node)
+    account = sh_file(__name__, "account.sh", user=user, host=run.label(source), address=run.facts[source].address)
+    state, log = fields(run.on(node, account).stdout), recent_log(run, node)
 
     def found(id: str, why: str, evidence: object, *commands: Shell) -> Symptom:
         cause = f"{user} cannot log in: {why}"
@@ -47,9 +47,9 @@ def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom
     if "nologin" not in state:  # The last line of the answer.
         return None
     for keyword, value, remedy in _against(state, user):
-        for line in find_lines(exam, node, SSHD_FILES, rf"^{keyword}[\s=]+{value}"):
+        for line in find_lines(run, node, SSHD_FILES, rf"^{keyword}[\s=]+{value}"):
             edit = line.edit(f"s/$/ {remedy}/") if remedy else line.comment_out
-            command = sh("{edit} && {reload}", edit=edit, reload=reload_command(exam, node))
+            command = sh("{edit} && {reload}", edit=edit, reload=reload_command(run, node))
             return found("sshd-override", f"sshd obeys `{line.text}`, at {line.place}", line, command)
     if (nologin := state["nologin"].split()) and user != "root":
         return found("nologin", f"{' '.join(nologin)} shuts out all but root", "", words("rm", nologin))
@@ -65,21 +65,21 @@ def refusal(exam: Exam, node: str, user: str, source: str, said: str) -> Symptom
     if changed == 0 or (changed and valid_for is not None and changed + valid_for < today):
         command = sh('chage --lastday "$(date +%F)" --maxdays -1 {user}', user=user)
         return found("account-expired", "the password has expired", "", command)
-    home = exam.facts[node].accounts[user].home
+    home = run.facts[node].accounts[user].home
     for match in re.finditer(r"bad ownership or modes for \w+ (\S+)", log):
         if (path := match[1]).startswith(f"{home}/") or path == home:
-            listing = exam.on(node, words("stat", "-c", "%A %U:%G %n", path), user).stdout
+            listing = run.on(node, words("stat", "-c", "%A %U:%G %n", path), user).stdout
             symptom = found("ssh-key-perms", f"{path} has the wrong owner or mode", f"{match[0]}\n{listing}")
             close = acting_as(user, "chmod", "go-w", path)
             if f" {user}:" in listing:
                 return replace(symptom, commands=(close,))
-            if path == home and keeper(exam, node, home) == "root":
+            if path == home and controlling_user(run, node, home) == "root":
                 return replace(
                     symptom, commands=(sh("chown {user} {home} && {close}", user=user, home=home, close=close),)
                 )
             return replace(symptom, advice=f"Give it back to {user}, and let nobody else write to it.")
     for message, files, pattern in _GATES:
-        if message in f"{log}\n{said.lower()}" and (matches := find_lines(exam, node, files, pattern)):
+        if message in f"{log}\n{said.lower()}" and (matches := find_lines(run, node, files, pattern)):
             line = next((line for line in matches if user in line.text), matches[0])
             return found("login-refused", f"{line.place} forbids it", line, line.comment_out)
     return None
@@ -122,18 +122,18 @@ def _against(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
     return [(keyword, value, remedy) for applies, keyword, value, remedy in tests if applies]
 
 
-def noisy_line(exam: Exam, node: str, user: str) -> Line | None:
+def noisy_line(run: CheckRun, node: str, user: str) -> Line | None:
     """Find the line of a start-up file that prints, exits or hangs in a remote command's shell.
 
     The system's files are traced alone first, since the user's can forge a trace. They get no home, from which they
     might read such a file, as the RHEL family's read ~/.i18n. No text is kept: it is expanded.
     """
-    if line := _trace(exam, node, user, sh("/etc/bash.bashrc /etc/bashrc"), home=sh("/nonexistent")):
-        return replace(line, editor=keeper(exam, node, line.file) or user)
-    return _trace(exam, node, user, sh("/etc/bash.bashrc ~/.bashrc"), home=sh("$PWD"))
+    if line := _trace(run, node, user, sh("/etc/bash.bashrc /etc/bashrc"), home=sh("/nonexistent")):
+        return replace(line, editor=controlling_user(run, node, line.file) or user)
+    return _trace(run, node, user, sh("/etc/bash.bashrc ~/.bashrc"), home=sh("$PWD"))
 
 
-def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line | None:
+def _trace(run: CheckRun, node: str, user: str, files: Shell, home: Shell) -> Line | None:
     trace = sh(
         """PS4='+@${BASH_SOURCE}:${LINENO}@ '; set -x
         for file in {files}; do [ ! -f "$file" ] || . "$file"; done; set +x; echo +end""",
@@ -146,7 +146,7 @@ def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line 
         trace=trace.quoted,
     )
     place, command = None, ""
-    for line in exam.on(node, script, user).stdout.splitlines():
+    for line in run.on(node, script, user).stdout.splitlines():
         if match := re.match(r"\++@(.*?):([0-9]+)@ (.*)", line):
             if match[1]:
                 place, command = Line(match[1], int(match[2]), editor=user, is_private=True), match[3]
@@ -157,8 +157,8 @@ def _trace(exam: Exam, node: str, user: str, files: Shell, home: Shell) -> Line 
     return place
 
 
-def invalid_config(exam: Exam, node: str) -> Symptom:
-    complaint = exam.facts[node][SshFacts].sshd_complaint or ""
+def invalid_config(run: CheckRun, node: str) -> Symptom:
+    complaint = run.facts[node][SshFacts].sshd_complaint or ""
     match = re.search(r"(/\S+?):? line (\d+)", complaint)
     cause = "sshd's configuration is invalid, so its next restart would lock everyone out"
     commands = (sh("{edit} && sshd -t", edit=Line(match[1], int(match[2])).comment_out),) if match else ()

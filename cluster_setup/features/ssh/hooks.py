@@ -1,7 +1,7 @@
 """What other features contribute to the stage ssh."""
 
 from cluster_setup.core.hooks import Hook
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 
-OUTSIDE_KEYS: Hook[View, tuple[str, str]] = Hook()
+OUTSIDE_KEYS: Hook[NodeContext, tuple[str, str]] = Hook()
 """Keys from outside the cluster that may log in to the node: each as a user, and a line of authorized_keys."""

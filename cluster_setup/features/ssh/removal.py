@@ -6,27 +6,27 @@ from dataclasses import replace
 from cluster_setup.core.removal import Removal, unless_shared
 from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.resource import Resource
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.ssh.survey import SshFacts
 from cluster_setup.features.users.settings import UserSettings
 
 
-def users_with_the_heads_key(view: View) -> list[str]:
+def users_with_the_heads_key(context: NodeContext) -> list[str]:
     """Their home is shared, or was copied. Either way the node has a key that the others must go on accepting."""
     return [
         user
-        for user, key in view.facts[SshFacts].user_keys.items()
-        if key == view.survey.head[SshFacts].user_keys.get(user)
+        for user, key in context.facts[SshFacts].user_keys.items()
+        if key == context.survey.head[SshFacts].user_keys.get(user)
     ]
 
 
-def _leave(view: View, declared: Sequence[Resource]) -> Iterator[Resource]:
+def _leave(context: NodeContext, declared: Sequence[Resource]) -> Iterator[Resource]:
     """Take the nodes' keys out of each authorized_keys. A user's `ssh_keys` stay, since someone may log in by them."""
-    users = view.settings[UserSettings].users
+    users = context.settings[UserSettings].users
     for each in declared:
         if isinstance(each, Block) and each.path.endswith("/authorized_keys"):
             outside = users[each.user].ssh_keys if each.user in users else ()
-            yield unless_shared(view, replace(each, lines=outside, own=()))
+            yield unless_shared(context, replace(each, lines=outside, own=()))
 
 
 REMOVAL = Removal(leave=_leave)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from cluster_setup.core.diagnosis.check import Skipped
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
@@ -26,66 +26,64 @@ _LOGIN = sh_file(
 _WHOLE_ANSWER = {"host", "mpirun", "mpirun-version", "python", "remove-ipc", "done"}
 
 
-def _with_recent_ssh(exam: Exam) -> set[str]:
-    said = exam.ask(Script(sh("ssh -V 2>&1"), 10))
+def _with_recent_ssh(run: CheckRun) -> set[str]:
+    said = run.ask(Script(sh("ssh -V 2>&1"), 10))
     return {node for node, each in said.items() if tuple(map(int, re.findall(r"\d+", each.stdout)[:2])) >= (8, 5)}
 
 
-def ssh(exam: Exam, node: str) -> Shell:
+def ssh(run: CheckRun, node: str) -> Shell:
     """Logs in from the node as mpirun does. From 8.5 on, OpenSSH is told to prefer a key exchange that costs less."""
-    cheap = ("-o", "KexAlgorithms=^curve25519-sha256") if node in exam.once(_with_recent_ssh) else ()
+    cheap = ("-o", "KexAlgorithms=^curve25519-sha256") if node in run.once(_with_recent_ssh) else ()
     return sh("ssh -o BatchMode=yes -o ConnectTimeout=$((5 * PACE)) -o LogLevel=ERROR {cheap}", cheap=cheap)
 
 
-def _through_login(exam: Exam, source: str, target: str, text: Shell, timeout: int) -> Script:
-    login = words(ssh(exam, source), exam.label(target), "bash")
-    return Script(sh("printf %s {text} | {login}", text=marked(text).quoted, login=login), timeout, exam.user)
+def _through_login(run: CheckRun, source: str, target: str, text: Shell, timeout: int) -> Script:
+    login = words(ssh(run, source), run.label(target), "bash")
+    return Script(sh("printf %s {text} | {login}", text=marked(text).quoted, login=login), timeout, run.user)
 
 
 def ask_in_logins(
-    exam: Exam, text: Callable[[str], Shell], nodes: Iterable[str], timeout: int = 20
+    run: CheckRun, text: Callable[[str], Shell], nodes: Iterable[str], timeout: int = 20
 ) -> dict[str, Outcome]:
     """Run each node's text as the job user, in a login like that of a remote rank.
 
     It only reads, and as in a rank's shell an error does not stop it. What the login itself prints is dropped.
     """
-    nodes = [node for node in nodes if exam.user not in exam.facts[node][SshFacts].fifos]
-    answers = exam.ask(lambda node: _through_login(exam, node, node, text(node), timeout), nodes)
+    nodes = [node for node in nodes if run.user not in run.facts[node][SshFacts].fifos]
+    answers = run.ask(lambda node: _through_login(run, node, node, text(node), timeout), nodes)
     return {node: after_mark(outcome) for node, outcome in answers.items()}
 
 
-def ring(exam: Exam) -> dict[Pair, Outcome]:
+def ring(run: CheckRun) -> dict[Pair, Outcome]:
     """Each node logs in to the next. Those logins that were flawless, and told what a rank finds."""
-    pairs = {pair.source: pair for pairs in exam.rounds(open_to(exam, exam.user))[:1] for pair in pairs}
+    pairs = {pair.source: pair for pairs in run.rounds(open_to(run, run.user))[:1] for pair in pairs}
     return {
         pairs[node]: after_mark(outcome)
-        for node, outcome in exam.ask(lambda node: _through_login(exam, *pairs[node], _LOGIN, 8), pairs).items()
+        for node, outcome in run.ask(lambda node: _through_login(run, *pairs[node], _LOGIN, 8), pairs).items()
         if outcome.ok
         and outcome.stderr == MARK
-        and outcome.stdout.startswith(f"{MARK}host={exam.facts[pairs[node].target].hostname}\n")
+        and outcome.stdout.startswith(f"{MARK}host={run.facts[pairs[node].target].hostname}\n")
         and outcome.stdout.endswith("done=yes\n")
     }
 
 
-def logins(exam: Exam) -> dict[str, Outcome]:
+def logins(run: CheckRun) -> dict[str, Outcome]:
     """Logins take much of a quick run, so the ring's are used again. A node that it missed logs in to itself."""
-    found = {pair.target: outcome for pair, outcome in exam.once(ring).items()}
-    missed = [node for node in exam.with_job_user if node not in found]
-    found |= ask_in_logins(exam, lambda _: _LOGIN, missed)
-    return {node: found[node] for node in exam.nodes if node in found}
+    found = {pair.target: outcome for pair, outcome in run.once(ring).items()}
+    missed = [node for node in run.with_job_user if node not in found]
+    found |= ask_in_logins(run, lambda _: _LOGIN, missed)
+    return {node: found[node] for node in run.nodes if node in found}
 
 
-def open_to(exam: Exam, user: str) -> list[str]:
+def open_to(run: CheckRun, user: str) -> list[str]:
     """The nodes on which a login of the user is worth trying: the account exists, and no FIFO would hang it."""
     return [
-        node
-        for node in exam.nodes
-        if user in exam.facts[node].accounts and user not in exam.facts[node][SshFacts].fifos
+        node for node in run.nodes if user in run.facts[node].accounts and user not in run.facts[node][SshFacts].fifos
     ]
 
 
-def in_logins(exam: Exam) -> tuple[dict[str, dict[str, str]], Skipped]:
+def in_logins(run: CheckRun) -> tuple[dict[str, dict[str, str]], Skipped]:
     """What each node's login has, and the nodes where that is not known."""
-    found = {node: fields(outcome.stdout) for node, outcome in exam.once(logins).items()}
+    found = {node: fields(outcome.stdout) for node, outcome in run.once(logins).items()}
     found = {node: values for node, values in found.items() if values.keys() >= _WHOLE_ANSWER}
-    return found, Skipped(set(exam.nodes) - set(found), f"{exam.user} cannot log in")
+    return found, Skipped(set(run.nodes) - set(found), f"{run.user} cannot log in")

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from cluster_setup.core.remote.batch import as_user
 from cluster_setup.core.resources.resource import Ensure, Resource, job_user
 from cluster_setup.core.shell import sh
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.users.homes import home_of
 
 
-def key_access(view: View, user: str) -> Iterator[Resource]:
-    if not view.facts.selinux:
+def key_access(context: NodeContext, user: str) -> Iterator[Resource]:
+    if not context.facts.selinux:
         return
-    ssh = f"{home_of(view, user)}/.ssh"
-    on_nfs = sh('[ "$(stat -f -c %T {home}/.)" = nfs ]', home=home_of(view, user))
+    ssh = f"{home_of(context, user)}/.ssh"
+    on_nfs = sh('[ "$(stat -f -c %T {home}/.)" = nfs ]', home=home_of(context, user))
     # The policy has no rule for a home outside /home, so restorecon would not do.
     label = sh("find {ssh} -user {user} -exec chcon -h -t ssh_home_t {} +", ssh=ssh, user=user)
     yield Ensure(

@@ -9,7 +9,7 @@ from cluster_setup.core.resources.block import Block
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import NOTHING, Deferred, Resource, job_user
 from cluster_setup.core.results import Finding
-from cluster_setup.core.stage import Stage, View, jobs_on_dropped_nodes
+from cluster_setup.core.stage import NodeContext, Stage, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.hosts.names import hosts_lines, names_of, node_addresses
 from cluster_setup.features.ssh import selinux
@@ -26,33 +26,33 @@ from cluster_setup.features.users.settings import UserSettings
 _KEY_LINE = r"^\S+ \S+ \S+@{}$"
 
 
-def _root_login(view: View) -> Iterator[Resource]:
-    settings, facts = view.settings[SshSettings], view.facts
+def _root_login(context: NodeContext) -> Iterator[Resource]:
+    settings, facts = context.settings[SshSettings], context.facts
     if settings.root_password_hash:
         yield root_password_hash(settings.root_password_hash)
     if settings.root_password_env:
         yield root_password(os.environ[settings.root_password_env])
     path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts[SshFacts].sshd_drop_ins else "/etc/ssh/sshd_config"
     peer = next(
-        (address for address in node_addresses(view.survey).values() if address != facts.address), facts.address
+        (address for address in node_addresses(context.survey).values() if address != facts.address), facts.address
     )
     if facts[SshFacts].sshd_complaint is None:
-        yield RootLogin(path, view.distro.sshd_unit, settings.root_login == "password", peer)
+        yield RootLogin(path, context.distro.sshd_unit, settings.root_login == "password", peer)
 
 
-def _keys(view: View) -> Iterator[Resource]:
-    for user in view.cluster.logins:
-        if user in view.facts.accounts:
-            yield SshPermissions(user, home_of(view, user))
-            if user not in view.facts[SshFacts].user_keys:
-                yield ssh_key(user, home_of(view, user))
-            yield from selinux.key_access(view, user)
+def _keys(context: NodeContext) -> Iterator[Resource]:
+    for user in context.cluster.logins:
+        if user in context.facts.accounts:
+            yield SshPermissions(user, home_of(context, user))
+            if user not in context.facts[SshFacts].user_keys:
+                yield ssh_key(user, home_of(context, user))
+            yield from selinux.key_access(context, user)
         else:
             yield Deferred(f"make an SSH key for {user}", after="users", for_user=job_user(user))
 
 
-def _known_hosts(view: View) -> Iterator[Resource]:
-    survey = view.survey
+def _known_hosts(context: NodeContext) -> Iterator[Resource]:
+    survey = context.survey
 
     def names(node: Node) -> list[str]:
         return list(dict.fromkeys([node.label, *names_of(survey, node), node_addresses(survey)[node.name]]))
@@ -63,8 +63,8 @@ def _known_hosts(view: View) -> Iterator[Resource]:
     def port(node: Node, facts: Facts) -> list[str]:
         return [] if facts.ssh_port == 22 else [f"Host {' '.join(names(node))}\n    Port {facts.ssh_port}"]
 
-    own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in view.facts[SshFacts].host_keys)
-    jobs = jobs_on_dropped_nodes(survey) if view.is_head else NOTHING
+    own = tuple(f"localhost,127.0.0.1,::1 {key}" for key in context.facts[SshFacts].host_keys)
+    jobs = jobs_on_dropped_nodes(survey) if context.is_head else NOTHING
     yield Block(
         KNOWN_HOSTS, survey.roster(KNOWN_HOSTS, r"^{},.*", keys) or (), own=own, membership=True, in_use_by=jobs
     )
@@ -72,29 +72,29 @@ def _known_hosts(view: View) -> Iterator[Resource]:
     yield Block(SSH_CONFIG, (*ports, "Host *") if ports else (), top=True, membership=True)
 
 
-def _authorized_keys(view: View, user: str) -> Iterator[Resource]:
+def _authorized_keys(context: NodeContext, user: str) -> Iterator[Resource]:
     def key(node: Node, facts: Facts) -> list[str] | None:
         if user in facts[SshFacts].user_keys:
             return [f"{facts[SshFacts].user_keys[user].public} {user}@{node.label}"]
         if (
             user in facts[SshFacts].hung_homes
         ):  # It keeps the line that the head has for it, and holds up no other node.
-            return view.survey.recall(f"~{user}", _KEY_LINE, node) or None
+            return context.survey.recall(f"~{user}", _KEY_LINE, node) or None
         return None
 
-    directory = f"{home_of(view, user)}/.ssh"
-    mesh = view.survey.roster(f"~{user}", _KEY_LINE, key)
-    if mesh is None or user not in view.facts.accounts:
+    directory = f"{home_of(context, user)}/.ssh"
+    mesh = context.survey.roster(f"~{user}", _KEY_LINE, key)
+    if mesh is None or user not in context.facts.accounts:
         yield Deferred(f"add the nodes' keys to {directory}/authorized_keys", after="ssh", for_user=job_user(user))
         return
-    users = view.settings[UserSettings].users
+    users = context.settings[UserSettings].users
     outside = users[user].ssh_keys if user in users else ()
-    outside += tuple(line for owner, line in OUTSIDE_KEYS.gather(view) if owner == user)
+    outside += tuple(line for owner, line in OUTSIDE_KEYS.gather(context) if owner == user)
     yield Block(
         f"{directory}/authorized_keys", mesh, own=outside, user=user, mode=0o600, membership=True, permanent=True
     )
-    if user in view.facts[SshFacts].user_keys and view.facts[SshFacts].user_keys[user].file == SPARE_KEY:
-        lines = view.survey.once(_offer_spare_key)
+    if user in context.facts[SshFacts].user_keys and context.facts[SshFacts].user_keys[user].file == SPARE_KEY:
+        lines = context.survey.once(_offer_spare_key)
         yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
 
 
@@ -102,16 +102,17 @@ def _offer_spare_key(survey: Survey) -> tuple[str, ...]:
     return f"Host {' '.join(hosts_lines(survey))} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *"
 
 
-def _mesh(view: View) -> Iterator[Resource]:
-    yield from _known_hosts(view)
-    for user in view.cluster.logins:
-        yield from _authorized_keys(view, user)
+def _mesh(context: NodeContext) -> Iterator[Resource]:
+    yield from _known_hosts(context)
+    for user in context.cluster.logins:
+        yield from _authorized_keys(context, user)
     # The survey also asks for the accounts in the list that the last run left. Our own login may need its block.
     for user in sorted(
-        view.facts.accounts.keys() - {*view.cluster.logins, *view.cluster.service_accounts, view.facts.login}
+        context.facts.accounts.keys()
+        - {*context.cluster.logins, *context.cluster.service_accounts, context.facts.login}
     ):
-        yield Block(f"{home_of(view, user)}/.ssh/authorized_keys", (), user=user, permanent=True)
-    yield File(USERS, text_of(*view.cluster.job_users))
+        yield Block(f"{home_of(context, user)}/.ssh/authorized_keys", (), user=user, permanent=True)
+    yield File(USERS, text_of(*context.cluster.job_users))
 
 
 def _broken_sshd(survey: Survey) -> Iterator[Finding]:
@@ -126,4 +127,4 @@ def _broken_sshd(survey: Survey) -> Iterator[Finding]:
             )
 
 
-STAGE = Stage("ssh", (_root_login, _keys, _mesh), remarks=_broken_sshd, resurvey=True)
+STAGE = Stage("ssh", (_root_login, _keys, _mesh), preflight=_broken_sshd, resurvey=True)

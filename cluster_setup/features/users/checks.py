@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.pairs import odd_ones
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.pairs import outliers
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.features.users.settings import UserSettings
@@ -15,10 +15,10 @@ from cluster_setup.features.users.survey import in_directory
 _ESSENTIALS = {"/etc/passwd": "644", "/etc/group": "644", "/dev/null": "666", "/dev/zero": "666", "/dev/urandom": "644"}
 
 
-def _accounts(exam: Exam) -> Observations:
-    yield from _numbers(exam)
-    for node, outcome in exam.ask(Script(words("stat", "-Lc", "%n %a", *_ESSENTIALS), 5)).items():
-        with exam.reading(node):
+def _accounts(run: CheckRun) -> Observations:
+    yield from _numbers(run)
+    for node, outcome in run.ask(Script(words("stat", "-Lc", "%n %a", *_ESSENTIALS), 5)).items():
+        with run.reading(node):
             yield from _closed_essentials(node, outcome.stdout)
 
 
@@ -29,21 +29,21 @@ def _closed_essentials(node: str, listing: str) -> Iterator[Symptom]:
             yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
 
 
-def _numbers(exam: Exam) -> Observations:
-    settings = exam.settings[UserSettings]
-    faults = list(directory_faults(exam.survey))
+def _numbers(run: CheckRun) -> Observations:
+    settings = run.settings[UserSettings]
+    faults = list(directory_faults(run.survey))
     yield from (Symptom(each.id, each.nodes, each.cause, each.evidence, each.fix, root=True) for each in faults)
     services = {
-        name: each for name, each in exam.cluster.service_accounts.items() if each.needed and each.same_everywhere
+        name: each for name, each in run.cluster.service_accounts.items() if each.needed and each.same_everywhere
     }
     for name in (*settings.users, *services) if not faults else ():
-        ids = {node: account[:2] for node in exam.nodes if (account := exam.facts[node].accounts.get(name))}
-        uid, gid = ids[odd_ones(ids)[0]] if ids else (None, None)
-        listed = any(in_directory(exam.facts[node], name) for node in ids)
+        ids = {node: account[:2] for node in run.nodes if (account := run.facts[node].accounts.get(name))}
+        uid, gid = ids[outliers(ids)[0]] if ids else (None, None)
+        listed = any(in_directory(run.facts[node], name) for node in ids)
         if (user := settings.users.get(name)) and not listed:
             uid, gid = user.uid or uid, user.gid or gid or user.uid
         evidence = ", ".join(f"{node} {found[0]}:{found[1]}" for node, found in list(ids.items())[:16])
-        for node in exam.nodes:
+        for node in run.nodes:
             if node not in ids and uid:
                 create = sh(
                     "groupadd -f -g {gid} {name} && useradd -m -u {uid} -g {gid} {name}",
@@ -56,7 +56,7 @@ def _numbers(exam: Exam) -> Observations:
                 cause = f"{name} has UID:GID {ids[node][0]}:{ids[node][1]}, not {uid}:{gid}"
                 advice = f"End {name}'s processes there first."
                 commands = _renumber(name, ids[node], (uid, gid), services[name].units if name in services else ())
-                if in_directory(exam.facts[node], name):
+                if in_directory(run.facts[node], name):
                     advice, commands = "It has the account from a directory. Give all nodes the same one.", ()
                 yield Symptom(
                     "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True

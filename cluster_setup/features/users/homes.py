@@ -1,11 +1,11 @@
 """Where a user's home is."""
 
-from cluster_setup.core.stage import View
+from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.users.settings import UserSettings
 
 
-def home_of(view: View, user: str) -> str:
+def home_of(context: NodeContext, user: str) -> str:
     """Return the home that the account has on the node, or else the one that it will get."""
-    if user in view.facts.accounts:
-        return view.facts.accounts[user].home
-    return view.settings[UserSettings].users[user].home or f"/home/{user}"
+    if user in context.facts.accounts:
+        return context.facts.accounts[user].home
+    return context.settings[UserSettings].users[user].home or f"/home/{user}"

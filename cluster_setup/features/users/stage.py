@@ -9,7 +9,7 @@ from cluster_setup.core.inventory.values import SYSTEM_DIRECTORIES
 from cluster_setup.core.resources.account import Account, Group, Home, group_member
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.results import Finding
-from cluster_setup.core.stage import Stage, View
+from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.users.homes import home_of
@@ -48,43 +48,43 @@ def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _job_users(view: View) -> Iterator[Resource]:
+def _job_users(context: NodeContext) -> Iterator[Resource]:
     groups = set()
-    for name, user in view.settings[UserSettings].users.items():
-        if numbers := view.survey.once(_numbers).get(name):
+    for name, user in context.settings[UserSettings].users.items():
+        if numbers := context.survey.once(_numbers).get(name):
             uid, gid = numbers
             if gid not in groups:
                 # Unless someone chose that number, a group that has it is a stranger's, and grants who knows what.
-                yield Group(name, gid, any_name=bool(user.gid) or gid != uid or name in view.facts.accounts)
+                yield Group(name, gid, any_name=bool(user.gid) or gid != uid or name in context.facts.accounts)
             groups.add(gid)
-            yield Account(name, uid, gid, home_of(view, name), user.shell)
-        if (numbers or name in view.facts.accounts) and not view.cluster.share_of(home_of(view, name)):
-            yield Home(name, home_of(view, name), is_new=name not in view.facts.accounts)
+            yield Account(name, uid, gid, home_of(context, name), user.shell)
+        if (numbers or name in context.facts.accounts) and not context.cluster.share_of(home_of(context, name)):
+            yield Home(name, home_of(context, name), is_new=name not in context.facts.accounts)
 
 
-def _service_accounts(view: View) -> Iterator[Resource]:
-    for name, account in view.cluster.service_accounts.items():
-        if account.needed and account.same_everywhere and not in_directory(view.facts, name):
-            uid, gid, _ = view.survey.once(_existing, name) or (account.id, account.id, "")
-            yield Group(name, gid, any_name=name in view.facts.accounts)
+def _service_accounts(context: NodeContext) -> Iterator[Resource]:
+    for name, account in context.cluster.service_accounts.items():
+        if account.needed and account.same_everywhere and not in_directory(context.facts, name):
+            uid, gid, _ = context.survey.once(_existing, name) or (account.id, account.id, "")
+            yield Group(name, gid, any_name=name in context.facts.accounts)
             yield Account(name, uid, gid)
-        elif account.needed and name not in view.facts.accounts:  # Any number that it has will do.
+        elif account.needed and name not in context.facts.accounts:  # Any number that it has will do.
             yield Group(name, account.id)
             yield Account(name, account.id, account.id)
 
 
-def _memberships(view: View) -> Iterator[Resource]:
-    common = list(JOB_USER_GROUPS.gather(view.cluster)) if view.cluster.job_users else []
+def _memberships(context: NodeContext) -> Iterator[Resource]:
+    common = list(JOB_USER_GROUPS.gather(context.cluster)) if context.cluster.job_users else []
     yield from common
-    for name, user in view.settings[UserSettings].users.items():
+    for name, user in context.settings[UserSettings].users.items():
         for group in (*user.groups, *(each.name for each in common)):
             yield group_member(name, group)
 
 
-def _accounts(view: View) -> Iterator[Resource]:
-    yield from _job_users(view)
-    yield from _service_accounts(view)
-    yield from _memberships(view)
+def _accounts(context: NodeContext) -> Iterator[Resource]:
+    yield from _job_users(context)
+    yield from _service_accounts(context)
+    yield from _memberships(context)
 
 
 def directory_faults(survey: Survey) -> Iterator[Finding]:
@@ -108,7 +108,10 @@ def directory_faults(survey: Survey) -> Iterator[Finding]:
 def _common_homes(survey: Survey) -> Iterator[Finding]:
     """We give a home to its user, as sshd demands. So it must be nobody else's."""
     for node, facts in survey.present:
-        homes = {name: PurePosixPath(home_of(View(survey, node), name)) for name in survey.settings[UserSettings].users}
+        homes = {
+            name: PurePosixPath(home_of(NodeContext(survey, node), name))
+            for name in survey.settings[UserSettings].users
+        }
         uses = Counter(path for own in homes.values() for path in (own, *own.parents))
         for name, path in homes.items():
             if name in facts.accounts and (
@@ -130,4 +133,4 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
             yield Finding(id="uid-gid-mismatch", nodes=(survey.cluster.head.name,), cause=cause, fix=fix)
 
 
-STAGE = Stage("users", (_accounts,), remarks=_obstacles, resurvey=True, refusals=("uid-gid-mismatch",))
+STAGE = Stage("users", (_accounts,), preflight=_obstacles, resurvey=True, refusals=("uid-gid-mismatch",))

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.resources.block import BEGIN, END
 from cluster_setup.core.resources.file import HEADER
 from cluster_setup.core.shell import Shell, sh
@@ -35,7 +35,9 @@ class Line:
         return self.edit("s/^/# /")
 
 
-def find_lines(exam: Exam, node: str, files: Shell, pattern: str, ours: bool = False, user: str = "root") -> list[Line]:
+def find_lines(
+    run: CheckRun, node: str, files: Shell, pattern: str, ours: bool = False, user: str = "root"
+) -> list[Line]:
     """Find the lines that match, ignoring case, in the order of `files`, which may hold patterns.
 
     The files are read as `user`, who must be named if any is in a home. Comments are left out. So are our own lines,
@@ -46,32 +48,32 @@ def find_lines(exam: Exam, node: str, files: Shell, pattern: str, ours: bool = F
     script = sh('for file in {files}; do [ ! -f "$file" ] || awk {program} "$file"; done', files=files, program=program)
     found = [
         (file, int(number), text.strip())
-        for file, number, text in re.findall(r"(?m)^(/.*?):([0-9]+):(.*)", exam.on(node, script, user).stdout)
+        for file, number, text in re.findall(r"(?m)^(/.*?):([0-9]+):(.*)", run.on(node, script, user).stdout)
         if re.search(pattern, text.strip(), re.IGNORECASE)
     ]
-    editors = {file: _editor(exam, node, file, user) for file in {file for file, _, _ in found}}
+    editors = {file: _editor(run, node, file, user) for file in {file for file, _, _ in found}}
     return [
-        Line(file, number, text, editors[file], is_private=editors[file] != "root" or _is_in_a_home(exam, node, file))
+        Line(file, number, text, editors[file], is_private=editors[file] != "root" or _is_in_a_home(run, node, file))
         for file, number, text in found
     ]
 
 
-def _editor(exam: Exam, node: str, file: str, reader: str) -> str:
-    if _is_in_a_home(exam, node, file, reader):
+def _editor(run: CheckRun, node: str, file: str, reader: str) -> str:
+    if _is_in_a_home(run, node, file, reader):
         return reader
-    return keeper(exam, node, file) or (exam.user if exam.user != "root" else "nobody")
+    return controlling_user(run, node, file) or (run.user if run.user != "root" else "nobody")
 
 
-def _is_in_a_home(exam: Exam, node: str, file: str, user: str = "") -> bool:
-    homes = (account.home for name, account in exam.facts[node].accounts.items() if user in ("", name))
+def _is_in_a_home(run: CheckRun, node: str, file: str, user: str = "") -> bool:
+    homes = (account.home for name, account in run.facts[node].accounts.items() if user in ("", name))
     return any(file.startswith(f"{home}/") for home in homes)
 
 
-def login_lines(exam: Exam, node: str, pattern: str) -> list[Line]:
+def login_lines(run: CheckRun, node: str, pattern: str) -> list[Line]:
     """Search the files in which the job user's variables and limits may be set."""
     files = sh(
         "/etc/environment /etc/security/pam_env.conf /etc/*bashrc /etc/profile /etc/profile.d/*.sh"
         " ~{user}/{.ssh/environment,.bashrc,.bash_profile,.profile}",
-        user=exam.user,
+        user=run.user,
     )
-    return find_lines(exam, node, files, pattern, user=exam.user)
+    return find_lines(run, node, files, pattern, user=run.user)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from cluster_setup.core.diagnosis.check import Symptom
-from cluster_setup.core.diagnosis.check_run import Exam
-from cluster_setup.core.diagnosis.explain.rights import acting_as, keeper
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS, PUBLIC_TREES
 from cluster_setup.core.paths import ENV_SH, HOSTFILE
 from cluster_setup.core.shell import sh
@@ -25,7 +25,9 @@ def paths_in(text: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?<![\w/:.])(?:/[\w.+@-]+)+", text)))[-8:]
 
 
-def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: str, said: str = "") -> Symptom | None:
+def blocked_path(
+    run: CheckRun, node: str, user: str, paths: Iterable[str], what: str, said: str = ""
+) -> Symptom | None:
     """If the user cannot get at one of the paths, name the first obstacle. `what` is the failure to be explained."""
     chain = [str(part) for path in map(PurePosixPath, paths) for part in [*reversed(path.parents), path]]
     script = sh(
@@ -35,14 +37,14 @@ def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: s
         done""",
         chain=list(dict.fromkeys(chain)),
     )
-    found = re.fullmatch(r"\S+ ([^\s:]+):[^/]+ (/.*)", exam.on(node, script, user, timeout=5).stdout.strip())
+    found = re.fullmatch(r"\S+ ([^\s:]+):[^/]+ (/.*)", run.on(node, script, user, timeout=5).stdout.strip())
     if not found:
         return None
     owner, path = found.groups()
     cause, evidence = f"{what}: {user} has no access to {path}", f"{said}\n{found[0]}".strip()
     if owner == user:
         command = acting_as(user, "chmod", "u+rX", path)
-    elif _is_public(exam, node, user, path) and (rights := keeper(exam, node, path) or "") in ("root", owner):
+    elif _is_public(run, node, user, path) and (rights := controlling_user(run, node, path) or "") in ("root", owner):
         command = acting_as(rights, "chmod", "a+rX", path)
     else:
         advice = f"Give {path} to {user}, or move what jobs need out of it."
@@ -50,10 +52,10 @@ def blocked_path(exam: Exam, node: str, user: str, paths: Iterable[str], what: s
     return Symptom("path-blocked", (node,), cause, evidence, commands=(command,), root=True)
 
 
-def _is_public(exam: Exam, node: str, user: str, path: str) -> bool:
-    if _PRIVATE.fullmatch(path) or path == exam.facts[node].accounts.get(user, (0, 0, ""))[2]:
+def _is_public(run: CheckRun, node: str, user: str, path: str) -> bool:
+    if _PRIVATE.fullmatch(path) or path == run.facts[node].accounts.get(user, (0, 0, ""))[2]:
         return False
-    trees = (*_PUBLIC_TREES, *PUBLIC_TREES.gather(exam))
-    public = (*_PUBLIC, *PUBLIC_PATHS.gather(exam), *trees)
+    trees = (*_PUBLIC_TREES, *PUBLIC_TREES.gather(run))
+    public = (*_PUBLIC, *PUBLIC_PATHS.gather(run), *trees)
     on_the_way = any(PurePosixPath(each).is_relative_to(path) for each in public)
     return on_the_way or any(map(PurePosixPath(path).is_relative_to, trees))

@@ -3,7 +3,7 @@
 import re
 from itertools import zip_longest
 
-from cluster_setup.core.diagnosis.check_run import Exam
+from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.shell import Shell, words
 
 
@@ -16,12 +16,12 @@ def set_aside(user: str, path: str) -> Shell:
     return acting_as(user, "mv", "-T", "--backup=numbered", path, f"{path}.off")
 
 
-def keeper(exam: Exam, node: str, path: str) -> str | None:
+def controlling_user(run: CheckRun, node: str, path: str) -> str | None:
     """Find who decides where a path leads: the first user who owns a directory on the way, or else root.
 
     None: several users can, or the node does not say.
     """
-    listing = exam.on(node, words("namei", "--long", "--", path), timeout=5)
+    listing = run.on(node, words("namei", "--long", "--", path), timeout=5)
     parts = re.findall(r"(?m)^([-a-z][-rwxsStT]{9}) +(\S+)", listing.stdout)
     if not parts or listing.timed_out:
         return None

@@ -8,7 +8,7 @@ from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
 from cluster_setup.features.accelerators.device import Device, Pci, not_understood, on_bus, paired
 from cluster_setup.features.accelerators.disruption import REBOOT_OWED
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
@@ -124,16 +124,16 @@ class Ascend(Accelerator):
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
         return npu_smi.processes(answers["devices"].stdout)
 
-    def installs_driver(self, site: Site) -> bool:
+    def installs_driver(self, site: AcceleratorContext) -> bool:
         return "driver" in site.files
 
-    def mends(self, site: Site, trouble: NodeError) -> bool:
+    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
         return site.lacks("driver")
 
-    def packages(self, site: Site) -> Iterable[str]:
+    def packages(self, site: AcceleratorContext) -> Iterable[str]:
         return site.distro.packages["python"] if "toolkit" in site.files else ()  # Its installer runs pip.
 
-    def prepare(self, site: Site) -> Iterator[Resource]:
+    def prepare(self, site: AcceleratorContext) -> Iterator[Resource]:
         """The account owns the device files. Its number never leaves the node, so any that it has will do."""
         if self.installs_driver(site):
             # A system number, since Huawei's own choice, 1000, is usually the first person's.
@@ -144,7 +144,7 @@ class Ascend(Accelerator):
             )
             yield Ensure(f"create the user {_USER}", test=sh("getent passwd {user}", user=_USER), fix=create)
 
-    def install(self, site: Site) -> Iterator[Resource]:
+    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
         driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", _USER))
         firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware"))
         # Firmware is flashed through the driver, and a new driver may not load on old firmware.
@@ -162,13 +162,13 @@ class Ascend(Accelerator):
             sh("for script in $script {root}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done", root=_ROOT),
         ]
 
-    def defaults(self, site: Site) -> Mapping[str, str]:
+    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
         return {"HCCL_CONNECT_TIMEOUT": str(site.cluster.settings[AcceleratorSettings].hccl_connect_timeout)}
 
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {"HCCL_SOCKET_IFNAME": f"={interface}"}
 
-    def concerns(self, site: Site) -> Iterator[NodeError]:
+    def concerns(self, site: AcceleratorContext) -> Iterator[NodeError]:
         if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
             cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
             fix = "Mend it first: see `npu-smi info`."

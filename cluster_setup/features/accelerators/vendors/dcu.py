@@ -7,7 +7,7 @@ from typing import ClassVar
 from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
 from cluster_setup.features.accelerators.device import Device, Pci, not_understood, paired
 
 _DTK = "/opt/dtk"
@@ -69,7 +69,7 @@ class Dcu(Accelerator):
     def find_tool(self) -> Shell:
         return _FIND_TOOL
 
-    def mends(self, site: Site, trouble: NodeError) -> bool:
+    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
         return trouble.id == "driver-missing" and bool(site.version("driver")) and site.lacks("toolkit")
 
     def is_card(self, pci: Pci) -> bool:
@@ -93,18 +93,18 @@ class Dcu(Accelerator):
             )
         return devices
 
-    def install(self, site: Site) -> Iterator[Resource]:
+    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
         unpack = sh_file(__name__, "unpack_dtk.sh", link=_DTK, version=site.version("toolkit"))
         yield from site.toolkit("toolkit", "DTK", unpack)
 
     def toolkit_lines(self) -> Sequence[Shell]:
         return [sh("if [ -r {dtk}/env.sh ]; then . {dtk}/env.sh; export ROCM_PATH={dtk}; fi", dtk=_DTK)]
 
-    def defaults(self, site: Site) -> Mapping[str, str]:
+    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
         every = ",".join(map(str, range(len(site.stack.devices))))
         return {"HSA_FORCE_FINE_GRAIN_PCIE": "1"} | ({self.visible_variable: every} if every else {})
 
-    def concerns(self, site: Site) -> Iterator[NodeError]:
+    def concerns(self, site: AcceleratorContext) -> Iterator[NodeError]:
         driver, dtk = site.version("driver"), site.version("toolkit")
         needed = max((oldest for release, oldest in _DRIVERS.items() if release <= _numbers(dtk)), default=None)
         if driver and needed and _numbers(driver) < needed:

@@ -12,7 +12,7 @@ from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.resources.service import Service
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.features.accelerators.accelerator import Accelerator, Site
+from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
 from cluster_setup.features.accelerators.device import Device, Pci, RebootNeeded, not_understood, on_bus, paired
 from cluster_setup.features.packages.settings import PackageSettings
 
@@ -104,16 +104,16 @@ class Nvidia(Accelerator):
             for row, file in zip(rows, paired(ids, files, "/dev/nvidia", self.tool), strict=True)
         ]
 
-    def installs_driver(self, site: Site) -> bool:
+    def installs_driver(self, site: AcceleratorContext) -> bool:
         return site.stack.has_hardware and bool(site.own.nvidia_packages)
 
-    def mends(self, site: Site, trouble: NodeError) -> bool:
+    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
         return self.installs_driver(site) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
 
-    def packages(self, site: Site) -> Iterable[str]:
+    def packages(self, site: AcceleratorContext) -> Iterable[str]:
         return site.distro.packages["hold"] if self.installs_driver(site) else ()
 
-    def install(self, site: Site) -> Iterator[Resource]:
+    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
         if self.installs_driver(site):
             yield Packages(
                 site.own.nvidia_packages,
@@ -125,7 +125,7 @@ class Nvidia(Accelerator):
             )
         yield from site.toolkit("toolkit", "CUDA", sh('sh "$file" --silent --toolkit --tmpdir="$TMPDIR"'))
 
-    def services(self, site: Site) -> Iterator[Resource]:
+    def services(self, site: AcceleratorContext) -> Iterator[Resource]:
         if self.installs_driver(site):
             yield Held(DRIVER_PACKAGES, site.distro.manager)
         elif site.container or not site.stack.has_hardware:
@@ -147,7 +147,7 @@ class Nvidia(Accelerator):
         cuda = sh("export CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}; {path}", path=prepend("PATH", "/usr/local/cuda/bin"))
         return [sh("if [ -d /usr/local/cuda/bin ]; then {cuda}; fi", cuda=cuda)]
 
-    def defaults(self, site: Site) -> Mapping[str, str]:
+    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # As nvidia-smi and Slurm count.
 
 

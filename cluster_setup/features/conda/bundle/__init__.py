@@ -1,9 +1,9 @@
 """Conda and its environments, for each kind of node. This machine needs no conda, and may be of any kind."""
 
-from cluster_setup.core.bundle.order import Collector, Order
+from cluster_setup.core.bundle.order import BundleContext, Collector
 
 
-def collect(order: Order) -> None:
+def collect(order: BundleContext) -> None:
     from cluster_setup.features.conda.bundle.collector import (
         collect,  # It needs the extra `bundle`, which may be absent.
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
@@ -24,7 +24,7 @@ from cluster_setup.features.conda.stage import installer_for
 from cluster_setup.features.conda.steps import Step
 
 
-def collect(order: Order) -> None:
+def collect(order: BundleContext) -> None:
     settings = order.cluster.settings[CondaSettings]
     lock = read_lock_file(settings.lock_file)
     _installers(order)
@@ -51,7 +51,7 @@ def _incomplete(nodes: tuple[str, ...], cause: str, evidence: str) -> Finding:
     return Finding(id="bundle-incomplete", severity="warning", nodes=nodes, cause=cause, evidence=evidence, fix=fix)
 
 
-def _installers(order: Order) -> None:
+def _installers(order: BundleContext) -> None:
     if any(env.existing for env in order.cluster.settings[CondaSettings].conda_envs.values()):
         return
     for node, machine in order.machines.items():
@@ -61,7 +61,7 @@ def _installers(order: Order) -> None:
             order.packer.add(member_for(source), order.web.fetch(source, checksum))
 
 
-def _environments(order: Order) -> Iterator[tuple[str, CondaEnv]]:
+def _environments(order: BundleContext) -> Iterator[tuple[str, CondaEnv]]:
     """If one node lacks a tool, all get the environment for it."""
     machines = order.machines.values()
     present = {each.name for each in TOOL_ENVIRONMENTS.gather(order.cluster) if all(map(each.is_present, machines))}
@@ -71,7 +71,7 @@ def _environments(order: Order) -> Iterator[tuple[str, CondaEnv]]:
 
 
 def _add(
-    order: Order, tools: Tools, env: CondaEnv, request: Request, alike: Sequence[Machine]
+    order: BundleContext, tools: Tools, env: CondaEnv, request: Request, alike: Sequence[Machine]
 ) -> list[tuple[str, str]]:
     """Return what may be missing, as causes with their evidence."""
     settings, machine, locked = order.cluster.settings[CondaSettings], alike[0], request.pins

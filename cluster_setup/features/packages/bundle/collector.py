@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cluster_setup.core.bundle.order import Order
+from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.bundle.web import DownloadError
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.names import fold
-from cluster_setup.core.resources.bundled_repository import Item, Stock, needs_member, stock_member
+from cluster_setup.core.resources.bundled_repository import BundledRepository, Item, needs_member, repository_member
 from cluster_setup.core.results import Finding
 from cluster_setup.features.packages.bundle.deb import Deb
 from cluster_setup.features.packages.bundle.family import Family, Solvable, SourceError
@@ -37,7 +37,7 @@ class _Need:
     repositories: tuple[Repository, ...]
 
 
-def collect(order: Order) -> None:
+def collect(order: BundleContext) -> None:
     systems: dict[str, dict[_Need, list[str]]] = defaultdict(lambda: defaultdict(list))
     for node in order.cluster.nodes:
         if machine := order.machines.get(node.name):
@@ -59,7 +59,7 @@ def collect(order: Order) -> None:
             order.packer.add_bytes(needs_member(system, file.name), b"")
 
 
-def _choose(order: Order, family: Family[Any], needs: Mapping[_Need, list[str]]) -> list[Solvable]:
+def _choose(order: BundleContext, family: Family[Any], needs: Mapping[_Need, list[str]]) -> list[Solvable]:
     """The nodes will share a repository, and each takes the newest in it. So all are solved against all sources."""
     gaps = [*_load(family, needs), *_unknown_sources(needs)]
     chosen: dict[int, Solvable] = {}
@@ -112,7 +112,7 @@ def _gap(nodes: Iterable[str], cause: str, evidence: str) -> Finding:
     )
 
 
-def _pack(order: Order, family: Family[Any], system: str, packages: list[Solvable]) -> None:
+def _pack(order: BundleContext, family: Family[Any], system: str, packages: list[Solvable]) -> None:
     order.announce(f"Downloading {len(packages)} system packages for {system}")
     # By checksum, so that a file which several systems or sources share is stored once.
     files = {family.file_of(package).checksum + family.ending: package for package in packages}
@@ -122,5 +122,5 @@ def _pack(order: Order, family: Family[Any], system: str, packages: list[Solvabl
         for item, path in zip(items, threads.map(lambda each: each.fetch(order.web), originals), strict=True):
             order.packer.add(item.member, path)
     index = family.index([(package, file) for file, package in files.items()])
-    stock = Stock(index={path: b64encode(content).decode() for path, content in index.items()}, items=items)
-    order.packer.add_bytes(stock_member(system), stock.model_dump_json().encode())
+    stock = BundledRepository(index={path: b64encode(content).decode() for path, content in index.items()}, items=items)
+    order.packer.add_bytes(repository_member(system), stock.model_dump_json().encode())

@@ -7,7 +7,7 @@ from cluster_setup.core.resources.file_probe import FileProbe, JointProbe
 from cluster_setup.core.resources.resource import Difference, Resource
 
 
-class Inspector:
+class Prober:
     def __init__(self, node: Remote) -> None:
         self.node = node
         self._seen: dict[Script, Outcome] = {}
