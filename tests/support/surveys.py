@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.distros.debian import DEBIAN
 from cluster_setup.core.feature import select_stages
@@ -134,3 +135,30 @@ def stage(name):
 def accelerator_part(name, text, status=0):
     """What a node prints for one part of the survey of its accelerators."""
     return f"\036{name}={text}\036{name}.status={status}\n"
+
+
+def of_kind(kind, survey, node, name):
+    """The stage's resources of one class."""
+    return [each for each in resources(survey, node, name) if isinstance(each, kind)]
+
+
+def preflight(survey, name):
+    """The id and severity of each of the stage's findings."""
+    return [(each.id, each.severity) for each in stage(name).preflight(survey)]
+
+
+def packages(survey, node, name):
+    """The system packages that the stage needs on the node."""
+    return set(stage(name).packages(NodeContext(survey, survey.cluster.by_name[node])))
+
+
+MACHINE = Machine(
+    system="debian 12 aarch64",
+    release="12",
+    architecture="aarch64",
+    glibc=(2, 36),
+    kernel="6.1.0-40-arm64",
+    manager="apt-get",
+    package_state="text",
+    packages=("munge",),
+)

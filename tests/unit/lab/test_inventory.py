@@ -32,5 +32,5 @@ def test_the_labs_inventory_is_valid_and_has_nfs_only_on_vms(monkeypatch, tmp_pa
 def test_the_vagrant_inventory_follows_the_vagrantfiles_variables(monkeypatch):
     monkeypatch.setenv("CLUSTER_WORKERS", "1")
     monkeypatch.setenv("CLUSTER_SUBNET", "198.18.1")
-    hosts, _ = load_inventory(str(Path(__file__).parents[2] / "inventories/vagrant.py")).groups["cluster"]
+    hosts, _ = load_inventory(str(Path(__file__).parents[3] / "inventories/vagrant.py")).groups["cluster"]
     assert hosts == [("@vagrant/head", {"address": "198.18.1.10"}), ("@vagrant/worker1", {"address": "198.18.1.11"})]

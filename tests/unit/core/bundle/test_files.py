@@ -7,24 +7,13 @@ import pytest
 
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import Archive, packing
-from cluster_setup.core.bundle.machine import Machine
 from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.features import all_features
 from cluster_setup.features.conda.settings import environments_of
-
-MACHINE = Machine(
-    system="debian 12 aarch64",
-    release="12",
-    architecture="aarch64",
-    glibc=(2, 36),
-    kernel="6.1.0-40-arm64",
-    manager="apt-get",
-    package_state="text",
-    packages=("munge",),
-)
+from tests.support.surveys import MACHINE
 
 
 def cluster(directory, **settings):

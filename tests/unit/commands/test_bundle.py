@@ -16,8 +16,7 @@ from cluster_setup.core.plan import Pending, Plan
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.packages import Packages
 from cluster_setup.core.resources.resource import Bundled
-from tests.support.surveys import resources, survey
-from tests.unit.test_bundle_files import MACHINE
+from tests.support.surveys import MACHINE, resources, survey
 
 
 @pytest.mark.parametrize("library", ["packaging", "rattler", "solv", "tomli", "uv", "zstandard"])
