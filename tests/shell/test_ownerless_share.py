@@ -50,5 +50,5 @@ def test_a_batch_jobs_output_is_found(share):
         (share.parent / "bin" / name).chmod(0o755)
     host, queue = Host("n1", "192.0.2.1", None, (0,)), Queue((), 1, 1, str(share))
     script = sbatch.detached(Job(name="job-1", user="nobody", hosts=(host,), command=("true",), queue=queue))
-    said = as_nobody("bash", "-c", script, env={"PATH": f"{share.parent}/bin:/usr/bin:/bin", "SLURM_JOB_ID": "7"})
-    assert said == f"7 {share}/slurm-7.out\n" and (share / "slurm-7.out").read_text() == "trained\n"
+    stdout = as_nobody("bash", "-c", script, env={"PATH": f"{share.parent}/bin:/usr/bin:/bin", "SLURM_JOB_ID": "7"})
+    assert stdout == f"7 {share}/slurm-7.out\n" and (share / "slurm-7.out").read_text() == "trained\n"

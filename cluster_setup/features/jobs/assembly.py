@@ -26,11 +26,13 @@ from cluster_setup.features.ssh.survey import SshFacts
 
 @dataclass(frozen=True)
 class Assembly:
+    """Builds the `Job` for a request, and says which nodes cannot run it."""
+
     request: Request
     survey: Survey
     name: str
     copy: Copy | None = None
-    """What `--send` has made."""
+    """The files that `--send` has copied to the share."""
 
     @cached_property
     def launcher(self) -> Launcher:
@@ -42,15 +44,14 @@ class Assembly:
 
     @property
     def directory(self) -> str:
-        return (
-            self.copy.directory
-            if self.copy
-            else self.request.directory or self.survey.settings[ShareSettings].shared_dir
-        )
+        """The job's working directory."""
+        if self.copy:
+            return self.copy.directory
+        return self.request.directory or self.survey.settings[ShareSettings].shared_dir
 
     @cached_property
     def env(self) -> str | None:
-        """The one asked for; else, for a launcher that lives in an environment, the only one that has it."""
+        """The job's conda environment: the one asked for, or else the only one that has the launcher's program."""
         module = self.launcher.module
         if self.request.env or not self.launcher.in_env:
             return self.request.env
@@ -66,20 +67,21 @@ class Assembly:
         return self.request.cpu or bool(env and env.cpu_only and not self.request.container)
 
     def obstacle(self, facts: Facts) -> str | None:
-        """What a node lacks for this job."""
+        """Return what a node lacks for this job, or None if it can take part."""
         env, runtime, image = facts[CondaFacts].envs.get(self.env or ""), self._runtime, self._image
+        mpi, containers = facts[Mpi], facts[ContainerFacts]
         if not facts.provisioned or self.user not in facts[SshFacts].user_keys:
-            return f"it has not been provisioned for {self.user}"
-        if facts[Mpi].trouble and self.launcher.name in ("mpirun", "srun"):
-            return f"it has no working Open MPI in {facts[Mpi].prefix}: {facts[Mpi].trouble}"
+            return f"the node has not been provisioned for {self.user}"
+        if mpi.trouble and self.launcher.name in ("mpirun", "srun"):
+            return f"the node has no working Open MPI in {mpi.prefix}: {mpi.trouble}"
         if env and not env.exists:
-            return f"it lacks the environment {self.env}; provision first"
+            return f"the node lacks the environment {self.env}; provision first"
         if env and self.launcher.in_env and self.launcher.module not in env.frameworks:
-            return f"its environment {self.env} has no {self.launcher.module}, which {self.launcher.name} needs"
-        if runtime and runtime not in facts[ContainerFacts].runtimes:
-            return f"it has no {runtime}; set `container_runtime` and provision, or give --runtime"
-        if image and image.file not in facts[ContainerFacts].images:
-            return f"it lacks the image {image.name}; provision first"
+            return f"the node's environment {self.env} has no {self.launcher.module}, which {self.launcher.name} needs"
+        if runtime and runtime not in containers.runtimes:
+            return f"the node has no {runtime}; set `container_runtime` and provision, or give --runtime"
+        if image and image.file not in containers.images:
+            return f"the node lacks the image {image.name}; provision first"
         return None
 
     def job(self, placement: Placement) -> Job:
@@ -102,10 +104,11 @@ class Assembly:
         )
 
     def _queue(self, placement: Placement) -> Queue:
+        """Work out what to ask Slurm for."""
         request, cluster = self.request, self.survey.cluster
-        facts = [self.survey.facts[node] for node in placement.slots]
+        all_facts = [self.survey.facts[node] for node in placement.slots]
         ranks = len(next(iter(placement.slots.values())))
-        gres = request.gres or (f"{facts[0][Stack].accelerator.gres}:{ranks}" if placement.on_devices else "")
+        gres = request.gres or (f"{all_facts[0][Stack].accelerator.gres}:{ranks}" if placement.on_devices else "")
         named = bool(request.hosts) and placement.count == len(placement.slots)
         listed = [
             node.label for node in cluster.nodes if cluster.computes(node) and (node.name in placement.slots) == named
@@ -118,17 +121,19 @@ class Assembly:
         }
         # A rank has its slot's share of the processors, which feed its device.
         share = min(
-            processors(each) // (len(each[Stack].devices) if placement.on_devices else each.cores) for each in facts
+            processors(facts) // (len(facts[Stack].devices) if placement.on_devices else facts.cores)
+            for facts in all_facts
         )
         return Queue(
             tuple(f"--{name}={value}" for name, value in values.items() if value),
-            min(processors(each) for each in facts),
+            min(processors(facts) for facts in all_facts),
             request.cpus_per_rank or max(1, share),
             self.directory if self.copy else cluster.settings[ShareSettings].shared_dir,
-            through_mpirun=not all(each[Mpi].speaks_pmix for each in facts),
+            through_mpirun=not all(facts[Mpi].speaks_pmix for facts in all_facts),
         )
 
     def _options(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
+        """Yield the rank wrapper's options."""
         request, facts = self.request, self.survey.facts
         yield from ("--dir", self.directory)
         flags = {
@@ -143,15 +148,15 @@ class Assembly:
         if placement.on_devices and not queue:
             lists = {facts[node].address: ",".join(map(str, slots)) for node, slots in placement.slots.items()}
             alike = len(set(lists.values())) == 1
-            for each in set(lists.values()) if alike else map("=".join, lists.items()):
-                yield from ("--devices", each)
+            for devices in set(lists.values()) if alike else map("=".join, lists.items()):
+                yield from ("--devices", devices)
         if selection.is_mixed(self.survey, placement.slots):
             yield from SOCKETS_ONLY
         for variable in (*self._threads(placement, queue), *request.variables):
             yield from ("--set", variable)
 
     def _threads(self, placement: Placement, queue: Queue | None) -> Iterator[str]:
-        """Or each rank would start a thread for every core of its node."""
+        """Yield a value for OMP_NUM_THREADS. Without one, each rank would start a thread for every core of its node."""
         env, facts = self.survey.settings[CondaSettings].conda_envs.get(self.env or ""), self.survey.facts
         if not (env and "OMP_NUM_THREADS" in env.variables):
             shares = (
@@ -179,15 +184,16 @@ class Assembly:
         return Stored(name, image, self._runtime or "") if image else None
 
     def _container(self) -> Iterator[str]:
+        """Yield the rank wrapper's options for the container."""
         request = self.request
         if not (request.container and self._runtime):
             return
         yield from ("--container", self._image.reference if self._image else request.container)
         yield from ("--runtime", self._runtime, *(("--shm-size", request.shm_size) if request.shm_size else ()))
         shares = list(self.survey.cluster.shared_paths)
-        own = [] if any(f"{self.directory}/".startswith(f"{share}/") for share in shares) else [self.directory]
-        # Of several for one place, the user's holds.
-        binds = {(parts := bind.split(":"))[:2][-1]: parts for bind in (*shares, *own, *request.binds)}
+        unshared = [] if any(f"{self.directory}/".startswith(f"{share}/") for share in shares) else [self.directory]
+        # Where several binds have the same target, the user's wins.
+        binds = {(parts := bind.split(":"))[:2][-1]: parts for bind in (*shares, *unshared, *request.binds)}
         for parts in binds.values():
             yield from ("--bind", ":".join(parts if len(parts) > 1 else parts * 2))
         for argument in request.container_args:

@@ -2,8 +2,8 @@
 
 from cluster_setup.core.shell import Shell, lines, sh_file
 
-PATIENCE = 60
-"""The seconds of the controller's silence after which a node ends those processes."""
+SILENCE_SECONDS = 60
+"""A node ends a job's processes once it has heard nothing from the controller for this long."""
 
 
 def with_cgroups(job: str, text: Shell) -> Shell:

@@ -1,4 +1,4 @@
-"""The command of `exec` on the nodes. Its output is passed on as it arrives, and it does not outlive us."""
+"""The command of `exec` on the nodes. Its output is passed on as it arrives, and it does not outlive the controller."""
 
 import re
 import secrets
@@ -10,39 +10,42 @@ import gevent
 from cluster_setup.core.remote import Fleet, NodeError, Remote, Stream
 from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, sh, sh_file
-from cluster_setup.features.jobs.cgroups import PATIENCE, with_cgroups
+from cluster_setup.features.jobs.cgroups import SILENCE_SECONDS, with_cgroups
 
-_WAIT_TO_BE_HELD = sh("echo $$ >&3; read -r _ <&4 || exit; exec 3>&- 4<&-")
+_WAIT_FOR_CGROUP = sh("echo $$ >&3; read -r _ <&4 || exit; exec 3>&- 4<&-")
 _LOGIN_SECONDS = 15
 _ENDING_SECONDS = 45
 
 
 class RemoteCommand:
+    """One command that runs in a login of `user`, on any number of nodes."""
+
     def __init__(self, argv: Sequence[str], user: str, timeout: int) -> None:
         self._name, self.mark = f"exec-{secrets.token_hex(4)}", secrets.token_hex(8)
         self._user, self._seconds = user, timeout + _LOGIN_SECONDS
-        # Inside the login, which has a session of its own that a time limit from outside would not reach.
-        login = as_login(user, ["timeout", "--kill-after=2", str(timeout), *argv], first=_WAIT_TO_BE_HELD)
+        # The time limit is inside the login, whose own session a limit from outside would not reach.
+        login = as_login(user, ["timeout", "--kill-after=2", str(timeout), *argv], first=_WAIT_FOR_CGROUP)
         self._log_in = sh("timeout -k 5 {seconds} {login}", seconds=self._seconds, login=login)
         self._running: set[str] = set()
         self._is_stopped = False
 
     def script(self, watched: bool) -> Shell:
-        patience = PATIENCE if watched else ""
+        """Return the script for a node. If `watched`, it ends the command when the controller falls silent."""
+        patience = SILENCE_SECONDS if watched else ""
         text = sh_file(__name__, "command.sh", log_in=self._log_in, user=self._user, mark=self.mark, patience=patience)
         return with_cgroups(self._name, text)
 
     def run(self, node: Remote, write: Callable[[bytes], object]) -> int:
-        """Pass its output and errors to `write`, and return its status."""
-        node.check(sh("true"))  # A batch can tell what is wrong with a login or with sudo.
+        """Run the command on the node, pass its output and errors to `write`, and return its status."""
+        node.check(sh("true"))  # Unlike a stream, a batch reports what is wrong with the login or with sudo.
         if self._is_stopped:
             raise NodeError("the command was stopped before it began")
         self._running.add(node.name)
         if node.has_streams:
             status = self._watch(node, write)
         else:
-            said = node.run(self.script(watched=False), self._seconds + _ENDING_SECONDS).stdout
-            status = self.unwrap([said.encode(errors="surrogateescape")], write)
+            output = node.run(self.script(watched=False), self._seconds + _ENDING_SECONDS).stdout
+            status = self.unwrap([output.encode(errors="surrogateescape")], write)
         self._running.remove(node.name)
         if status is None:
             fix = "Check that the node is up, and what the command had done by then."
@@ -50,7 +53,7 @@ class RemoteCommand:
         return status
 
     def stop(self, fleet: Fleet) -> None:
-        """End it wherever it runs, and wait for that. It starts on no further node."""
+        """End the command wherever it runs, and wait for that. It then starts on no further node."""
         self._is_stopped = True
         script = with_cgroups(self._name, sh_file(__name__, "stop_command.sh"))
         fleet.each(list(self._running), lambda node: node.run(script, _ENDING_SECONDS))
@@ -79,14 +82,14 @@ class RemoteCommand:
     def _watch(self, node: Remote, write: Callable[[bytes], object]) -> int | None:
         with closing(node.stream(self.script(watched=True))) as stream:
             status = None
-            pulse = gevent.Greenlet(_keep_alive, stream)
+            heartbeat = gevent.Greenlet(_keep_alive, stream)
             try:
                 with gevent.Timeout((self._seconds + _ENDING_SECONDS) * node.fleet.timeout_scale, False):
-                    status = self.unwrap(iter(stream.read, b""), write, pulse.start)
+                    status = self.unwrap(iter(stream.read, b""), write, heartbeat.start)
                     stream.say("done")
                     stream.wait()
             finally:
-                pulse.kill()
+                heartbeat.kill()
         return status
 
 

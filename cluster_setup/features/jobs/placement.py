@@ -19,7 +19,7 @@ from cluster_setup.features.slurm.survey import processors
 
 @dataclass(frozen=True)
 class Use:
-    """What is going on on a node."""
+    """What is in use on a node."""
 
     ports: frozenset[int] = frozenset()
     """Listened on, or claimed by a job."""
@@ -31,6 +31,8 @@ class Use:
 
 @dataclass(frozen=True)
 class Placement:
+    """The nodes, slots and ports that a job gets."""
+
     slots: Mapping[str, tuple[int, ...]]
     """By node, the devices or cores of its ranks. Under Slurm, the job gets `count` of these nodes."""
     count: int
@@ -52,13 +54,13 @@ class _Candidates(NamedTuple):
 
 
 class _Unfit(Exception):
-    """Why a node cannot take part."""
+    """A node cannot take part. The message says why."""
 
 
 def place(
     request: Request, survey: Survey, uses: Mapping[str, Use], obstacles: Mapping[str, str], on_cpu: bool
 ) -> Placement:
-    """`obstacles` has what is known already against some of the nodes."""
+    """Choose the job's nodes, slots and ports. `obstacles` has, by node, the known reasons why it cannot take part."""
     queued = request.queues(survey.cluster)
     nodes, partition, on_devices, notes = _candidates(request, survey, uses, on_cpu)
     slots, unfit = {}, {node: obstacles[node] for node in nodes if node in obstacles}
@@ -75,9 +77,9 @@ def place(
 
     if queued:
         least = sorted(map(len, slots.values()))[-count]
-        if any(len(own) > least for own in slots.values()):
+        if any(len(ids) > least for ids in slots.values()):
             notes.append(f"Slurm gives all nodes the same number of ranks, so each gets {least}.")
-        slots = {node: own[:least] for node, own in slots.items() if len(own) >= least}
+        slots = {node: ids[:least] for node, ids in slots.items() if len(ids) >= least}
     else:
         slots = {node: slots[node] for node in _idlest(list(slots), count, uses, survey.cluster.head.name)}
     if on_devices and selection.is_mixed(survey, slots):
@@ -87,7 +89,7 @@ def place(
 
 
 def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cpu: bool) -> _Candidates:
-    """Nodes that were not asked for by name are left out if they do not suit, as long as any remain."""
+    """Return the nodes to choose from. Unless --hosts named them, unsuitable ones are left out while any remain."""
     cluster, notes = survey.cluster, list[str]()
     nodes = list(request.hosts) or [node.name for node in cluster.nodes if cluster.computes(node)]
 
@@ -103,14 +105,14 @@ def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cp
         leave_out([node for node in states if partition not in states[node].partitions], f"as not in {partition}")
     leave_out([node for node in nodes if node in states and states[node].is_set_aside], "as set aside in Slurm")
     stacks = {node: survey.facts[node][Stack] for node in nodes if node in survey.facts}
-    plain = [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)]
-    if on_devices := not on_cpu and len(plain) < len(stacks):
-        leave_out(plain, "for lack of devices")
+    cpu_only = [node for node, stack in stacks.items() if not (stack.devices or stack.trouble)]
+    if on_devices := not on_cpu and len(cpu_only) < len(stacks):
+        leave_out(cpu_only, "for lack of devices")
     return _Candidates(nodes, partition, on_devices, notes)
 
 
 def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, Use], head: str) -> list[str]:
-    """In their given order, but for the head, which comes first."""
+    """Return the `count` nodes with the fewest jobs, in their given order but with the head first."""
 
     def jobs(node: str) -> int:
         state = uses[node].slurm
@@ -121,7 +123,7 @@ def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, Use], head: str
 
 
 def _partition(request: Request, survey: Survey, states: Mapping[str, SlurmNode]) -> str:
-    """The default one, unless another has more of the nodes that are needed."""
+    """Choose the partition: the one asked for, or the default unless another has more of the nodes that are needed."""
     sizes: dict[str, int] = {}
     for name in (name for state in states.values() for name in state.partitions):
         sizes[name] = min(sizes.get(name, 0) + 1, request.nodes or len(states))
@@ -133,54 +135,59 @@ def _partition(request: Request, survey: Survey, states: Mapping[str, SlurmNode]
 
 def _check_slurm(state: SlurmNode | None, partition: str) -> None:
     if state is None or partition not in state.partitions:
-        raise _Unfit(f"it is not in the partition {partition}" if state else "Slurm does not know it")
-    if state.is_unwell or state.is_set_aside:
-        raise _Unfit(f"in Slurm it is {state.description}")
+        raise _Unfit(f"the node is not in the partition {partition}" if state else "Slurm does not list the node")
+    if state.is_faulty or state.is_set_aside:
+        raise _Unfit(f"Slurm lists the node as {state.description}")
 
 
-def _named(request: Request, node: str, available: int, what: str) -> tuple[int, ...]:
+def _named_slots(request: Request, node: str, available: int, what: str) -> tuple[int, ...]:
+    """Return the slots that --devices names for the node, if any."""
     named = request.devices_on(node)
     if any(id >= available for id in named):
-        raise _Unfit(f"its {what} are numbered 0 to {available - 1}")
+        raise _Unfit(f"the node's {what} are numbered 0 to {available - 1}")
     if named and (request.per_node or 0) > len(named):
-        raise _Unfit(f"--devices gives it {len(named)}, for {request.per_node} ranks")
+        raise _Unfit(f"--devices gives the node {len(named)} {what}, for {request.per_node} ranks")
     return named[: request.per_node]
 
 
 def _cores(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
-    """Cores may be shared, among ranks and among jobs."""
+    """Choose the cores for the node's ranks. Cores may be shared, among ranks and among jobs."""
     facts = survey.facts[node]
-    filling = processors(facts) // request.cpus_per_rank if request.cpus_per_rank else facts.cores
-    if (request.cpus_per_rank or 0) * (request.per_node or 1) > processors(facts):
-        raise _Unfit(f"it has only {processors(facts)} processors")
-    return _named(request, node, facts.cores, "cores") or tuple(range(request.per_node or filling))
+    available = processors(facts)
+    capacity = available // request.cpus_per_rank if request.cpus_per_rank else facts.cores
+    if (request.cpus_per_rank or 0) * (request.per_node or 1) > available:
+        raise _Unfit(f"the node has only {available} processors")
+    return _named_slots(request, node, facts.cores, "cores") or tuple(range(request.per_node or capacity))
 
 
 def _devices(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
+    """Choose a free device for each of the node's ranks."""
     stack = survey.facts[node][Stack]
-    if stack.trouble or not stack.devices:
-        raise _Unfit(stack.trouble.cause if stack.trouble else "it has no devices, unlike the others; see --cpu")
+    if stack.trouble:
+        raise _Unfit(stack.trouble.cause)
+    if not stack.devices:
+        raise _Unfit("the node has no devices, unlike the job's others; leave it out with --hosts, or use --cpu")
     every = range(len(stack.devices))
     asked = re.search(rf"\b{stack.accelerator.gres}(:\w*[A-Za-z]\w*)?(:(\d+))?(,|$)", request.gres or "")
     wanted = request.per_node or (int(asked[3] or 1) if asked else len(every))
     if wanted > len(every):
-        raise _Unfit(f"it has {len(every)} devices, for {wanted} ranks")
+        raise _Unfit(f"the node has {len(every)} devices, for {wanted} ranks")
     if request.queues(survey.cluster):
         if use.devices:
-            raise _Unfit("a job outside Slurm has devices there")
+            raise _Unfit("a job outside Slurm has devices on the node")
         return tuple(range(wanted))
-    named = _named(request, node, len(every), "devices")
+    named = _named_slots(request, node, len(every), "devices")
     if taken := use.devices.intersection(named):
-        raise _Unfit(f"another job has its device {min(taken)}")
+        raise _Unfit(f"another job has the node's device {min(taken)}")
     if named:
         return named
     if use.slurm and use.slurm.is_busy:
-        raise _Unfit("Slurm has given it to a job; name free devices with --devices, or use srun")
+        raise _Unfit("Slurm has given the node to a job; name free devices with --devices, or use srun")
     if stack.holders and not use.devices:
         raise _Unfit(f"{stack.holders[0]} holds a device; name free ones with --devices")
     free = tuple(id for id in every if id not in use.devices)
     if len(free) < wanted:
-        raise _Unfit(f"other jobs have {len(use.devices)} of its {len(every)} devices")
+        raise _Unfit(f"other jobs have {len(use.devices)} of the node's {len(every)} devices")
     return free[:wanted]
 
 

@@ -51,22 +51,23 @@ class Request:
     container_args: Sequence[str] = ()
 
     def launcher_for(self, cluster: Cluster) -> Launcher:
+        """Return the launcher that was asked for, or else the default for this request and cluster."""
         default = "sbatch" if self.detach else "srun" if self._may_queue(cluster) else "mpirun"
         return LAUNCHERS[self.launcher or default]
 
     def queues(self, cluster: Cluster) -> bool:
+        """Whether the job goes through Slurm."""
         return self.launcher_for(cluster).goes_through_slurm(self._may_queue(cluster))
 
     def runtime_for(self, cluster: Cluster) -> str | None:
-        return (
-            (self.runtime or cluster.settings[ContainerSettings].container_runtime or "apptainer")
-            if self.container
-            else None
-        )
+        """Return the container runtime, or None for a job without a container."""
+        if not self.container:
+            return None
+        return self.runtime or cluster.settings[ContainerSettings].container_runtime or "apptainer"
 
     def devices_on(self, node: str) -> tuple[int, ...]:
-        """Those named for the node, else those named for all."""
-        lists = {name.strip().lower(): ids for name, _, ids in (each.rpartition(":") for each in self.devices)}
+        """Return the devices that --devices names for the node, or else those that it names for all."""
+        lists = {name.strip().lower(): ids for name, _, ids in (entry.rpartition(":") for entry in self.devices)}
         return tuple(map(int, re.findall(r"\d+", lists.get(node.lower(), lists.get("", "")))))
 
     def _may_queue(self, cluster: Cluster) -> bool:
@@ -74,9 +75,10 @@ class Request:
 
 
 def check(request: Request, cluster: Cluster) -> None:
+    """Raise UsageError with all that is wrong with the request."""
     problems = [
-        *_names(request, cluster),
-        *_forms(request),
+        *_unknown_names(request, cluster),
+        *_malformed_values(request),
         *_conflicts(request, cluster),
         *_container_conflicts(request, cluster),
     ]
@@ -85,12 +87,12 @@ def check(request: Request, cluster: Cluster) -> None:
 
 
 def check_member(request: Request, cluster: Cluster) -> None:
-    """The part of `check` that must wait until the head has said who is in `user_groups`."""
+    """Raise UsageError if --user is unknown. This must wait until the head has said who is in `user_groups`."""
     for problem in _unknown_user(request, cluster):
         raise UsageError(problem)
 
 
-def _names(request: Request, cluster: Cluster) -> Iterator[str]:
+def _unknown_names(request: Request, cluster: Cluster) -> Iterator[str]:
     settings = cluster.settings
     computing = [node.name for node in cluster.nodes if cluster.computes(node)]
     if request.env and not request.env.startswith("/"):
@@ -98,7 +100,7 @@ def _names(request: Request, cluster: Cluster) -> Iterator[str]:
     if not settings[UserSettings].user_groups:
         yield from _unknown_user(request, cluster)
     yield from _unknown("--hosts", request.hosts, "the compute nodes", computing)
-    for name in (each.rpartition(":")[0].strip() for each in request.devices):
+    for name in (entry.rpartition(":")[0].strip() for entry in request.devices):
         if name and name.lower() not in map(str.lower, computing):
             yield f"--devices: {name} is not in the compute nodes{suggestion(name, computing)}"
     if (request.nodes or 0) > len(request.hosts or computing):
@@ -116,7 +118,7 @@ def _unknown(option: str, given: Sequence[str], where: str, known: Collection[st
         yield f"{option}: {name} is not in {where}{suggestion(name, known) or choices}"
 
 
-def _forms(request: Request) -> Iterator[str]:
+def _malformed_values(request: Request) -> Iterator[str]:
     forms = (
         ("--set", request.variables, r"(?sa)[A-Za-z_]\w*=.*", "NAME=VALUE"),
         ("--devices", request.devices, r"(?a)([^:]+:)? *\d+( *, *\d+)* *", "numbers, such as 0,1 or n2:0,1"),
@@ -132,25 +134,26 @@ def _forms(request: Request) -> Iterator[str]:
     for option, values, pattern, expected in forms:
         for value in (value for value in values if value is not None and not re.fullmatch(pattern, value)):
             yield f"{option}: expected {expected}, not {value!r}"
-    for name in (each.partition("=")[0] for each in request.variables):
+    for name in (entry.partition("=")[0] for entry in request.variables):
         if name in (accelerator.visible_variable for accelerator in ACCELERATORS):
             yield f"--set: choose devices with --devices, --per-node or --cpu, and {name} follows"
-    for each in request.devices:
-        if len(ids := re.findall(r"\d+", each.rpartition(":")[2])) != len(set(map(int, ids))):
-            yield f"--devices: {each} has a device twice"
+    for entry in request.devices:
+        if len(ids := re.findall(r"\d+", entry.rpartition(":")[2])) != len(set(map(int, ids))):
+            yield f"--devices: {entry} has a device twice"
 
 
 def _given(**options: object) -> list[str]:
+    """Return the flags of the options that have a value."""
     return [f"--{name.replace('_', '-')}" for name, value in options.items() if value]
 
 
 def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
     launcher, runtime = request.launcher_for(cluster), request.runtime_for(cluster)
     if not request.queues(cluster):
-        slurms = _given(
+        slurm_options = _given(
             partition=request.partition, time=request.time, gres=request.gres, cpus_per_rank=request.cpus_per_rank
         )
-        yield from (f"{option} is for Slurm, and this job starts through {launcher.name}" for option in slurms)
+        yield from (f"{option} is for Slurm, and this job starts through {launcher.name}" for option in slurm_options)
     elif not uses_slurm(cluster):
         yield f"{launcher.name} needs Slurm, which the inventory leaves out"
     elif request.devices:
@@ -168,26 +171,22 @@ def _conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
 
 
 def _container_conflicts(request: Request, cluster: Cluster) -> Iterator[str]:
-    launcher, runtime, settings = request.launcher_for(cluster), request.runtime_for(cluster), cluster.settings
-    is_ours = request.container in settings[ContainerSettings].container_images
+    launcher, runtime = request.launcher_for(cluster), request.runtime_for(cluster)
+    containers, users = cluster.settings[ContainerSettings], cluster.settings[UserSettings]
+    is_listed = request.container in containers.container_images
     if not runtime:
-        own = _given(
+        container_options = _given(
             runtime=request.runtime,
             bind=request.binds,
             shm_size=request.shm_size,
             container_args=request.container_args,
         )
-        yield from (f"{option} needs --container" for option in own)
-    elif is_ours and runtime != settings[ContainerSettings].container_runtime:
-        yield f"--runtime: the image {request.container} is kept for {settings[ContainerSettings].container_runtime}"
+        yield from (f"{option} needs --container" for option in container_options)
+    elif is_listed and runtime != containers.container_runtime:
+        yield f"--runtime: the image {request.container} is kept for {containers.container_runtime}"
     elif launcher.name == "horovodrun" and runtime in ("docker", "podman"):
         yield f"MPI does not reach into {runtime}'s containers, so horovodrun needs Apptainer"
-    elif (
-        is_ours
-        and runtime == "podman"
-        and request.user == "root"
-        and (settings[UserSettings].users or settings[UserSettings].user_groups)
-    ):
+    elif is_listed and runtime == "podman" and request.user == "root" and (users.users or users.user_groups):
         yield "--user: Podman has the inventory's images for the listed users, and not for root"
     elif request.shm_size and runtime not in ("docker", "podman"):
         yield f"--shm-size: {runtime} has all of the node's shared memory"

@@ -19,6 +19,8 @@ _NOBODY = "65534"
 
 
 class Copy(NamedTuple):
+    """A job's directory on the share, with the files that were sent."""
+
     directory: str
     is_exposed: bool
     """Whether other users can put another directory in its place, since the share is not sticky."""
@@ -29,10 +31,9 @@ class Copy(NamedTuple):
 def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: str) -> Copy:
     """Copy the paths to a new, private directory on the share. A folder that is sent alone becomes that directory."""
     shared = cluster.settings[ShareSettings].shared_dir
-    # To the other nodes, root's private files on the server would be closed.
-    is_squashed = (
-        user == "root" and shares_of(cluster)[shared].root_squash and shares_of(cluster)[shared].server == head.name
-    )
+    share = shares_of(cluster)[shared]
+    # Where root is squashed, the other nodes could not read private files that root made on the server.
+    is_squashed = user == "root" and share.root_squash and share.server == head.name
     receive = sh_file(__name__, "receive.sh", share=shared, user=user, job=job, hand_to=_NOBODY if is_squashed else "")
     with closing(head.stream(as_user(user, receive))) as stream:
         stream.hear()
@@ -41,13 +42,13 @@ def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: 
         stream.finish()
         state, _, parent = stream.hear().partition(" ")
         if not parent:
-            fix = f"See that {user} can write to the share, and that it has room."
+            fix = f"Check that {user} can write to the share, and that the share has room."
             raise NodeError(f"the files could not be sent to {shared}", excerpt(stream.complaint()), fix)
     return Copy(f"{shared}/{parent}/{job}", state == "exposed", state == "ownerless")
 
 
 def _pack(paths: Sequence[Path], stream: Stream) -> None:
-    """Links inside a folder stay links."""
+    """Write the paths to the stream as a tar archive. Links inside a folder stay links."""
 
     def wanted(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         entry.mode &= ~0o077

@@ -11,13 +11,14 @@ from cluster_setup.features.jobs.launchers.job import RANK_WRAPPER
 
 
 def wrapper() -> Iterator[File]:
+    """Yield the files of the rank wrapper."""
     for name, text in wrapper_files().items():
         path = str(PurePosixPath(RANK_WRAPPER).with_name(name))
         yield File(path, text, mode=0o755 if path == RANK_WRAPPER else 0o644)
 
 
 def launcher_packages(context: NodeContext) -> Iterator[str]:
-    if context.is_head and any(
-        "deepspeed" in env.model_dump_json().lower() for env in context.settings[CondaSettings].conda_envs.values()
-    ):
+    """Yield pdsh for the head, if an environment mentions DeepSpeed."""
+    envs = context.settings[CondaSettings].conda_envs.values()
+    if context.is_head and any("deepspeed" in env.model_dump_json().lower() for env in envs):
         yield from context.distro.packages["pdsh"]

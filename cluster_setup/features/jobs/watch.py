@@ -1,4 +1,4 @@
-"""Starting a job, passing on its output, and seeing that none of it outlives us."""
+"""Starting a job, passing on its output, and making sure that none of it outlives the controller."""
 
 import re
 import signal
@@ -13,26 +13,29 @@ from cluster_setup.core.remote import Remote, Stream
 from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.features.jobs import ending
-from cluster_setup.features.jobs.cgroups import PATIENCE
+from cluster_setup.features.jobs.cgroups import SILENCE_SECONDS
 from cluster_setup.features.jobs.ending import Ending
 from cluster_setup.features.jobs.guards import Guards
 from cluster_setup.features.jobs.launchers import Queue
 
 Write = Callable[[bytes], None]
 
-# Just longer than a failed rank's supervisor waits for its peers to say their last.
+# Just longer than a failed rank's supervisor waits for its peers' last output.
 _GRACE = 2.5
 
 
 class Watch:
+    """Runs one job from the head, under its guards."""
+
     def __init__(self, guards: Guards, head: Remote, nodes: Collection[str]) -> None:
         """`nodes` are certain to be part of the job. Others count once a rank has started there."""
         self.guards, self.head, self.nodes = guards, head, {head.name, *nodes}
         self._interruption: Ending | None = None
         self._over = False
-        self._slurms_reason = ""
+        self._slurm_reason = ""
 
     def run(self, script: Shell, queue: Queue | None, output: Write, errors: Write) -> Ending:
+        """Run the launcher's script until it ends, a rank fails, a node is lost or a signal comes; then stop all."""
         guards = self.guards
         with self._signals():
             launch = self._launch(script, queue)
@@ -49,9 +52,10 @@ class Watch:
         result = self._ending()
         self._over = True
         gevent.joinall(pumps)
-        if self._slurms_reason and not self._interruption:
-            result = Ending(result.status or 1, f"Slurm ended the job: {self._slurms_reason}.")
-        if stuck := [f"{node} (PID {said[8:]})" for node, said in guards.states.items() if said.startswith("stopped ")]:
+        if self._slurm_reason and not self._interruption:
+            result = Ending(result.status or 1, f"Slurm ended the job: {self._slurm_reason}.")
+        stuck = [f"{node} (PID {state[8:]})" for node, state in guards.states.items() if state.startswith("stopped ")]
+        if stuck:
             advice = f"Some processes still wait for a device or a mount. See `dmesg` on {', '.join(stuck)}."
             result = replace(result, advice=f"{result.advice}\n{advice}".strip())
         return result
@@ -75,13 +79,14 @@ class Watch:
         )
 
     def _pump(self, launch: Stream, write: Write, errors: bool) -> None:
+        """Copy the launcher's output or errors to `write`, and note whether Slurm says that it cancelled the job."""
         recent = b""
 
         def pass_on(data: bytes) -> None:
             nonlocal recent
             recent = recent[-256:] + data  # A line may arrive in two pieces.
             if reason := re.search(rb"slurmstepd.* CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])", recent):
-                self._slurms_reason = reason[1].decode().lower()
+                self._slurm_reason = reason[1].decode().lower()
             write(data)
 
         try:
@@ -97,11 +102,11 @@ class Watch:
 
     @contextmanager
     def _signals(self) -> Iterator[None]:
-        """Under nohup, a hang-up stays ignored."""
+        """Make SIGINT, SIGTERM and SIGHUP stop the job. Under nohup, SIGHUP stays ignored."""
         handlers = [
-            gevent.signal_handler(each, self._interrupt, Ending(128 + each, f"Stopped by {each.name}."))
-            for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN
+            gevent.signal_handler(signum, self._interrupt, Ending(128 + signum, f"Stopped by {signum.name}."))
+            for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+            if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN
         ]
         try:
             yield
@@ -110,19 +115,24 @@ class Watch:
                 handler.cancel()
 
     def _ending(self) -> Ending:
+        """Work out how the job ended, once it has stopped."""
         guards = self.guards
         if self._interruption:
             return self._interruption
         if self._lost:
-            advice = f"Ranks there end by themselves within {PATIENCE + 15} s. With --detach, a job needs none."
+            advice = (
+                f"Ranks there end by themselves within {SILENCE_SECONDS + 15} s. "
+                "With --detach, a job needs no connection."
+            )
             return Ending(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
-        script = ending.reading(guards.records, guards.user)
+        script = ending.records_script(guards.records, guards.user)
         reached = (node for node in guards.states if node not in guards.lost)
-        said, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
-        if failure := ending.first_failure([rank for node in said for rank in ending.failed_ranks(node, said[node])]):
+        records, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
+        ranks = [rank for node, stdout in records.items() for rank in ending.failed_ranks(node, stdout)]
+        if failure := ending.first_failure(ranks):
             return failure
         status = self.head.run(words("cat", f"{guards.directory}/status")).stdout.strip()
         if status == "0":
             return Ending(0)
-        advice = "Its reason is above. If that points at the cluster, run `cluster-setup verify`."
+        advice = "The launcher's own message is above. If that points at the cluster, run `cluster-setup verify`."
         return Ending(int(status or 1), "The launcher failed or was stopped, and no rank failed before it.", "", advice)

@@ -1,4 +1,4 @@
-"""What the SCOW portal needs to be told."""
+"""The setting `scow`, which describes the portal."""
 
 import re
 from pathlib import Path
@@ -7,15 +7,11 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.inventory.values import (
-    ControllerFile,
-    HostName,
-    Line,
-    Model,
-)
+from cluster_setup.core.inventory.values import ControllerFile, HostName, Line, Model
 
 
 def _rsa_key(path: Path) -> str:
+    """Return the RSA public key in the file, without its comment."""
     # The message shows nothing of the file, which may be the private half.
     text = path.read_text("utf-8-sig", "replace").strip()
     if match := re.fullmatch(r"ssh-rsa[ \t]+(AAAAB3NzaC1yc2E[A-Za-z0-9+/]{100,}={0,2})([ \t].*)?", text):
@@ -40,7 +36,7 @@ class Scow(Model, title="Portal"):
 
     @property
     def key_line(self) -> str:
-        """For authorized_keys. The key's own comment could make it pass for a node's."""
+        """The portal's line for authorized_keys, without the key's own comment, which could pass for a node's."""
         return f"{_rsa_key(self.public_key)} scow-portal"
 
 

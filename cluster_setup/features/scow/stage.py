@@ -28,7 +28,7 @@ _NAME = r"[a-z0-9_]+"
 
 
 def _yaml(content: dict[str, Any]) -> str:
-    import yaml  # It is slow to load.
+    import yaml  # Imported late, since it is slow to load.
 
     return f"{HEADER}\n{yaml.safe_dump(content, sort_keys=False, allow_unicode=True)}"
 
@@ -45,7 +45,8 @@ def _portal(context: NodeContext, scow: Scow, name: str) -> Iterator[Resource]:
 
 
 def _adapter(context: NodeContext, name: str) -> Iterator[Resource]:
-    # It reads the tables, and makes its changes with sacctmgr.
+    settings = context.settings[SlurmSettings]
+    # The adapter only reads the tables. It makes its changes with sacctmgr.
     login = DatabaseLogin("cluster_scow", DATABASE, "SELECT", context.distro.mariadb_client, over_tcp=True)
     config = {
         "log": {"level": "info"},
@@ -58,14 +59,11 @@ def _adapter(context: NodeContext, name: str) -> Iterator[Resource]:
             "clustername": name,
             "databaseencode": "latin1",
         },
-        # Some of its releases read the one, and some the other.
+        # Some releases of the adapter read `addr`, and some `port`.
         "service": {"addr": f"0.0.0.0:{_ADAPTER_PORT}", "port": _ADAPTER_PORT},
-        "slurm": {
-            "defaultqos": "normal",
-            "slurmpath": PREFIX if context.settings[SlurmSettings].slurm_source else "/usr",
-        },
+        "slurm": {"defaultqos": "normal", "slurmpath": PREFIX if settings.slurm_source else "/usr"},
         "modulepath": {"path": "/dev/null"},
-        "partitiondesc": [{"name": each, "desc": each} for each in context.settings[SlurmSettings].slurm_partitions],
+        "partitiondesc": [{"name": partition, "desc": partition} for partition in settings.slurm_partitions],
     }
     yield login
     yield FileWithPassword(f"{_CONFIGS}/adapter/config/config.yaml", _yaml(config), login)
@@ -78,18 +76,20 @@ def _configure(context: NodeContext) -> Iterator[Resource]:
         yield from _adapter(context, name)
 
 
-def _concerns(survey: Survey) -> Iterator[Finding]:
+def _preflight(survey: Survey) -> Iterator[Finding]:
+    """Report what SCOW cannot work with: the cluster's name, an old Slurm, users' names, and squashed homes."""
     cluster = survey.cluster
     if cluster.head.name not in survey.facts:
         return
     head, nodes = NodeContext(survey, cluster.head), (cluster.head.name,)
     if not re.fullmatch(_NAME, name := cluster_name(survey).lower()):
         cause = f"SCOW's adapter cannot query a cluster that is called {name}"
-        fix = "Give it a ClusterName of letters, digits and _ in `slurm_extra`. Slurm keeps no job across that."
+        fix = "Set a ClusterName of letters, digits and _ in `slurm_extra`. Slurm loses its jobs when the name changes."
         yield Finding(id="scow-cluster-name", nodes=nodes, cause=cause, fix=fix)
-    version = tuple(map(int, re.findall(r"\d+", head.facts[SlurmFacts].version)))
-    if version and version < _OLDEST_SLURM and not cluster.settings[SlurmSettings].slurm_source:
-        cause = f"its Slurm, {head.facts[SlurmFacts].version}, is older than the 21.08.4 that SCOW needs"
+    version = head.facts[SlurmFacts].version
+    numbers = tuple(map(int, re.findall(r"\d+", version)))
+    if numbers and numbers < _OLDEST_SLURM and not cluster.settings[SlurmSettings].slurm_source:
+        cause = f"the node's Slurm, {version}, is older than the 21.08.4 that SCOW needs"
         yield Finding(id="scow-slurm-version", nodes=nodes, cause=cause, fix="Build a later one with `slurm_source`.")
     users = [user for user in cluster.logins if user != "root"]
     if unfit := [user for user in users if not re.fullmatch(_NAME, user)]:
@@ -97,13 +97,11 @@ def _concerns(survey: Survey) -> Iterator[Finding]:
         fix = "Only users whose names are of a-z, 0-9 and _ can be added to the portal."
         yield Finding(id="scow-user-name", severity="warning", nodes=nodes, cause=cause, fix=fix)
     for path in dict.fromkeys(filter(None, (cluster.share_of(home_of(head, user)) for user in users))):
-        if shares_of(cluster)[path].root_squash and shares_of(cluster)[path].server != cluster.head.name:
+        share = shares_of(cluster)[path]
+        if share.root_squash and share.server != cluster.head.name:
             cause = f"root is squashed in {path}, so SCOW cannot add its key to the homes there"
             fix = "Add the portal's public key to each user's authorized_keys, as with the user's `ssh_keys`."
             yield Finding(id="scow-root-squash", severity="warning", nodes=nodes, cause=cause, fix=fix)
-
-
-STAGE = Stage("scow", (_configure,), lambda context: ["sudo"] if context.is_head else [], _concerns)
 
 
 def _portal_key(context: NodeContext) -> Iterator[tuple[str, str]]:
@@ -111,4 +109,5 @@ def _portal_key(context: NodeContext) -> Iterator[tuple[str, str]]:
         yield "root", scow.key_line
 
 
+STAGE = Stage("scow", (_configure,), lambda context: ["sudo"] if context.is_head else [], _preflight)
 HOOKS = (OUTSIDE_KEYS.add(_portal_key), ENFORCED_ACCOUNTING.add(lambda cluster: ["scow"] if uses_scow(cluster) else []))

@@ -1,4 +1,4 @@
-"""The part of the stage slurm that records jobs: slurmdbd and MariaDB, on the head."""
+"""Job accounting, a part of the stage slurm: slurmdbd and MariaDB, on the head."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from cluster_setup.core.stage import NodeContext, head_outside_limit
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm import conf, database, source
 from cluster_setup.features.slurm.database import PASSWORD, DatabaseLogin, FileWithPassword
-from cluster_setup.features.slurm.resources import SLURMDBD_CONF, NoForeignSlurmdbd, Recorded
+from cluster_setup.features.slurm.resources import SLURMDBD_CONF, AccountingRecord, NoForeignSlurmdbd
 from cluster_setup.features.slurm.settings import (
     SlurmNodeSettings,
     SlurmSettings,
@@ -23,7 +23,7 @@ from cluster_setup.features.slurm.survey import SLURM_CONF, runs_our_slurm
 
 DATABASE = "slurm_acct_db"
 ACCOUNT = "cluster_setup"
-"""For the job users that have none."""
+"""The Slurm account of job users who have no other."""
 
 _UNIT = (
     "Restart=on-failure",
@@ -32,30 +32,31 @@ _UNIT = (
     f"After=munge.service {database.UNIT}.service",
     "Before=slurmctld.service",
 )
-# It opens its port once the tables are in order.
+# slurmdbd opens its port once the tables are in order.
 _READY = sh("ss -Htln sport = :6819 | grep .")
 
 
-def _serves(context: NodeContext) -> bool:
+def _runs_slurmdbd(context: NodeContext) -> bool:
     return context.is_head and has_accounting(context.cluster)
 
 
 def _login(context: NodeContext) -> DatabaseLogin:
-    """Not the usual name, slurm, which may be in use with another password."""
+    """Return slurmdbd's database login. The usual name, slurm, may be in use with another password."""
     return DatabaseLogin("cluster_slurmdbd", DATABASE, "ALL PRIVILEGES", context.distro.mariadb_client)
 
 
 def packages(context: NodeContext) -> Iterator[str]:
-    if _serves(context):
+    """Yield the packages that accounting needs on this node."""
+    if _runs_slurmdbd(context):
         yield from context.distro.packages["mariadb"]
-        if not (
-            context.settings[SlurmSettings].slurm_source or context.node.settings[SlurmNodeSettings].slurm_packages
-        ):
+        custom_packages = context.node.settings[SlurmNodeSettings].slurm_packages
+        if not (context.settings[SlurmSettings].slurm_source or custom_packages):
             yield from context.distro.packages["slurm-accounting"]
 
 
 def serve(context: NodeContext) -> Iterator[Resource]:
-    if not _serves(context):
+    """Run MariaDB and slurmdbd on the head. Where accounting is not wanted, stop a slurmdbd that we configured."""
+    if not _runs_slurmdbd(context):
         if uses_slurm(context.cluster) and runs_our_slurm(context.facts):
             yield Ensure(
                 "stop and disable slurmdbd",
@@ -86,11 +87,16 @@ def serve(context: NodeContext) -> Iterator[Resource]:
         f"StoragePass={PASSWORD}",
     )
     yield FileWithPassword(SLURMDBD_CONF, text, login, owner="slurm")
-    yield from service("slurmdbd", [SLURMDBD_CONF, *source.loaded(context)], _READY, context.distro.old_systemd, _UNIT)
+    yield from service(
+        "slurmdbd", [SLURMDBD_CONF, *source.watched_files(context)], _READY, context.distro.old_systemd, _UNIT
+    )
 
 
-def _listed(entry: str, *query: str) -> Shell:
-    """A test of whether the query shows the entry. Without accounting in its slurm.conf, sacctmgr has nobody to ask."""
+def _is_listed(entry: str, *query: str) -> Shell:
+    """Return a shell test of whether sacctmgr's query shows the entry.
+
+    The test first looks at slurm.conf: without accounting there, sacctmgr has no daemon to ask.
+    """
     return sh(
         """{ grep -qs accounting_storage/slurmdbd {conf} &&
         timeout $((10 * PACE)) sacctmgr --noheader --parsable2 show {query} 2>/dev/null | grep -ixF {entry}; }""",
@@ -101,21 +107,21 @@ def _listed(entry: str, *query: str) -> Shell:
 
 
 def _associations(context: NodeContext, name: str) -> Iterator[Resource]:
-    """The portal needs them enforced, and from then on Slurm refuses the jobs of a user who has none."""
-    yield Recorded(
+    """Add the cluster and its users to the database. Once associations are enforced, a user needs one to run jobs."""
+    yield AccountingRecord(
         f"add the cluster {name} to the accounting database",
-        test=_listed(name, "cluster", name, "format=cluster"),
+        test=_is_listed(name, "cluster", name, "format=cluster"),
         fix=sh("sacctmgr --immediate add cluster {name}", name=name),
     )
     cluster = f"cluster={name}"
     for user in (user for user in context.cluster.logins if user != "root"):
-        yield Recorded(
+        yield AccountingRecord(
             f"add {user} to the Slurm account {ACCOUNT}",
-            test=_listed(user, "associations", cluster, "format=user"),
+            test=_is_listed(user, "associations", cluster, "format=user"),
             fix=sh(
                 """{has_account} || sacctmgr --immediate add account {account} {cluster}
                 sacctmgr --immediate add user name={user} account={account} {cluster}""",
-                has_account=_listed(ACCOUNT, "associations", cluster, "format=account"),
+                has_account=_is_listed(ACCOUNT, "associations", cluster, "format=account"),
                 account=ACCOUNT,
                 cluster=cluster,
                 user=user,
@@ -124,16 +130,16 @@ def _associations(context: NodeContext, name: str) -> Iterator[Resource]:
 
 
 def enrol(context: NodeContext) -> Iterator[Resource]:
-    """What the database must have before slurmctld starts on it."""
-    if not _serves(context):
+    """Bring the accounting database and the controller's saved state into line, before slurmctld starts."""
+    if not _runs_slurmdbd(context):
         return
     name = conf.cluster_name(context.survey).lower()
     if enforces_accounting(context.cluster):
         yield from _associations(context, name)
-    # Since 24.11 a controller without a database draws a number, and will not start if the database draws another.
+    # Since 24.11 a controller without a database picks a cluster ID, and will not start if the database picks another.
     saved = f"{conf.CONTROLLER_STATE}/clustername"
     recorded = _login(context).query(f"SELECT id FROM {DATABASE}.cluster_table WHERE name = '{name}'")
-    yield Recorded(
+    yield AccountingRecord(
         "have slurmctld take the cluster's number from the database",
         test=sh(
             """! own=$(cut -sd '|' -f 2 {saved} 2>/dev/null) || [ -z "$own" ] || [ "$own" = "$({recorded})" ]""",
@@ -146,13 +152,16 @@ def enrol(context: NodeContext) -> Iterator[Resource]:
     )
 
 
-def obstacles(survey: Survey) -> Iterator[Finding]:
-    """slurm.conf is kept current outside the limit too, and slurmctld would not start on it."""
+def preflight(survey: Survey) -> Iterator[Finding]:
+    """Refuse to turn on accounting while the head is outside --limit.
+
+    The head's slurm.conf would be updated all the same, and slurmctld would not start without slurmdbd.
+    """
     cluster, head = survey.cluster, survey.cluster.head.name
     needed = {
         "AccountingStorageType": has_accounting(cluster),
         "AccountingStorageEnforce": enforces_accounting(cluster),
     }
-    lacking = any(wanted and not conf.current(survey, name) for name, wanted in needed.items())
+    lacking = any(wanted and not conf.current_value(survey, name) for name, wanted in needed.items())
     if lacking and head in survey.facts and head not in survey.targets:
         yield head_outside_limit(survey, "accounting has yet to be set up on it")

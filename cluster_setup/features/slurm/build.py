@@ -1,4 +1,4 @@
-"""Slurm from source: one node builds an archive, and every node of its kind installs that.
+"""Slurm from source: one node builds an archive, and every node with the same system installs it.
 
 The archive has a manifest, which names the build and has the checksum of each file. An installation is judged by
 those checksums and by whether it runs, so one that was cut short or damaged does not count.
@@ -17,18 +17,20 @@ PREFIX = "/usr/local"
 _MANIFEST = "lib/slurm/cluster-setup.sha256"
 MANIFEST = f"{PREFIX}/{_MANIFEST}"
 _WORK = f"{CACHE}/slurm-build"
-_LISTED = sh("sed -n 's/^[0-9a-f]*  //p' {manifest}", manifest=_MANIFEST)
+_LIST_FILES = sh("sed -n 's/^[0-9a-f]*  //p' {manifest}", manifest=_MANIFEST)
 
 
 @dataclass(frozen=True)
 class Build:
+    """One source tarball, built for one system."""
+
     source: Download
     system: str
     """The distribution, release and architecture."""
 
     @property
     def name(self) -> str:
-        """The archive's, in a node's cache."""
+        """The archive's file name in a node's cache."""
         return f"slurm-{digest(f'{self.source.name} {self.system}')[:20]}.tar.gz"
 
     @property
@@ -37,7 +39,7 @@ class Build:
 
     @property
     def is_installed(self) -> Shell:
-        """A shell test."""
+        """A shell test of whether this build is installed, undamaged and able to run."""
         return sh(
             """(cd {prefix} && grep -qxF {heading} {manifest} && sha256sum --check --status {manifest} &&
             sbin/slurmd -V) >/dev/null 2>&1""",
@@ -53,13 +55,15 @@ class Build:
             """{ echo {manifest}; {listed}; } | tar -czf {path}.part -T -
             sync {path}.part; mv {path}.part {path}""",
             manifest=_MANIFEST,
-            listed=_LISTED,
+            listed=_LIST_FILES,
             path=self.path,
         )
 
 
 @dataclass(frozen=True)
 class BuiltSlurm(Resource):
+    """The build's archive is in this node's cache: compiled here, or packed from the installed files."""
+
     build: Build
     address: str
     reachable: tuple[Requirement, ...] = ()
@@ -105,18 +109,20 @@ class BuiltSlurm(Resource):
         node.check(
             script,
             timeout=7200,
-            fix=f"See {_WORK}/log there, and check that `slurm_source` is a release that builds on {build.system}.",
+            fix=f"See {_WORK}/log on the node, and check that the release in `slurm_source` builds on {build.system}.",
         )
 
 
 @dataclass(frozen=True)
 class InstalledSlurm(Resource):
+    """The build is installed on this node."""
+
     build: Build
     address: str
     origin: str | None
     """The address of a node that has the archive."""
-    admit: Callable[[str], None] = field(compare=False)
-    """Given the build's version, it raises NodeError if the node cannot go on with that."""
+    check_version: Callable[[str], None] = field(compare=False)
+    """Given the build's version, raises NodeError if the node's present Slurm cannot be replaced by it."""
 
     def probe(self) -> Script:
         return Script(sh("if {is_installed}; then echo yes; fi", is_installed=self.build.is_installed))
@@ -136,11 +142,11 @@ class InstalledSlurm(Resource):
                 archive=archive,
                 manifest=_MANIFEST,
             ),
-            fix="That copy of the build was damaged, and has been deleted. Provision again.",
+            fix="The node's copy of the Slurm build was damaged, and has been deleted. Provision again.",
         )
-        self.admit(manifest.splitlines()[1].rpartition(" ")[2])
+        self.check_version(manifest.splitlines()[1].rpartition(" ")[2])
         install = sh_file(
-            __name__, "install_slurm.sh", archive=archive, prefix=PREFIX, manifest=_MANIFEST, listed=_LISTED
+            __name__, "install_slurm.sh", archive=archive, prefix=PREFIX, manifest=_MANIFEST, listed=_LIST_FILES
         )
         node.check(lines(install, sh("ldconfig; systemctl daemon-reload; sbin/slurmd -V")), timeout=300)
 
@@ -149,8 +155,8 @@ class InstalledSlurm(Resource):
         if node.run(sh("test -f {archive}", archive=archive)).ok:
             return
         if not self.origin:
-            fix = "Mend the node that builds it, then provision again."
-            raise NodeError(f"no node has built it for {self.build.system}", fix=fix)
+            fix = "Repair the node that builds Slurm, then provision again."
+            raise NodeError(f"no node has built Slurm for {self.build.system}", fix=fix)
 
         def copy_from(holder: str) -> None:
             copy = copy_command(holder, archive, archive)

@@ -4,9 +4,9 @@ from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.features.slurm.settings import SlurmSettings
 
 
-def _collect(order: BundleContext) -> None:
-    settings = order.cluster.settings[SlurmSettings]
-    order.download(settings.slurm_source or "", settings.slurm_source_sha256)
+def _collect(context: BundleContext) -> None:
+    settings = context.cluster.settings[SlurmSettings]
+    context.download(settings.slurm_source or "", settings.slurm_source_sha256)
 
 
 COLLECTOR = Collector(_collect)

@@ -1,4 +1,4 @@
-"""The job user can read Slurm's records, on every node."""
+"""The check accounting: the job user can read Slurm's records on every node."""
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
@@ -15,14 +15,15 @@ def _records(run: CheckRun) -> Observations:
     yield Skipped(set(run.nodes) - set(nodes), f"there is no user {run.user}")
     sacct = sh("sacct --noheader --allocations --starttime=now --format=jobid")
     answers = run.ask(Script(sacct, 8, run.user), nodes)
-    failed = {node: each for node, each in answers.items() if not each.ok or "error" in each.stderr}
+    failed = {node: outcome for node, outcome in answers.items() if not outcome.ok or "error" in outcome.stderr}
     if head in failed and len(failed) == len(answers):
         evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(run, slurm_daemon(head, 'slurmdbd'))}".strip()
         cause = "slurmdbd does not answer sacct"
         yield Symptom("accounting-down", (head,), cause, evidence, commands=(restart("slurmdbd"),), involves=nodes)
         return
     for node, outcome in failed.items():
-        cause, advice = f"sacct does not work there for {run.user}", f"See that it reaches port 6819 of {head}."
+        cause = f"sacct does not work on the node for {run.user}"
+        advice = f"Check that the node can reach port 6819 of {head}."
         yield Symptom("accounting-unreachable", (node,), cause, excerpt(outcome.complaint, 3), advice, involves=[head])
 
 

@@ -1,26 +1,27 @@
-"""No node is drained by the health check. Other checks usually find the cause, and this then follows from it."""
+"""The check health: the health check has drained no node. Other checks usually find the cause of such a drain."""
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.shell import words
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.check_scheduling import states
-from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.features.slurm.resources import HEALTH_CHECK, HEALTH_DRAIN_PREFIX
 from cluster_setup.features.slurm.settings import SlurmSettings
 
 
 def _drains(run: CheckRun) -> Observations:
-    yield Skipped(set(run.nodes) - states(run).keys(), "Slurm does not list it")
-    servers = [share.server for share in shares_of(run.cluster).values() if share.server]
+    yield Skipped(set(run.nodes) - states(run).keys(), "Slurm does not list the node")
+    shares = shares_of(run.cluster)
+    servers = [share.server for share in shares.values() if share.server]
     for node, state in states(run).items():
-        if state.reason.startswith(UNHEALTHY):
+        if state.reason.startswith(HEALTH_DRAIN_PREFIX):
             yield Symptom(
                 "slurm-node-unhealthy",
                 (node,),
-                f"the health check has drained it: {state.reason.removeprefix(UNHEALTHY)}",
-                advice="Once that is mended, the next check returns it to service. This makes one now.",
+                f"the health check has drained the node: {state.reason.removeprefix(HEALTH_DRAIN_PREFIX)}",
+                advice="Once that is repaired, the next health check returns the node to service. This runs one now.",
                 commands=(words(HEALTH_CHECK),),
-                involves=servers if any(path in state.reason for path in shares_of(run.cluster)) else (),
+                involves=servers if any(path in state.reason for path in shares) else (),
                 lingers=True,
             )
 

@@ -1,4 +1,4 @@
-"""The limits that a rank gets in a Slurm step."""
+"""Slurm's part in the check limits: the limits that a rank gets in a Slurm step."""
 
 from cluster_setup.core.diagnosis.check import Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
@@ -6,12 +6,13 @@ from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import sh
 from cluster_setup.features.daemons.explain import foreign_drop_in, restart
 from cluster_setup.features.limits.checks import Limit, low_limit, too_low
-from cluster_setup.features.slurm.check_scheduling import steps
+from cluster_setup.features.slurm.check_scheduling import trial_steps
 from cluster_setup.features.slurm.settings import uses_slurm
 
 
 def limits_in_steps(run: CheckRun) -> Observations:
-    passed = {node: outcome for node, outcome in run.once(steps).items() if outcome.ok}
+    """Yield a symptom for each limit that was too low in a node's trial step."""
+    passed = {node: outcome for node, outcome in run.once(trial_steps).items() if outcome.ok}
     if uses_slurm(run.cluster):
         yield Skipped(set(run.computing) - set(passed), "no Slurm step ran there, so only logins were tested")
     for node, outcome in passed.items():

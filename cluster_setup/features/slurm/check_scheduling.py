@@ -1,4 +1,4 @@
-"""Slurm's daemons agree, every node is in service, and the job user can run a step on each."""
+"""The check slurm: the daemons agree, every node is in service, and the job user can run a step on each."""
 
 import re
 from dataclasses import replace
@@ -16,7 +16,7 @@ from cluster_setup.features.daemons.explain import complaints, restart
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere, slurm_daemon
 from cluster_setup.features.slurm.node_states import SlurmNode
-from cluster_setup.features.slurm.resources import UNHEALTHY
+from cluster_setup.features.slurm.resources import HEALTH_DRAIN_PREFIX
 from cluster_setup.features.slurm.settings import SlurmSettings, uses_slurm
 from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts
 from cluster_setup.features.slurm.versions import incompatible
@@ -31,7 +31,7 @@ def _sinfo(run: CheckRun) -> Outcome | None:
 
 
 def states(run: CheckRun) -> dict[str, SlurmNode]:
-    """By node name. Empty without Slurm, or without an answer from it."""
+    """Return the compute nodes' states by node name: none if there is no Slurm, or it does not answer."""
     return run.once(_states)
 
 
@@ -43,20 +43,16 @@ def _states(run: CheckRun) -> dict[str, SlurmNode]:
     return {}
 
 
-def steps(run: CheckRun) -> dict[str, Outcome]:
-    """Each free node submits a step to itself, which prints its limits. Not one waits in the queue."""
+def trial_steps(run: CheckRun) -> dict[str, Outcome]:
+    """Have each free node submit to itself a step that prints its limits. No step waits in the queue."""
 
     def step(node: str) -> Script:
         state = states(run)[node]
         where = (f"--nodelist={state.name}", f"--partition={state.partitions[0]}")
-        options = (
-            "--job-name=cluster-setup-verify",
-            f"--immediate={5 * run.fleet.timeout_scale}",
-            "--time=1",
-            "--chdir=/",
-        )
+        seconds = 5 * run.fleet.timeout_scale
+        options = ("--job-name=cluster-setup-verify", f"--immediate={seconds}", "--time=1", "--chdir=/")
         command = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
-        if not run.managed:  # Its Slurm may pass on the limits of the login that submits.
+        if not run.managed:  # A Slurm that others set up may pass on the limits of the login that submits.
             return Script(as_login(run.user, ["sh", "-c", command.quoted]), 15)
         # env.sh sources vendors' scripts, which were not written to stop on errors.
         return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=command), 12, run.user)
@@ -67,13 +63,14 @@ def steps(run: CheckRun) -> dict[str, Outcome]:
 
 
 def _unfit(run: CheckRun) -> set[str]:
+    """Return the nodes on which a step would fail because of a fault that another check has found."""
     if run.head in run.faulty("ports", "packets", "clocks", "munge"):
         return set(run.nodes)
     return run.faulty(*CHECK.needs) | set(run.nodes).difference(run.with_job_user)
 
 
 def _scheduling(run: CheckRun) -> Observations:
-    yield from _agreement(run)
+    yield from _consistency(run)
     answer, head = run.once(_sinfo), run.head
     if answer is None or not answer.ok:
         yield Skipped(set(run.nodes) - {head}, "Slurm's controller does not answer")
@@ -92,27 +89,20 @@ def _scheduling(run: CheckRun) -> Observations:
         return
     partitions = run.on(head, sh("sinfo --noheader --all --format='%R %a'")).stdout
     for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
-        cause, command = (
-            f"the Slurm partition {name} is {availability}",
-            sh("scontrol update PartitionName={name} State=UP", name=name),
-        )
+        cause = f"the Slurm partition {name} is {availability}"
+        command = sh("scontrol update PartitionName={name} State=UP", name=name)
         yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
 
     unfit = _unfit(run)
     for node in run.computing:
         state = states(run).get(node)
         if state is None:
-            yield Symptom(
-                "slurm-node-unknown",
-                (node,),
-                "it is in no Slurm partition",
-                advice=f"List it in {SLURM_CONF}.",
-                involves=[head],
-            )
+            cause, advice = "the node is in no Slurm partition", f"List the node in {SLURM_CONF}."
+            yield Symptom("slurm-node-unknown", (node,), cause, advice=advice, involves=[head])
         elif (state.is_busy and state.reason == "none") or state.state.startswith(("maint", "reserved")):
-            yield Skipped([node], f"it is {state.state} in Slurm, so no step was run")
-        elif state.reason.startswith(UNHEALTHY) and run.settings[SlurmSettings].health_check:
-            yield Skipped([node], "the health check has drained it")
+            yield Skipped([node], f"the node is {state.state} in Slurm, so no step was run")
+        elif state.reason.startswith(HEALTH_DRAIN_PREFIX) and run.settings[SlurmSettings].health_check:
+            yield Skipped([node], "the health check has drained the node")
         elif not state.is_free:
             yield out_of_service(run, node, state, fit=node not in unfit)
         elif node in unfit:
@@ -120,8 +110,9 @@ def _scheduling(run: CheckRun) -> Observations:
     yield from _failed_steps(run)
 
 
-def _agreement(run: CheckRun) -> Observations:
-    versions = {node: run.facts[node][SlurmFacts].version for node in run.nodes if run.facts[node][SlurmFacts].version}
+def _consistency(run: CheckRun) -> Observations:
+    """Report nodes whose Slurm version or slurm.conf does not fit the others'."""
+    versions = {node: version for node in run.nodes if (version := run.facts[node][SlurmFacts].version)}
     for finding in incompatible(versions, run.head):
         yield replace(Symptom.of(finding), root=True)
     if run.managed:  # Then drift says which copy is wrong, and needs no majority for that.
@@ -139,13 +130,12 @@ def _agreement(run: CheckRun) -> Observations:
             ]
         )
         copy = Command((good,), _copy_conf(run.label(node)))
-        yield Symptom(
-            "slurm-conf-differs", (node,), f"its slurm.conf differs from {good}'s", evidence, commands=(copy,)
-        )
+        cause = f"the node's slurm.conf differs from {good}'s"
+        yield Symptom("slurm-conf-differs", (node,), cause, evidence, commands=(copy,))
 
 
 def _copy_conf(target: str) -> Shell:
-    """The file is replaced only once it has arrived whole, and the old one is kept."""
+    """Return a command that copies slurm.conf to the target. It keeps the old file, and never leaves half a new one."""
     return sh(
         "scp -p {conf} {target}:{conf}.new && ssh {target} mv --backup=numbered {conf}.new {conf}"
         " && scontrol reconfigure",
@@ -155,7 +145,7 @@ def _copy_conf(target: str) -> Shell:
 
 
 def _failed_steps(run: CheckRun) -> Observations:
-    outcomes = run.once(steps)
+    outcomes = run.once(trial_steps)
     failed = {node: outcome for node, outcome in outcomes.items() if "NOFILE=" not in outcome.stdout or not outcome.ok}
     for node in [node for node, outcome in failed.items() if node_states.NO_ROOM.search(outcome.stderr)]:
         yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")

@@ -37,11 +37,7 @@ def _busy(run: CheckRun) -> Iterator[str]:
 
 
 DIAGNOSIS = Diagnosis(
-    (
-        check_health.CHECK,
-        check_scheduling.CHECK,
-        check_accounting.CHECK,
-    ),
+    (check_health.CHECK, check_scheduling.CHECK, check_accounting.CHECK),
     hooks=(
         DAEMONS.add(_daemons),
         WRITABLE_DIRECTORIES.add(_directories),

@@ -22,7 +22,7 @@ _NODE_LINE = r"^NodeName={} .*"
 
 
 def render(survey: Survey) -> str | None:
-    """None until every target can say what hardware it has."""
+    """Return the text of slurm.conf, or None until every target has reported its hardware."""
     nodes = survey.roster(SLURM_CONF, _NODE_LINE, lambda node, facts: _node_line(survey, node, facts))
     if nodes is None:
         return None
@@ -43,15 +43,16 @@ def render(survey: Survey) -> str | None:
     )
 
 
-def current(survey: Survey, parameter: str) -> str | None:
+def current_value(survey: Survey, parameter: str) -> str | None:
+    """Return a parameter's value in the slurm.conf that the head has at present."""
     match = re.search(rf"(?im)^{parameter}=([\w./-]+)", survey.head.files.get(SLURM_CONF, ""))
     return match[1] if match else None
 
 
 def cluster_name(survey: Survey) -> str:
-    """slurmctld will not start on the saved state of a cluster of another name."""
+    """Return the name in `slurm_extra`, or else the present one: slurmctld refuses state saved under another name."""
     chosen = re.search(r'(?im)^ClusterName\s*=\s*"?([\w.-]+)', "\n".join(survey.settings[SlurmSettings].slurm_extra))
-    return chosen[1] if chosen else current(survey, "ClusterName") or "cluster"
+    return chosen[1] if chosen else current_value(survey, "ClusterName") or "cluster"
 
 
 def _parameters(survey: Survey) -> dict[str, str]:
@@ -80,17 +81,17 @@ def _parameters(survey: Survey) -> dict[str, str]:
 
 
 def _for_devices(kinds: Sequence[str]) -> dict[str, str]:
-    # The devices' groups have other numbers on each node, and the head may lack them. So each node looks them up.
+    # The GIDs of the devices' groups differ between nodes, and the head may lack them. So each node looks them up.
     return {"GresTypes": ",".join(kinds), "LaunchParameters": "disable_send_gids"} if kinds else {}
 
 
 def _for_accounting(survey: Survey, kinds: Sequence[str]) -> dict[str, str]:
-    """With no JobAcctGatherType, which must not change under running jobs."""
+    """Return accounting's parameters. JobAcctGatherType is left out, since it must not change under running jobs."""
     parameters = {
         "AccountingStorageType": "accounting_storage/slurmdbd",
         "AccountingStorageHost": survey.head.address,
         "AccountingStorageTRES": ",".join(f"gres/{kind}" for kind in kinds),
-        # It is how a portal blocks a user or an account.
+        # This is how a portal blocks a user or an account.
         "AccountingStorageEnforce": "associations,limits,qos" if enforces_accounting(survey.cluster) else "",
     }
     return {name: value for name, value in parameters.items() if value and has_accounting(survey.cluster)}
@@ -102,43 +103,44 @@ def _for_health(survey: Survey) -> dict[str, str]:
 
 
 def _all_have_cgroups(survey: Survey) -> bool:
+    """Whether Slurm can use cgroups on every node. While a node is unreachable, an earlier no stands."""
     answers = [facts[SlurmFacts].cgroups for node, facts in survey.present if facts[SlurmFacts].hardware]
-    unasked = len(survey.present) < len(survey.cluster.nodes)
-    return all(answers) and not (unasked and current(survey, "ProctrackType") == "proctrack/linuxproc")
+    some_unreachable = len(survey.present) < len(survey.cluster.nodes)
+    return all(answers) and not (some_unreachable and current_value(survey, "ProctrackType") == "proctrack/linuxproc")
 
 
 def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
+    """Return the node's NodeName line in a list: empty if it does not compute, None if its hardware is unknown."""
     if not survey.cluster.computes(node):
         return []
-    if not facts[SlurmFacts].hardware:
+    reported, stack = facts[SlurmFacts].hardware, facts[Stack]
+    if not reported:
         return None
-    if facts[Stack].trouble:
+    if stack.trouble:
         return survey.recall(SLURM_CONF, _NODE_LINE, node) or None
-    hardware = {
-        **facts[SlurmFacts].hardware,
-        "RealMemory": _memory(survey, node, facts[SlurmFacts].hardware["RealMemory"]),
-    }
-    gres = [f"Gres={facts[Stack].gres}"] if facts[Stack].devices else []
+    hardware = {**reported, "RealMemory": _real_memory(survey, node, reported["RealMemory"])}
+    gres = [f"Gres={stack.gres}"] if stack.devices else []
     if node.name not in survey.targets:  # Its gres.conf stays as it is, and so must this.
         gres = re.findall(r"Gres=\S+", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
     where = f"NodeName={node.label} NodeHostname={short(hostnames(survey)[node.name])} NodeAddr={facts.address}"
     return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items()), *gres])]
 
 
-def _memory(survey: Survey, node: Node, megabytes: int) -> int:
-    """Memory varies a little between boots, and Slurm drains a node that has less than claimed.
+def _real_memory(survey: Survey, node: Node, megabytes: int) -> int:
+    """Return the RealMemory to claim: a little less than the node has, or the earlier claim while that is near.
 
-    So claim less, and stay with an earlier claim for as long as it is about right.
+    Memory varies a little between boots, and Slurm drains a node that has less than is claimed.
     """
     claims = re.findall(r"RealMemory=(\d+)", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
     return next((claim for claim in map(int, claims) if 0.9 <= claim / megabytes <= 0.98), int(megabytes * 0.95))
 
 
 def _partitions(survey: Survey, listed: set[str]) -> Iterator[str]:
-    cluster = survey.cluster
-    default = cluster.settings[SlurmSettings].default_partition
-    for name, partition in cluster.settings[SlurmSettings].slurm_partitions.items():
-        labels = [cluster.by_name[node].label for node in partition.nodes]
+    """Yield the PartitionName lines. They may name only nodes in `listed`, which have a NodeName line."""
+    settings = survey.settings[SlurmSettings]
+    default = settings.default_partition
+    for name, partition in settings.slurm_partitions.items():
+        labels = [survey.cluster.by_name[node].label for node in partition.nodes]
         nodes = (",".join(label for label in labels if label in listed) or '""') if labels else "ALL"
         line = f"PartitionName={name} Nodes={nodes} Default={'YES' if name == default else 'NO'}"
         yield f"{line} MaxTime={partition.max_time} State=UP {partition.options or ''}".rstrip()

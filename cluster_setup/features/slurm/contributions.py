@@ -15,13 +15,13 @@ from cluster_setup.features.mpi.hooks import SITE_MPI_NOTES
 from cluster_setup.features.mpi.survey import Mpi
 from cluster_setup.features.munge.hooks import KEY_OBSTACLES, USED_BY
 from cluster_setup.features.packages.hooks import ESSENTIAL, PACKAGE_FILES, THIRD_PARTY, PackageFiles
-from cluster_setup.features.slurm.running_work import losing_their_node, lost_to_slurm
+from cluster_setup.features.slurm.running_work import jobs_lost_by_conf, jobs_on_other_nodes
 from cluster_setup.features.slurm.settings import SlurmNodeSettings, uses_slurm
 from cluster_setup.features.slurm.stage import foreign_slurm
 from cluster_setup.features.slurm.survey import SLURM_CONF, runs_our_slurm
 
 _SLURM_ID = 64030
-"""Debian reserves this number for it."""
+"""The UID and GID that Debian reserves for slurm."""
 
 
 def _account(cluster: Cluster) -> Iterator[ServiceAccount]:
@@ -34,6 +34,7 @@ def _package_files(cluster: Cluster) -> Iterator[PackageFiles]:
 
 
 def _third_party(context: NodeContext) -> Iterator[ThirdPartyPackages]:
+    """Where the distribution has no Slurm, yield the packages that must come from the node's other repositories."""
     if not context.distro.slurm_advice:
         return
     purposes = ("slurm-client", "slurm-controller", "slurm-node", "munge")
@@ -45,17 +46,19 @@ def _third_party(context: NodeContext) -> Iterator[ThirdPartyPackages]:
 
 
 def _key_obstacles(survey: Survey) -> Iterator[Finding]:
-    yield from foreign_slurm(survey)  # It would lose its key, even if the stage slurm is left out.
+    """Yield the reasons not to install the MUNGE key."""
+    yield from foreign_slurm(survey)  # That Slurm would lose its MUNGE key, even if the stage slurm is left out.
     if survey.cluster.head.name not in survey.targets and not runs_our_slurm(survey.head):
         yield head_outside_limit(survey, "has not been provisioned")
 
 
 def _on_dropped_nodes(survey: Survey) -> Iterator[Shell]:
     if runs_our_slurm(survey.head):
-        yield losing_their_node(node.label for node in survey.cluster.nodes)
+        yield jobs_on_other_nodes(node.label for node in survey.cluster.nodes)
 
 
 def _without_pmix(survey: Survey) -> Iterator[str]:
+    """Yield a note if the site's Open MPI does not share Slurm's PMIx."""
     working = [facts[Mpi] for _, facts in survey.present if not facts[Mpi].trouble]
     if uses_slurm(survey.cluster) and not all(mpi.speaks_pmix for mpi in working):
         yield (
@@ -72,6 +75,6 @@ HOOKS = (
     USED_BY.add(lambda cluster: ["slurm"] if uses_slurm(cluster) else []),
     KEY_OBSTACLES.add(_key_obstacles),
     WORK_ON_DROPPED_NODES.add(_on_dropped_nodes),
-    RESTORE_GUARDS.always((SLURM_CONF, lost_to_slurm)),
+    RESTORE_GUARDS.always((SLURM_CONF, jobs_lost_by_conf)),
     SITE_MPI_NOTES.add(_without_pmix),
 )

@@ -13,17 +13,17 @@ from cluster_setup.core.shell import Shell, sh, words
 UNIT = "mariadb"
 HOST, PORT = "127.0.0.1", 3306
 PASSWORD = "@password@"
-"""Stands for it in a template."""
+"""The placeholder for the password in a template."""
 
-# The start is for servers that demand all four kinds of character.
+# The fixed prefix is for servers that demand all four kinds of character.
 _ADD_PASSWORD = sh(r"""{ printf password=Cs0-; od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; echo; } >>"$new" """)
-# The client would repeat the statement that failed.
+# The client would repeat the statement that failed, with the password in it.
 _ONLY_ERRORS = words("sed", "-n", "/^ERROR/ { s/ near '.*//; p; }")
 
 
 @dataclass(frozen=True)
 class DatabaseLogin(Resource):
-    """It has these privileges on one database, and no others. No other login is touched."""
+    """A MariaDB login with exactly these privileges on one database. No other login is touched."""
 
     name: str
     database: str
@@ -33,17 +33,18 @@ class DatabaseLogin(Resource):
     volatile = True
 
     @property
-    def options(self) -> str:
-        """A file for the client's --defaults-file."""
+    def options_file(self) -> str:
+        """The file that holds the password, for the client's --defaults-file."""
         return f"/etc/cluster-setup/database/{self.name}.cnf"
 
     def query(self, sql: str) -> Shell:
+        """Return a command that runs the SQL as this login."""
         route = (f"--host={HOST}", f"--port={PORT}") if self.over_tcp else ("--protocol=socket",)
-        return words(self.client, f"--defaults-file={self.options}", route, "--connect-timeout=5", "-NBe", sql)
+        return words(self.client, f"--defaults-file={self.options_file}", route, "--connect-timeout=5", "-NBe", sql)
 
     def filled(self, template: str) -> Shell:
-        """A command that prints the template with the password in it. Without a password it prints nothing."""
-        find = f'while ((getline line <"{self.options}") > 0) if (sub(/^password=/, "", line)) password = line'
+        """Return a command that prints the template with the password in it, or nothing if there is no password."""
+        find = f'while ((getline line <"{self.options_file}") > 0) if (sub(/^password=/, "", line)) password = line'
         program = f'BEGIN {{ {find}; if (password == "") exit 1 }} {{ gsub(/{PASSWORD}/, password); print }}'
         return sh("printf %s {template} | awk {program}", template=template, program=program)
 
@@ -54,7 +55,7 @@ class DatabaseLogin(Resource):
             grants=$({show} 2>/dev/null | sed -n {privileges} | sort | paste -sd ' ') || grants=
             echo "grants=$grants"
             said=$({client} --connect-timeout=5 -e '' 2>&1) || echo "refused=${said//[[:space:]]/ }" """,
-            options=self.options,
+            options=self.options_file,
             unit=UNIT,
             show=self.query("SHOW GRANTS"),
             # The rest of a grant's line has the password's hash.
@@ -65,12 +66,12 @@ class DatabaseLogin(Resource):
 
     def compare(self, seen: str) -> Difference | None:
         state = fields(seen)
-        # A server that is stopped cannot be asked. That is its service's difference.
+        # A stopped server cannot be asked for the grants. Its Service resource reports that it is stopped.
         if state.get("mode") == "600 root" and state.get("grants", self._grants) == self._grants:
             return None
         if "refused" in state:
             raise NodeError(
-                f"MariaDB does not let root in, to make the login {self.name}",
+                f"MariaDB does not let root in, so the login {self.name} cannot be created",
                 state["refused"],
                 "Put an administrator's `user` and `password` under [client] in /root/.my.cnf, with mode 600.",
                 id="database-refused",
@@ -82,7 +83,7 @@ class DatabaseLogin(Resource):
         return " ".join(sorted([f"{self.privileges} ON `{self.database}`.*;", "USAGE ON *.*;"]))
 
     def apply(self, node: Remote, seen: str) -> None:
-        create = write_script(self.options, f"{HEADER}\n[client]\nuser={self.name}\n", _ADD_PASSWORD)
+        create = write_script(self.options_file, f"{HEADER}\n[client]\nuser={self.name}\n", _ADD_PASSWORD)
         # Whether loopback counts as localhost depends on the server's skip_name_resolve.
         sql = "".join(
             f"""GRANT USAGE ON *.* TO {login} IDENTIFIED BY '{PASSWORD}';
@@ -94,7 +95,7 @@ class DatabaseLogin(Resource):
             """if ! grep -qs '^password=.' {options}; then {create}; fi
             chown root: {options}; chmod 600 {options}
             said=$({statements} | {client} 2>&1) || { echo "$said" | {only_errors} >&2; exit 1; }""",
-            options=self.options,
+            options=self.options_file,
             create=create,
             statements=self.filled(sql),
             client=self.client,
@@ -105,12 +106,15 @@ class DatabaseLogin(Resource):
         node.check(self.query("SELECT 1"), fix=f"Have MariaDB listen {where}, then provision again.")
 
     def writes(self) -> str:
-        return self.options
+        return self.options_file
 
 
 @dataclass(frozen=True)
 class FileWithPassword(Resource):
-    """It is filled in and compared on the node. There is no diff, since the old file may hold any secret."""
+    """A file that holds a login's password, and so is filled in and compared on the node.
+
+    No diff is shown, since the old file may hold any secret.
+    """
 
     path: str
     template: str = field(repr=False)

@@ -17,10 +17,9 @@ from cluster_setup.features.slurm.conf import LOGS
 from cluster_setup.features.slurm.node_states import SlurmNode
 from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts
 
-_SHOW_SLURMD = sh("scontrol show slurmd")
-
-
 PORTS = {"slurmctld": 6817, "slurmd": 6818, "slurmdbd": 6819}
+
+_SHOW_SLURMD = sh("scontrol show slurmd")
 
 
 def slurm_daemon(node: str, unit: str) -> Daemon:
@@ -28,43 +27,28 @@ def slurm_daemon(node: str, unit: str) -> Daemon:
 
 
 def out_of_service(run: CheckRun, node: str, state: SlurmNode, fit: bool) -> Symptom:
-    """`fit`: no other check has found a fault that would keep Slurm from the node."""
+    """Explain why Slurm gives the node no jobs. `fit` means that no other check has found a fault to account for it."""
     head, name = run.head, state.name
     resume = Command((head,), sh("scontrol update NodeName={name} State=RESUME", name=name))
-    cause, evidence = (
-        f"Slurm has it as {state.description}",
-        f"{state.name} {state.state}, set by {state.set_by}: {state.reason}",
-    )
+    cause = f"Slurm lists the node as {state.description}"
+    evidence = f"{name} {state.state}, set by {state.set_by}: {state.reason}"
     if re.match(r"Low |gres/", state.reason):
         search = sh("grep -i ^NodeName= {conf} | grep -w -e {name} | sed -n 1p", conf=SLURM_CONF, name=name)
         claimed = run.on(head, search).stdout.strip()
         found = " ".join(f"{key}={value}" for key, value in run.facts[node][SlurmFacts].hardware.items())
         advice = (
-            f"Make its line in {SLURM_CONF} claim no more than it has, on all nodes, and restart Slurm's daemons first."
+            f"Make the node's line in {SLURM_CONF} claim no more than the node has, on all nodes, "
+            "and restart Slurm's daemons first."
         )
         id = "slurm-gres-count" if state.reason.startswith("gres") else "slurm-resources-mismatch"
-        return Symptom(
-            id,
-            (node,),
-            cause,
-            f"{evidence}\nslurm.conf: {claimed}\nslurmd -C: {found}",
-            advice,
-            (resume,),
-            involves=[head],
-        )
-    if state.is_by_hand:
-        return Symptom(
-            "slurm-node-drained",
-            (node,),
-            cause,
-            evidence,
-            "If it is fit for work again, resume it.",
-            (resume,),
-            root=True,
-        )
+        evidence = f"{evidence}\nslurm.conf: {claimed}\nslurmd -C: {found}"
+        return Symptom(id, (node,), cause, evidence, advice, (resume,), involves=[head])
+    if state.is_set_by_admin:
+        advice = "If the node is fit for work again, resume it."
+        return Symptom("slurm-node-drained", (node,), cause, evidence, advice, (resume,), root=True)
     if state.state in ("idle*", "unknown", "unknown*") and fit and run.on(node, _SHOW_SLURMD, timeout=3).ok:
         cause = "slurmd answers, but Slurm's controller has not heard from it yet"
-        advice = "It is back in service within minutes, or at once after this."
+        advice = "The node returns to service within minutes, or at once if slurmd is restarted."
         return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
     evidence = f"{evidence}\n{complaints(run, slurm_daemon(node, 'slurmd'))}"
     if_out = sh("! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume}", name=name, resume=resume.command)
@@ -74,33 +58,35 @@ def out_of_service(run: CheckRun, node: str, state: SlurmNode, fit: bool) -> Sym
     )
 
 
-def refused_everywhere(run: CheckRun, nodes: list[str], partition: str, said: str) -> Symptom:
+def refused_everywhere(run: CheckRun, nodes: list[str], partition: str, stderr: str) -> Symptom:
+    """Explain why the trial step failed on every node: a rule of the partition, or else the controller."""
     head = run.head
     cause = f"{run.user} cannot run a Slurm step on any node"
     rules = run.on(head, words("scontrol", "show", "partition", partition)).stdout
     for rule, name in re.findall(r"\b((Allow(?:Groups|Accounts|Qos)|AllocNodes)=(?!ALL\b)\S+|RootOnly=YES)", rules):
-        if "not permitted" in said or "denied" in said:
+        if "not permitted" in stderr or "denied" in stderr:
             command = words(
                 "scontrol", "update", f"PartitionName={partition}", f"{name}=ALL" if name else "RootOnly=NO"
             )
             cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
-            return Symptom("slurm-access", (head,), cause, said, advice, (command,), root=True)
-    evidence = f"{said}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}".strip()
+            return Symptom("slurm-access", (head,), cause, stderr, advice, (command,), root=True)
+    evidence = f"{stderr}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}".strip()
     return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
 
 
 def failed_step(run: CheckRun, node: str, outcome: Outcome) -> Symptom:
-    cause, said = f"{run.user} cannot run a Slurm step there", excerpt(outcome.complaint, 4)
+    """Explain why the trial step failed on one node: a blocked path, a plugin, a damaged package or an override."""
+    cause, stderr = f"{run.user} cannot run a Slurm step on the node", excerpt(outcome.complaint, 4)
     log = complaints(run, slurm_daemon(node, "slurmd"), run.age)
-    evidence = f"{said}\n{log}"
+    evidence = f"{stderr}\n{log}"
     symptom = Symptom("slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[run.head])
-    if blocked := blocked_path(run, node, run.user, [SLURM_CONF, *paths_in(said)], cause, said):
+    if blocked := blocked_path(run, node, run.user, [SLURM_CONF, *paths_in(stderr)], cause, stderr):
         return blocked
-    if "spank" in said or "spank" in log:
+    if "spank" in stderr or "spank" in log:
         files = sh("/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf")
         for line in find_lines(run, node, files, r"^required\s"):
             cause = f"{cause}: the plugin at {line.place} fails"
-            return Symptom(symptom.id, (node,), cause, f"{said}\n{line}", commands=(line.comment_out,), root=True)
+            return Symptom(symptom.id, (node,), cause, f"{stderr}\n{line}", commands=(line.comment_out,), root=True)
     return (
         damaged_package(run, node, symptom)
         or foreign_drop_in(run, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")

@@ -1,4 +1,4 @@
-"""The program by which Slurm drains an unwell node: node/health-check, after this node's list of checks."""
+"""The program by which Slurm drains a faulty node: this node's list of checks, followed by node/health-check."""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -13,10 +13,11 @@ from cluster_setup.features.rdma import selection
 from cluster_setup.features.scratch.directories import WritableDirectory, job_directories
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
-from cluster_setup.features.slurm.resources import HEALTH_CHECK, UNHEALTHY
+from cluster_setup.features.slurm.resources import HEALTH_CHECK, HEALTH_DRAIN_PREFIX
 from cluster_setup.features.slurm.settings import SlurmSettings
 
-Check = tuple[str, ...]
+_HealthCheck = tuple[str, ...]
+"""The arguments of `check` in node/health-check: a subject, a function and that function's arguments."""
 
 
 def slurm_directory(path: str) -> WritableDirectory:
@@ -24,7 +25,7 @@ def slurm_directory(path: str) -> WritableDirectory:
     return WritableDirectory(path, "root", 50, optional=True, temporary=path == NODE_SPOOL)
 
 
-def _shares(context: NodeContext) -> Iterator[Check]:
+def _shares(context: NodeContext) -> Iterator[_HealthCheck]:
     user = context.cluster.job_user
     for path, share in shares_of(context.cluster).items():
         if share.server is None and len(context.cluster.nodes) > 1 and not context.is_head:
@@ -38,12 +39,15 @@ def _shares(context: NodeContext) -> Iterator[Check]:
             yield path, "writable", path, user, "1", "Permission denied"
 
 
-def _checks(context: NodeContext) -> Iterator[Check]:
-    """Those of `verify` that need no other node. Not the user's home: if that is full, others can still work."""
+def _checks(context: NodeContext) -> Iterator[_HealthCheck]:
+    """Yield the checks of `verify` that need no other node.
+
+    The job user's home is left out: if that is full, other users can still work.
+    """
     user, stack = context.cluster.job_user, context.facts[Stack]
     yield "the user directory", "known", user
-    for each in (*job_directories(user), *map(slurm_directory, (NODE_SPOOL, LOGS))):
-        yield each.path, "writable", each.path, each.user, str(each.megabytes)
+    for directory in (*job_directories(user), *map(slurm_directory, (NODE_SPOOL, LOGS))):
+        yield directory.path, "writable", directory.path, directory.user, str(directory.megabytes)
     yield "MUNGE", "authenticates", user
     yield from _shares(context)
     for port in selection.ports(context.survey, context.node.name):
@@ -51,17 +55,18 @@ def _checks(context: NodeContext) -> Iterator[Check]:
     if stack.devices:
         kind = stack.accelerator
         query = lines(TOOLS_PATH, kind.questions["devices"]).quoted
-        yield kind.tool, "devices", kind.tool, query, kind.device_row, *(each.file for each in stack.devices)
+        yield kind.tool, "devices", kind.tool, query, kind.device_row, *(device.file for device in stack.devices)
 
 
 def health_check(context: NodeContext) -> Iterator[Resource]:
+    """Install the health check program on a compute node, or remove it where it is not wanted."""
     if not (context.settings[SlurmSettings].health_check and context.computes):
         yield File(HEALTH_CHECK, None)
     elif context.facts[Stack].trouble:
         yield Deferred(f"write {HEALTH_CHECK}", after="accelerator")
     else:
         text = text_of(
-            sh("NODE={node} MARK={mark}", node=context.node.label, mark=UNHEALTHY),
+            sh("NODE={node} MARK={mark}", node=context.node.label, mark=HEALTH_DRAIN_PREFIX),
             sh("checks() {"),
             *(sh("    check {check}", check=check) for check in _checks(context)),
             sh("}\n"),

@@ -1,4 +1,4 @@
-"""What other features ask of Slurm."""
+"""The hooks by which other features ask something of Slurm."""
 
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.inventory import Cluster

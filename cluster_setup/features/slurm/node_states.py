@@ -1,4 +1,4 @@
-"""The state that Slurm has each node in: free, in use, set aside or unwell."""
+"""Each node's state in Slurm: free, busy, set aside by an administrator, or faulty."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -12,12 +12,15 @@ from cluster_setup.core.survey.answers import parsing
 from cluster_setup.core.survey.survey import Survey, short
 
 NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
-_SLURMDS_REASONS = re.compile(r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task|launch fail|batch job complete")
+"""Matches what Slurm prints when it cannot start a job at once."""
+_SLURMD_REASONS = re.compile(r"SlurmdSpoolDir|[Pp]rolog|Epilog|Kill task|launch fail|batch job complete")
 SINFO = sh("sinfo --noheader --all --Node --format='%N|%R|%T|%u|%E'")
 
 
 @dataclass(frozen=True)
 class SlurmNode:
+    """A node as sinfo lists it."""
+
     name: str
     partitions: tuple[str, ...]
     state: str
@@ -38,21 +41,23 @@ class SlurmNode:
         return state if self.reason == "none" else f"{state}: {self.reason}"
 
     @property
-    def is_by_hand(self) -> bool:
+    def is_set_by_admin(self) -> bool:
         """Whether an administrator gave the reason. slurmctld acts as the user slurm, but slurmd as root."""
-        return self.set_by not in ("slurm", "Unknown") and not _SLURMDS_REASONS.search(self.reason)
+        return self.set_by not in ("slurm", "Unknown") and not _SLURMD_REASONS.search(self.reason)
 
     @property
     def is_set_aside(self) -> bool:
-        drained = self.state.startswith("drain") and self.is_by_hand
+        """Whether an administrator has drained or reserved the node."""
+        drained = self.state.startswith("drain") and self.is_set_by_admin
         return drained or self.state.startswith(("maint", "reserved"))
 
     @property
-    def is_unwell(self) -> bool:
+    def is_faulty(self) -> bool:
         return not (self.is_free or self.is_busy or self.is_set_aside)
 
 
 def parse(sinfo: str) -> dict[str, SlurmNode]:
+    """Parse the output of `SINFO`. The keys are Slurm's names for the nodes."""
     nodes: dict[str, SlurmNode] = {}
     for line in sinfo.splitlines():
         with parsing("sinfo"):
@@ -63,14 +68,14 @@ def parse(sinfo: str) -> dict[str, SlurmNode]:
 
 
 def by_node(sinfo: str, survey: Survey, nodes: Collection[str]) -> dict[str, SlurmNode]:
-    """A Slurm that others set up may know a node by its host name."""
+    """Parse like `parse`, but key by inventory name. A Slurm that others set up may know a node by its host name."""
     listed = parse(sinfo)
     names = {node: (survey.cluster.by_name[node].label, short(survey.facts[node].hostname)) for node in nodes}
     return {node: listed[name] for node in nodes for name in reversed(names[node]) if name in listed}
 
 
 def ask(head: Remote, survey: Survey, nodes: Collection[str], patience: int = 30) -> dict[str, SlurmNode]:
-    """Wait a while for nodes that have only just started to register."""
+    """Return the nodes' states, waiting up to `patience` seconds for faulty ones: they may have yet to register."""
 
     def once() -> dict[str, SlurmNode]:
         outcome = head.run(SINFO)
@@ -80,15 +85,15 @@ def ask(head: Remote, survey: Survey, nodes: Collection[str], patience: int = 30
         return by_node(outcome.stdout, survey, nodes)
 
     return Retrying(
-        retry=retry_if_result(lambda nodes: any(node.is_unwell for node in nodes.values())),
+        retry=retry_if_result(lambda nodes: any(node.is_faulty for node in nodes.values())),
         stop=stop_after_delay(patience),
         wait=wait_fixed(1),
         retry_error_callback=lambda _: once(),
     )(once)
 
 
-def allocations(free: dict[str, SlurmNode]) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Few partitions that together cover the nodes, each with its free nodes. A job cannot span partitions."""
+def covering_partitions(free: dict[str, SlurmNode]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield a few partitions that together cover the nodes, each with its free nodes. A job cannot span two."""
     partitions = dict.fromkeys(partition for node in free.values() for partition in node.partitions)
     members = {name: tuple(label for label, node in free.items() if name in node.partitions) for name in partitions}
     uncovered = set(free)

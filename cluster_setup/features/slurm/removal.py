@@ -19,6 +19,7 @@ def _objections(cluster: Cluster, leaving: Collection[str]) -> Iterator[str]:
 
 
 def _without(cluster: Cluster, leaving: Collection[str]) -> Cluster:
+    """Return the cluster with the leaving nodes taken out of its partitions."""
     partitions = {
         name: partition.model_copy(update={"nodes": tuple(node for node in partition.nodes if node not in leaving)})
         for name, partition in cluster.settings[SlurmSettings].slurm_partitions.items()

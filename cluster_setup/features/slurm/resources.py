@@ -1,4 +1,4 @@
-"""States of Slurm that are not files."""
+"""Slurm's resources that are not files."""
 
 import re
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from cluster_setup.core.shell import sh
 
 SLURMDBD_CONF = "/etc/slurm/slurmdbd.conf"
 HEALTH_CHECK = "/etc/cluster-setup/slurm-health-check"
-UNHEALTHY = "health check: "
-"""How the reason starts, when that program drains a node."""
+HEALTH_DRAIN_PREFIX = "health check: "
+"""How the reason starts when the health check drains a node."""
 
-_SLURMS_OWN = re.compile(
+_AUTOMATIC_REASONS = re.compile(
     r"Low (RealMemory|socket|CPUs|TmpDisk)|gres/|SlurmdSpoolDir is full|Node unexpectedly rebooted"
 )
 
 
 @dataclass(frozen=True)
 class InService(Resource):
-    """A node that Slurm took out of service by itself goes back in. One that an administrator drained does not."""
+    """Resumes a node that Slurm took out of service by itself, but not one that an administrator drained."""
 
     name: str
     volatile = True
@@ -33,36 +33,36 @@ class InService(Resource):
             case $reason in {unhealthy}*) [ ! -x {check} ] || {check} --examine >/dev/null || exit 0 ;; esac
             echo "$reason" """,
             name=self.name,
-            unhealthy=UNHEALTHY,
+            unhealthy=HEALTH_DRAIN_PREFIX,
             check=HEALTH_CHECK,
         )
         return Script(text, timeout=60)
 
     def compare(self, seen: str) -> Difference | None:
-        if _SLURMS_OWN.match(seen) or seen.startswith(UNHEALTHY):
+        if _AUTOMATIC_REASONS.match(seen) or seen.startswith(HEALTH_DRAIN_PREFIX):
             return Difference(f"resume {self.name} in Slurm ({seen.splitlines()[0]})")
         return None
 
     def apply(self, node: Remote, seen: str) -> None:
-        # It is refused until the node has registered as valid.
-        state = "UNDRAIN" if seen.startswith(UNHEALTHY) else "RESUME"
+        # Slurm refuses this until the node has registered as valid.
+        state = "UNDRAIN" if seen.startswith(HEALTH_DRAIN_PREFIX) else "RESUME"
         resume = sh("scontrol update NodeName={name} State={state}", name=self.name, state=state)
         node.check(sh("for _ in 1 2 3 4 5; do {resume} 2>/dev/null && exit; sleep 2; done; {resume}", resume=resume))
 
 
 @dataclass(frozen=True)
-class Recorded(Ensure):
-    """Something in the accounting database. While that is down, it seems to be missing."""
+class AccountingRecord(Ensure):
+    """An entry in the accounting database. It is volatile, since it seems to be missing while the database is down."""
 
     volatile = True
 
 
 @dataclass(frozen=True)
 class NoForeignSlurmdbd(Resource):
-    """It only ever refuses."""
+    """Refuses a node on which someone else has configured slurmdbd. It changes nothing."""
 
     def probe(self) -> Script:
-        # Even one that is stopped: ours would convert its database for good. An rpm comes with a file, unused as yet.
+        # A stopped one counts too, since ours would convert its database for good. An rpm's unedited file does not.
         text = sh(
             """! grep -qsxF {header} {conf} || exit 0
             ! systemctl is-active --quiet slurmdbd || echo foreign

@@ -1,4 +1,4 @@
-"""Scripts that list the Slurm jobs which a change would cost."""
+"""Scripts that list the Slurm jobs which a change would end."""
 
 import re
 from collections.abc import Iterable
@@ -14,13 +14,13 @@ _FIXED_UNDER_JOBS = (
 
 
 @lru_cache(1)  # Every node has the same text.
-def lost_to_slurm(text: str) -> Shell:
-    """The jobs that Slurm would end or forget, if `text` were the new slurm.conf."""
+def jobs_lost_by_conf(text: str) -> Shell:
+    """Return a script that lists the jobs which Slurm would end or forget if `text` were the new slurm.conf."""
     return _slurm_jobs_without(text, f"NodeName|PartitionName|{_FIXED_UNDER_JOBS}")
 
 
-def losing_their_node(labels: Iterable[str]) -> Shell:
-    """Slurm's jobs on other nodes than these."""
+def jobs_on_other_nodes(labels: Iterable[str]) -> Shell:
+    """Return a script that lists Slurm's jobs on nodes other than these."""
     return _slurm_jobs_without("\n".join(f"NodeName={label}" for label in labels), "NodeName")
 
 

@@ -1,4 +1,4 @@
-"""Slurm's partitions, options and origin."""
+"""Slurm's settings: its partitions, its options, and where its packages or source come from."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ from cluster_setup.features.slurm.hooks import ENFORCED_ACCOUNTING
 
 
 def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """Validate `slurm_packages`, and expand its rpm patterns to paths on the controller."""
     found: list[str] = []
     for entry in entries:
         paths = controller_files(entry, info) if entry.endswith(".rpm") else []
@@ -33,7 +34,7 @@ def _packages_or_files(entries: tuple[str, ...], info: ValidationInfo) -> tuple[
             if not re.fullmatch(r"(?a)\w[\w.+~-]*(?<!\.src\.rpm)", name):
                 raise ValueError(f"{name} is neither a package's name nor that of a binary rpm file")
         found += map(str, paths) if paths else [entry]
-    packages = [Path(each).name.rsplit("-", 2)[0] for each in found if each.endswith(".rpm")]
+    packages = [Path(item).name.rsplit("-", 2)[0] for item in found if item.endswith(".rpm")]
     if twice := [name for name in packages if packages.count(name) > 1]:
         raise ValueError(f"more than one file is the package {twice[0]}")
     return tuple(found)
@@ -95,7 +96,7 @@ class SlurmNodeSettings(Model):
 
     @property
     def slurm_files(self) -> tuple[Path, ...]:
-        return tuple(Path(each) for each in self.slurm_packages if each.endswith(".rpm"))
+        return tuple(Path(entry) for entry in self.slurm_packages if entry.endswith(".rpm"))
 
 
 def uses_slurm(cluster: Cluster) -> bool:
@@ -111,22 +112,23 @@ def has_accounting(cluster: Cluster) -> bool:
 
 
 def conflicts(cluster: Cluster) -> Iterator[str]:
+    """Yield a message for each invalid combination of Slurm's settings."""
     settings = cluster.settings[SlurmSettings]
-    own = (setting for setting in ("accounting", "health_check", "slurm_source") if getattr(settings, setting))
-    for setting in () if settings.slurm else (*own, *ENFORCED_ACCOUNTING.gather(cluster)):
+    in_use = (setting for setting in ("accounting", "health_check", "slurm_source") if getattr(settings, setting))
+    for setting in () if settings.slurm else (*in_use, *ENFORCED_ACCOUNTING.gather(cluster)):
         yield f"{setting}: this needs Slurm, but slurm is False"
     if "://" in (settings.slurm_source or "") and not settings.slurm_source_sha256:
         yield "slurm_source: root will build this download, so give its slurm_source_sha256"
     if settings.slurm_source and any(node.settings[SlurmNodeSettings].slurm_packages for node in cluster.nodes):
         yield "slurm_source: give either this or slurm_packages"
-    yield from _partitions(cluster)
+    yield from _partition_conflicts(cluster)
 
 
-def _partitions(cluster: Cluster) -> Iterator[str]:
+def _partition_conflicts(cluster: Cluster) -> Iterator[str]:
     partitions = cluster.settings[SlurmSettings].slurm_partitions
     computing = {node.name for node in cluster.nodes if cluster.computes(node)}
     for name, partition in partitions.items():
-        if strangers := [node for node in partition.nodes if node not in computing]:
-            yield f"slurm_partitions.{name}.nodes: {strangers[0]} is not a compute node"
+        if not_computing := [node for node in partition.nodes if node not in computing]:
+            yield f"slurm_partitions.{name}.nodes: {not_computing[0]} is not a compute node"
     if sum(partition.default for partition in partitions.values()) > 1:
         yield "slurm_partitions: only one can be the default"

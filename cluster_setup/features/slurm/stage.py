@@ -15,7 +15,7 @@ from cluster_setup.features.limits.stage import open_files
 from cluster_setup.features.slurm import accounting, conf, source
 from cluster_setup.features.slurm.health import health_check
 from cluster_setup.features.slurm.resources import InService
-from cluster_setup.features.slurm.running_work import lost_to_slurm
+from cluster_setup.features.slurm.running_work import jobs_lost_by_conf
 from cluster_setup.features.slurm.settings import SlurmNodeSettings, SlurmSettings, uses_slurm
 from cluster_setup.features.slurm.survey import SLURM_CONF, SlurmFacts, runs_our_slurm
 from cluster_setup.features.slurm.task_prolog import task_prolog
@@ -25,7 +25,7 @@ _CGROUP_CONF = "/etc/slurm/cgroup.conf"
 _GRES_CONF = "/etc/slurm/gres.conf"
 _SET_ASIDE = "/etc/slurm.before-cluster-setup"
 # The daemons stop if they start before MUNGE, or before the node has its address.
-_AFTER = (
+_UNIT_LINES = (
     "Restart=on-failure",
     "RestartSec=5",
     "[Unit]",
@@ -41,8 +41,8 @@ def _packages(context: NodeContext) -> Iterator[str]:
     if context.settings[SlurmSettings].slurm_source:
         yield from source.packages(context)
         return
-    if own := context.node.settings[SlurmNodeSettings].slurm_packages:
-        yield from (name for name in own if not name.endswith(".rpm"))
+    if custom := context.node.settings[SlurmNodeSettings].slurm_packages:
+        yield from (name for name in custom if not name.endswith(".rpm"))
         return
     for purpose, needed in {
         "slurm-client": True,
@@ -52,8 +52,8 @@ def _packages(context: NodeContext) -> Iterator[str]:
         yield from context.distro.packages[purpose] if needed else ()
 
 
-def _devices(context: NodeContext) -> Iterator[Resource]:
-    """By their files, since distributions build Slurm without the plugins that would find them."""
+def _gres_conf(context: NodeContext) -> Iterator[Resource]:
+    """List the devices by their files, since distributions build Slurm without the plugins that would detect them."""
     stack = context.facts[Stack]
     if not stack.trouble:
         devices = sorted(stack.devices if context.computes else (), key=lambda device: (len(device.file), device.file))
@@ -61,6 +61,7 @@ def _devices(context: NodeContext) -> Iterator[Resource]:
 
 
 def _prepare(context: NodeContext) -> Iterator[Resource]:
+    """Save a configuration that is being taken over, and create Slurm's directories."""
     if not uses_slurm(context.cluster):
         return
     if context.facts[SlurmFacts].conf == "foreign":
@@ -86,11 +87,11 @@ def _configure(context: NodeContext) -> Iterator[Resource]:
         return
     yield from task_prolog(context)
     yield from health_check(context)
-    yield from _devices(context)
+    yield from _gres_conf(context)
     yield File(_CGROUP_CONF, text_of("ConstrainCores=yes", "ConstrainDevices=yes"))
     if text := context.survey.once(conf.render):
-        is_ours = runs_our_slurm(context.facts)  # To replace another's was asked for, by --take-over.
-        yield File(SLURM_CONF, text, membership=is_ours, in_use_by=lost_to_slurm(text) if is_ours else NOTHING)
+        is_ours = runs_our_slurm(context.facts)  # Otherwise --take-over has asked for it to be replaced.
+        yield File(SLURM_CONF, text, membership=is_ours, in_use_by=jobs_lost_by_conf(text) if is_ours else NOTHING)
     else:
         installing = "slurm" if context.settings[SlurmSettings].slurm_source else "packages"
         after = "accelerator" if any(facts[Stack].trouble for facts in context.survey.facts.values()) else installing
@@ -98,24 +99,26 @@ def _configure(context: NodeContext) -> Iterator[Resource]:
 
 
 def _controller(context: NodeContext) -> Iterator[Resource]:
+    """Run slurmctld on the head, and stop it elsewhere."""
     if uses_slurm(context.cluster) and context.is_head:
         yield Directory(conf.CONTROLLER_STATE, "slurm", 0o755)
-        reads, ready = [SLURM_CONF, *source.loaded(context)], sh("[[ $(scontrol ping) == *' UP'* ]]")
-        yield from service("slurmctld", reads, ready, context.distro.old_systemd, _AFTER, membership=True)
+        reads, ready = [SLURM_CONF, *source.watched_files(context)], sh("[[ $(scontrol ping) == *' UP'* ]]")
+        yield from service("slurmctld", reads, ready, context.distro.old_systemd, _UNIT_LINES, membership=True)
     elif runs_our_slurm(context.facts) and "slurmctld" in context.facts[SlurmFacts].daemons:
         yield stopped("slurmctld")
 
 
 def _nodes(context: NodeContext) -> Iterator[Resource]:
+    """Run slurmd on a compute node and put the node in service. Stop slurmd elsewhere."""
     if uses_slurm(context.cluster) and context.computes:
         limits = ("LimitMEMLOCK=infinity", "LimitNOFILE={}:{}".format(*open_files(context.facts)))
         ready = sh("scontrol show slurmd | grep 'Slurmd PID'")
         yield from service(
             "slurmd",
-            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *source.loaded(context)],
+            [SLURM_CONF, _CGROUP_CONF, _GRES_CONF, *source.watched_files(context)],
             ready,
             context.distro.old_systemd,
-            (*limits, *_AFTER),
+            (*limits, *_UNIT_LINES),
             membership=True,
         )
         yield InService(context.node.label)
@@ -124,6 +127,7 @@ def _nodes(context: NodeContext) -> Iterator[Resource]:
 
 
 def foreign_slurm(survey: Survey) -> Iterator[Finding]:
+    """Refuse the targets whose Slurm someone else has configured, unless --take-over allows it."""
     nodes = tuple(
         node.name
         for node, facts in survey.present
@@ -139,13 +143,13 @@ def foreign_slurm(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _obstacles(survey: Survey) -> Iterator[Finding]:
+def _preflight(survey: Survey) -> Iterator[Finding]:
     if not uses_slurm(survey.cluster):
         return
     yield from foreign_slurm(survey)
-    yield from accounting.obstacles(survey)
+    yield from accounting.preflight(survey)
     if survey.settings[SlurmSettings].slurm_source:
-        yield from source.obstacles(survey)
+        yield from source.preflight(survey)
     else:
         versions = {
             node.name: facts[SlurmFacts].version or facts.distro.slurm_versions.get(facts.release, "")
@@ -164,4 +168,4 @@ _STEPS = (
     _controller,
     _nodes,
 )
-STAGE = Stage("slurm", _STEPS, _packages, _obstacles, resurvey=True, refusals=("slurm-foreign",))
+STAGE = Stage("slurm", _STEPS, _packages, _preflight, resurvey=True, refusals=("slurm-foreign",))

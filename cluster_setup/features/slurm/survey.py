@@ -13,15 +13,15 @@ from cluster_setup.core.survey.questions import Answers, Questions
 
 SLURM_CONF = "/etc/slurm/slurm.conf"
 
-
 _HARDWARE = ("CPUs", "Boards", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore", "RealMemory")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SlurmFacts:
     conf: Literal["ours", "foreign"] | None
+    """Who configured the node's Slurm, if anyone has."""
     daemons: frozenset[str]
-    """Those that are installed."""
+    """Which of slurmctld and slurmd are installed."""
     version: str
     hardware: Mapping[str, int]
     """What `slurmd -C` prints."""
@@ -39,14 +39,14 @@ def processors(facts: Facts) -> int:
 
 
 def _read(answers: Answers) -> SlurmFacts:
-    said = answers.said
-    hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", said["slurm-hardware"]))
+    sections = answers.said
+    hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", sections["slurm-hardware"]))
     return SlurmFacts(
-        conf="ours" if HEADER in said["slurm-conf"] else "foreign" if said["slurm-conf"] else None,
-        daemons=frozenset(path.rpartition("/")[2] for path in said["slurm-daemons"].split()),
-        version=said["slurm-version"].rpartition(" ")[2],
+        conf="ours" if HEADER in sections["slurm-conf"] else "foreign" if sections["slurm-conf"] else None,
+        daemons=frozenset(path.rpartition("/")[2] for path in sections["slurm-daemons"].split()),
+        version=sections["slurm-version"].rpartition(" ")[2],
         hardware={name: int(hardware[name]) for name in _HARDWARE if name in hardware},
-        cgroups=bool(said["slurm-cgroups"]) and not answers.facts.container,
+        cgroups=bool(sections["slurm-cgroups"]) and not answers.facts.container,
     )
 
 

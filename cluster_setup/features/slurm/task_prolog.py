@@ -15,7 +15,7 @@ from cluster_setup.features.slurm.survey import runs_our_slurm
 
 
 def _allocated(gres: str) -> Shell:
-    """Print the indexes of the job's devices on this node."""
+    """Return shell text that prints the indexes of the job's devices on this node."""
     return sh(
         r"""    scontrol --details show job "$SLURM_JOB_ID" |
         sed -nE {program} |
@@ -28,7 +28,7 @@ def _allocated(gres: str) -> Shell:
 
 
 def _visible_devices(stack: Stack) -> Iterator[Shell]:
-    """Slurm does this itself only for the GRES `gpu`."""
+    """Yield the lines that show a task only its job's devices. Slurm does this itself only for the GRES `gpu`."""
     accelerator = stack.accelerator
     yield sh("allocated() {\n{body}\n}", body=_allocated(accelerator.gres))
     yield sh(
@@ -47,6 +47,7 @@ done""",
 
 
 def _pin(name: str, value: str) -> Shell:
+    """Return a line that sets an interface variable, unless the job has chosen its own value."""
     return sh(
         'case {inherited} in "" | "$CLUSTER_SETUP_INTERFACE") echo {line} ;; esac',
         inherited=double_quoted(sh("${{name}#=}", name=name)),
@@ -55,18 +56,15 @@ def _pin(name: str, value: str) -> Shell:
 
 
 def task_prolog(context: NodeContext) -> Iterator[Resource]:
-    """A task inherits the variables of the node that it was submitted on, whose interface may have another name."""
+    """Install the prolog. A task inherits the submitting node's variables, whose interface may have another name."""
     stack = context.facts[Stack]
     if context.facts.interface is None or stack.trouble:
         yield Deferred(f"write {TASK_PROLOG}", after="accelerator" if stack.trouble else "packages")
         return
-    lines = [
-        _pin(name, value)
-        for name, value in network_variables(context.facts.interface, context.facts[Stack].accelerator).items()
-    ]
+    lines = [_pin(name, value) for name, value in network_variables(context.facts.interface, stack.accelerator).items()]
     lines += rdma_variables.setting(context, sh("echo export"))
     if stack.devices and stack.accelerator.gres != "gpu":
         lines += _visible_devices(stack)
     text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)
-    # The first node with RDMA ports gives the others variables to correct.
+    # This follows membership: once a node with RDMA ports joins, the others inherit variables that they must correct.
     yield File(TASK_PROLOG, f"#!/bin/sh\n{text}", mode=0o755, membership=runs_our_slurm(context.facts))

@@ -9,7 +9,7 @@ _RELEASES = ((20, 2), (20, 11), (21, 8), (22, 5), (23, 2), (23, 11), (24, 5))
 
 
 def _release(version: str) -> int | None:
-    """How many releases came before it. Since 24.05 there is one every May and November."""
+    """Return how many releases came before this version. Since 24.05 there is one every May and November."""
     match = re.match(r"(\d+)\.(\d+)", version)
     if not match:
         return None
@@ -18,21 +18,24 @@ def _release(version: str) -> int | None:
     return sum(release < (year, month) for release in _RELEASES[:-1]) + since
 
 
-def may_follow(older: str, newer: str) -> bool:
-    """A release understands the two before it; from 24.11 on, three. An unknown version passes."""
+def understands(newer: str, older: str) -> bool:
+    """Whether `newer` can talk to `older` and read its saved state.
+
+    A release understands itself and the two before it; from 24.11 on, three. An unknown version passes.
+    """
     old, new = _release(older), _release(newer)
     return old is None or new is None or 0 <= new - old <= (3 if new >= len(_RELEASES) else 2)
 
 
 def incompatible(versions: Mapping[str, str], head: str) -> Iterator[Finding]:
-    """The controller must understand every node."""
+    """Yield a finding for each node whose Slurm the head's controller does not understand."""
     for node, version in versions.items():
-        if not may_follow(version, versions.get(head, "")):
+        if not understands(versions.get(head, ""), version):
             age = "new" if (_release(version) or 0) > (_release(versions[head]) or 0) else "old"
             yield Finding(
                 id="slurm-version-window",
                 nodes=(node,),
-                cause=f"its Slurm, {version}, is too {age} for the head's, {versions[head]}",
+                cause=f"the node's Slurm, {version}, is too {age} for the head's, {versions[head]}",
                 evidence=", ".join(f"{name} {each}" for name, each in list(versions.items())[:16]),
-                fix="Give it the head's release of the operating system, or the head's version of Slurm.",
+                fix="Give the node the head's release of the operating system, or the head's version of Slurm.",
             )

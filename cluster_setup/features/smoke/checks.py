@@ -1,4 +1,4 @@
-"""A real collective completes. If it does not, and no rank says why, pairs of nodes are tried to find where."""
+"""The check collective: the smoke job passes. If it fails and no rank says why, pairs of nodes are tried."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from cluster_setup.features.network.check_traffic import blame
 from cluster_setup.features.packages.explain import damaged_package
 from cluster_setup.features.slurm import check_scheduling
 from cluster_setup.features.slurm.settings import uses_slurm
-from cluster_setup.features.smoke.suite import FALLBACK_ADVICE, Attempt, Suite
+from cluster_setup.features.smoke.suite import FALLBACK_ADVICE, FailedJob, Suite
 
 _PAIR_SECONDS = 20
 
@@ -32,75 +32,73 @@ def _collective(run: CheckRun) -> Observations:
     states = check_scheduling.states(run)
     unschedulable = run.faulty("clocks", "daemons", "munge")
     through_slurm = bool(states) and run.head not in unschedulable
-    out_of_service = {node for node, state in states.items() if state.is_unwell}
+    out_of_service = {node for node, state in states.items() if state.is_faulty}
     faulty |= (unschedulable | out_of_service | run.faulty("slurm", "envs")) - {run.head}
-    yield Skipped(faulty, "it has a fault that would stop the job")
+    yield Skipped(faulty, "the node has a fault that would stop the job")
     busy = {node for node, state in states.items() if state.is_busy}
-    yield Skipped(busy, "a job runs there")
-    yield Skipped([node for node in run.nodes if run.facts[node][Stack].holders], "processes hold its devices")
+    yield Skipped(busy, "a job runs on the node")
+    yield Skipped([node for node in run.nodes if run.facts[node][Stack].holders], "processes hold the node's devices")
 
     suite = Suite(run.survey, run.fleet, run.announce, run.managed)
     with suite.prepared([node for node in run.nodes if node not in faulty and node not in run.lost]) as ready:
         nodes = [node for node in ready if node not in out_of_service and (through_slurm or node not in busy)]
         run.smoke = suite.run(nodes, through_slurm)
         explained: set[tuple[str, ...]] = set()
-        for attempt in suite.failures:
-            if attempt.failure.nodes not in explained:
-                explained.add(attempt.failure.nodes)
-                yield from _narrow(run, suite, attempt)
+        for failed_job in suite.failures:
+            if failed_job.failure.nodes not in explained:
+                explained.add(failed_job.failure.nodes)
+                yield from _locate(run, suite, failed_job)
     yield from map(Symptom.of, (*suite.obstacles, *suite.warnings))
     for launcher in ("mpirun", "srun") if uses_slurm(run.cluster) else ("mpirun",):
         jobs = [job for job in run.smoke.jobs if job.launcher == launcher]
         passed = {node for job in jobs if job.status == "passed" for node in job.nodes}
         failed = {node for job in jobs if job.status == "failed" for node in job.nodes}
-        yield Skipped(
-            (set(run.computing) - passed) | failed, f"not every job through {launcher} was seen to the end there"
-        )
+        untested = (set(run.computing) - passed) | failed
+        yield Skipped(untested, f"not every job through {launcher} ran to its end on the node")
 
 
-def _narrow(run: CheckRun, suite: Suite, attempt: Attempt) -> Iterator[Symptom]:
-    whole = replace(
-        Symptom.of(attempt.finding), involves=(*attempt.nodes, run.head), advice="Remove the cause that is shown."
-    )
-    if attempt.failure.fell_back:
-        yield _look_closer(run, replace(whole, advice=FALLBACK_ADVICE))
+def _locate(run: CheckRun, suite: Suite, job: FailedJob) -> Iterator[Symptom]:
+    """Narrow a failed job down to the nodes or links that are at fault."""
+    whole = replace(Symptom.of(job.finding), involves=(*job.nodes, run.head), advice="Remove the cause that is shown.")
+    if job.failure.fell_back:
+        yield _compare_suspects(run, replace(whole, advice=FALLBACK_ADVICE))
         return
-    failed, tried = _pairs(run, suite, attempt) if len(attempt.nodes) > 2 and not attempt.route.partition else ({}, [])
+    failed, tried = _try_pairs(run, suite, job) if len(job.nodes) > 2 and not job.route.partition else ({}, [])
     if not failed or len(failed) == len(tried):
-        yield _look_closer(run, whole)
+        yield _compare_suspects(run, whole)
         return
-    for symptom in blame(
-        run, "collective-failed", f"the collective of the smoke job ({attempt.title}) fails {{}}", failed, tried
-    ):
-        passed = len(tried) - len(failed)
-        symptom = replace(
-            symptom, evidence=f"{symptom.evidence}\n{passed} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
-        )
-        yield symptom if symptom.root else _look_closer(run, symptom)
+    cause = f"the collective of the smoke job ({job.title}) fails {{}}"
+    evidence = f"{len(tried) - len(failed)} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
+    for symptom in blame(run, "collective-failed", cause, failed, tried):
+        symptom = replace(symptom, evidence=f"{symptom.evidence}\n{evidence}")
+        yield symptom if symptom.root else _compare_suspects(run, symptom)
 
 
-def _pairs(run: CheckRun, suite: Suite, attempt: Attempt) -> tuple[dict[Pair, str], list[Pair]]:
-    """Run the job on pairs. In a ring each node has two partners, which tells a bad node from a bad link."""
+def _try_pairs(run: CheckRun, suite: Suite, job: FailedJob) -> tuple[dict[Pair, str], list[Pair]]:
+    """Run the job on pairs of nodes. Return the reason for each pair that failed, and all the pairs that were tried.
 
-    def attempt_on(pair: Pair) -> str:
-        failure = suite.repeat(attempt, sorted(pair, key=attempt.nodes.index), _PAIR_SECONDS)
+    In a ring each node has two partners, which tells a bad node from a bad link.
+    """
+
+    def try_pair(pair: Pair) -> str:
+        failure = suite.repeat(job, sorted(pair, key=job.nodes.index), _PAIR_SECONDS)
         return failure.reason if failure else ""
 
     reasons: dict[Pair, str] = {}
-    for pairs in run.rounds(list(attempt.nodes)):
+    for pairs in run.rounds(list(job.nodes)):
         new: Sequence[Pair] = [
             pair
             for pair in pairs
             if pair not in reasons and (pair.source < pair.target or Pair(*pair[::-1]) not in pairs)
         ]
-        for pair, reason in zip(new, Pool(4).map(attempt_on, new), strict=True):
+        for pair, reason in zip(new, Pool(4).map(try_pair, new), strict=True):
             reasons[pair] = reasons[Pair(*pair[::-1])] = reason
         if any(reasons.values()):
             break
     return {pair: reason for pair, reason in reasons.items() if reason}, list(reasons)
 
 
-def _look_closer(run: CheckRun, symptom: Symptom) -> Symptom:
+def _compare_suspects(run: CheckRun, symptom: Symptom) -> Symptom:
     """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
 
     def settings(node: str) -> list[Line]:
@@ -112,10 +110,8 @@ def _look_closer(run: CheckRun, symptom: Symptom) -> Symptom:
     for node in symptom.nodes[:8]:
         lines = [line for line in found[node] if line.text not in common]
         if lines:
-            evidence, commands = (
-                "\n".join([symptom.evidence, *map(str, lines)]),
-                tuple(line.comment_out for line in lines),
-            )
+            evidence = "\n".join([symptom.evidence, *map(str, lines)])
+            commands = tuple(line.comment_out for line in lines)
             advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
             return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
         if damaged := damaged_package(run, node, symptom):
@@ -133,6 +129,4 @@ CHECK = Check(
     stages=("mpi", "slurm"),
     phase=Phase.TRAINING,
 )
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

@@ -18,19 +18,24 @@ from cluster_setup.features.rdma.survey import Kind
 
 @dataclass(frozen=True)
 class Program:
+    """One of the training programs, with the environment and the devices that it runs on."""
+
     name: str
     env: str | None
     command: tuple[str, ...]
     backend: str
     """What carries its all-reduces."""
     start_seconds: int = 0
-    """What loading its framework may take."""
+    """How long loading its framework may take."""
     accelerator: Accelerator = CPU
     devices: int = 0
-    """On each node. It has a rank for each, or else one on the CPU."""
+    """How many it uses on each node, with a rank for each. With none, each node has one rank on the CPU."""
 
     def can_use_rdma(self, survey: Survey, nodes: Sequence[str]) -> bool:
-        """gloo and gRPC have only sockets, HCCL has its own network, and TensorFlow decides by itself about NCCL."""
+        """Whether its all-reduces should go over RDMA on these nodes.
+
+        gloo and gRPC have only sockets, HCCL has its own network, and TensorFlow decides by itself about NCCL.
+        """
         if self == MPI:
             return selection.joins(survey, nodes) and all(survey.facts[node][Mpi].rdma for node in nodes)
         return selection.joins(survey, nodes) and (self.name, self.backend) == ("pytorch", "nccl")
@@ -49,7 +54,7 @@ def _pytorch(env: str, accelerator: Accelerator, devices: int) -> Program | None
 
 
 def _tensorflow(env: str, accelerator: Accelerator, devices: int) -> Program | None:
-    if accelerator is ASCEND:  # There it trains through Huawei's own interface, and no strategy.
+    if accelerator is ASCEND:  # There TensorFlow trains through Huawei's own interface, not tf.distribute.
         return None
     command = ("python", "train_tensorflow.py", accelerator.visible_variable or "cpu")
     backend = accelerator.backend if devices else "grpc"
@@ -60,7 +65,10 @@ _FRAMEWORKS = {"torch": _pytorch, "tensorflow": _tensorflow}
 
 
 def programs(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -> Iterator[tuple[Program, list[str]]]:
-    """Those that suit the launcher, each with its nodes. Where only some have RDMA, these also train by themselves."""
+    """Yield the programs that suit the launcher, each with its nodes.
+
+    Where only some of the nodes have RDMA, those also train as a group of their own.
+    """
     for program, group in _suitable(survey, nodes, launcher):
         yield program, group
         for kind in get_args(Kind) if selection.is_mixed(survey, group) else ():
@@ -77,13 +85,13 @@ def _suitable(survey: Survey, nodes: Sequence[str], launcher: Launcher | None) -
         modules = {module for node in nodes for module in survey.facts[node][CondaFacts].envs[env].frameworks}
         for framework, make in _FRAMEWORKS.items():
             if needed | {framework} <= modules and only in ("", framework):
-                for (accelerator, devices), group in _alike(survey, nodes, env).items():
+                for (accelerator, devices), group in _group_by_devices(survey, nodes, env).items():
                     if program := make(env, accelerator, devices):
                         yield _with_horovod(program, framework) if "horovod" in needed else program, group
 
 
-def _alike(survey: Survey, nodes: Sequence[str], env: str) -> dict[tuple[Accelerator, int], list[str]]:
-    """Nodes train together if the environment has the same kind and number of devices to use on them."""
+def _group_by_devices(survey: Survey, nodes: Sequence[str], env: str) -> dict[tuple[Accelerator, int], list[str]]:
+    """Group the nodes by the kind and number of devices that the environment can use. A group trains together."""
     groups = defaultdict(list)
     for node in nodes:
         stack = survey.facts[node][Stack]

@@ -13,13 +13,15 @@ from cluster_setup.core.results import Transport
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.jobs.launchers.peers import lost_a_peer
 
-# Those of a rank that was ended from outside: by our time limit, or by the launcher's SIGKILL or SIGTERM.
+# The exit statuses of a rank that was ended from outside: by our time limit, or by the launcher's SIGKILL or SIGTERM.
 _STOPPED = (124, 137, 143)
 # The large all-reduces take at least 12 MB out of each node. A library's own messages come to far less than this.
 _PAYLOAD_BYTES = 4_000_000
 
 
-class Result(BaseModel):
+class RankResult(BaseModel):
+    """The JSON that a rank prints on its RESULT line."""
+
     rank: int
     world_size: int
     hosts: int
@@ -35,12 +37,12 @@ class Result(BaseModel):
     holds_verbs: bool = False
     """Whether it had an RDMA device open after them."""
     transport: Transport = ""
-    """The whole job's, which `judge` fills in."""
+    """What the whole job used. `judge` fills it in."""
 
 
 @dataclass(frozen=True)
-class Trace:
-    """What one rank left behind."""
+class RankRecord:
+    """What programs/record.sh kept of one rank: its output, its exit status and when it ended."""
 
     started: bool
     log: str
@@ -48,20 +50,22 @@ class Trace:
     ended_at: float
 
     @classmethod
-    def parse(cls, end: Outcome, log: Outcome) -> "Trace":
+    def parse(cls, end: Outcome, log: Outcome) -> "RankRecord":
         match = re.fullmatch(r"(\d+) ([\d.]+)\n", end.stdout)
         return cls(log.ok, log.stdout, int(match[1]) if match else None, float(match[2]) if match else 0)
 
     @property
-    def result(self) -> Result | None:
+    def result(self) -> RankResult | None:
         line = re.search(r"(?m)^RESULT (.*)", self.log)
         try:
-            return Result.model_validate_json(line[1]) if line else None
+            return RankResult.model_validate_json(line[1]) if line else None
         except ValidationError:
             return None
 
 
 class Failure(NamedTuple):
+    """Why a job failed, and the nodes to blame."""
+
     nodes: tuple[str, ...]
     reason: str
     evidence: str
@@ -70,29 +74,29 @@ class Failure(NamedTuple):
 
 
 def judge(
-    by_node: Mapping[str, Sequence[Trace]],
+    by_node: Mapping[str, Sequence[RankRecord]],
     launcher: Outcome,
     head: str,
     on_devices: bool = False,
     needs_rdma: bool = False,
-) -> Result | Failure:
+) -> RankResult | Failure:
     """Return a rank's result if the ranks trained together, and else the likeliest reason why not."""
-    traces = [(node, trace) for node, own in by_node.items() for trace in own]
-    if failed := [(node, trace) for node, trace in traces if trace.status not in (None, 0, *_STOPPED)]:
+    records = [(node, record) for node, node_records in by_node.items() for record in node_records]
+    if failed := [(node, record) for node, record in records if record.status not in (None, 0, *_STOPPED)]:
         node, first = min(failed, key=lambda each: (lost_a_peer(each[1].log), each[1].ended_at))
-        return Failure((node,), f"the rank there was first to fail (status {first.status})", excerpt(first.log))
-    if absent := _nodes(node for node, trace in traces if not trace.started):
-        if not any(trace.started for _, trace in traces):
+        return Failure((node,), f"the node's rank was first to fail (status {first.status})", excerpt(first.log))
+    if absent := _nodes(node for node, record in records if not record.started):
+        if not any(record.started for _, record in records):
             return Failure((head,), "the launcher started no rank", launcher.complaint, launcher.timed_out)
-        return Failure(absent, "no rank was started there", launcher.complaint, launcher.timed_out)
-    if silent := [(node, trace) for node, trace in traces if not trace.result]:
-        hung = launcher.timed_out or any(trace.status == 124 for _, trace in traces)
-        said = "\n".join(filter(None, [excerpt(silent[0][1].log, 10), excerpt(launcher.complaint, 10)]))
+        return Failure(absent, "no rank was started on the node", launcher.complaint, launcher.timed_out)
+    if silent := [(node, record) for node, record in records if not record.result]:
+        hung = launcher.timed_out or any(record.status == 124 for _, record in records)
+        evidence = "\n".join(filter(None, [excerpt(silent[0][1].log, 10), excerpt(launcher.complaint, 10)]))
         reason = "the ranks hung" if hung else "the ranks ended without a result"
-        return Failure(_nodes(node for node, _ in silent), reason, said, hung)
-    results = [(node, result) for node, trace in traces if (result := trace.result)]
-    if flaw := _flaw(results) or (_shared_device(results) if on_devices else None):
-        return flaw
+        return Failure(_nodes(node for node, _ in silent), reason, evidence, hung)
+    results = [(node, result) for node, record in records if (result := record.result)]
+    if failure := _training_failure(results) or (_shared_device(results) if on_devices else None):
+        return failure
     if not launcher.ok:
         return Failure((head,), "the launcher failed", launcher.complaint)
     carried = Counter[str]()
@@ -101,28 +105,29 @@ def judge(
     by_sockets = {node: count for node, count in carried.items() if count >= _PAYLOAD_BYTES}
     with_verbs = {node for node, result in results if result.holds_verbs}
     if by_sockets and needs_rdma:
-        return _fallback(by_sockets, with_verbs, dict(traces))
+        return _fallback(by_sockets, with_verbs, dict(records))
     transport = "sockets" if by_sockets else "rdma" if with_verbs == set(by_node) else "other"
     return results[0][1].model_copy(update={"transport": transport if len(by_node) > 1 else ""})
 
 
-def _fallback(by_sockets: Mapping[str, int], with_verbs: set[str], traces: Mapping[str, Trace]) -> Failure:
-    """A node that opened no device makes its peers use sockets too."""
+def _fallback(by_sockets: Mapping[str, int], with_verbs: set[str], records: Mapping[str, RankRecord]) -> Failure:
+    """Blame the use of sockets on the nodes that opened no RDMA device, since their peers had to follow."""
     nodes = _nodes(node for node in by_sockets if node not in with_verbs) or _nodes(by_sockets)
     lines = [
         f"{node}: {by_sockets[node] / 1e6:.0f} MB went through sockets, with {'an' if node in with_verbs else 'no'}"
         " RDMA device open"
         for node in nodes[:4]
     ]
-    said = excerpt(traces[nodes[0]].log.partition("RESULT ")[0], 6)
-    return Failure(nodes, "it fell back from RDMA to sockets", "\n".join([*lines, said]).strip(), fell_back=True)
+    log = excerpt(records[nodes[0]].log.partition("RESULT ")[0], 6)
+    return Failure(nodes, "the job fell back from RDMA to sockets", "\n".join([*lines, log]).strip(), fell_back=True)
 
 
 def _nodes(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _flaw(results: Sequence[tuple[str, Result]]) -> Failure | None:
+def _training_failure(results: Sequence[tuple[str, RankResult]]) -> Failure | None:
+    """Return a failure unless the ranks formed one job, had data of their own, agreed on weights, and learned."""
     nodes, size = _nodes(node for node, _ in results), len(results)
     ranks = ", ".join(f"{node}: rank {result.rank} of {result.world_size}" for node, result in results[:32])
     if sorted((result.rank, result.world_size) for _, result in results) != [(rank, size) for rank in range(size)]:
@@ -140,7 +145,8 @@ def _flaw(results: Sequence[tuple[str, Result]]) -> Failure | None:
     return None
 
 
-def _shared_device(results: Sequence[tuple[str, Result]]) -> Failure | None:
+def _shared_device(results: Sequence[tuple[str, RankResult]]) -> Failure | None:
+    """Return a failure unless each rank held a device of its own."""
     uses = Counter((node, result.device) for node, result in results)
     if wrong := [(node, device) for (node, device), ranks in uses.items() if ranks > 1 or device is None]:
         evidence = ", ".join(f"{node}: {uses[node, device]} on device {device}" for node, device in wrong[:8])

@@ -1,7 +1,7 @@
 """DeepSpeed's own launcher, which reaches the nodes by pdsh."""
 
 from cluster_setup.core.shell import Shell, lines, sh
-from cluster_setup.features.jobs.launchers.job import UNSAFE, Job, Launcher, continued
+from cluster_setup.features.jobs.launchers.job import UNSAFE, Job, Launcher, multiline_command
 
 MANGLED = f"{UNSAFE}|^$"  # It hands its arguments to a remote shell with hardly any quoting.
 _NEEDS_PDSH = "deepspeed needs pdsh on the head. Add it to `packages` in the inventory, and provision."
@@ -14,7 +14,7 @@ def script(job: Job) -> Shell:
         sh("command -v pdsh >/dev/null || { echo {message} >&2; exit 1; }", message=_NEEDS_PDSH),
         sh("""hostfile=$(mktemp); trap 'rm "$hostfile"' EXIT"""),
         sh('{write} >"$hostfile"', write=["printf", r"%s\n", *slots]),
-        continued(
+        multiline_command(
             job.from_env("deepspeed"),
             [sh('--hostfile="$hostfile"'), f"--include={chosen}", "--force_multi", "--launcher_args=-N"],
             [f"--master_addr={job.hosts[0].address}", f"--master_port={job.port}", *job.arguments],

@@ -2,13 +2,13 @@
 
 from cluster_setup.core.shell import Shell
 from cluster_setup.features.jobs.launchers import mpirun
-from cluster_setup.features.jobs.launchers.job import Job, Launcher, executing
+from cluster_setup.features.jobs.launchers.job import Job, Launcher, exec_command
 
 
 def script(job: Job) -> Shell:
-    # Where their names differ, it tries the interfaces itself.
+    # Where the nodes' interfaces have different names, horovodrun probes for them itself.
     interfaces = {host.interface or "" for host in job.hosts}
-    return executing(
+    return exec_command(
         job.from_env("horovodrun"),
         ["--mpi", "-np", str(job.ranks), "--hosts", job.host_list],
         ["--network-interface", *interfaces] if len(interfaces) == 1 else [],

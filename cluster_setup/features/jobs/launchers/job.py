@@ -16,20 +16,22 @@ from cluster_setup.features.hosts.names import node_addresses
 
 RANK_WRAPPER = "/etc/cluster-setup/rank"
 
-
 PORTS = range(20000, 29000)
-"""Above those that come from Slurm's job IDs, and below torchrun's 29500 and those that the kernel hands out."""
+"""Jobs' ports: above those derived from Slurm's job IDs, and below torchrun's 29500 and the kernel's ephemeral ones."""
 SOCKETS_ONLY = ("--set", "NCCL_IB_DISABLE=1")
 """The wrapper's options where only some nodes have RDMA. Each of NCCL's ranks chooses alone, and all must agree."""
 UNSAFE = r"[^A-Za-z0-9_=+,./:-]"
+"""Matches a character that a shell or a launcher might interpret."""
 STOP_ON_ERRORS = sh("set -euo pipefail")
 """For the scripts that users run. Unlike root's, they stay in the directory where they were started."""
 LISTENING = sh("""ss -Hltn | awk '{ sub(/.*:/, "", $4); print "port", $4 }'""")
-"""Prints `port N` for each that is listened on."""
+"""Prints `port N` for each TCP port that is listened on."""
 
 
 @dataclass(frozen=True)
 class Host:
+    """A node of a job."""
+
     name: str
     address: str
     interface: str | None
@@ -53,17 +55,19 @@ class Queue:
 
     options: tuple[str, ...]
     processors: int
-    """Of a node."""
+    """How many a node has."""
     per_rank: int
     """How many of those a rank is to have."""
     directory: str
-    """A shared one, for a batch job's output."""
+    """A shared directory, for a batch job's output."""
     through_mpirun: bool = False
     """Whether mpirun starts the ranks, inside the allocation."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """All that a launcher needs to start a job."""
+
     name: str
     user: str
     hosts: tuple[Host, ...]
@@ -72,11 +76,11 @@ class Job:
     env: str | None = None
     """The path of a conda environment."""
     options: tuple[str, ...] = ()
-    """The rank wrapper's."""
+    """Options for the rank wrapper."""
     arguments: tuple[str, ...] = ()
-    """The launcher's."""
+    """Further arguments for the launcher."""
     port: int | None = None
-    """The first of as many as a host has ranks, and two more. Without one, Slurm's job ID decides."""
+    """The job's first port. It uses two more than a host has ranks. If None, Slurm's job ID decides."""
     queue: Queue | None = None
     has_torchrun: bool = False
     wrapper: str = RANK_WRAPPER
@@ -96,43 +100,45 @@ class Job:
         return ",".join(f"{host.name}:{host.ranks}" for host in self.hosts)
 
     @property
-    def port_or_slurms(self) -> Shell:
-        """For inside an allocation."""
+    def port_in_allocation(self) -> Shell:
+        """The first port, as a shell word for use inside a Slurm allocation."""
         return words(self.port) if self.port else sh("$((10000 + SLURM_JOB_ID * 67 % 9700))")
 
-    def joining(self, role: Literal["rank", "launcher"]) -> list[str]:
-        """The words before a command that make it a part of the job."""
+    def join_prefix(self, role: Literal["rank", "launcher"]) -> list[str]:
+        """Return the words to put before a command so that it runs in the job's cgroup."""
         return [f"{self.joiners}/{role}"] if self.joiners else []
 
     def with_options(self, *options: str) -> "Job":
         return replace(self, options=(*self.options, *options))
 
     def rank(self, mangled: str, *options: str) -> list[str]:
-        """One rank's command. Words in which the pattern `mangled` is found would not get through the launcher."""
+        """Return one rank's command. Words that match `mangled` would not survive the launcher, so they are escaped."""
         argv = [*(("--env", self.env) if self.env else ()), *options, *self.options, "--", *self.command]
         if any(re.search(mangled, word) for word in argv):
             argv = ["--escaped", *(_escaped(word, mangled) for word in argv)]
-        return [*self.joining("rank"), *self.around, self.wrapper, *argv]
+        return [*self.join_prefix("rank"), *self.around, self.wrapper, *argv]
 
     def from_env(self, program: str) -> list[str]:
-        """A launcher that the environment holds."""
-        return [*self.joining("launcher"), self.wrapper, "--env", self.env or "", "--bare", "--", program]
+        """Return the command that runs a launcher's program from the job's environment."""
+        return [*self.join_prefix("launcher"), self.wrapper, "--env", self.env or "", "--bare", "--", program]
 
 
 @dataclass(frozen=True)
 class Launcher:
+    """A way to start a job's ranks, such as mpirun or srun."""
+
     name: str
     script: Callable[[Job], Shell]
     """Bash that starts the job from the head, as the job's user, and ends with it."""
     queues: Literal["always", "never", "if it can"] = "never"
     module: str = ""
-    """The Python package that brings it, or that it is for."""
+    """The Python package that provides it, or that it is for."""
     in_env: bool = False
     """Whether its program comes from the job's environment."""
     framework: str = ""
-    """The only one whose programs it can start, if it cannot start any program."""
+    """If set, it can start only programs of this framework."""
     for_batch: Callable[[Job], Job] = lambda job: job
-    """The job for which sbatch's script does what this launcher would."""
+    """Adapts a job so that sbatch's script does what this launcher would."""
 
     def program(self, job: Job) -> Shell:
         """Return its script as a whole program for bash, which stops at an error."""
@@ -143,6 +149,8 @@ class Launcher:
 
 
 def _escaped(word: str, mangled: str) -> str:
+    """Encode a word for the rank wrapper's --escaped, so that `mangled` no longer matches it."""
+
     def encoded(text: str) -> str:
         return "".join(f"@{byte:02x}" for byte in fsencode(text))
 
@@ -150,15 +158,15 @@ def _escaped(word: str, mangled: str) -> str:
     return safe if safe != word or not re.search(mangled, word) else encoded(word[:1] or "\0") + word[1:]
 
 
-def continued(*groups: Sequence[str]) -> Shell:
+def multiline_command(*groups: Sequence[str]) -> Shell:
     """Make one command of the groups of words, with each group on a line."""
     parts = filter(None, map(words, groups))
     return reduce(lambda start, more: sh("{start} \\\n    {more}", start=start, more=more), parts)
 
 
-def executing(*groups: Sequence[str]) -> Shell:
-    """Make a command like `continued`, which takes the shell's place."""
-    return sh("exec {command}", command=continued(*groups))
+def exec_command(*groups: Sequence[str]) -> Shell:
+    """Make a `multiline_command` that replaces the shell."""
+    return sh("exec {command}", command=multiline_command(*groups))
 
 
 def free_ports(taken: set[int], count: int) -> int:
@@ -171,12 +179,13 @@ def free_ports(taken: set[int], count: int) -> int:
 
 @cache
 def wrapper_files() -> dict[str, str]:
+    """Return the text of each of the rank wrapper's files, by name."""
     names = ("rank", "supervise.pl", "container.sh")
     return {name: files(__package__).joinpath(f"node/{name}").read_text() for name in names}
 
 
 def write_files(directory: str, texts: Mapping[str, str]) -> Shell:
-    """Write each text to the file of its name. Those that begin with `#!` become programs."""
+    """Return shell text that writes each text to the file of its name. Those with `#!` become executable."""
     paths = {f"{directory}/{name}": text for name, text in texts.items()}
     return lines(
         *(sh("printf %s {text} >{path}", text=str(text), path=path) for path, text in paths.items()),

@@ -12,4 +12,5 @@ _PEER_LOST = re.compile(
 
 
 def lost_a_peer(output: str) -> bool:
+    """Whether a rank's last output blames a peer."""
     return bool(_PEER_LOST.search(excerpt(output, 12)))

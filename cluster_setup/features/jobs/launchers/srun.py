@@ -4,23 +4,24 @@ from dataclasses import replace
 
 from cluster_setup.core.shell import Shell, lines
 from cluster_setup.features.jobs.launchers import allocation
-from cluster_setup.features.jobs.launchers.job import STOP_ON_ERRORS, Job, Launcher, Queue, executing
+from cluster_setup.features.jobs.launchers.job import STOP_ON_ERRORS, Job, Launcher, Queue, exec_command
 
-MANGLED = "^:$"  # It begins another part of a heterogeneous job.
+MANGLED = "^:$"  # A colon begins another part of a heterogeneous job.
 
 
 def is_overbooked(job: Job, queue: Queue) -> bool:
+    """Whether a node's ranks together want more processors than it has."""
     return job.hosts[0].ranks * queue.per_rank > queue.processors
 
 
 def per_node(job: Job, queue: Queue) -> list[str]:
-    """A task on each node, with the processors of all the ranks there."""
+    """Return the options for one task on each node, with the processors of all the ranks there."""
     processors = min(job.hosts[0].ranks * queue.per_rank, queue.processors)
     return [f"--nodes={len(job.hosts)}", "--ntasks-per-node=1", f"--cpus-per-task={processors}"]
 
 
 def per_rank(job: Job, queue: Queue) -> list[str]:
-    """If the nodes are overbooked, this holds only for a step, in an allocation made `per_node`."""
+    """Return the options for a task per rank. On overbooked nodes, they suit only a step in a `per_node` allocation."""
     size = [f"--nodes={len(job.hosts)}", f"--ntasks={job.ranks}", f"--ntasks-per-node={job.hosts[0].ranks}"]
     return [*size, f"--cpus-per-task={queue.per_rank}", *(["--overcommit"] if is_overbooked(job, queue) else [])]
 
@@ -37,16 +38,16 @@ def script(job: Job) -> Shell:
         # Where a node's host name is not Slurm's name for it, mpirun starts a daemon there too, in a second step.
         *_, processors = size = per_node(job, job.queue)
         first_node = ("--nodes=1", "--ntasks=1", "--relative=0", processors, "--overlap")
-        return executing(
+        return exec_command(
             ["salloc", *size, *job.queue.options, *job.arguments, name],
             ["srun", *first_node, "--mpi=none", "--preserve-env"],
-            [*job.joining("launcher"), "bash", "-c", lines(STOP_ON_ERRORS, allocation.script(job)).quoted],
+            [*job.join_prefix("launcher"), "bash", "-c", lines(STOP_ON_ERRORS, allocation.script(job)).quoted],
         )
     if is_overbooked(job, job.queue):
-        return executing(
+        return exec_command(
             ["salloc", *per_node(job, job.queue), *job.queue.options, name], step, job.arguments, rank(job)
         )
-    return executing([*step, *job.queue.options], [*job.arguments, name], rank(job))
+    return exec_command([*step, *job.queue.options], [*job.arguments, name], rank(job))
 
 
 def for_batch(job: Job) -> Job:

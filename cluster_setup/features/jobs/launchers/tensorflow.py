@@ -7,8 +7,8 @@ from cluster_setup.features.jobs.launchers import mpirun, srun
 from cluster_setup.features.jobs.launchers.job import Job, Launcher
 
 
-def configured(job: Job) -> Job:
-    """A worker takes every device that it sees, so it is shown only its own."""
+def with_tf_config(job: Job) -> Job:
+    """Return the job with TF_CONFIG set. A worker takes every device that it sees, so it is shown only its own."""
     workers = () if job.queue else ("--workers", ",".join(f"{host.address}:{host.ranks}" for host in job.hosts))
     if job.queue:  # Slurm's step tells the workers of each other, and they need no MPI.
         job = replace(job, queue=replace(job.queue, through_mpirun=False))
@@ -16,7 +16,7 @@ def configured(job: Job) -> Job:
 
 
 def script(job: Job) -> Shell:
-    return (srun.script if job.queue else mpirun.script)(configured(job))
+    return (srun.script if job.queue else mpirun.script)(with_tf_config(job))
 
 
 LAUNCHER = Launcher(
@@ -25,5 +25,5 @@ LAUNCHER = Launcher(
     queues="if it can",
     module="tensorflow",
     framework="tensorflow",
-    for_batch=lambda job: srun.for_batch(configured(job)),
+    for_batch=lambda job: srun.for_batch(with_tf_config(job)),
 )

@@ -3,17 +3,17 @@
 from cluster_setup.core.shell import Shell, sh_file, words
 from cluster_setup.features.jobs.launchers.job import Job, Launcher
 
-_MANGLED = r"\$|^:$"  # It fills in ${local_rank}. The colon is srun's, under sbatch.
+_MANGLED = r"\$|^:$"  # torchrun fills in ${local_rank}. The colon is srun's, under sbatch.
 
 
 def program(job: Job) -> list[str]:
-    """The end of torchrun's arguments. Without the dashes it would find fault with those of the rank."""
+    """Return the end of torchrun's arguments. Without the dashes, it would reject the rank's options."""
     return ["--no_python", "--", *job.rank(_MANGLED)]
 
 
 def script(job: Job) -> Shell:
-    meeting = (f"--nnodes={len(job.hosts)}", f"--master_addr={job.hosts[0].address}", f"--master_port={job.port}")
-    torchrun = words(job.from_env("torchrun"), meeting, job.arguments)
+    rendezvous = (f"--nnodes={len(job.hosts)}", f"--master_addr={job.hosts[0].address}", f"--master_port={job.port}")
+    torchrun = words(job.from_env("torchrun"), rendezvous, job.arguments)
     hosts = job.host_list.replace(",", " ")
     return sh_file(__name__, "torchrun.sh", torchrun=str(torchrun), rank=str(words(program(job))), hosts=hosts)
 

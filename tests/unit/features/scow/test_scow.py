@@ -7,12 +7,10 @@ from cluster_setup.core.errors import UsageError
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.slurm import conf
 from cluster_setup.features.slurm.database import FileWithPassword
-from cluster_setup.features.slurm.resources import Recorded
+from cluster_setup.features.slurm.resources import AccountingRecord
 from tests.support.surveys import of_kind, preflight, resources, survey, text
 
 SOURCE = {"slurm_source": "https://files.example.com/slurm-24.11.5.tar.bz2", "slurm_source_sha256": "0" * 64}
-
-
 RSA = "ssh-rsa AAAAB3NzaC1yc2E" + "A" * 360
 
 
@@ -55,7 +53,7 @@ def test_users_have_their_associations_before_the_controller_enforces_them(porta
     cluster = survey(scow=portal, users={"trainer": {"uid": 2000}})
     assert "AccountingStorageEnforce=associations,limits,qos\n" in conf.render(cluster)
     order = [
-        each.what if isinstance(each, Recorded) else getattr(each, "unit", "")
+        each.what if isinstance(each, AccountingRecord) else getattr(each, "unit", "")
         for each in resources(cluster, "n1", "slurm")
     ]
     assert (

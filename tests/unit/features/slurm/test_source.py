@@ -37,6 +37,6 @@ def test_slurm_conf_waits_for_the_build():
 @pytest.mark.parametrize("version", ["21.08.8", "24.05.1"])
 def test_a_build_that_cannot_read_the_saved_state_is_refused(version):
     (install,) = of_kind(InstalledSlurm, survey(**SOURCE), "n1", "slurm")
-    install.admit("23.11.4")
+    install.check_version("23.11.4")
     with pytest.raises(NodeError, match=f"Slurm {version} cannot read the state that 22.05.8 has saved"):
-        install.admit(version)
+        install.check_version(version)

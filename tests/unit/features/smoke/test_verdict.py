@@ -4,30 +4,32 @@ import pytest
 
 from cluster_setup.core.remote import Outcome
 from cluster_setup.features.slurm import node_states
-from cluster_setup.features.smoke.verdict import Result, Trace, judge
+from cluster_setup.features.smoke.verdict import RankRecord, RankResult, judge
 
 NODES = ("n1", "n2", "n3")
 
 
 def rank(number, **wrong):
     result = {"rank": number, "world_size": 3, "hosts": 3, "data": str(number), "weights": "w", "losses": [2, 0.1]}
-    return Trace(True, f"noise\nRESULT {json.dumps(result | {'latency_us': 1, 'bandwidth_mb_s': 1} | wrong)}\n", 0, 1)
+    return RankRecord(
+        True, f"noise\nRESULT {json.dumps(result | {'latency_us': 1, 'bandwidth_mb_s': 1} | wrong)}\n", 0, 1
+    )
 
 
-def verdict(*traces, status=0):
+def verdict(*records, status=0):
     return judge(
-        {node: [trace] for node, trace in zip(NODES, traces, strict=True)},
+        {node: [record] for node, record in zip(NODES, records, strict=True)},
         Outcome(status, "", "launcher said"),
         head="n1",
     )
 
 
 def test_ranks_that_trained_together_pass():
-    assert isinstance(verdict(rank(0), rank(2), rank(1)), Result)
+    assert isinstance(verdict(rank(0), rank(2), rank(1)), RankResult)
 
 
 @pytest.mark.parametrize(
-    ("traces", "nodes", "reason"),
+    ("records", "nodes", "reason"),
     [
         ([rank(0, world_size=1)] * 3, NODES, "did not join"),
         ([rank(0), rank(1), rank(1)], NODES, "did not join"),
@@ -36,14 +38,14 @@ def test_ranks_that_trained_together_pass():
         ([rank(0), rank(1, weights="x"), rank(2)], ("n2",), "different weights"),
         ([rank(n, losses=[2, 1.9]) for n in range(3)], NODES, "did not fall"),
         ([rank(n, losses=[2, float("nan")]) for n in range(3)], NODES, "did not fall"),
-        ([rank(0), rank(1), Trace(True, "", 0, 1)], ("n3",), "without a result"),
-        ([Trace(True, "", 124, 1)] * 3, NODES, "hung"),
-        ([rank(0), Trace(False, "", None, 0), rank(2)], ("n2",), "no rank was started"),
-        ([Trace(False, "", None, 0)] * 3, ("n1",), "started no rank"),
+        ([rank(0), rank(1), RankRecord(True, "", 0, 1)], ("n3",), "without a result"),
+        ([RankRecord(True, "", 124, 1)] * 3, NODES, "hung"),
+        ([rank(0), RankRecord(False, "", None, 0), rank(2)], ("n2",), "no rank was started"),
+        ([RankRecord(False, "", None, 0)] * 3, ("n1",), "started no rank"),
     ],
 )
-def test_anything_less_fails(traces, nodes, reason):
-    failure = verdict(*traces)
+def test_anything_less_fails(records, nodes, reason):
+    failure = verdict(*records)
     assert failure.nodes == nodes and reason in failure.reason
 
 
@@ -81,7 +83,10 @@ def test_falling_back_to_sockets_fails_and_blames_the_node_that_opened_no_device
 
 def test_the_first_rank_to_fail_by_itself_is_blamed():
     failure = verdict(
-        Trace(True, "peer gone", 1, 9), Trace(True, "killed", 143, 1), Trace(True, "cause", 1, 5), status=1
+        RankRecord(True, "peer gone", 1, 9),
+        RankRecord(True, "killed", 143, 1),
+        RankRecord(True, "cause", 1, 5),
+        status=1,
     )
     assert (failure.nodes, failure.evidence) == (("n3",), "cause")
 
@@ -91,24 +96,27 @@ def test_the_first_rank_to_fail_by_itself_is_blamed():
     [
         ("idle|Unknown|none", "free"),
         ("mixed|Unknown|none", "busy"),
-        ("allocated*|Unknown|none", "unwell"),
-        ("idle*|Unknown|none", "unwell"),
+        ("allocated*|Unknown|none", "faulty"),
+        ("idle*|Unknown|none", "faulty"),
         ("drained|root|new disk | soon", "set_aside"),
-        ("drained|slurm|Low RealMemory", "unwell"),
-        ("down*|slurm|Not responding", "unwell"),
+        ("drained|slurm|Low RealMemory", "faulty"),
+        ("down*|slurm|Not responding", "faulty"),
     ],
 )
 def test_slurm_states(line, kind):
     node = node_states.parse(f"n1|main|{line}\n")["n1"]
-    assert [each for each in ("free", "busy", "set_aside", "unwell") if getattr(node, f"is_{each}")] == [kind]
+    assert [each for each in ("free", "busy", "set_aside", "faulty") if getattr(node, f"is_{each}")] == [kind]
 
 
 def test_few_partitions_cover_all_nodes():
     pairs = ["n1|debug", "n1|big", "n2|big", "n3|own"]
     nodes = node_states.parse("".join(f"{pair}|idle|Unknown|none\n" for pair in pairs))
-    assert list(node_states.allocations(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]
+    assert list(node_states.covering_partitions(nodes)) == [("big", ("n1", "n2")), ("own", ("n3",))]
 
 
 def test_a_rank_that_only_lost_its_peer_is_not_blamed_for_ending_sooner():
-    traces = {"n1": [Trace(True, "Connection closed by peer", 1, 1.0)], "n2": [Trace(True, "bad disk", 1, 2.0)]}
-    assert judge(traces, Outcome(1), "n1").nodes == ("n2",)
+    records = {
+        "n1": [RankRecord(True, "Connection closed by peer", 1, 1.0)],
+        "n2": [RankRecord(True, "bad disk", 1, 2.0)],
+    }
+    assert judge(records, Outcome(1), "n1").nodes == ("n2",)
