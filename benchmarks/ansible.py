@@ -22,8 +22,8 @@ ssh_args = -F none -o ControlMaster=auto -o ControlPersist=10m -o UserKnownHosts
 """
 
 
-def prepared(bench: Bench, packages: Mapping[str, list[str]], ours: Path) -> Callable[..., Cost]:
-    """Have it make a cluster of nodes that have only the packages. Return a way to run it again, with options.
+def set_up(bench: Bench, packages: Mapping[str, list[str]], ours: Path) -> Callable[..., Cost]:
+    """Have the playbook make a cluster of nodes that have only the packages. Return a function that reruns it.
 
     It takes the files that are the same on all nodes from under `ours`, the root of a node that we provisioned.
     """

@@ -21,15 +21,17 @@ INSTALLED = (
     *("munge", "slurmctld", "slurmd", "slurm-client", "libpmix-dev", "openmpi-bin", "libopenmpi-dev"),
     *("gcc", "libc6-dev", "rsync", "curl", "ca-certificates"),
 )
-"""In the nodes' image, where installing them is not what is measured."""
+"""Packages for the nodes' image, in suites that do not measure their installation."""
 
 
 @dataclass(frozen=True)
 class Bench:
+    """Some lab nodes, with the inventory settings to provision them with."""
+
     addresses: Mapping[str, str]
     settings: Mapping[str, object]
     controller: Sequence[str] = field(default_factory=lambda: network.inside(SITE))
-    """The prefix that runs a command in the controller's place."""
+    """The prefix that runs a command as the controller, in the lab's network."""
 
     def with_settings(self, **settings: object) -> "Bench":
         return replace(self, settings={**self.settings, **settings})
@@ -40,12 +42,14 @@ class Bench:
 
     @property
     def inventory(self) -> Path:
+        """The path of an inventory for these nodes. Each use writes it anew."""
         hosts = [(node, {"ssh_hostname": address}) for node, address in self.addresses.items()]
         path = SITE.directory / "inventory.py"
         path.write_text(f"cluster = {(hosts, dict(self.settings))!r}\n")
         return path
 
     def command(self, *arguments: Argument) -> Cost:
+        """Run and measure `cluster-setup` with these arguments."""
         state = f"XDG_STATE_HOME={SITE.directory}"
         return cost([*self.controller, "env", state, SCRIPTS / "cluster-setup", *arguments])
 
@@ -53,25 +57,28 @@ class Bench:
         return self.command("provision", self.inventory, "--no-smoke", "--json", *flags)
 
     def unchanged(self, *flags: str) -> Cost:
+        """Provision, and fail if that changes anything."""
         done = self.provision(*flags)
         require(not changes(done), "there is nothing to change")
         return done
 
     def on(self, node: str, command: str, user: str = "root") -> list[str]:
-        """By one login with OpenSSH's client."""
+        """Return the command line that runs `command` on the node, by one login with OpenSSH's client."""
         return ssh.login(SITE, self.addresses[node], shlex.join(["sudo", "-H", "-u", user, "bash", "-ec", command]))
 
-    def sent(self) -> int:
-        """The bytes that have left the controller's place. The lab's door to package sources is there too."""
+    def bytes_sent(self) -> int:
+        """Return the bytes that the controller has sent so far. Those from the lab's proxy count too."""
         return int(run(*network.inside(SITE), "cat", f"/sys/class/net/{network.BRIDGE}/statistics/tx_bytes"))
 
 
 def changes(provisioned: Cost) -> list[tuple[str, str]]:
+    """Return the node and the description of each change that a run of `provision` reported."""
     return [(change["node"], change["what"]) for change in json.loads(provisioned.output)["changes"]]
 
 
 @contextmanager
 def lab(nodes: int, preinstall: Sequence[str] = ()) -> Iterator[Bench]:
+    """Start the lab `benchmark`, and remove it afterwards."""
     lifecycle.remove(SITE)
     started = Lab.up(SITE.name, nodes, preinstall=preinstall)
     try:

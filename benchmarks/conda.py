@@ -1,4 +1,4 @@
-"""Big things on eight nodes: an installer, a PyTorch environment, and a look at them from far away."""
+"""Conda on eight nodes: a large installer, a PyTorch environment, and a no-change run over a slow link."""
 
 import os
 import shutil
@@ -27,7 +27,7 @@ def figures() -> Iterator[Figure]:
             conda_installer=str(conda_installer()), conda_envs={"train": {"packages": _TORCH}}
         )
         yield _environment(with_torch)
-        yield _from_afar(with_torch)
+        yield _over_slow_link(with_torch)
 
 
 def _is_once(times: float) -> bool:
@@ -35,7 +35,7 @@ def _is_once(times: float) -> bool:
 
 
 def _big_installer() -> Path:
-    """The lab's own, which ignores what follows its payload. That is random, so that nothing can compress it."""
+    """Return the lab's installer, padded to 2 GB. It ignores the padding, which is random so as not to compress."""
     path = Path(shutil.copy(conda_installer(), SITE.directory))
     with path.open("ab") as file:
         while file.tell() < _INSTALLER_BYTES:
@@ -44,9 +44,9 @@ def _big_installer() -> Path:
 
 
 def _installer(bench: Bench, usual: Cost) -> Figure:
-    before = bench.sent()
+    before = bench.bytes_sent()
     done = bench.provision()
-    crossings = (bench.sent() - before) / _INSTALLER_BYTES
+    crossings = (bench.bytes_sent() - before) / _INSTALLER_BYTES
     all_at_once(
         bench.on(node, "test -x /opt/miniconda3/bin/conda; rm /var/cache/cluster-setup/*.sh")
         for node in bench.addresses
@@ -62,7 +62,7 @@ def _installer(bench: Bench, usual: Cost) -> Figure:
 
 
 def _environment(bench: Bench) -> Figure:
-    """Each way has four nodes of its own, and so starts with empty caches."""
+    """Compare our installation with `conda create`. Each has four nodes of its own, so starts with empty caches."""
     ours, others = (half.addresses for half in bench.halves())
     certificates = SITE.directory / "share/ca.pem"
     shutil.copy(str(bench.settings["ca_bundle"] or CERTIFICATES), certificates)
@@ -70,12 +70,12 @@ def _environment(bench: Bench) -> Figure:
     wanted = f"--name plain --override-channels --channel conda-forge {' '.join(_TORCH)}"
     create = f"{network} /opt/miniconda3/bin/conda create --yes --quiet {wanted}"
     os.sync()
-    start = bench.sent()
+    start = bench.bytes_sent()
     seconds = bench.provision("--limit", ",".join(ours)).seconds
-    middle = bench.sent()
+    middle = bench.bytes_sent()
     os.sync()
     theirs = all_at_once(bench.on(node, create) for node in others)
-    fetched, their_fetched = middle - start, bench.sent() - middle
+    fetched, their_fetched = middle - start, bench.bytes_sent() - middle
     all_at_once(bench.on(node, "/opt/miniconda3/envs/train/bin/python -c 'import torch'") for node in ours)
     downloads = len(others) * fetched / their_fetched
     return Figure(
@@ -88,7 +88,7 @@ def _environment(bench: Bench) -> Figure:
     )
 
 
-def _from_afar(with_torch: Bench) -> Figure:
+def _over_slow_link(with_torch: Bench) -> Figure:
     plain = with_torch.with_settings(conda_envs={})
     far = replace(with_torch, controller=far_controller(SITE, _ROUND_TRIP))
     handshake = f"import socket, time; began = time.time(); socket.create_connection(({far.addresses['n1']!r}, 22))"

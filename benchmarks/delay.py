@@ -21,7 +21,7 @@ _TUNSETIFF, _TAP_WITHOUT_HEADER = 0x400454CA, 0x1002
 
 
 def far_controller(site: Site, round_trip: float) -> list[str]:
-    """The prefix that runs a command there. It all ends with the lab."""
+    """Start the delayed link, and return the prefix that runs a command at its far end. It ends with the lab."""
     far, daemon = site.label("far"), Daemon(site, "delay")
     root = Path(__file__).parents[1]
     daemon.start(*network.inside(site), "env", f"--chdir={root}", sys.executable, "-m", __name__, str(round_trip / 2))
@@ -44,7 +44,7 @@ def _tap(name: str) -> int:
     return tap
 
 
-def _carry(delay: float) -> None:
+def _forward(delay: float) -> None:
     loop, near, far = asyncio.new_event_loop(), _tap("near"), _tap("far")
 
     def hold(source: int, target: int) -> None:
@@ -56,4 +56,4 @@ def _carry(delay: float) -> None:
 
 
 if __name__ == "__main__":
-    _carry(float(sys.argv[1]))
+    _forward(float(sys.argv[1]))

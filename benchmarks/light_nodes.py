@@ -33,6 +33,7 @@ class LightNodes:
         self.addresses: dict[str, str] = {}
 
     def grow(self, size: int) -> None:
+        """Start further nodes until there are `size`."""
         numbers = range(len(self.addresses), size)
         for number in numbers:
             subnet, place = divmod(number, _PER_SUBNET)

@@ -19,25 +19,29 @@ class Cost:
     seconds: float
     cpu: float
     megabytes: float
-    """The most memory that it held."""
+    """The command's peak memory."""
     output: str
 
 
 @dataclass(frozen=True)
 class Times:
-    each: Sequence[float]
+    """Repeated timings of one piece of work, in seconds."""
+
+    samples: Sequence[float]
 
     @property
     def median(self) -> float:
-        return median(self.each)
+        return median(self.samples)
 
     def __str__(self) -> str:
-        spread = f" ({min(self.each):.3g}-{max(self.each):.3g})" if len(self.each) > 1 else ""
+        spread = f" ({min(self.samples):.3g}-{max(self.samples):.3g})" if len(self.samples) > 1 else ""
         return f"{self.median:.3g} s{spread}"
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A row of the table."""
+
     work: str
     measured: object
     baseline: str = ""
@@ -51,12 +55,13 @@ class Figure:
 
 
 def at_most(limit: float, work: str, ours: Times, name: str, baseline: Times) -> Figure:
+    """Return a figure whose target is that `ours` takes at most `limit` times the baseline."""
     ratio = ours.median / baseline.median
     return Figure(work, ours, f"{name}: {baseline}", f"{ratio:.2f}x", f"at most {limit}x", ratio <= limit)
 
 
 def cost(argv: Sequence[Argument]) -> Cost:
-    """A command that fails has not done the work, so it yields no figure."""
+    """Run and measure a command. Raise if it fails, since it has then not done the work."""
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
         began = time.monotonic()
         process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
@@ -65,12 +70,13 @@ def cost(argv: Sequence[Argument]) -> Cost:
         output.seek(0)
         errors.seek(0)
         if process.returncode:
-            said = last_lines(output.read() + errors.read())
-            raise ClusterSetupError(f"`{shlex.join(map(str, argv))}` ended with status {process.returncode}:\n{said}")
+            tail = last_lines(output.read() + errors.read())
+            raise ClusterSetupError(f"`{shlex.join(map(str, argv))}` ended with status {process.returncode}:\n{tail}")
         return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
 
 
 def all_at_once(commands: Iterable[Sequence[Argument]]) -> Times:
+    """Run the commands in parallel, and return the time until the last has ended."""
     began = time.monotonic()
     with ThreadPoolExecutor(256) as pool:
         list(pool.map(cost, commands))
@@ -78,9 +84,9 @@ def all_at_once(commands: Iterable[Sequence[Argument]]) -> Times:
 
 
 def in_turn(rounds: int, *works: Callable[[], Cost]) -> list[Times]:
-    """Taking turns, so that a slow spell of the machine falls on all alike."""
+    """Time each piece of work `rounds` times. They take turns, so that a slow spell of the machine hits all alike."""
     seconds = [[work().seconds for work in works] for _ in range(rounds)]
-    return [Times(each) for each in zip(*seconds, strict=True)]
+    return [Times(samples) for samples in zip(*seconds, strict=True)]
 
 
 def require(holds: object, what: str) -> None:

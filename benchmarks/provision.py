@@ -20,14 +20,15 @@ def figures() -> Iterator[Figure]:
         fresh = ours.provision()
         packages = dict(zip(theirs.addresses, _installed(fresh, ours), strict=True))
         yield at_most(1.15, f"Fresh, {_NODES} nodes", Times([fresh.seconds]), "`apt-get`", _apt(theirs, packages))
-        yield from _against_ansible(ours, ansible.prepared(theirs, packages, Layer(SITE.node_directory("n2")).files))
-        unchanged, drifted = in_turn(7, ours.unchanged, lambda: _mend_drift(ours))
+        yield from _against_ansible(ours, ansible.set_up(theirs, packages, Layer(SITE.node_directory("n2")).files))
+        unchanged, drifted = in_turn(7, ours.unchanged, lambda: _repair_drift(ours))
         yield at_most(1.5, "One file drifted on one node", drifted, "no change", unchanged)
         yield _verify(ours)
         yield from (_job(ours, nodes) for nodes in (2, _NODES))
 
 
 def _installed(fresh: Cost, bench: Bench) -> list[list[str]]:
+    """Return the packages that the fresh run installed on each node."""
     lists = {node: what.removeprefix("install ") for node, what in changes(fresh) if what.startswith("install ")}
     return [lists[node].split(", ") for node in bench.addresses]
 
@@ -36,15 +37,15 @@ def _against_ansible(bench: Bench, playbook: Callable[..., Cost]) -> Iterator[Fi
     baselines = {"the same end state": playbook, "the least that trains": partial(playbook, "--skip-tags=whole")}
     for name, baseline in baselines.items():
         theirs, *repeats = in_turn(2, baseline, *[bench.unchanged] * 5)
-        ours = Times([seconds for times in repeats for seconds in times.each])
+        ours = Times([seconds for times in repeats for seconds in times.samples])
         ratio, against = theirs.median / ours.median, f"Ansible {version('ansible-core')}, {name}: {theirs}"
         yield Figure(f"Nothing to change, {_NODES} nodes", ours, against, f"{ratio:.0f}x faster", "30x", ratio >= 30)
 
 
-def _mend_drift(bench: Bench) -> Cost:
+def _repair_drift(bench: Bench) -> Cost:
     cost(bench.on("n5", f"echo '# edited' >>{_DRIFTING}"))
     done = bench.provision()
-    require(changes(done) == [("n5", f"update {_DRIFTING}")], "just the edited file is mended")
+    require(changes(done) == [("n5", f"update {_DRIFTING}")], "just the edited file is repaired")
     return done
 
 
@@ -55,7 +56,7 @@ def _verify(bench: Bench) -> Figure:
 
 
 def _job(cluster: Bench, nodes: int) -> Figure:
-    """`run` looks at every node of its inventory, so that has just the job's."""
+    """Compare `run` with a bare mpirun. `run` surveys every node of its inventory, so that has just the job's."""
     bench = replace(cluster, addresses=dict(list(cluster.addresses.items())[:nodes]))
     ranks, mpirun = ("--launcher", "mpirun", "--per-node", "1"), f"cd; mpirun --host {','.join(bench.addresses)}"
     ours, bare = in_turn(
@@ -67,6 +68,7 @@ def _job(cluster: Bench, nodes: int) -> Figure:
 
 
 def _apt(bench: Bench, packages: Mapping[str, list[str]]) -> Times:
+    """Time the installation of the packages with apt-get alone."""
     setup = f"export DEBIAN_FRONTEND=noninteractive http_proxy={bench.settings['proxy']}; apt-get -q update"
     install = "apt-get -q install --yes --no-install-recommends"
     return all_at_once(bench.on(node, f"{setup}; {install} {' '.join(names)}") for node, names in packages.items())

@@ -22,7 +22,7 @@ _SETTINGS = {
 
 
 def figures() -> Iterator[Figure]:
-    halves: dict[str, Times] = {}
+    at_half_size: dict[str, Times] = {}
     with light_nodes() as nodes:
         bench = Bench(nodes.addresses, _SETTINGS)
         for size in _SIZES:
@@ -34,18 +34,19 @@ def figures() -> Iterator[Figure]:
             for work, flags in {"Dry run": ["--dry-run"], "Nothing to change": []}.items():
                 cpu, megabytes, spent = _spent(bench, partial(bench.unchanged, *flags), runs=2)
                 figure = Figure(f"{work}, {size} nodes", spent, target="at most 500 MB", met=megabytes <= 500)
-                if half := halves.get(work):
+                if half := at_half_size.get(work):
                     ratio = cpu.median / half.median
                     further = f"{ratio:.2f}x; {(cpu.median - half.median) / (size / 2) * 1e3:.0f} ms a further node"
                     figure = replace(figure, baseline=f"half as many: {half.median:.3g} s", ratio=further)
                     figure = replace(figure, target=f"at most 2x; {figure.target}", met=figure.met and ratio <= 2)
-                halves[work] = cpu
+                at_half_size[work] = cpu
                 yield figure
 
 
 def _spent(bench: Bench, work: Callable[[], Cost], runs: int) -> tuple[Times, float, str]:
-    before = bench.sent()
+    """Run the work, and return the controller's CPU times, its peak megabytes, and a summary for the table."""
+    before = bench.bytes_sent()
     costs = [work() for _ in range(runs)]
-    to_each = (bench.sent() - before) / runs / len(bench.addresses)
-    cpu, megabytes = Times([each.cpu for each in costs]), max(each.megabytes for each in costs)
+    to_each = (bench.bytes_sent() - before) / runs / len(bench.addresses)
+    cpu, megabytes = Times([cost.cpu for cost in costs]), max(cost.megabytes for cost in costs)
     return cpu, megabytes, f"{cpu} of CPU, {megabytes:.0f} MB; {to_each / 1e3:.0f} kB to each node"

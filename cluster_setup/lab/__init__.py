@@ -1,4 +1,4 @@
-"""A practice cluster on this machine: bare Debian nodes, as containers or VMs, on a sealed network."""
+"""A practice cluster on this machine: bare Debian nodes, as containers or VMs, on an isolated network."""
 
 from cluster_setup.lab.lab import Lab
 

@@ -12,7 +12,7 @@ CACHE = Path("/var/cache/cluster-setup")
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
-    """The cache's directory `name`, which `build` fills on first use. A half-built one never counts."""
+    """Return the cache's directory `name`, which `build` fills on first use. A half-built one is never used."""
     entry, partial = CACHE / name, CACHE / f"{name}.partial"
     CACHE.mkdir(mode=0o700, parents=True, exist_ok=True)  # Images hold set-UID programs that get no updates.
     with (CACHE / f"{name}.lock").open("w") as lock:
@@ -31,7 +31,7 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
 
 
 def purge() -> None:
-    """Empty the cache. Each entry is renamed first, so that a half-deleted one never counts either."""
+    """Empty the cache. Each entry is renamed first, so that a half-deleted one is never used."""
     for partial in list(CACHE.glob("*.partial")):
         remove_tree(partial)
     for entry in list(CACHE.glob("*")):

@@ -13,14 +13,14 @@ _MOUNTS = Path("/sys/fs/cgroup")
 
 
 def paths(site: Site, node: str) -> list[Path]:
-    """The node's cgroup in each tree in which systemd tracks processes: one on a v2 host, two on a hybrid one."""
+    """Return the node's cgroup in each tree in which systemd tracks processes: one on a v2 host, two on a hybrid."""
     if not (trees := _trees()):
         raise ClusterSetupError(f"Containers need systemd's cgroup tree in {_MOUNTS}, and it is not there. Try --vm.")
     return [tree / site.label(node) for tree in trees]
 
 
 def init_pid(site: Site, node: str) -> int | None:
-    """The host's id for the container's PID 1."""
+    """Return the host's PID for the container's PID 1, or None if the container is not running."""
     inits = []
     for pid in _members(paths(site, node)[0]):
         with suppress(FileNotFoundError, ProcessLookupError):

@@ -26,7 +26,7 @@ def up(name: str, nodes: int, vm: bool, release: str) -> Lab:
 
 
 def enter(name: str, node: str | None, command: Sequence[str], user: str | None) -> NoReturn:
-    """Become a shell or a command, on a node or else in the controller's place."""
+    """Replace this process with a shell or a command: on a node, or else on this machine in the lab's network."""
     if user and not node:
         raise UsageError("--user needs a NODE.")
     lab = Lab.open(name)
@@ -38,15 +38,16 @@ def enter(name: str, node: str | None, command: Sequence[str], user: str | None)
         os.chdir(lab.directory)
         # sudo resets PATH, and `cluster-setup` has to be found in there too.
         os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    host.become(argv)
+    host.replace_process(argv)
 
 
 def shell_text(command: Sequence[str]) -> str | None:
-    """A single word is a line of shell, pipes and all. Several are a program and its arguments, kept as they are."""
+    """Return the command as shell text. A single word is a line of shell, pipes and all; several are quoted."""
     return command[0] if len(command) == 1 else words(command) or None
 
 
 def status() -> Iterator[str]:
+    """Yield the lines of `lab status`."""
     host.require_root()
     if not lifecycle.names():
         yield f"There is no lab. Start one with `{Site('default').command('up')}`."
@@ -62,6 +63,7 @@ def status() -> Iterator[str]:
 
 
 def down(name: str, purge: bool) -> str:
+    """Remove the lab, and with `purge` the cache. Return what to tell the user."""
     site = Site(name)
     existed = site.directory.exists()
     lifecycle.remove(site)
@@ -72,7 +74,7 @@ def down(name: str, purge: bool) -> str:
 
 
 def demo_lab(name: str, vm: bool) -> Lab:
-    """The lab to demonstrate on: the one that is there, if it is of the right kind, or else a new one."""
+    """Return the lab for `demo`: the running one, which must be of the right kind, or else a new one."""
     if not Site(name).directory.exists():
         return up(name, 3, vm, Plan.release)
     lab = Lab.open(name)
@@ -84,11 +86,13 @@ def demo_lab(name: str, vm: bool) -> Lab:
 
 
 def provision(lab: Lab) -> int:
+    """Run `cluster-setup provision` on the lab's inventory, and return its exit status."""
     status = subprocess.call(lab.controller([sys.executable, "-m", "cluster_setup", "provision", lab.inventory]))
     return status if status >= 0 else 128 - status  # As a shell reports death by a signal.
 
 
 def next_steps(lab: Lab, provisioned: bool) -> str:
+    """Return the commands to suggest once a lab is up."""
     enter = lab.site.command("enter")
     if provisioned:
         steps = {

@@ -34,7 +34,7 @@ def start(site: Site, node: str, address: str, image: Path) -> None:
 
 
 def enter(site: Site, node: str) -> list[str]:
-    """The prefix that runs a command as the node's root, whatever the state of its sshd and its network."""
+    """Return the prefix that runs a command as the node's root, whatever the state of its sshd and its network."""
     pid = cgroups.init_pid(site, node)
     if pid is None:
         raise ClusterSetupError(f"{node} is not running.")

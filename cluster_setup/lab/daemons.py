@@ -1,4 +1,4 @@
-"""Processes that outlive the command that started them, each known by a record in the lab's directory."""
+"""Processes that outlive the command that started them, each with a PID file in the lab's directory."""
 
 import os
 import signal
@@ -16,6 +16,8 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 @dataclass(frozen=True)
 class Daemon:
+    """One of a lab's background processes. Its name is also that of its log and its PID file."""
+
     site: Site
     name: str
 
@@ -24,14 +26,14 @@ class Daemon:
         return self.site.directory / "run" / f"{self.name}.log"
 
     @property
-    def record(self) -> Path:
+    def pid_file(self) -> Path:
         return self.log.with_suffix(".pid")
 
     @property
     def pid(self) -> int | None:
         """The process's id, or None once it has ended, even if another process has that id now."""
         try:
-            pid, recorded = self.record.read_text().split()
+            pid, recorded = self.pid_file.read_text().split()
         except (FileNotFoundError, ValueError):
             return None
         return int(pid) if _fingerprint(int(pid)) == recorded else None
@@ -42,17 +44,18 @@ class Daemon:
         detach = sh('echo $$; cd /; exec "$@" >>{log} 2>&1', log=self.log)
         pid = int(run("setsid", "--fork", *script(detach, *argv), title=f"Starting the lab's {self.name}"))
         try:
-            self.record.write_text(f"{pid} {_fingerprint(pid) or 'ended'}\n")
+            self.pid_file.write_text(f"{pid} {_fingerprint(pid) or 'ended'}\n")
         except OSError as error:
             with suppress(ProcessLookupError):
-                os.killpg(pid, signal.SIGKILL)  # Without its record, `lab down` would never find it.
-            raise ClusterSetupError(f"{self.record} could not be written: {error.strerror}.") from None
+                os.killpg(pid, signal.SIGKILL)  # Without its PID file, `lab down` would never find it.
+            raise ClusterSetupError(f"{self.pid_file} could not be written: {error.strerror}.") from None
 
     def require_running(self) -> None:
         if self.pid is None:
             raise self.failure("has stopped")
 
     def failure(self, what: str) -> ClusterSetupError:
+        """Return an error that says `what` happened to the daemon, with the end of its log."""
         log = self.log.read_text(errors="replace") if self.log.exists() else ""
         return ClusterSetupError(f"The lab's {self.name} {what}. Its last output:\n{last_lines(log)}")
 
@@ -66,12 +69,12 @@ class Daemon:
 
 
 def stop_all(site: Site) -> None:
-    for record in site.directory.glob("run/*.pid"):
-        Daemon(site, record.stem).stop()
+    for pid_file in site.directory.glob("run/*.pid"):
+        Daemon(site, pid_file.stem).stop()
 
 
 def _fingerprint(pid: int) -> str | None:
-    """What tells a live process from any other that has had its id: the host's boot, and when in it it started."""
+    """Return what tells a live process from any other that has had its PID: the boot's ID and its start time."""
     try:
         # The command name, in parentheses, may hold anything. After it come fields 3 onwards of proc_pid_stat(5).
         fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()

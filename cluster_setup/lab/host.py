@@ -46,16 +46,16 @@ def run(*argv: Argument, env: Mapping[str, str] | None = None, timeout: float = 
 
 
 def script(text: Shell, *arguments: Argument) -> list[Argument]:
-    """The command line that runs `text` on this machine under the rules for all scripts, with these as "$@"."""
+    """Return the command line that runs `text` on this machine like any of our scripts, with these as "$@"."""
     return [*BASH, "-c", program(text), "bash", *arguments]
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a tree in a directory of ours, if it is there. It follows no link, and refuses if it meets a mount."""
+    """Delete a tree in a directory of ours, if it is there. Follow no link, and fail at a mount point."""
     run(*script(sh('remove_tree "$1"'), path), timeout=3600, title=f"Deleting {path}")
 
 
-def become(argv: Sequence[str]) -> NoReturn:
+def replace_process(argv: Sequence[str]) -> NoReturn:
     """Replace this process, so that the terminal, signals and exit status are the command's own."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
     os.execvp(argv[0], list(argv))
@@ -66,6 +66,7 @@ def last_lines(output: str) -> str:
 
 
 def wait_until(condition: Callable[[], object], seconds: float, interval: float = 0.05) -> bool:
+    """Poll the condition for up to `seconds`, and return whether it came true."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -39,7 +39,7 @@ echo '/dev/vda / ext4 defaults 0 0' >/etc/fstab
 
 
 def root_image(plan: Plan) -> Path:
-    """The image for `plan`, built on first use. Nodes never write to it."""
+    """Return the image for `plan`, built on first use. Nodes never write to it."""
     needs_kernel = plan.vm and not any(package.startswith("linux-image-") for package in plan.preinstall)
     packages = ",".join(sorted({*_PACKAGES, *plan.preinstall, *([_KERNEL] if needs_kernel else [])}))
     script = sh("{common}{vm}", common=_FINISH, vm=_FINISH_VM) if plan.vm else _FINISH

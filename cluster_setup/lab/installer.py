@@ -1,6 +1,6 @@
 """A conda installer in Miniconda's format, made of conda-forge's packages alone.
 
-The lab's door does not lead to Anaconda's site, and a demonstration should accept no licence for its user.
+The lab's proxy does not allow Anaconda's site, and a demonstration should accept no licence for its user.
 """
 
 import sys
@@ -28,7 +28,7 @@ condarc:
     - conda-forge
 """
 
-# A process of its own, since rattler's native threads and asyncio do not mix with gevent, which pyinfra patches in.
+# This runs in a process of its own, since rattler's native threads and asyncio do not mix with pyinfra's gevent.
 _GET_CONSTRUCTOR = """
 import asyncio, sys
 import rattler
@@ -42,7 +42,7 @@ asyncio.run(main(sys.argv[1]))
 
 
 def conda_installer() -> Path:
-    """The installer, built on first use."""
+    """Return the installer's path. It is built on first use."""
     return cached("conda", _build) / _NAME
 
 

@@ -32,6 +32,7 @@ _COMMENTS = {
 
 
 def render(addresses: Mapping[str, str], settings: Mapping[str, str | None], installer: Path) -> str:
+    """Return the text of the lab's inventory.py."""
     hosts = [f'({_literal(node)}, {{"ssh_hostname": {_literal(address)}}}),' for node, address in addresses.items()]
     lines = []
     for name, value in settings.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.shell import sh, words
-from cluster_setup.lab import containers, door, inventory, lifecycle, network, sources, ssh
+from cluster_setup.lab import containers, inventory, lifecycle, network, proxy, sources, ssh
 from cluster_setup.lab.daemons import BOOT_ID, Daemon
 from cluster_setup.lab.host import run
 from cluster_setup.lab.installer import conda_installer
@@ -15,6 +15,8 @@ from cluster_setup.lab.plan import LOGIN, Plan, Site
 
 @dataclass(frozen=True)
 class Lab:
+    """A practice cluster on this machine. Start one with `up`, or find a running one with `open`."""
+
     site: Site
     plan: Plan
 
@@ -34,10 +36,12 @@ class Lab:
 
     @classmethod
     def open(cls, name: str = "default") -> "Lab":
+        """Return the lab of this name, which must have finished starting."""
         site = Site(name)
         return cls(site, lifecycle.recorded_plan(site))
 
     def down(self) -> None:
+        """Stop the lab and delete its files."""
         lifecycle.remove(self.site)
 
     @property
@@ -65,25 +69,25 @@ class Lab:
         return Daemon(self.site, node).pid is not None
 
     def settings(self) -> dict[str, str | None]:
-        """The inventory settings that every inventory for this lab needs."""
+        """Return the settings that every inventory for this lab needs."""
         settings = {
             "ssh_user": LOGIN,
             "ssh_key": str(self.site.key),
             "ssh_known_hosts_file": str(self.site.known_hosts),
-            "proxy": door.URL,
+            "proxy": proxy.URL,
             "ca_bundle": sources.ca_bundle(),
         }
         return settings if self.plan.vm else settings | {"nfs_server": None}
 
     def controller(self, argv: Sequence[str | Path]) -> list[str]:
-        """The command line that runs `argv` on this machine, but inside the sealed network."""
+        """Return the command line that runs `argv` on this machine, but inside the lab's network."""
         self._require_network()
         return [*network.inside(self.site), *map(str, argv)]
 
     def shell(self, node: str, command: str | None, user: str = "root", terminal: str | None = None) -> list[str]:
-        """The command line that runs `command`, or else an interactive shell, in a login of `user` on the node.
+        """Return the command line that runs `command`, or else an interactive shell, in `user`'s login on the node.
 
-        It is good until the node reboots. With `terminal`, a value for TERM, the command gets a pseudo-terminal.
+        It is valid until the node reboots. With `terminal`, a value for TERM, the command gets a pseudo-terminal.
         """
         address = self.address(node)
         self._require_network()

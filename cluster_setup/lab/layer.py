@@ -22,6 +22,8 @@ ff02::2\tip6-allrouters
 
 @dataclass(frozen=True)
 class Layer:
+    """One node's overlayfs directories: its own `files`, and the `root` at which they are merged with the image."""
+
     directory: Path
 
     @property

@@ -6,19 +6,20 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from cluster_setup.core.errors import ClusterSetupError
-from cluster_setup.lab import cache, cgroups, containers, daemons, door, host, image, network, sources, ssh, vms
+from cluster_setup.lab import cache, cgroups, containers, daemons, host, image, network, proxy, sources, ssh, vms
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import LABS, Plan, Site
 
-_RECORD = "plan.json"
+_PLAN_FILE = "plan.json"
 
 
 def names() -> list[str]:
-    """Every lab on this machine, running or not."""
+    """Return the name of every lab on this machine, running or not."""
     return sorted(path.name for path in LABS.glob("*"))
 
 
 def create(site: Site, plan: Plan) -> None:
+    """Start a lab. If that fails or is interrupted, remove what there is of it."""
     host.require_root()
     sources.require_rattler()
     if plan.vm:
@@ -38,11 +39,11 @@ def create(site: Site, plan: Plan) -> None:
 
 def _start(site: Site, plan: Plan) -> None:
     kind = vms if plan.vm else containers
-    host.require_tools(image.TOOLS | network.TOOLS | door.TOOLS | ssh.TOOLS | kind.TOOLS)
+    host.require_tools(image.TOOLS | network.TOOLS | proxy.TOOLS | ssh.TOOLS | kind.TOOLS)
     root = image.root_image(plan)
     host.say(f"Starting {plan}.")
     network.create(site)
-    door.start(site, sources.package_hosts(root))
+    proxy.start(site, sources.package_hosts(root))
     public_key = ssh.make_key(site)
     for node, address in plan.addresses.items():
         layer = Layer(site.node_directory(node))
@@ -50,8 +51,8 @@ def _start(site: Site, plan: Plan) -> None:
         ssh.trust(site, address, layer.host_keys())
         kind.start(site, node, address, root)
     await_boot(site, plan, dict.fromkeys(plan.addresses))
-    door.require_running(site)
-    (site.directory / _RECORD).write_text(json.dumps(asdict(plan)))  # Last, so that only a whole lab can be opened.
+    proxy.require_running(site)
+    (site.directory / _PLAN_FILE).write_text(json.dumps(asdict(plan)))  # Last, so that only a whole lab can be opened.
 
 
 def await_boot(site: Site, plan: Plan, previous_boots: Mapping[str, str | None]) -> None:
@@ -73,11 +74,12 @@ def await_boot(site: Site, plan: Plan, previous_boots: Mapping[str, str | None])
 
 
 def recorded_plan(site: Site) -> Plan:
+    """Return the plan that the lab was started with."""
     host.require_root()
     if not site.directory.exists():
         raise ClusterSetupError(f"There is no lab {site.name!r}. Start it with `{site.command('up')}`.")
     try:
-        fields = json.loads((site.directory / _RECORD).read_text())
+        fields = json.loads((site.directory / _PLAN_FILE).read_text())
         return Plan(**{**fields, "preinstall": tuple(fields["preinstall"])})
     except (OSError, ValueError):
         raise ClusterSetupError(
@@ -103,6 +105,7 @@ def remove(site: Site) -> None:
 
 
 def purge() -> None:
+    """Empty the cache, unless a lab still runs on its images."""
     if others := names():
         raise ClusterSetupError(f"The cache was kept, since other labs run on its images: {', '.join(others)}.")
     try:

@@ -1,4 +1,4 @@
-"""The sealed network: a bridge in a namespace of its own, with no route to anywhere else."""
+"""The lab's isolated network: a bridge in a namespace of its own, with no route to anywhere else."""
 
 from pathlib import Path
 
@@ -36,11 +36,12 @@ def add_tap(site: Site, node: str) -> None:
 
 
 def mac_address(address: str) -> str:
+    """Derive a MAC address from an IPv4 address."""
     return "02:00:" + ":".join(f"{int(octet):02x}" for octet in address.split("."))
 
 
 def inside(site: Site) -> list[str]:
-    """The prefix that runs a command on the sealed network."""
+    """Return the prefix that runs a command in the lab's network."""
     return ["ip", "netns", "exec", site.switch]
 
 

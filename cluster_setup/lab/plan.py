@@ -55,17 +55,17 @@ class Site:
         return self.directory / "nodes" / node
 
     def label(self, part: str) -> str:
-        """The machine-wide name of a namespace or cgroup. Lab names have no dots, so `label("*")` matches one lab."""
+        """Return the machine-wide name of a namespace or cgroup. Lab names have no dots, so "*" matches in one lab."""
         return f"cluster-setup.{self.name}.{part}"
 
     def command(self, verb: str) -> Shell:
-        """What a user types to act on this lab."""
+        """Return the command that a user types to act on this lab."""
         return words(_program(), "lab", verb, *(() if self.name == "default" else ("--name", self.name)))
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What was asked for."""
+    """A lab's size, kind of node, Debian release and extra packages."""
 
     size: int = 3
     vm: bool = False
@@ -91,7 +91,7 @@ class Plan:
 
 
 def _program() -> Shell:
-    """How the user starts this tool. It is often in a virtual environment, which sudo drops from PATH."""
+    """Return how the user starts this tool. It is often in a virtual environment, which sudo drops from PATH."""
     script = Path(sysconfig.get_path("scripts"), "cluster-setup")
     if shutil.which(script.name) or not script.exists():
         program = script.name

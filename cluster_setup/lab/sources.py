@@ -14,7 +14,7 @@ from cluster_setup.lab.host import run
 
 
 def debian_mirror() -> str | None:
-    """This machine's Debian mirror, if it has one."""
+    """Return this machine's Debian mirror, if it has one."""
     if not shutil.which("apt-get"):
         return None
     found = _urls(run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"))
@@ -22,16 +22,17 @@ def debian_mirror() -> str | None:
 
 
 def package_hosts(image: Path) -> list[str]:
-    """Every host that apt, pip and conda need on nodes made from `image`."""
+    """Return every host that apt, pip and conda need on nodes made from `image`."""
     return hosts_in("\n".join([(image / "etc/apt/sources.list").read_text(), _pip_sources(), _conda_forge()]))
 
 
 def hosts_in(text: str) -> list[str]:
+    """Return the hosts of the HTTP and HTTPS URLs in the text."""
     return sorted({host for url in _urls(text) if (host := urlsplit(url).hostname)})
 
 
 def ca_bundle() -> str | None:
-    """The certificates that this machine trusts (SSL_CERT_FILE, if set). Bare nodes have none."""
+    """Return the file of certificates that this machine trusts (SSL_CERT_FILE, if set). Bare nodes have none."""
     return ssl.get_default_verify_paths().cafile
 
 

@@ -19,12 +19,13 @@ def make_key(site: Site) -> str:
 
 
 def trust(site: Site, address: str, host_keys: Iterable[str]) -> None:
+    """Add a node's host keys to the lab's known_hosts."""
     with site.known_hosts.open("a") as file:
         file.writelines(f"{address} {key}\n" for key in host_keys)
 
 
 def login(site: Site, address: str, command: Shell, terminal: bool = False) -> list[str]:
-    """The command line that runs `command` as the login user, with none of this machine's SSH settings."""
+    """Return the command line that runs `command` as the login user, with none of this machine's SSH settings."""
     options = {
         "BatchMode": "yes",
         "ConnectTimeout": 20,
@@ -40,7 +41,7 @@ def login(site: Site, address: str, command: Shell, terminal: bool = False) -> l
 
 
 def boot_id(site: Site, address: str) -> str | None:
-    """What identifies the node's current boot, or None until it lets the login user in."""
+    """Return the ID of the node's current boot, or None until it lets the login user in."""
     try:
         return run(*login(site, address, words("cat", BOOT_ID))).strip()
     except ClusterSetupError:

@@ -61,7 +61,7 @@ def make_disk(layer: Layer, image: Path) -> Path:
 
 
 def _kvm_works(image: Path) -> bool:
-    """Under some hypervisors /dev/kvm opens but guests hang, so try it, once per boot of the host."""
+    """Whether KVM can boot a kernel. Under some hypervisors /dev/kvm opens but guests hang, so try it once a boot."""
 
     def probe(directory: Path) -> None:
         # With no root file system, a kernel that runs at all soon panics, and QEMU exits.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.lab import Lab, door
+from cluster_setup.lab import Lab, proxy
 from cluster_setup.lab.plan import CONTROLLER_ADDRESS, Site
 
 NAME = "test-lab"
@@ -62,7 +62,7 @@ def test_the_proxy_refuses_all_but_package_hosts(own_lab):
     request = r"GET http://127.0.0.1:%s/ HTTP/1.0\r\n\r\n"
     # The proxy's own port, so that even a broken filter would let the request reach nothing of anyone else's.
     port = (own_lab.directory / "door.conf").read_text().partition("\nPort ")[2].split()[0]
-    reply = on("n1", f"exec 3<>/dev/tcp/{CONTROLLER_ADDRESS}/{door.PORT}; printf '{request}' {port} >&3; head -1 <&3")
+    reply = on("n1", f"exec 3<>/dev/tcp/{CONTROLLER_ADDRESS}/{proxy.PORT}; printf '{request}' {port} >&3; head -1 <&3")
     assert reply.split()[1:] == ["403", "Filtered"]
 
 

@@ -27,7 +27,7 @@ def site(tmp_path_factory, request):
     envs = {"train": {"packages": request.param, "pip": ["tabulate"], "imports": ["tabulate"]}}
     settings = {"conda_installer": str(installer), "conda_envs": envs, "proxy": None, "bundle": str(bundle)}
     with rig("offline", lambda: settings) as cluster:
-        cluster.shut_door()
+        cluster.stop_proxy()
         cluster.two, cluster.bundle = cluster.variant("two", hosts={"n1": {}, "n2": {}}), bundle
         cluster.command("survey", cluster.two, "-o", survey)
         elsewhere = cluster.variant("elsewhere", ssh_key="/no/such/key")
@@ -68,7 +68,7 @@ def test_a_bundle_for_something_else_is_refused_before_any_change(site):
     assert (id, cause) == ("bundle-wrong", "it runs debian 13 x86_64, but the bundle was made for debian 12 x86_64")
 
 
-def test_it_trains_with_the_door_shut(site):
+def test_it_trains_with_the_proxy_stopped(site):
     sources = "find /etc/apt /var/lib/apt/lists -type f ! -name lock | sort | xargs sha256sum"
     before = site.everywhere(sources)
     has_pytorch = "pytorch-cpu" in site.settings["conda_envs"]["train"]["packages"]

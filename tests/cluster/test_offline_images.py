@@ -58,7 +58,7 @@ def test_a_job_runs_in_a_bundled_image(tmp_path, monkeypatch):
         return [sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", conda_installer().parent, str(port)]
 
     with rig("offline-images", nodes=2, preinstall=VM_PACKAGES) as cluster:
-        cluster.shut_door()
+        cluster.stop_proxy()
         bundle, survey = tmp_path / "site.zip", tmp_path / "survey.json"
         with serving(registry) as address, serving(web) as site, monkeypatch.context() as connected:
             image = images.PRIVATE | {"source": f"docker://{address}/site/small:1"}

@@ -1,14 +1,14 @@
-"""A site where only the controller is online. The lab's door is the controller's own proxy, unknown to the nodes."""
+"""A site where only the controller is online. The lab's proxy is the controller's own, unknown to the nodes."""
 
 import pytest
 
-from cluster_setup.lab import door
+from cluster_setup.lab import proxy
 from cluster_setup.lab.installer import conda_installer
 from tests.support.rig import VM_PACKAGES, rig
 
 pytestmark = pytest.mark.slow
 
-ONLINE = {"http_proxy": door.URL, "https_proxy": door.URL, "no_proxy": "", "NO_PROXY": ""}
+ONLINE = {"http_proxy": proxy.URL, "https_proxy": proxy.URL, "no_proxy": "", "NO_PROXY": ""}
 STAGES = ("--only", "packages,hosts,ssh,conda")
 
 

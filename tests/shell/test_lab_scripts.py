@@ -29,8 +29,8 @@ def test_a_daemon_that_cannot_be_recorded_is_ended(tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "LABS", tmp_path)
     monkeypatch.setattr("cluster_setup.lab.daemons._fingerprint", fingerprint)
     daemon = Daemon(plan.Site("full"), "proxy")
-    daemon.record.parent.mkdir(parents=True)
-    daemon.record.symlink_to("/dev/full")
-    with pytest.raises(ClusterSetupError, match=f"{daemon.record} could not be written: No space left"):
+    daemon.pid_file.parent.mkdir(parents=True)
+    daemon.pid_file.symlink_to("/dev/full")
+    with pytest.raises(ClusterSetupError, match=f"{daemon.pid_file} could not be written: No space left"):
         daemon.start("sleep", "60")
     assert host.wait_until(lambda: not Path(f"/proc/{started[0]}/exe").exists(), 10)

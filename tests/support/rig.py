@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from cluster_setup.core.inventory.ranges import expand
-from cluster_setup.lab import Lab
+from cluster_setup.lab import Lab, proxy
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.installer import conda_installer
 
@@ -116,9 +116,9 @@ class Rig:
     def everywhere(self, command, **options):
         return [self.sh(node, command, **options) for node in self.nodes]
 
-    def shut_door(self):
-        """For good: from now on nothing in the lab reaches anything outside it."""
-        Daemon(self.lab.site, "door-inside").stop()
+    def stop_proxy(self):
+        """Cut the lab off for good: afterwards nothing in it reaches anything outside."""
+        Daemon(self.lab.site, proxy.INNER_RELAY).stop()
 
     def outside(self, *arguments, status=0):
         """The command on a connected machine, which has no route to the nodes."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster_setup.lab import door, host, image, lifecycle, network, sources, ssh, vms
+from cluster_setup.lab import host, image, lifecycle, network, proxy, sources, ssh, vms
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import LOGIN, Plan, Site
@@ -138,14 +138,14 @@ def project() -> Iterator[Project]:
     host.require_root()
     if not all(map(shutil.which, ("vagrant", "libvirtd", "virsh", "dnsmasq", "qemu-img"))):
         pytest.fail(f"First run: apt-get install {PACKAGES}", pytrace=False)
-    host.require_tools(image.TOOLS | network.TOOLS | door.TOOLS | ssh.TOOLS | vms.TOOLS)
+    host.require_tools(image.TOOLS | network.TOOLS | proxy.TOOLS | ssh.TOOLS | vms.TOOLS)
     root = image.root_image(Plan(vm=True, preinstall=VM_PACKAGES))
     project = Project(Site("test-vagrant"))
     lifecycle.remove(project.site)
     try:
         project.site.directory.mkdir(mode=0o700, parents=True)
         network.create(project.site)
-        door.start(project.site, sources.package_hosts(root))
+        proxy.start(project.site, sources.package_hosts(root))
         copy_project(project)
         add_box(project, root)
         start_libvirt(project)
@@ -168,7 +168,7 @@ def copy_project(project: Project) -> None:
     group_data.mkdir(parents=True)
     for name in ("Vagrantfile", "inventories/vagrant.py"):
         shutil.copy(CHECKOUT / name, project.directory / name)
-    settings: dict[str, object] = {"proxy": door.URL, "ca_bundle": sources.ca_bundle()}
+    settings: dict[str, object] = {"proxy": proxy.URL, "ca_bundle": sources.ca_bundle()}
     settings |= {"conda_installer": None, "conda_envs": {}}
     (group_data / "cluster.py").write_text("".join(f"{name} = {value!r}\n" for name, value in settings.items()))
 

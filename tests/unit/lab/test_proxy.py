@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from cluster_setup.lab.door import allow_list
+from cluster_setup.lab.proxy import allow_list
 from cluster_setup.lab.sources import hosts_in
 
 
