@@ -2,26 +2,33 @@
 
 import re
 import runpy
-import textwrap
-from pathlib import Path
 
 import pytest
 
 from cluster_setup.commands.driver.start import load_inventory
+from tests.docs.pages import PAGES, ROOT, blocks
 from tests.support import examples
 
-ROOT = Path(__file__).parents[2]
-PAGES = ("README.md", "docs/inventory.md", "docs/accelerators.md", "docs/frameworks.md")
+# The files that the examples expect beside the inventory.
+FILES = {
+    ".ssh/id_ed25519": "",
+    "images/torch.sif": "",
+    "files/slurm-24.11.5.tar.bz2": "",
+    "portal/id_rsa.pub": (ROOT / "tests/golden/inventories/portal.pub").read_text("utf-8"),
+}
 
 
-def blocks(page):
-    """The page's Python and YAML blocks, less those that are programs or an environment.yml."""
-    found = re.findall(r"^ *```(python|ya?ml)\n(.*?)^ *```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    return [
-        pytest.param(".py" if language == "python" else ".yml", text, id=f"{page}-{number}")
-        for number, (language, text) in enumerate(found, 1)
-        if page == "docs/inventory.md" or re.search(r"^ *(hosts:|\w+ = [(\[])", text, re.M)
-    ]
+def inventories(page):
+    """Yield the page's inventories. A YAML block with only settings gets hosts; a Python program is left out."""
+    for number, (language, text) in enumerate(blocks(page, "python", "yaml", "yml"), 1):
+        if language != "python":
+            hosts = "" if re.search(r"^hosts:", text, re.M) else "hosts: [n1, n2]\n"
+            yield pytest.param(".yml", hosts + text, id=f"{page}-{number}")
+        elif not re.search(r"^from (cluster_setup|pyinfra)", text, re.M):
+            yield pytest.param(".py", text, id=f"{page}-{number}")
+
+
+BLOCKS = [block for page in PAGES for block in inventories(page)]
 
 
 def read(path):
@@ -34,11 +41,13 @@ def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("SUDO_PASSWORD", "example")
+    monkeypatch.setenv("REGISTRY_PASSWORD", "example")
 
 
 def test_examples_were_found():
     assert set(examples.NAMES) >= {"minimal.py", "cluster.yml", "full.py"}
-    assert {block.values[0] for block in blocks("docs/inventory.md")} == {".py", ".yml"}
+    assert {block.values[0] for block in BLOCKS} == {".py", ".yml"}
+    assert len(BLOCKS) >= 15
 
 
 @pytest.mark.parametrize("name", examples.NAMES)
@@ -46,12 +55,13 @@ def test_example_file_loads(name, tmp_path):
     assert len(read(examples.copy_example(name, tmp_path)).nodes) >= 2
 
 
-@pytest.mark.parametrize(("suffix", "text"), [block for page in PAGES for block in blocks(page)])
+@pytest.mark.parametrize(("suffix", "text"), BLOCKS)
 def test_example_block_loads(tmp_path, suffix, text):
-    (tmp_path / ".ssh").mkdir()
-    (tmp_path / ".ssh/id_ed25519").touch()
+    for name, content in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content, "utf-8")
     path = tmp_path / f"inventory{suffix}"
-    path.write_text(textwrap.dedent(text), "utf-8")
+    path.write_text(text, "utf-8")
     assert read(path).nodes
 
 
