@@ -1,4 +1,9 @@
-"""The stage users alone: pyinfra INVENTORY deploys/users.py"""
+"""Create the job users and the accounts of Slurm and MUNGE, with the same UIDs on every node.
+
+Settings: `users`, `user_groups`, `slurm`.
+
+    pyinfra inventory.py deploys/users.py
+"""
 
 from cluster_setup.deploy import provision
 

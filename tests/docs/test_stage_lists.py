@@ -9,5 +9,5 @@ from tests.support.rig import ROOT
 
 def test_every_stage_has_a_deploy_and_is_in_the_help():
     names = [stage.name for stage in all_stages()]
-    assert {path.stem for path in (ROOT / "deploys").glob("*.py")} == {*names, "all", "smoke"}
+    assert {path.stem for path in (ROOT / "deploys").glob("*.py")} == {*names, "all", "smoke", "custom"}
     assert ", ".join(names) in " ".join(provision.get_help(click.Context(provision)).split())
