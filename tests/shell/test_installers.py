@@ -11,7 +11,7 @@ from cluster_setup.core.remote import NodeError, Script
 from cluster_setup.core.resources.downloads import Network
 from cluster_setup.core.resources.packages import Packages
 from cluster_setup.core.shell import lines, sh, sh_file, words
-from cluster_setup.features.accelerators import resources as toolkit
+from cluster_setup.features.accelerators import resources
 from cluster_setup.features.accelerators.disruption import HOLDERS, Rebooted
 from cluster_setup.features.accelerators.resources import Toolkit
 from cluster_setup.features.accelerators.vendors import ASCEND, ascend, dcu
@@ -86,7 +86,7 @@ def test_holders_fails_only_if_it_could_not_look(tmp_path, status, ok):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     (cache := tmp_path / ".cluster-setup").mkdir()
-    monkeypatch.setattr(toolkit, "CACHE", str(cache))
+    monkeypatch.setattr(resources, "CACHE", str(cache))
     return cache
 
 
@@ -140,7 +140,7 @@ def test_dtk_is_not_unpacked_through_a_link_that_was_made_in_advance(tmp_path):
 @pytest.mark.parametrize(("end", "owed"), [("exit 2", False), ("echo Reboot needed", True)])
 def test_huaweis_installer_gets_its_flags_and_may_ask_for_a_reboot(tmp_path, monkeypatch, end, owed):
     monkeypatch.setattr(ascend, "_ROOT", str(tmp_path))
-    monkeypatch.setattr(ascend, "REBOOT_OWED", str(tmp_path / "run/owed"))
+    monkeypatch.setattr(ascend, "REBOOT_MARKER", str(tmp_path / "run/owed"))
     program(tmp_path, "driver.run", f'echo "$@" >{tmp_path}/flags; {end}')
     install(tmp_path / "driver.run", ascend._hardware_installer("driver", "hw"), program(tmp_path, "npu-smi", ":"))
     flags = "--nox11 --full --install-username=hw --install-usergroup=hw --quiet\n"

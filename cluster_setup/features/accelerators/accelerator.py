@@ -1,4 +1,4 @@
-"""What every kind of accelerator offers, and what is known of one node's."""
+"""The interface that every kind of accelerator implements, and the facts about one node's accelerators."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,15 +20,18 @@ from cluster_setup.features.packages.sources import sources_ready
 
 @dataclass(frozen=True)
 class Stack:
+    """One node's accelerator hardware and software, as the survey found them."""
+
     accelerator: "Accelerator"
     has_hardware: bool = False
-    """False also for a head that only needs the toolkit."""
+    """Whether the node has devices or should have. False for a head that only needs the toolkit."""
     devices: tuple[Device, ...] = ()
     trouble: NodeError | None = None
-    """Why its devices cannot be counted on. That is never taken for there being none."""
+    """Why the devices are not usable. A node with trouble is never treated as one without devices."""
     spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The version of each part that is installed, in every form in which it was found."""
     holders: tuple[str, ...] = ()
+    """The processes that have a device open."""
     files: Mapping[str, str | None] = field(default_factory=dict)
     """The device files, each with the group that a user needs for it, if any."""
     pci: tuple[Pci, ...] = ()
@@ -39,16 +42,17 @@ class Stack:
 
     @property
     def gres(self) -> str:
+        """The devices as a Slurm generic resource, such as `gpu:8`."""
         return f"{self.accelerator.gres}:{len(self.devices)}" if self.devices else ""
 
 
 @dataclass(frozen=True)
 class AcceleratorContext:
-    """One node, as far as an accelerator needs to know it."""
+    """The facts and settings of one node that a vendor's code needs."""
 
     stack: Stack
     cluster: Cluster
-    own: AcceleratorNodeSettings
+    settings: AcceleratorNodeSettings
     distro: Distro
     network: Network
     architecture: str
@@ -57,68 +61,76 @@ class AcceleratorContext:
 
     @classmethod
     def of(cls, context: NodeContext) -> "AcceleratorContext":
-        facts, own = context.facts, context.node.settings[AcceleratorNodeSettings]
+        facts, settings = context.facts, context.node.settings[AcceleratorNodeSettings]
         system = context.distro, context.network, facts.architecture, facts.container
-        return cls(facts[Stack], context.cluster, own, *system, sources_ready(context))
+        return cls(facts[Stack], context.cluster, settings, *system, sources_ready(context))
 
     @property
-    def files(self) -> dict[str, VendorFile]:
-        """The installers that are meant for it, by part."""
-        return {file.kind.part: file for file in self.offered if file.kind.architecture in ("", self.architecture)}
+    def installers(self) -> dict[str, VendorFile]:
+        """The installers that suit the node's architecture, by part."""
+        suitable = ("", self.architecture)
+        return {file.kind.part: file for file in self.all_installers if file.kind.architecture in suitable}
 
     @property
-    def offered(self) -> Iterator[VendorFile]:
-        """Those, and the ones for other architectures."""
-        own = (file for file in self.own.accelerator_files if file.kind.accelerator == self.stack.accelerator.name)
-        return (file for file in own if self.stack.has_hardware or file.kind.part not in ("driver", "firmware"))
+    def all_installers(self) -> Iterator[VendorFile]:
+        """The node's installers for any architecture. Without hardware it gets no driver or firmware."""
+        vendor = self.stack.accelerator.name
+        files = (file for file in self.settings.accelerator_files if file.kind.accelerator == vendor)
+        return (file for file in files if self.stack.has_hardware or file.kind.part not in ("driver", "firmware"))
 
-    def lacks(self, part: str) -> bool:
-        """Whether there is an installer for the part, and another version is installed or none."""
+    def must_install(self, part: str) -> bool:
+        """Return whether the inventory has an installer for the part, in a version that is not installed."""
         found = map(version_key, self.stack.spellings.get(part, ()))
-        return part in self.files and version_key(self.files[part].kind.version) not in found
+        return part in self.installers and version_key(self.installers[part].kind.version) not in found
 
     def download(self, part: str) -> Download:
-        file = self.files[part]
+        file = self.installers[part]
         return Download(file.source, file.sha256, self.network, ".installer")
 
     def toolkit(self, part: str, title: str, install: Shell) -> Iterator[Toolkit]:
-        if file := self.files.get(part):
+        """Yield the resource that installs the part, if there is an installer. `install` runs it as "$file"."""
+        if file := self.installers.get(part):
             yield Toolkit(title, file.kind.version, self.download(part), self.stack.accelerator.versions[part], install)
 
     def version(self, part: str) -> str:
-        """The one that it will have."""
-        return self.files[part].kind.version if part in self.files else self.stack.versions.get(part, "")
+        """Return the version that the part will have after provisioning, or an empty string."""
+        return self.installers[part].kind.version if part in self.installers else self.stack.versions.get(part, "")
 
 
 class Accelerator:
-    """As it stands, it describes a node with nothing but its CPU."""
+    """One kind of accelerator. Vendors override it; the defaults describe a node that has only its CPU."""
 
     name = "cpu"
     title = "CPU"
     gres = ""
+    """Its name as a Slurm generic resource."""
     torch_device = "cpu"
     backend = "gloo"
     visible_variable = ""
+    """The environment variable that limits a process to some of the devices."""
     renumbers_when_confined = True
     """Whether its runtime counts only the devices that a cgroup leaves it."""
-    home = "/usr/local"
+    install_dir = "/usr/local"
     pci_vendor = ""
     tool = ""
+    """The vendor's program that lists the devices."""
     device_row = ""
-    """What a working device's line looks like in the tool's answer, for the health check."""
+    """A pattern for a working device's line in the tool's output, for the health check."""
     signs: Sequence[Shell] = ()
     """Patterns of paths that only its driver makes."""
     device_files: Sequence[Shell] = ()
-    """Patterns of all that a job opens."""
+    """Patterns of the device files that a job opens."""
     groups: Sequence[str] = ()
+    """Groups that job users must join, besides those of the device files."""
     container_mounts: Sequence[str] = ()
     """The parts of its driver that an image does not bring."""
     library = ""
-    """One that every job loads."""
+    """A shared library that every job loads."""
     needs_toolkit = False
     driver_advice = ""
+    """The fix for a node that has no driver."""
     questions: ClassVar[Mapping[str, Shell]] = {}
-    """Shell text for the survey, by name. One must be "devices", which lists them, in sh too.
+    """Shell text for the survey, by name. One must be "devices", which lists them and must also run in plain sh.
 
     These and `versions` only read, and run under `keep_going`.
     """
@@ -133,46 +145,50 @@ class Accelerator:
         return False
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
-        """Raises NodeError."""
+        """Parse the answers to `questions`, and match the devices to `files`. Raise NodeError if that fails."""
         return []
 
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
-        """The processes that its tool lists."""
+        """Return the processes that the vendor's tool lists as using a device."""
         return []
 
-    def installs_driver(self, site: AcceleratorContext) -> bool:
+    def installs_driver(self, context: AcceleratorContext) -> bool:
         return False
 
-    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
-        """Whether what is to be installed may end it."""
+    def may_fix(self, context: AcceleratorContext, trouble: NodeError) -> bool:
+        """Return whether the pending installation may cure the trouble, so that preflight need not stop at it."""
         return False
 
-    def packages(self, site: AcceleratorContext) -> Iterable[str]:
+    def packages(self, context: AcceleratorContext) -> Iterable[str]:
+        """Return the system packages that the installers need."""
         return ()
 
-    def prepare(self, site: AcceleratorContext) -> Iterable[Resource]:
-        """What its installers need."""
+    def prepare(self, context: AcceleratorContext) -> Iterable[Resource]:
+        """Return the resources that the installers need first."""
         return ()
 
-    def install(self, site: AcceleratorContext) -> Iterable[Resource]:
-        """All that may change only while no process holds a device, in order."""
+    def install(self, context: AcceleratorContext) -> Iterable[Resource]:
+        """Return, in order, the resources that may change only while no process holds a device."""
         return ()
 
-    def services(self, site: AcceleratorContext) -> Iterable[Resource]:
+    def services(self, context: AcceleratorContext) -> Iterable[Resource]:
+        """Return the resources that follow the installation and any reboot."""
         return ()
 
     def toolkit_lines(self) -> Sequence[Shell]:
-        """Bash that sets up the toolkit, if it is there."""
+        """Return lines of bash that set the toolkit's variables, if it is installed."""
         return ()
 
-    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
-        """Variables for every job, which a job may set otherwise."""
+    def defaults(self, context: AcceleratorContext) -> Mapping[str, str]:
+        """Return variables for every job, which a job may override."""
         return {}
 
     def interface_variables(self, interface: str) -> Mapping[str, str]:
+        """Return the variables that pin the vendor's communication library to a network interface."""
         return {}
 
-    def concerns(self, site: AcceleratorContext) -> Iterable[NodeError]:
+    def problems(self, context: AcceleratorContext) -> Iterable[NodeError]:
+        """Return the vendor's own errors and warnings for preflight."""
         return ()
 
 

@@ -1,4 +1,4 @@
-"""Ascend devices have a network of their own. Its ports are up, agree with their files, and reach each other."""
+"""Checks the Ascend devices' own network: its ports are up, match /etc/hccn.conf, and reach each other."""
 
 import re
 from collections.abc import Iterator
@@ -10,27 +10,28 @@ from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import lines, sh, words
 from cluster_setup.features.accelerators.accelerator import Stack
-from cluster_setup.features.accelerators.check_devices import working
+from cluster_setup.features.accelerators.check_devices import working_stacks
 from cluster_setup.features.accelerators.device import Device
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.accelerators.vendors import ASCEND, rank_table
 from cluster_setup.features.accelerators.vendors.npu_ports import HCCN_TOOL, each_port, hccn, set_address
 
-_CABLE = "Look at that port's cable, its transceiver and its switch port."
+_CABLE_ADVICE = "Look at that port's cable, its transceiver and its switch port."
 Ports = dict[str, dict[int, Device]]
 
 
 def _by_device(text: str) -> dict[int, str]:
-    return {int(id): said for id, said in re.findall(r"(?m)^(\d+) ?(.*)", text)}
+    """Split the output of `each_port` by device ID."""
+    return {int(id): output for id, output in re.findall(r"(?m)^(\d+) ?(.*)", text)}
 
 
 def _links(run: CheckRun) -> Observations:
     ports = {
         node: found
-        for node, stack in working(run).items()
+        for node, stack in working_stacks(run).items()
         if stack.accelerator is ASCEND and (found := {device.id: device for device in stack.devices if device.address})
     }
-    yield Skipped(set(run.nodes) - set(ports), "it has no Ascend device with an address")
+    yield Skipped(set(run.nodes) - set(ports), "the node has no Ascend device with an address")
     # net_health pings the address given as netdetect, and means nothing without one.
     text = sh(
         '{link}; {tls}; ! grep -qE "^netdetect_$id=[1-9]" /etc/hccn.conf || {health}',
@@ -43,20 +44,21 @@ def _links(run: CheckRun) -> Observations:
     tls: dict[str, str] = {}
     up: Ports = {}
     for node, (states, conf) in answers.items():
-        yield from _recorded(node, ports[node], fields(conf.stdout))
-        said = _by_device(states.stdout)
-        faults = {id: fault for id in ports[node] if (fault := _port_fault(said.get(id, "no answer")))}
+        yield from _conf_mismatches(node, ports[node], fields(conf.stdout))
+        outputs = _by_device(states.stdout)
+        faults = {id: fault for id in ports[node] if (fault := _port_fault(outputs.get(id, "no answer")))}
         for id, fault in faults.items() if len(ports) > 1 else ():
             cause = f"the network port of NPU {id} {fault}"
-            yield Symptom("device-link-down", (node,), cause, said.get(id, "")[:200], _CABLE, root=True)
+            yield Symptom("device-link-down", (node,), cause, outputs.get(id, "")[:200], _CABLE_ADVICE, root=True)
         up[node] = {id: device for id, device in ports[node].items() if id not in faults}
-        tls |= {f"{node} {id}": match[1] for id in said if (match := re.search(r"tls switch\[(\d)\]", said[id]))}
-    yield from _tls(tls)
+        tls |= {f"{node} {id}": match[1] for id in outputs if (match := re.search(r"tls switch\[(\d)\]", outputs[id]))}
+    yield from _tls_mismatches(tls)
     yield from _pings(run, up)
 
 
-def _port_fault(said: str) -> str:
-    link, health = (re.search(rf"{name} status:\s*(\w+)", said) for name in ("link", "net health"))
+def _port_fault(output: str) -> str:
+    """Return what is wrong with a port, as the end of a sentence, or an empty string."""
+    link, health = (re.search(rf"{name} status:\s*(\w+)", output) for name in ("link", "net health"))
     if not link:
         return "cannot be examined"
     if link[1].upper() != "UP":
@@ -64,17 +66,16 @@ def _port_fault(said: str) -> str:
     return "does not reach its netdetect address" if health and health[1].lower() != "success" else ""
 
 
-def _recorded(node: str, ports: dict[int, Device], conf: dict[str, str]) -> Iterator[Symptom]:
+def _conf_mismatches(node: str, ports: dict[int, Device], conf: dict[str, str]) -> Iterator[Symptom]:
     for id, device in ports.items():
         if (recorded := conf.get(f"address_{id}", "nothing").strip()) != rank_table.ip(device):
             cause = f"NPU {id} has the address {rank_table.ip(device)}, but /etc/hccn.conf has {recorded} for it"
             evidence = "HCCL reads that file, and the device takes its address from there at the next boot."
-            yield Symptom(
-                "rank-table-wrong", (node,), cause, evidence, commands=(set_address(id, device.address),), root=True
-            )
+            command = set_address(id, device.address)
+            yield Symptom("rank-table-wrong", (node,), cause, evidence, commands=(command,), root=True)
 
 
-def _tls(switches: dict[str, str]) -> Iterator[Symptom]:
+def _tls_mismatches(switches: dict[str, str]) -> Iterator[Symptom]:
     good, different = outliers(switches) if switches else ("", [])
     for node, id in map(str.split, different):
         cause = f"the TLS switch of NPU {id} differs from the other devices', so HCCL will not start (EI0016)"
@@ -83,8 +84,8 @@ def _tls(switches: dict[str, str]) -> Iterator[Symptom]:
 
 
 def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
-    """Each device pings the one of its number on other nodes. A rail is judged by itself, like a small cluster."""
-    said: dict[int, dict[Pair, str]] = {}
+    """Have each device ping the one with its ID on other nodes. Each ID (a rail) is judged by itself."""
+    replies: dict[int, dict[Pair, str]] = {}
     for pairs in run.rounds(list(up))[: 1 if run.quick and not run.all_pairs else None]:
         targets = dict(pairs)
 
@@ -98,8 +99,9 @@ def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
 
         for node, outcome in run.ask(script, targets).items():
             for id in up[node].keys() & up[targets[node]].keys():
-                said.setdefault(id, {})[Pair(node, targets[node])] = _by_device(outcome.stdout).get(id) or "no answer"
-    for id, answers in sorted(said.items()):
+                reply = _by_device(outcome.stdout).get(id) or "no answer"
+                replies.setdefault(id, {})[Pair(node, targets[node])] = reply
+    for id, answers in sorted(replies.items()):
         failed = {
             pair: text[-120:]
             for pair, text in answers.items()
@@ -107,7 +109,7 @@ def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
         }
         for nodes, lost in culprits(failed, list(answers)):
             cause = f"pings to or from NPU {id} are lost"
-            yield Symptom("device-link-down", nodes, cause, summary(failed, lost, 2), _CABLE, root=True)
+            yield Symptom("device-link-down", nodes, cause, summary(failed, lost, 2), _CABLE_ADVICE, root=True)
 
 
 CHECK = Check(

@@ -1,4 +1,4 @@
-"""Every node has its accelerators, in good health and of the same versions, and the job user can use them."""
+"""Checks that every node's accelerators are present, healthy, alike in version, and usable by the job user."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,40 +22,36 @@ from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.ssh import routes
 
 
-def working(run: CheckRun) -> dict[str, Stack]:
-    return {
-        node: run.facts[node][Stack]
-        for node in run.nodes
-        if run.facts[node][Stack].devices and not run.facts[node][Stack].trouble
-    }
+def working_stacks(run: CheckRun) -> dict[str, Stack]:
+    """Return the stack of each node that has devices and no trouble with them."""
+    stacks = {node: run.facts[node][Stack] for node in run.nodes}
+    return {node: stack for node, stack in stacks.items() if stack.devices and not stack.trouble}
 
 
 def _devices(run: CheckRun) -> Observations:
-    stacks = working(run)
+    stacks = working_stacks(run)
     for node in run.nodes:
         if trouble := run.facts[node][Stack].trouble:
             yield replace(Symptom.of(trouble.finding(node)), root=True)
         elif node not in stacks:
-            yield Skipped([node], "it has no accelerator")
+            yield Skipped([node], "the node has no accelerator")
     for node, stack in stacks.items():
         for device in (device for device in stack.devices if device.health != "ok"):
-            cause, advice = (
-                f"device {device.id} is unwell: {device.condition}",
-                f"See `{stack.accelerator.tool}` and `dmesg`.",
-            )
+            cause = f"device {device.id} is unhealthy: {device.condition}"
+            advice = f"See `{stack.accelerator.tool}` and `dmesg`."
             symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, root=True)
             yield symptom if device.health == "error" else replace(symptom, severity="warning")
         if stack.accelerator is NVIDIA:
-            yield from _fabric(run, node, stack)
-    yield from _versions(stacks)
+            yield from _fabric_manager(run, node, stack)
+    yield from _version_skew(stacks)
     yield from _access(run, stacks)
 
 
-def _fabric(run: CheckRun, node: str, stack: Stack) -> Iterator[Symptom]:
-    """Where GPUs are joined by NVSwitch, CUDA does not start until Fabric Manager has."""
+def _fabric_manager(run: CheckRun, node: str, stack: Stack) -> Iterator[Symptom]:
+    """Check Fabric Manager's version and service. Where NVSwitch joins the GPUs, CUDA does not start without it."""
     manager, driver = stack.versions.get("fabric-manager"), stack.versions.get("driver")
     if manager and driver and manager != driver:
-        cause = f"its Fabric Manager is {manager}, but its driver is {driver}"
+        cause = f"Fabric Manager is version {manager}, but the NVIDIA driver is {driver}"
         advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
         yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
     elif has_switch(stack.pci):
@@ -65,7 +61,7 @@ def _fabric(run: CheckRun, node: str, stack: Stack) -> Iterator[Symptom]:
                 yield symptom
 
 
-def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
+def _version_skew(stacks: dict[str, Stack]) -> Iterator[Symptom]:
     for accelerator in {stack.accelerator for stack in stacks.values()}:
         alike = {node: stack for node, stack in stacks.items() if stack.accelerator is accelerator}
         found: dict[str, list[str]] = {node: [] for node in alike}
@@ -78,12 +74,14 @@ def _versions(stacks: dict[str, Stack]) -> Iterator[Symptom]:
                     found[node].append(f"{part}: {versions[node]} here, {versions[good]} on {good}")
         for node, differences in found.items():
             if differences:
-                cause = f"its {accelerator.title} software is not of the other nodes' version"
-                advice = "Give all nodes the same, with `accelerator_files` or `nvidia_packages`."
+                cause = f"the node's {accelerator.title} software differs in version from the other nodes'"
+                advice = "Give all nodes the same version, with `accelerator_files` or `nvidia_packages`."
                 yield Symptom("version-skew", (node,), cause, "\n".join(sorted(differences)), advice)
 
 
 def _access(run: CheckRun, stacks: dict[str, Stack]) -> Observations:
+    """Check that the job user's login can open the device files and load the vendor's library."""
+
     def script(node: str) -> Shell:
         stack = stacks[node]
         files = [file for file in stack.files if "/dri/" not in file or file in {each.file for each in stack.devices}]
@@ -100,24 +98,22 @@ def _access(run: CheckRun, stacks: dict[str, Stack]) -> Observations:
     answers = routes.ask_in_logins(run, script, [node for node in run.with_job_user if node in stacks])
     found = {node: fields(outcome.stdout) for node, outcome in answers.items() if "done=yes" in outcome.stdout}
     yield Skipped(stacks.keys() - found.keys(), f"{run.user} cannot log in")
-    for node, said in found.items():
-        # The login is the user's to shape, so it may name files that we did not ask about.
-        if shut := [file for file in stacks[node].files if f"shut={file}" in answers[node].stdout.splitlines()]:
-            yield _shut(run, node, shut)
+    for node, values in found.items():
+        # The user controls what the login prints, so only the files that we asked about count.
+        if denied := [file for file in stacks[node].files if f"shut={file}" in answers[node].stdout.splitlines()]:
+            yield _access_denied(run, node, denied)
         accelerator = stacks[node].accelerator
-        if "library" in said and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
-            yield _no_library(run, node, accelerator.library, said)
+        if "library" in values and ("toolkit" in stacks[node].versions or not accelerator.needs_toolkit):
+            yield _no_library(run, node, accelerator.library, values)
 
 
-def _shut(run: CheckRun, node: str, files: list[str]) -> Symptom:
+def _access_denied(run: CheckRun, node: str, files: list[str]) -> Symptom:
     listing = run.on(node, words("stat", "-Lc", "%A %G %n", files)).stdout
     mode, group, *_ = (*listing.split(), "", "")
     cause, evidence = f"{run.user} cannot open {files[0]}", excerpt(listing, 4)
     if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
-        cause, command = (
-            f"{cause}, for not being in the group {group}",
-            words("usermod", "-aG", group, run.user),
-        )
+        cause += f", for not being in the group {group}"
+        command = words("usermod", "-aG", group, run.user)
         return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
     advice = "Also correct the udev rule that sets this, or a reboot undoes it."
     command = words("chmod", "g+rw", files)
@@ -126,14 +122,14 @@ def _shut(run: CheckRun, node: str, files: list[str]) -> Symptom:
     return Symptom("device-access", (node,), cause, evidence, advice, (command,), root=True)
 
 
-def _no_library(run: CheckRun, node: str, library: str, said: dict[str, str]) -> Symptom:
+def _no_library(run: CheckRun, node: str, library: str, values: dict[str, str]) -> Symptom:
     cause = f"{library} does not load in {run.user}'s logins, so a remote rank will not find it"
-    evidence = f"{said['library'].strip()}\nLD_LIBRARY_PATH={said.get('path', '')}"
+    evidence = f"{values['library'].strip()}\nLD_LIBRARY_PATH={values.get('path', '')}"
     if lines := login_lines(run, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
         evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
         return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
-    advice = f"Source the toolkit's script at the top of ~{run.user}/.bashrc. If that is done, install it again."
-    commands: tuple[Command, ...] = (PROVISION,) if run.managed and not said.get("path") else ()
+    advice = f"Source the toolkit's script at the top of ~{run.user}/.bashrc. If it is there, reinstall the toolkit."
+    commands: tuple[Command, ...] = (PROVISION,) if run.managed and not values.get("path") else ()
     return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)
 
 

@@ -1,4 +1,4 @@
-"""Changes that would end running work: those to a device's stack, and a reboot."""
+"""Guards for the changes that would end running work: those to drivers and toolkits, and a reboot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from cluster_setup.core.resources.resource import Difference, Resource
 from cluster_setup.core.resources.running_work import all_jobs
 from cluster_setup.core.shell import lines, sh
 
-REBOOT_OWED = "/run/cluster-setup/reboot-required"
-"""It says why. A reboot empties /run."""
+REBOOT_MARKER = "/run/cluster-setup/reboot-required"
+"""Exists while a reboot is pending, and holds the reason. A reboot empties /run."""
 
 # Vendors' daemons, monitors and displays keep devices open for ever, and compute nothing.
-_BYSTANDERS = sh("nvidia-*|nv-*|nvtop|dcgm*|nvsm*|hymgr|*-smi|*exporter|*-plugin|Xorg|Xwayland|gnome-shell|systemd*")
+_IGNORED = sh("nvidia-*|nv-*|nvtop|dcgm*|nvsm*|hymgr|*-smi|*exporter|*-plugin|Xorg|Xwayland|gnome-shell|systemd*")
 # find's status is 1 whenever a process ends under it.
 HOLDERS = sh(
     """{ find /proc/[0-9]*/fd -lname '/dev/davinci[0-9]*' -o -lname '/dev/nvidia[0-9]*' -o -lname /dev/kfd \\
@@ -21,14 +21,15 @@ HOLDERS = sh(
         name=$(cat "/proc/$pid/comm" 2>/dev/null) || continue
         case $name in {bystanders}) ;; *) echo "$name (PID $pid)" ;; esac
     done""",
-    bystanders=_BYSTANDERS,
+    bystanders=_IGNORED,
 )
 """Prints the processes that have an accelerator open. Those in containers and outside Slurm show in /proc too."""
 
 
 def _busy(what: str, holders: Sequence[str]) -> NodeError:
     fix = "Let them finish, or leave this node out with --limit. A container that holds a device must be stopped."
-    return NodeError(f"processes hold its devices, so we will not {what}", ", ".join(holders[:8]), fix, "device-busy")
+    cause = f"processes hold the node's devices, so we will not {what}"
+    return NodeError(cause, ", ".join(holders[:8]), fix, "device-busy")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class WhileIdle(Resource):
 
 @dataclass(frozen=True)
 class Rebooted(Resource):
-    """A node that has started anew since it was surveyed."""
+    """A reboot. It is done once the node's boot ID differs from `boot`, which the survey saw."""
 
     boot: str
     why: str
@@ -79,8 +80,9 @@ class Rebooted(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         if not self.allowed:
-            fix = "Reboot it and provision again, or provision with --reboot."
-            raise NodeError(f"it needs a reboot: {self.why}", self.evidence, fix, id="reboot-required")
-        if users := node.check(lines(HOLDERS, all_jobs())).splitlines():
-            raise NodeError("work is running there", ", ".join(users[:8]), "Let it finish first.", id="device-busy")
+            fix = "Reboot the node and provision again, or provision with --reboot."
+            raise NodeError(f"the node needs a reboot: {self.why}", self.evidence, fix, id="reboot-required")
+        if work := node.check(lines(HOLDERS, all_jobs())).splitlines():
+            fix = "Let it finish, then provision again."
+            raise NodeError("work is running on the node", ", ".join(work[:8]), fix, id="device-busy")
         node.reboot()

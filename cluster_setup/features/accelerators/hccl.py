@@ -21,7 +21,10 @@ from cluster_setup.features.hosts.names import node_addresses
 
 
 def servers(survey: Survey) -> dict[str, Server]:
-    """By label, the head first. A node whose devices cannot be asked keeps what the head's table has for it."""
+    """Return the rank table's servers by label, the head first.
+
+    A node whose devices cannot be queried keeps its entry in the head's table.
+    """
     cluster = survey.cluster
     recorded = rank_table.parse(survey.head.files.get(RANK_TABLE, "") if cluster.head.name in survey.facts else "")
     found: dict[str, Server] = {}
@@ -30,17 +33,17 @@ def servers(survey: Survey) -> dict[str, Server]:
         if facts is None or facts[Stack].trouble or not (facts.provisioned or node.name in survey.targets):
             found |= {node.label: recorded[node.label]} if node.label in recorded else {}
         elif facts[Stack].accelerator is ASCEND:
-            known = {each.id: each.address for each in recorded.get(node.label, Server("", ())).devices}
+            known = {device.id: device.address for device in recorded.get(node.label, Server("", ())).devices}
             devices = (
-                replace(each, address=known.get(each.id, "")) if each.port_error else each
-                for each in facts[Stack].devices
+                replace(device, address=known.get(device.id, "")) if device.port_error else device
+                for device in facts[Stack].devices
             )
             found[node.label] = Server(facts.address, tuple(devices))
     return found
 
 
 def _assigned(survey: Survey) -> dict[str, Sequence[str]]:
-    """Nodes that this run does not change have first claim to what they hold."""
+    """Assign each server's device addresses from `ascend_network`. Nodes outside this run have first claim."""
     network, listed = survey.settings[AcceleratorSettings].ascend_network, survey.once(servers)
     changing = {survey.cluster.by_name[name].label for name in survey.targets}
     unlisted = (facts[Stack].devices for node, facts in survey.present if node.label not in listed)
@@ -53,12 +56,14 @@ def _obstacles(survey: Survey) -> list[Obstacle]:
     return list(rank_table.obstacles(survey.once(servers)))
 
 
-def _text(survey: Survey) -> str | None:
+def _table_text(survey: Survey) -> str | None:
+    """Return the rank table, or None if there are no servers or no valid table can be made."""
     listed = survey.once(servers)
     return rank_table.render(listed) if listed and not survey.once(_obstacles) else None
 
 
 def addresses(context: NodeContext) -> Iterator[Resource]:
+    """Yield a resource for each device whose address is not the assigned one."""
     stack = context.facts[Stack]
     for device, address in zip(stack.devices, context.survey.once(_assigned).get(context.node.label, ()), strict=False):
         if device.address != address and not device.port_error:
@@ -66,22 +71,21 @@ def addresses(context: NodeContext) -> Iterator[Resource]:
 
 
 def table(context: NodeContext) -> Iterator[Resource]:
-    survey = context.survey
-    if (
-        context.facts[Stack].accelerator is ASCEND
-        and context.facts[Stack].trouble
-        and context.node.label not in survey.once(servers)
-    ):
+    """Yield the rank table's file, or defer it until the node's devices can be queried."""
+    survey, stack = context.survey, context.facts[Stack]
+    if stack.accelerator is ASCEND and stack.trouble and context.node.label not in survey.once(servers):
         yield Deferred(f"write {RANK_TABLE}", after="accelerator")
     else:
-        yield File(RANK_TABLE, survey.once(_text), membership=True)
+        yield File(RANK_TABLE, survey.once(_table_text), membership=True)
 
 
 def rank_lines(context: NodeContext) -> Iterator[Shell]:
+    """Yield the lines of device.sh that tell an Ascend rank how to find the others."""
     if context.facts[Stack].accelerator is not ASCEND:
         return
-    listed, label = context.survey.once(servers), context.node.label
-    if context.settings[AcceleratorSettings].ascend_start == "table" and label in listed and context.survey.once(_text):
+    survey, label = context.survey, context.node.label
+    listed = survey.once(servers)
+    if context.settings[AcceleratorSettings].ascend_start == "table" and label in listed and survey.once(_table_text):
         sizes = [len(server.devices) for server in listed.values()]
         yield sh(
             "table={table} table_size={size} first_rank={first_rank} first_server={first_server}",
@@ -98,9 +102,8 @@ def rank_lines(context: NodeContext) -> Iterator[Shell]:
 def preflight_findings(survey: Survey) -> Iterator[Finding]:
     listed, names = survey.once(servers), {node.label: node.name for node in survey.cluster.nodes}
     network = survey.settings[AcceleratorSettings].ascend_network
-    if short := [
-        names[label] for label, own in survey.once(_assigned).items() if len(own) < len(listed[label].devices)
-    ]:
+    assigned = survey.once(_assigned)
+    if short := [names[label] for label in assigned if len(assigned[label]) < len(listed[label].devices)]:
         cause = f"{network} has too few addresses for all devices"
         yield Finding(id="ascend-network-small", nodes=tuple(short), cause=cause, fix="Widen `ascend_network`.")
     silent = {label: each for label, server in listed.items() for each in server.devices if each.port_error}
@@ -111,11 +114,11 @@ def preflight_findings(survey: Survey) -> Iterator[Finding]:
             nodes=(names[label],),
             cause=f"hccn_tool does not tell the address of NPU {device.id}",
             evidence=device.port_error,
-            fix=f"Run `hccn_tool -i {device.id} -ip -g` there, and remove the cause that it names.",
+            fix=f"Run `hccn_tool -i {device.id} -ip -g` on the node, and remove the cause that it names.",
         )
     for label, problem, about_addresses in survey.once(_obstacles):
-        will_end = network and names[label] in survey.targets and about_addresses
-        if not will_end and label not in silent and "310" not in listed[label].devices[0].name:
+        will_be_fixed = network and names[label] in survey.targets and about_addresses
+        if not will_be_fixed and label not in silent and "310" not in listed[label].devices[0].name:
             fix = "Set `ascend_network` to have addresses assigned, or set them with `hccn_tool -i N -ip -s`."
             cause = f"there is no rank table, since {problem}"
             yield Finding(id="rank-table-wrong", severity="warning", nodes=(names[label],), cause=cause, fix=fix)

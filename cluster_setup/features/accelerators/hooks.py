@@ -1,4 +1,4 @@
-"""What other features tell the stage accelerator."""
+"""The hooks by which other features inform the `accelerator` stage."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""A part of a vendor's stack. It is judged by the version that its installer left, and by no marker of ours."""
+"""Resources that fetch and run vendors' installers."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,13 +12,13 @@ from cluster_setup.core.shell import Shell, keep_going, sh, sh_file
 
 
 def version_key(version: str) -> tuple[int | str, ...]:
-    """Vendors vary the letter case and punctuation of a version, and leave out its build number (`.b061`)."""
+    """Normalise a version for comparison. Vendors vary its case and punctuation, and drop its build (`.b061`)."""
     parts = re.findall(r"\d+|[a-z]+", re.sub(r"\.b\d+$", "", version.strip().lower()))
     return tuple(int(part) if part.isdigit() else part for part in parts)
 
 
 @dataclass(frozen=True)
-class Fetched(Resource):
+class FetchedInstaller(Resource):
     """An installer in the node's cache. All are fetched and checked before the first of them runs."""
 
     name: str
@@ -26,7 +26,7 @@ class Fetched(Resource):
     address: str
     origin: str | None
     target: str
-    """Where it installs."""
+    """The directory that it installs into."""
     derived = True
 
     def probe(self) -> Script:
@@ -48,6 +48,8 @@ class Fetched(Resource):
 
 @dataclass(frozen=True)
 class Toolkit(Resource):
+    """One part of a vendor's stack. It is judged by the version that its installer left, not by a marker of ours."""
+
     title: str
     version: str
     download: Download
@@ -70,7 +72,8 @@ class Toolkit(Resource):
         outcome = node.run(script, timeout=2 * 3600)
         if not outcome.ok:
             fix = "Remove the cause that the installer names, then run `cluster-setup provision` again."
-            raise NodeError(f"it ended with status {outcome.status}", outcome.complaint, fix, id="installer-failed")
+            cause = f"the installer ended with status {outcome.status}"
+            raise NodeError(cause, outcome.complaint, fix, id="installer-failed")
         if remaining := self.compare(node.batch([self.probe()])[0].stdout):
             raise NodeError(
                 "the installer succeeded, but left another version or none",

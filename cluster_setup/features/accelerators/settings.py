@@ -6,14 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.inventory.values import (
-    ANY_CASE,
-    NOT_BOOLEAN,
-    ONE_OR_MORE,
-    Model,
-    Network,
-    PackageName,
-)
+from cluster_setup.core.inventory.values import ANY_CASE, NOT_BOOLEAN, ONE_OR_MORE, Model, Network, PackageName
 from cluster_setup.features.accelerators.vendor_files import VendorFiles
 
 
@@ -38,6 +31,7 @@ class AcceleratorNodeSettings(Model):
 
     @property
     def expects_devices(self) -> bool:
+        """Whether the inventory has accelerator software for the node, but leaves the kind to be detected."""
         return self.accelerator == "auto" and bool(self.accelerator_files or self.nvidia_packages)
 
 

@@ -14,29 +14,29 @@ from cluster_setup.features.accelerators import hccl
 from cluster_setup.features.accelerators.accelerator import CPU, AcceleratorContext, Stack
 from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import Rebooted, WhileIdle
-from cluster_setup.features.accelerators.resources import Fetched
+from cluster_setup.features.accelerators.resources import FetchedInstaller
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.survey import DEVICE_SH
 
 
 def _packages(context: NodeContext) -> Iterator[str]:
-    accelerator = context.facts[Stack].accelerator
-    yield from accelerator.packages(AcceleratorContext.of(context))
-    if accelerator.installs_driver(AcceleratorContext.of(context)):
+    accelerator, vendor_context = context.facts[Stack].accelerator, AcceleratorContext.of(context)
+    yield from accelerator.packages(vendor_context)
+    if accelerator.installs_driver(vendor_context):
         yield from context.distro.packages["driver-build"]
         if not context.facts.container:
             yield context.distro.kernel_headers.format(context.facts.kernel)
 
 
 def _install(context: NodeContext) -> Iterator[Resource]:
-    site, stack = AcceleratorContext.of(context), context.facts[Stack]
-    yield from context.facts[Stack].accelerator.prepare(site)
-    for part, file in site.files.items():
-        if site.lacks(part):
-            download = site.download(part)
+    stack, vendor_context = context.facts[Stack], AcceleratorContext.of(context)
+    yield from stack.accelerator.prepare(vendor_context)
+    for part, file in vendor_context.installers.items():
+        if vendor_context.must_install(part):
+            download = vendor_context.download(part)
             origin = context.survey.holder_of(download.name)
-            yield Fetched(file.name, download, context.facts.address, origin, context.facts[Stack].accelerator.home)
-    yield from (WhileIdle(resource, stack.holders) for resource in context.facts[Stack].accelerator.install(site))
+            yield FetchedInstaller(file.name, download, context.facts.address, origin, stack.accelerator.install_dir)
+    yield from (WhileIdle(resource, stack.holders) for resource in stack.accelerator.install(vendor_context))
 
 
 def _reboot(context: NodeContext) -> Iterator[Resource]:
@@ -45,8 +45,9 @@ def _reboot(context: NodeContext) -> Iterator[Resource]:
 
 
 def _enable(context: NodeContext) -> Iterator[Resource]:
+    """Start the vendor's services, give the job users access to the devices, and set the devices' addresses."""
     stack = context.facts[Stack]
-    yield from context.facts[Stack].accelerator.services(AcceleratorContext.of(context))
+    yield from stack.accelerator.services(AcceleratorContext.of(context))
     if trouble := stack.trouble:
         yield Blocked("set up the devices", trouble)
     elif stack.devices:
@@ -56,8 +57,8 @@ def _enable(context: NodeContext) -> Iterator[Resource]:
         yield from hccl.addresses(context)
 
 
-def _ranks(context: NodeContext) -> Iterator[Resource]:
-    """What the rank wrapper sources. Its first line is also how a later run knows that devices have gone missing."""
+def _rank_files(context: NodeContext) -> Iterator[Resource]:
+    """Yield the rank table, and device.sh for the rank wrapper. A later run notices lost devices by its count."""
     stack = context.facts[Stack]
     yield from hccl.table(context)
     if stack.trouble:
@@ -78,31 +79,29 @@ def _ranks(context: NodeContext) -> Iterator[Resource]:
     yield File(DEVICE_SH, text_of(*lines, *hccl.rank_lines(context)) if devices else None, membership=True)
 
 
-def _concerns(context: NodeContext) -> Iterator[NodeError]:
-    accelerator, site = context.facts[Stack].accelerator, AcceleratorContext.of(context)
-    yield from accelerator.concerns(site)
-    if unfit := [file.name for file in site.offered if file.kind.part not in site.files]:
-        cause, fix = f"it is {site.architecture}, but an installer is not", "Add the same part for that architecture."
+def _problems(context: NodeContext) -> Iterator[NodeError]:
+    accelerator, vendor_context = context.facts[Stack].accelerator, AcceleratorContext.of(context)
+    yield from accelerator.problems(vendor_context)
+    architecture, installers = vendor_context.architecture, vendor_context.installers
+    if unfit := [file.name for file in vendor_context.all_installers if file.kind.part not in installers]:
+        cause = f"the node is {architecture}, but an installer is for another architecture"
+        fix = f"Add the same part for {architecture} to `accelerator_files`."
         yield NodeError(cause, "\n".join(unfit), fix, id="installer-architecture")
-    elif site.stack.devices and accelerator.needs_toolkit and not site.version("toolkit"):
-        cause = f"it has {accelerator.title}s, but no toolkit for them"
-        yield NodeError(
-            cause,
-            fix=f"Add one for {site.architecture} to `accelerator_files`.",
-            id="toolkit-missing",
-            severity="warning",
-        )
+    elif vendor_context.stack.devices and accelerator.needs_toolkit and not vendor_context.version("toolkit"):
+        cause = f"the node has {accelerator.title}s, but no toolkit for them"
+        fix = f"Add a toolkit for {architecture} to `accelerator_files`."
+        yield NodeError(cause, fix=fix, id="toolkit-missing", severity="warning")
 
 
 def _preflight(survey: Survey) -> Iterator[Finding]:
     contexts = [NodeContext(survey, node) for node, _ in survey.present if node.name in survey.targets]
     for context in contexts:
-        if (trouble := context.facts[Stack].trouble) and not (
-            isinstance(trouble, RebootNeeded)
-            or context.facts[Stack].accelerator.mends(AcceleratorContext.of(context), trouble)
+        stack = context.facts[Stack]
+        if (trouble := stack.trouble) and not (
+            isinstance(trouble, RebootNeeded) or stack.accelerator.may_fix(AcceleratorContext.of(context), trouble)
         ):
             yield trouble.finding(context.node.name)
-        yield from (each.finding(context.node.name) for each in _concerns(context))
+        yield from (problem.finding(context.node.name) for problem in _problems(context))
     expecting = [
         context.node.name
         for context in contexts
@@ -119,5 +118,10 @@ def _preflight(survey: Survey) -> Iterator[Finding]:
 
 
 STAGE = Stage(
-    "accelerator", (_install, _reboot, _enable, _ranks), _packages, _preflight, resurvey=True, refusals=("device-busy",)
+    "accelerator",
+    (_install, _reboot, _enable, _rank_files),
+    _packages,
+    _preflight,
+    resurvey=True,
+    refusals=("device-busy",),
 )

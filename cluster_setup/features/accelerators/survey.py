@@ -13,18 +13,16 @@ from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
 from cluster_setup.features.accelerators.device import Pci, RebootNeeded
-from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_OWED
+from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_MARKER
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendors import ACCELERATORS
 
 RANK_TABLE = "/etc/cluster-setup/rank_table.json"
-
-
 DEVICE_SH = "/etc/cluster-setup/device.sh"
 TOOLS_PATH = sh("""export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
 export LD_LIBRARY_PATH=/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver""")
 TROUBLES = ("driver-missing", "device-query-failed", "device-count", "accelerator-ambiguous", "nvidia-driver-unloaded")
-"""Those that a reboot is not known to end."""
+"""The IDs of the device problems that a reboot is not known to cure."""
 
 _UNANSWERED = Outcome(124)
 _PCI = sh(
@@ -39,26 +37,26 @@ _PCI = sh(
 
 
 def _part(name: str, text: Shell) -> Shell:
-    """Print a section with the output of `text`, and one with its exit status."""
+    """Return shell text that prints one section with the output of `text`, and another with its exit status."""
     return sh("section {name}; ({text}\n) 2>&1; status=$?; section {name}.status; echo $status", name=name, text=text)
 
 
-def question(own: AcceleratorNodeSettings) -> Script:
-    """Ask about every kind that the node may have. Each part is answered with its status, whatever the others do."""
+def question(settings: AcceleratorNodeSettings) -> Script:
+    """Return the script that queries each kind that the node may have. A part that fails does not stop the rest."""
     vendors = (
-        _vendor(each, named=own.accelerator != "auto")
-        for each in ACCELERATORS
-        if own.accelerator in ("auto", each.name)
+        _vendor(accelerator, named=settings.accelerator != "auto")
+        for accelerator in ACCELERATORS
+        if settings.accelerator in ("auto", accelerator.name)
     )
     text = lines(SECTION, TOOLS_PATH, _part("pci", _PCI), _part("record", words("head", "-n", 3, DEVICE_SH)), *vendors)
     return Script(keep_going(text), timeout=45)
 
 
 def _vendor(accelerator: Accelerator, named: bool) -> Shell:
-    """Ask a vendor's tools, but only if the inventory names that vendor or there is a sign of it."""
+    """Return shell text that runs a vendor's tools, if the inventory names that vendor or there is a sign of it."""
     parts = {
         "signs": sh('echo "$signs"'),
-        "owed": words("cat", REBOOT_OWED),
+        "owed": words("cat", REBOOT_MARKER),
         **{f"version-{part}": sh("exec 2>/dev/null; {text}", text=text) for part, text in accelerator.versions.items()},
         "holders": HOLDERS,
         **accelerator.questions,
@@ -79,14 +77,15 @@ def _vendor(accelerator: Accelerator, named: bool) -> Shell:
 
 def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, Outcome]:
     """Return the outcome of each of a vendor's parts, or of the common ones. One that has not ended has timed out."""
-    prefix, said = f"{accelerator.name}." if accelerator else "", sections(text)
-    ended = (name for name in said if name.startswith(prefix) and said.get(f"{name}.status", "").strip().isdigit())
-    found = {name.removeprefix(prefix): Outcome(int(said[f"{name}.status"]), said[name]) for name in ended}
+    prefix, parts = f"{accelerator.name}." if accelerator else "", sections(text)
+    ended = (name for name in parts if name.startswith(prefix) and parts.get(f"{name}.status", "").strip().isdigit())
+    found = {name.removeprefix(prefix): Outcome(int(parts[f"{name}.status"]), parts[name]) for name in ended}
     return defaultdict(lambda: _UNANSWERED, found)
 
 
-def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
-    if own.accelerator == "cpu":
+def read(text: str, settings: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
+    """Parse the output of `question`: decide which kind of accelerator the node has, and list its devices."""
+    if settings.accelerator == "cpu":
         return Stack(CPU)
     common = _answers(text)
     # A container sees all of its host's cards, whether it was given any or not.
@@ -95,23 +94,23 @@ def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: boo
     record = re.search(r"accelerator=(\w+) devices=(\d+)", common["record"].stdout)
     recorded = {record[1]: int(record[2])} if record else {}
 
-    def shows(each: Accelerator) -> int:
-        """Images come with vendors' tools, so one that fails is no sign by itself."""
-        answers = _answers(text, each)
-        driver = answers["signs"].stdout.strip() or answers["devices"].ok or recorded.get(each.name)
-        return 2 if driver else 1 if any(map(each.is_card, pci)) else 0
+    def evidence(kind: Accelerator) -> int:
+        """Return 2 for a driver, 1 for only a card, else 0. OS images come with tools, so a failing one counts 0."""
+        answers = _answers(text, kind)
+        driver = answers["signs"].stdout.strip() or answers["devices"].ok or recorded.get(kind.name)
+        return 2 if driver else 1 if any(map(kind.is_card, pci)) else 0
 
-    candidates = [each for each in ACCELERATORS if own.accelerator in ("auto", each.name)]
-    strongest = max(map(shows, candidates))
-    found = [each for each in candidates if shows(each) == strongest]
-    if own.accelerator == "auto" and not strongest:
-        if not (own.accelerator_count and computes):
+    candidates = [each for each in ACCELERATORS if settings.accelerator in ("auto", each.name)]
+    strongest = max(map(evidence, candidates))
+    found = [each for each in candidates if evidence(each) == strongest]
+    if settings.accelerator == "auto" and not strongest:
+        if not (settings.accelerator_count and computes):
             return Stack(CPU)
-        cause = f"it should have {own.accelerator_count} accelerators, but shows no sign of any"
+        cause = f"the node should have {settings.accelerator_count} accelerators, but shows no sign of any"
         fix = "Look for the cards with `lspci`, or set this host's `accelerator` to cpu."
         return Stack(CPU, trouble=NodeError(cause, fix=fix, id="device-count"))
     if len(found) > 1:
-        cause = f"it has accelerators of more than one kind: {', '.join(each.name for each in found)}"
+        cause = f"the node has accelerators of more than one kind: {', '.join(each.name for each in found)}"
         return Stack(CPU, trouble=NodeError(cause, fix="Choose one with `accelerator`.", id="accelerator-ambiguous"))
 
     accelerator = found[0]
@@ -119,11 +118,11 @@ def read(text: str, own: AcceleratorNodeSettings, computes: bool, container: boo
     if stack.trouble or not stack.has_hardware:
         return stack
     expected = {
-        "`accelerator_count` is": own.accelerator_count,
-        "when last provisioned it had": None if own.accelerator_count else recorded.get(accelerator.name),
-        "its PCI bus has": None if own.accelerator_count else sum(map(accelerator.is_card, pci)),
+        "`accelerator_count` is": settings.accelerator_count,
+        "when last provisioned the node had": None if settings.accelerator_count else recorded.get(accelerator.name),
+        "the PCI bus has": None if settings.accelerator_count else sum(map(accelerator.is_card, pci)),
     }
-    return replace(stack, trouble=_miscount(stack, expected, exact=bool(own.accelerator_count)))
+    return replace(stack, trouble=_miscount(stack, expected, exact=bool(settings.accelerator_count)))
 
 
 def _stack(accelerator: Accelerator, answers: Mapping[str, Outcome], pci: tuple[Pci, ...], has_hardware: bool) -> Stack:
@@ -146,34 +145,33 @@ def _stack(accelerator: Accelerator, answers: Mapping[str, Outcome], pci: tuple[
         return stack
     try:
         if answers["owed"].ok:
-            fix = "Reboot it, or provision with --reboot."
+            fix = "Reboot the node, or provision with --reboot."
             raise RebootNeeded(answers["owed"].stdout.strip(), fix=fix, id="reboot-required")
         if not answers["tool"].ok and not answers["tool"].timed_out:
-            cause = f"it should have {accelerator.title}s, but has no driver for them"
+            cause = f"the node should have {accelerator.title}s, but has no driver for them"
             fix = f"{accelerator.driver_advice} To use the node without them, set its `accelerator` to cpu."
-            cards = sum(map(accelerator.is_card, pci))
-            raise NodeError(
-                cause, f"{accelerator.tool} is not installed; {cards} on the PCI bus", fix, id="driver-missing"
-            )
+            evidence = f"{accelerator.tool} is not installed; {sum(map(accelerator.is_card, pci))} on the PCI bus"
+            raise NodeError(cause, evidence, fix, id="driver-missing")
         return replace(stack, devices=tuple(accelerator.devices(answers, files)))
     except NodeError as trouble:
         return replace(stack, trouble=trouble)
 
 
 def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> NodeError | None:
+    """Return an error if there are fewer devices than a source in `expected` says, or, if `exact`, more."""
     count = len(stack.devices)
     for source, wanted in expected.items():
         if wanted and (count < wanted or (exact and count > wanted)):
             cause = f"{stack.accelerator.tool} lists {count} devices, but {source} {wanted}"
-            evidence = f"it lists: {', '.join(str(device.id) for device in stack.devices)}"
-            fix = f"See `dmesg` for a lost card. If {count} is right, set its `accelerator_count` to that."
+            evidence = f"the devices listed: {', '.join(str(device.id) for device in stack.devices)}"
+            fix = f"See `dmesg` for a lost card. If {count} is right, set the node's `accelerator_count` to that."
             return NodeError(cause, evidence, fix, id="device-count")
     return None
 
 
 def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
-    own = node.settings[AcceleratorNodeSettings]
-    return {} if own.accelerator == "cpu" else {"accelerator": question(own)}
+    settings = node.settings[AcceleratorNodeSettings]
+    return {} if settings.accelerator == "cpu" else {"accelerator": question(settings)}
 
 
 def _read(answers: Answers) -> Stack:

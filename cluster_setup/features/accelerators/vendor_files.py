@@ -1,4 +1,4 @@
-"""A vendor's installer. Its name tells which part of which stack it is, and for what machine."""
+"""The entries of `accelerator_files`. An installer's name tells its vendor, part, version and architecture."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ _NAMES = {
     ("dcu", "toolkit"): r"dtk-(?P<version>\d+(\.\d+)+(-rc\d+)?).*?(?P<machine>x86_64|aarch64)?\.(tar\.[gx]z|tgz|tar)",
     ("nvidia", "toolkit"): r"cuda_(?P<version>[\d.]+)_[\d.]+_(?P<machine>linux|linux_sbsa)\.run",
 }
-_OTHERS = {
+_REFUSALS = {
     r"^rock-": "asks questions and may flash the cards, so run it by hand and leave it out here",
     r"^nvidia-linux": "is not supported; name the driver's system packages in `nvidia_packages`",
     r"\.zip$": "must be unpacked first",
@@ -33,11 +33,13 @@ _MACHINES = {"x86-64": "x86_64", "linux": "x86_64", "linux_sbsa": "aarch64"}
 
 
 class Kind(NamedTuple):
+    """What an installer's file name says about it."""
+
     accelerator: str
     part: str
     version: str
     architecture: str
-    """Empty: any."""
+    """Empty if the installer suits any."""
 
 
 def _is_url(source: str) -> bool:
@@ -49,11 +51,12 @@ def _name(source: str) -> str:
 
 
 def _kind(name: str) -> Kind:
+    """Parse an installer's file name. Raise ValueError, with advice, if it is not a supported one."""
     for (accelerator, part), pattern in _NAMES.items():
         if match := re.fullmatch(pattern, name, re.IGNORECASE):
             machine = (match.groupdict().get("machine") or "").lower()
             return Kind(accelerator, part, match["version"], _MACHINES.get(machine, machine))
-    advice = next(advice for pattern, advice in _OTHERS.items() if re.search(pattern, name, re.IGNORECASE))
+    advice = next(advice for pattern, advice in _REFUSALS.items() if re.search(pattern, name, re.IGNORECASE))
     raise ValueError(f"{name} {advice}")
 
 
@@ -89,8 +92,8 @@ class VendorFile(Model, title="Installer"):
         return self
 
 
-def _located(given: Any, info: ValidationInfo) -> Any:
-    """An entry may be just its source, and stands for every file that matches."""
+def _expand_entries(given: Any, info: ValidationInfo) -> Any:
+    """Turn each entry, which may be just a source, into a mapping for every file that it matches."""
     entries = [given] if isinstance(given, str | PurePath | dict) else given
     if not isinstance(entries, list | tuple):
         raise ValueError("expected a list")
@@ -100,7 +103,7 @@ def _located(given: Any, info: ValidationInfo) -> Any:
         source = entry.get("source")
         if isinstance(source, str) and not _is_url(source):
             paths = controller_files(source, info)
-            for path in paths:  # Here, since a match has no place in the user's list to be named by.
+            for path in paths:  # Validated here: a later error would cite an index that the user's list lacks.
                 _kind(path.name)
             found += [entry | {"source": str(path)} for path in paths]
         else:
@@ -109,6 +112,7 @@ def _located(given: Any, info: ValidationInfo) -> Any:
 
 
 def _one_stack(files: tuple[VendorFile, ...]) -> tuple[VendorFile, ...]:
+    """Refuse two installers of the same part, and parts of different CANN releases."""
     slots = Counter(file.kind._replace(version="") for file in files)
     if twice := [file.name for file in files if slots[file.kind._replace(version="")] > 1]:
         raise ValueError(f"{' and '.join(twice[:2])} are the same part; where nodes differ, set this for each host")
@@ -119,4 +123,4 @@ def _one_stack(files: tuple[VendorFile, ...]) -> tuple[VendorFile, ...]:
     return files
 
 
-VendorFiles = Annotated[tuple[VendorFile, ...], BeforeValidator(_located), AfterValidator(_one_stack)]
+VendorFiles = Annotated[tuple[VendorFile, ...], BeforeValidator(_expand_entries), AfterValidator(_one_stack)]

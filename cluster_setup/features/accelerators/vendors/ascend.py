@@ -9,8 +9,8 @@ from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
-from cluster_setup.features.accelerators.device import Device, Pci, not_understood, on_bus, paired
-from cluster_setup.features.accelerators.disruption import REBOOT_OWED
+from cluster_setup.features.accelerators.device import Device, Pci, match_files, not_understood, sysfs_directory
+from cluster_setup.features.accelerators.disruption import REBOOT_MARKER
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
 from cluster_setup.features.accelerators.settings import AcceleratorSettings
 from cluster_setup.features.accelerators.vendors import npu_smi, torch_npu
@@ -38,7 +38,7 @@ _INSTALL_WITH_CANN = sh(
 
 def _device(chip: npu_smi.Chip, file: str, ports: Mapping[str, str], pods: Mapping[str, str]) -> Device:
     id = file.removeprefix("/dev/davinci")
-    port, place = ports.get(id) or "no answer", pods.get(f"{chip.card} {chip.number}")
+    port, pod_info = ports.get(id) or "no answer", pods.get(f"{chip.card} {chip.number}")
     address = address_in(port)
     # Inference cards have no port.
     unset = "310" in chip.name or re.search(r"no ip was preset|ipaddr:\s*0\.0\.0\.0", port)
@@ -47,23 +47,24 @@ def _device(chip: npu_smi.Chip, file: str, ports: Mapping[str, str], pods: Mappi
         file,
         chip.name,
         health=_HEALTH.get(chip.health.lower(), "error"),
-        condition=f"its health is {chip.health}",
+        condition=f"npu-smi reports the health {chip.health}",
         address=address,
         port_error="" if address or unset else port[:200],
-        pod=None if place is None else _pod(place),
-        sysfs=on_bus(chip.bus),
+        pod=None if pod_info is None else _pod(pod_info),
+        sysfs=sysfs_directory(chip.bus),
     )
 
 
-def _pod(said: str) -> tuple[str, str]:
-    pod, own = (re.search(rf"{name}\s*:\s*(\d+)", said) for name in ("Super Pod ID", "SDID"))
-    if not (pod and own):
-        raise not_understood("npu-smi info -t spod-info", Outcome(0, said))
-    return pod[1], own[1]
+def _pod(output: str) -> tuple[str, str]:
+    """Return the super pod's ID, and the device's ID within it."""
+    pod, device = (re.search(rf"{name}\s*:\s*(\d+)", output) for name in ("Super Pod ID", "SDID"))
+    if not (pod and device):
+        raise not_understood("npu-smi info -t spod-info", Outcome(0, output))
+    return pod[1], device[1]
 
 
 def _hardware_installer(part: str, owner: str = "") -> Shell:
-    return sh_file(__name__, "ascend_hardware.sh", root=_ROOT, part=part, owner=owner, owed=REBOOT_OWED)
+    return sh_file(__name__, "ascend_hardware.sh", root=_ROOT, part=part, owner=owner, owed=REBOOT_MARKER)
 
 
 class Ascend(Accelerator):
@@ -117,25 +118,25 @@ class Ascend(Accelerator):
             raise not_understood(self.tool, answer)
         ports = dict(re.findall(r"(?m)^(\d+) (.*)", answers["ports"].stdout))
         pods = dict(re.findall(r"(?m)^pod (\d+ \d+) ?(.*)", answer.stdout))
-        own = paired([chip.id for chip in chips], files, "/dev/davinci", self.tool)
-        devices = (_device(chip, file, ports, pods) for chip, file in zip(chips, own, strict=True))
+        chip_files = match_files([chip.id for chip in chips], files, "/dev/davinci", self.tool)
+        devices = (_device(chip, file, ports, pods) for chip, file in zip(chips, chip_files, strict=True))
         return sorted(devices, key=lambda device: device.id)
 
     def holders(self, answers: Mapping[str, Outcome]) -> list[str]:
         return npu_smi.processes(answers["devices"].stdout)
 
-    def installs_driver(self, site: AcceleratorContext) -> bool:
-        return "driver" in site.files
+    def installs_driver(self, context: AcceleratorContext) -> bool:
+        return "driver" in context.installers
 
-    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
-        return site.lacks("driver")
+    def may_fix(self, context: AcceleratorContext, trouble: NodeError) -> bool:
+        return context.must_install("driver")
 
-    def packages(self, site: AcceleratorContext) -> Iterable[str]:
-        return site.distro.packages["python"] if "toolkit" in site.files else ()  # Its installer runs pip.
+    def packages(self, context: AcceleratorContext) -> Iterable[str]:
+        return context.distro.packages["python"] if "toolkit" in context.installers else ()  # Its installer runs pip.
 
-    def prepare(self, site: AcceleratorContext) -> Iterator[Resource]:
-        """The account owns the device files. Its number never leaves the node, so any that it has will do."""
-        if self.installs_driver(site):
+    def prepare(self, context: AcceleratorContext) -> Iterator[Resource]:
+        """Create the account that owns the device files. Its UID never leaves the node, so any UID will do."""
+        if self.installs_driver(context):
             # A system number, since Huawei's own choice, 1000, is usually the first person's.
             create = sh(
                 """groupadd --force --system {user}
@@ -144,16 +145,15 @@ class Ascend(Accelerator):
             )
             yield Ensure(f"create the user {_USER}", test=sh("getent passwd {user}", user=_USER), fix=create)
 
-    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
-        driver = site.toolkit("driver", "the Ascend driver", _hardware_installer("driver", _USER))
-        firmware = site.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware"))
+    def install(self, context: AcceleratorContext) -> Iterator[Resource]:
+        driver = context.toolkit("driver", "the Ascend driver", _hardware_installer("driver", _USER))
+        firmware = context.toolkit("firmware", "the Ascend firmware", _hardware_installer("firmware"))
         # Firmware is flashed through the driver, and a new driver may not load on old firmware.
-        yield from (
-            (*firmware, *driver) if "driver" in site.stack.versions and site.stack.devices else (*driver, *firmware)
-        )
-        yield from site.toolkit("toolkit", "CANN", sh('bash "$file" {flags}', flags=_CANN_FLAGS))
-        yield from site.toolkit("kernels", "CANN's operators", _INSTALL_WITH_CANN)
-        yield from site.toolkit("nnal", "NNAL", _INSTALL_WITH_CANN)
+        has_driver = "driver" in context.stack.versions and context.stack.devices
+        yield from (*firmware, *driver) if has_driver else (*driver, *firmware)
+        yield from context.toolkit("toolkit", "CANN", sh('bash "$file" {flags}', flags=_CANN_FLAGS))
+        yield from context.toolkit("kernels", "CANN's operators", _INSTALL_WITH_CANN)
+        yield from context.toolkit("nnal", "NNAL", _INSTALL_WITH_CANN)
 
     def toolkit_lines(self) -> Sequence[Shell]:
         return [
@@ -162,19 +162,20 @@ class Ascend(Accelerator):
             sh("for script in $script {root}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done", root=_ROOT),
         ]
 
-    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
-        return {"HCCL_CONNECT_TIMEOUT": str(site.cluster.settings[AcceleratorSettings].hccl_connect_timeout)}
+    def defaults(self, context: AcceleratorContext) -> Mapping[str, str]:
+        return {"HCCL_CONNECT_TIMEOUT": str(context.cluster.settings[AcceleratorSettings].hccl_connect_timeout)}
 
     def interface_variables(self, interface: str) -> Mapping[str, str]:
         return {"HCCL_SOCKET_IFNAME": f"={interface}"}
 
-    def concerns(self, site: AcceleratorContext) -> Iterator[NodeError]:
-        if site.lacks("firmware") and (unwell := [each for each in site.stack.devices if each.health == "error"]):
-            cause = f"NPU {unwell[0].id} is unwell, so no firmware is flashed"
-            fix = "Mend it first: see `npu-smi info`."
-            yield NodeError(cause, unwell[0].condition, fix, id="device-unhealthy")
-        for name, wanted in PIP_REQUIREMENTS.gather(site.cluster):
-            yield from torch_npu.mismatches(name, wanted, site.version("toolkit"))
+    def problems(self, context: AcceleratorContext) -> Iterator[NodeError]:
+        unhealthy = [device for device in context.stack.devices if device.health == "error"]
+        if context.must_install("firmware") and unhealthy:
+            cause = f"NPU {unhealthy[0].id} is unhealthy, so no firmware is flashed"
+            fix = "Repair that NPU first: see `npu-smi info`."
+            yield NodeError(cause, unhealthy[0].condition, fix, id="device-unhealthy")
+        for name, wanted in PIP_REQUIREMENTS.gather(context.cluster):
+            yield from torch_npu.mismatches(name, wanted, context.version("toolkit"))
 
 
 ASCEND = Ascend()

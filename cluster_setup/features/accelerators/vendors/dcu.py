@@ -1,4 +1,4 @@
-"""Hygon DCUs, with the DTK toolkit. Their driver is only detected: its installer asks, and may flash the cards."""
+"""Hygon DCUs, with the DTK toolkit. The driver is only detected: its installer prompts, and may flash the cards."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,16 +8,16 @@ from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
-from cluster_setup.features.accelerators.device import Device, Pci, not_understood, paired
+from cluster_setup.features.accelerators.device import Device, Pci, match_files, not_understood
 
 _DTK = "/opt/dtk"
-_FIND_TOOL = sh("command -v hy-smi || command -v rocm-smi")  # Older drivers have none, and DTK brings the second.
+_FIND_TOOL = sh("command -v hy-smi || command -v rocm-smi")  # Older drivers lack hy-smi; DTK brings rocm-smi.
 # From each release of DTK on, the oldest driver that Hygon lists for it.
-_DRIVERS = {(23, 4): (5, 16, 29), (24, 4): (6, 2, 26), (26, 4): (6, 3, 30)}
+_OLDEST_DRIVERS = {(23, 4): (5, 16, 29), (24, 4): (6, 2, 26), (26, 4): (6, 3, 30)}
 
 
 def cards(text: str) -> list[dict[str, str]]:
-    """The rows of hy-smi's table by its headings, the first of which is called "DCU". None, if it is not whole."""
+    """Return the rows of hy-smi's table, keyed by heading (the first always "DCU"), or [] if it is incomplete."""
     table = re.search(r"(?m)^\s*[DH]CU[ \t]+(\S.*)\n((?:[ \t]*\d.*\n)+)\s*={5}", text)
     if not table:
         return []
@@ -36,7 +36,7 @@ class Dcu(Accelerator):
     torch_device = "cuda"
     backend = "nccl"  # RCCL, under the name that PyTorch gives it.
     visible_variable = "HIP_VISIBLE_DEVICES"
-    home = "/opt"
+    install_dir = "/opt"
     pci_vendor = "1d94"
     tool = "hy-smi"
     device_row = r"^\s*[0-9]+\s"
@@ -46,7 +46,7 @@ class Dcu(Accelerator):
     container_mounts = ("/opt/hyhal",)
     library = "libgalaxyhip.so"
     needs_toolkit = True
-    driver_advice = "Run Hygon's rock-*.run there by hand: it asks whether to flash the cards."
+    driver_advice = "Run Hygon's rock-*.run on the node by hand: it asks whether to flash the cards."
     questions: ClassVar[Mapping[str, Shell]] = {
         "devices": sh('timeout $((20 * PACE)) "$({tool})"', tool=_FIND_TOOL),
         "others": sh("grep -L 0x1d94 /sys/class/drm/renderD*/device/vendor 2>/dev/null"),
@@ -69,11 +69,11 @@ class Dcu(Accelerator):
     def find_tool(self) -> Shell:
         return _FIND_TOOL
 
-    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
-        return trouble.id == "driver-missing" and bool(site.version("driver")) and site.lacks("toolkit")
+    def may_fix(self, context: AcceleratorContext, trouble: NodeError) -> bool:
+        return trouble.id == "driver-missing" and bool(context.version("driver")) and context.must_install("toolkit")
 
     def is_card(self, pci: Pci) -> bool:
-        """Hygon's processors have the same vendor number."""
+        """Check the device number and class too, since Hygon's processors have the same vendor number."""
         return pci.vendor == self.pci_vendor and pci.device[0] in "56" and pci.kind[:2] in ("03", "0b", "12")
 
     def devices(self, answers: Mapping[str, Outcome], files: Iterable[str]) -> list[Device]:
@@ -82,42 +82,40 @@ class Dcu(Accelerator):
         if not rows:
             raise not_understood(self.tool, answer)
         others = re.findall(r"renderD\d+", answers["others"].stdout)  # Such as the server's own graphics.
-        own = (file for file in files if file.rpartition("/")[2] not in others)
+        dcu_files = (file for file in files if file.rpartition("/")[2] not in others)
+        matched = match_files([-1] * len(rows), dcu_files, "/dev/dri/renderD", self.tool)
         devices = []
-        for row, file in zip(rows, paired([-1] * len(rows), own, "/dev/dri/renderD", self.tool), strict=True):
+        for row, file in zip(rows, matched, strict=True):
             mode, silent = row.get("Mode", "Normal"), not row.get("Temp", "0")[:1].isdigit()
-            condition = "it reports no temperature" if silent else "" if mode == "Normal" else f"its mode is {mode}"
+            condition = "no temperature is reported" if silent else "" if mode == "Normal" else f"the mode is {mode}"
             sysfs = f"/sys/class/drm/{file.rpartition('/')[2]}/device"
             devices.append(
                 Device(int(row["DCU"]), file, "DCU", "warning" if condition else "ok", condition, sysfs=sysfs)
             )
         return devices
 
-    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
-        unpack = sh_file(__name__, "unpack_dtk.sh", link=_DTK, version=site.version("toolkit"))
-        yield from site.toolkit("toolkit", "DTK", unpack)
+    def install(self, context: AcceleratorContext) -> Iterator[Resource]:
+        unpack = sh_file(__name__, "unpack_dtk.sh", link=_DTK, version=context.version("toolkit"))
+        yield from context.toolkit("toolkit", "DTK", unpack)
 
     def toolkit_lines(self) -> Sequence[Shell]:
         return [sh("if [ -r {dtk}/env.sh ]; then . {dtk}/env.sh; export ROCM_PATH={dtk}; fi", dtk=_DTK)]
 
-    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
-        every = ",".join(map(str, range(len(site.stack.devices))))
-        return {"HSA_FORCE_FINE_GRAIN_PCIE": "1"} | ({self.visible_variable: every} if every else {})
+    def defaults(self, context: AcceleratorContext) -> Mapping[str, str]:
+        all_ids = ",".join(map(str, range(len(context.stack.devices))))
+        return {"HSA_FORCE_FINE_GRAIN_PCIE": "1"} | ({self.visible_variable: all_ids} if all_ids else {})
 
-    def concerns(self, site: AcceleratorContext) -> Iterator[NodeError]:
-        driver, dtk = site.version("driver"), site.version("toolkit")
-        needed = max((oldest for release, oldest in _DRIVERS.items() if release <= _numbers(dtk)), default=None)
+    def problems(self, context: AcceleratorContext) -> Iterator[NodeError]:
+        driver, dtk = context.version("driver"), context.version("toolkit")
+        needed = max((oldest for release, oldest in _OLDEST_DRIVERS.items() if release <= _numbers(dtk)), default=None)
         if driver and needed and _numbers(driver) < needed:
-            oldest = ".".join(map(str, needed))
-            cause = f"its DCU driver, {driver}, is older than DTK {dtk} asks for"
-            yield NodeError(
-                cause, f"that is {oldest} or later", self.driver_advice, id="dcu-driver-old", severity="warning"
-            )
+            cause = f"the DCU driver, {driver}, is older than DTK {dtk} asks for"
+            evidence = f"DTK {dtk} needs {'.'.join(map(str, needed))} or later"
+            yield NodeError(cause, evidence, self.driver_advice, id="dcu-driver-old", severity="warning")
         elif driver and dtk and _numbers(dtk) < (24,) and _numbers(driver) >= (6,):
-            cause = f"Hygon does not list its DCU driver, {driver}, for DTK {dtk}"
-            yield NodeError(
-                cause, fix="Use DTK 24.04 or later, or the driver 5.16.29.", id="dcu-driver-new", severity="warning"
-            )
+            cause = f"Hygon does not list the node's DCU driver, {driver}, for DTK {dtk}"
+            fix = "Use DTK 24.04 or later, or the driver 5.16.29."
+            yield NodeError(cause, fix=fix, id="dcu-driver-new", severity="warning")
 
 
 DCU = Dcu()

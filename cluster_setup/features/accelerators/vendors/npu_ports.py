@@ -12,7 +12,10 @@ HCCN_TOOL = sh('"$(command -v hccn_tool || echo /usr/local/Ascend/driver/tools/h
 
 
 def each_port(text: Shell) -> Shell:
-    """Print, for all devices at once, the ID and what `text` says of "$id", on one line. `text` may fail."""
+    """Return shell text that runs `text` for all devices in parallel, each with its own "$id".
+
+    It prints a line for each device: the ID, then the output. `text` may fail.
+    """
     return sh(
         """set -- /dev/davinci[0-9]*; set -f; for file; do
             id=${file#/dev/davinci}
@@ -24,11 +27,13 @@ def each_port(text: Shell) -> Shell:
 
 
 def hccn(arguments: Shell) -> Shell:
+    """Return the command that runs hccn_tool on the device "$id", with a time-out."""
     return sh('timeout $((10 * PACE)) {tool} -i "$id" {arguments}', tool=HCCN_TOOL, arguments=arguments)
 
 
-def address_in(said: str) -> str:
-    match = re.search(r"ipaddr:\s*([\d.]+)\s+netmask:\s*([\d.]+)", said)
+def address_in(output: str) -> str:
+    """Return the address in hccn_tool's output, with its prefix length, or an empty string if none is set."""
+    match = re.search(r"ipaddr:\s*([\d.]+)\s+netmask:\s*([\d.]+)", output)
     try:
         return str(IPv4Interface("/".join(match.groups()))) if match and match[1] != "0.0.0.0" else ""
     except ValueError:
@@ -49,9 +54,8 @@ class DeviceAddress(Resource):
         return Script(sh("id={id}; {ask} || true", id=self.id, ask=hccn(sh("-ip -g"))))
 
     def compare(self, seen: str) -> Difference | None:
-        return (
-            None if address_in(seen) == self.address else Difference(f"give NPU {self.id} the address {self.address}")
-        )
+        what = f"give NPU {self.id} the address {self.address}"
+        return None if address_in(seen) == self.address else Difference(what)
 
     def apply(self, node: Remote, seen: str) -> None:
         node.check(set_address(self.id, self.address))

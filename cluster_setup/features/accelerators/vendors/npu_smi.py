@@ -8,7 +8,7 @@ class Chip(NamedTuple):
     card: int
     """The NPU ID, which is not an index."""
     number: int
-    """On its card."""
+    """The chip's index on its card."""
     id: int
     """The physical ID, as far as the table tells it."""
     name: str
@@ -17,7 +17,7 @@ class Chip(NamedTuple):
 
 
 def _tables(text: str) -> tuple[list[list[str]], list[list[str]]]:
-    """The rows of chips and those of processes, each as cells, from their heading on."""
+    """Split the output into the table of chips and that of processes, each as rows of cells, heading first."""
     rows = [line.strip().strip("|").split("|") for line in text.splitlines() if re.match(r"\s*\|(?![=-])", line)]
     cells = [[cell.strip() for cell in row] for row in rows]
     start = next((index for index, row in enumerate(cells) if "Health" in row), len(cells))
@@ -26,7 +26,7 @@ def _tables(text: str) -> tuple[list[list[str]], list[list[str]]]:
 
 
 def chips(text: str) -> list[Chip]:
-    """None, unless every row is understood and the table is closed."""
+    """Return the chips in the table, or [] unless every row is understood and the table has its closing line."""
     rows = _tables(text)[0]
     if len(rows) < 4 or len(rows) % 2 or re.findall(r"(?m)^\s*([|+])", text)[-1] != "+":
         return []

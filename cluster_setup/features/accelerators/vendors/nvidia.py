@@ -13,7 +13,14 @@ from cluster_setup.core.resources.service import Service
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
-from cluster_setup.features.accelerators.device import Device, Pci, RebootNeeded, not_understood, on_bus, paired
+from cluster_setup.features.accelerators.device import (
+    Device,
+    Pci,
+    RebootNeeded,
+    match_files,
+    not_understood,
+    sysfs_directory,
+)
 from cluster_setup.features.packages.settings import PackageSettings
 
 FABRIC_MANAGER = "nvidia-fabricmanager"
@@ -30,7 +37,7 @@ _ON_DISK = sh(
 
 
 def gpus(text: str) -> list[dict[str, str]]:
-    """The rows of `--query-gpu`'s CSV, by the names in its header, less their units. None, if it is not whole."""
+    """Return the rows of `--query-gpu`'s CSV, keyed by column name without its unit, or [] if it is incomplete."""
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("WARNING")]
     header, *rows = [*csv.reader(lines, skipinitialspace=True)] or [[]]
     names = [name.partition(" [")[0] for name in header]
@@ -40,6 +47,7 @@ def gpus(text: str) -> list[dict[str, str]]:
 
 
 def _condition(gpu: Mapping[str, str]) -> str:
+    """Return what is wrong with the GPU, or an empty string."""
     if gpu.get(_ECC, "").isdigit() and int(gpu[_ECC]):
         return f"{gpu[_ECC]} uncorrected ECC errors"
     return next(
@@ -48,6 +56,7 @@ def _condition(gpu: Mapping[str, str]) -> str:
 
 
 def has_switch(pci: Iterable[Pci]) -> bool:
+    """Return whether one of the PCI devices is an NVSwitch."""
     return any(each.vendor == "10de" and each.kind == "0680" for each in pci)
 
 
@@ -99,36 +108,36 @@ class Nvidia(Accelerator):
                 row.get("name", ""),
                 "error" if _condition(row) else "ok",
                 _condition(row),
-                sysfs=on_bus(row.get("pci.bus_id", "")),
+                sysfs=sysfs_directory(row.get("pci.bus_id", "")),
             )
-            for row, file in zip(rows, paired(ids, files, "/dev/nvidia", self.tool), strict=True)
+            for row, file in zip(rows, match_files(ids, files, "/dev/nvidia", self.tool), strict=True)
         ]
 
-    def installs_driver(self, site: AcceleratorContext) -> bool:
-        return site.stack.has_hardware and bool(site.own.nvidia_packages)
+    def installs_driver(self, context: AcceleratorContext) -> bool:
+        return context.stack.has_hardware and bool(context.settings.nvidia_packages)
 
-    def mends(self, site: AcceleratorContext, trouble: NodeError) -> bool:
-        return self.installs_driver(site) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
+    def may_fix(self, context: AcceleratorContext, trouble: NodeError) -> bool:
+        return self.installs_driver(context) and trouble.id in ("driver-missing", "nvidia-driver-unloaded")
 
-    def packages(self, site: AcceleratorContext) -> Iterable[str]:
-        return site.distro.packages["hold"] if self.installs_driver(site) else ()
+    def packages(self, context: AcceleratorContext) -> Iterable[str]:
+        return context.distro.packages["hold"] if self.installs_driver(context) else ()
 
-    def install(self, site: AcceleratorContext) -> Iterator[Resource]:
-        if self.installs_driver(site):
+    def install(self, context: AcceleratorContext) -> Iterator[Resource]:
+        if self.installs_driver(context):
             yield Packages(
-                site.own.nvidia_packages,
-                site.distro.manager,
-                site.network,
-                site.cluster.settings[PackageSettings].package_lock_timeout,
+                context.settings.nvidia_packages,
+                context.distro.manager,
+                context.network,
+                context.cluster.settings[PackageSettings].package_lock_timeout,
                 replacing=DRIVER_PACKAGES,
-                sources_ready=site.sources_ready,
+                sources_ready=context.sources_ready,
             )
-        yield from site.toolkit("toolkit", "CUDA", sh('sh "$file" --silent --toolkit --tmpdir="$TMPDIR"'))
+        yield from context.toolkit("toolkit", "CUDA", sh('sh "$file" --silent --toolkit --tmpdir="$TMPDIR"'))
 
-    def services(self, site: AcceleratorContext) -> Iterator[Resource]:
-        if self.installs_driver(site):
-            yield Held(DRIVER_PACKAGES, site.distro.manager)
-        elif site.container or not site.stack.has_hardware:
+    def services(self, context: AcceleratorContext) -> Iterator[Resource]:
+        if self.installs_driver(context):
+            yield Held(DRIVER_PACKAGES, context.distro.manager)
+        elif context.container or not context.stack.has_hardware:
             return
         # It works with and without nvidia-persistenced, and makes the device files before slurmd looks for them.
         unit = (
@@ -137,9 +146,9 @@ class Nvidia(Accelerator):
             *("ExecStart=/usr/bin/env nvidia-smi --persistence-mode=1", "[Install]", "WantedBy=multi-user.target"),
         )
         yield File(f"/etc/systemd/system/{_PERSISTENCE}.service", text_of(*unit))
-        if site.stack.trouble is None:
+        if context.stack.trouble is None:
             yield Service(_PERSISTENCE)
-            if any("fabric" in name for name in site.own.nvidia_packages):
+            if any("fabric" in name for name in context.settings.nvidia_packages):
                 yield Service(FABRIC_MANAGER)
 
     def toolkit_lines(self) -> Sequence[Shell]:
@@ -147,28 +156,28 @@ class Nvidia(Accelerator):
         cuda = sh("export CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}; {path}", path=prepend("PATH", "/usr/local/cuda/bin"))
         return [sh("if [ -d /usr/local/cuda/bin ]; then {cuda}; fi", cuda=cuda)]
 
-    def defaults(self, site: AcceleratorContext) -> Mapping[str, str]:
+    def defaults(self, context: AcceleratorContext) -> Mapping[str, str]:
         return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # As nvidia-smi and Slurm count.
 
 
 def _failure(answers: Mapping[str, Outcome]) -> NodeError:
+    """Explain why nvidia-smi listed no GPUs."""
     answer = answers["devices"]
     loaded, on_disk = (" ".join(answers[name].stdout.split()[:1]) or "none found" for name in ("loaded", "on-disk"))
     evidence = f"{answer.complaint}\nthe loaded module: {loaded}; the installed library: {on_disk}"
     if "version mismatch" in answer.stdout:
         cause = "the NVIDIA driver was upgraded on disk, but the old kernel module is still loaded"
-        fix = "Reboot it, or provision with --reboot. Packages named in `nvidia_packages` are held against upgrades."
+        fix = "Reboot the node, or provision with --reboot. Packages in `nvidia_packages` are held against upgrades."
         return RebootNeeded(cause, evidence, fix, id="nvidia-driver-mismatch")
     if "couldn't communicate" not in answer.stdout:
         return not_understood("nvidia-smi", answer)
     if answers["module"].ok and answers["nouveau"].ok:
-        fix = "Reboot it, or provision with --reboot."
-        return RebootNeeded("nouveau still has the cards", evidence, fix, id="reboot-required")
+        fix = "Reboot the node, or provision with --reboot."
+        return RebootNeeded("the nouveau driver still holds the cards", evidence, fix, id="reboot-required")
     if answers["module"].ok:
+        cause = "NVIDIA's kernel module is built, but does not load"
         fix = "Run `modprobe nvidia`, and see `dmesg`. Under Secure Boot the module must be signed."
-        return NodeError(
-            "NVIDIA's kernel module is built, but does not load", evidence, fix, id="nvidia-driver-unloaded"
-        )
+        return NodeError(cause, evidence, fix, id="nvidia-driver-unloaded")
     cause = "there is no NVIDIA module for the running kernel, as after a kernel update; a reboot will not help"
     fix = "Install this kernel's headers, then run `dkms autoinstall && modprobe nvidia`."
     return NodeError(cause, evidence, fix, id="nvidia-driver-unloaded")

@@ -17,10 +17,12 @@ class Server:
 
 
 class Obstacle(NamedTuple):
+    """A problem on one node that prevents a valid rank table."""
+
     node: str
     problem: str
     about_addresses: bool = False
-    """Whether assigning addresses ends it."""
+    """Whether assigning addresses would solve it."""
 
 
 def ip(device: Device) -> str:
@@ -28,7 +30,7 @@ def ip(device: Device) -> str:
 
 
 def obstacles(servers: Mapping[str, Server]) -> Iterator[Obstacle]:
-    """Why no table can be made: each node at fault, and what is wrong with it."""
+    """Yield each reason why no table can be made, with the node at fault."""
     in_pods = [name for name, server in servers.items() if server.devices[0].pod]
     if 0 < len(in_pods) < len(servers):
         minority = in_pods if 2 * len(in_pods) <= len(servers) else [name for name in servers if name not in in_pods]
@@ -41,14 +43,14 @@ def obstacles(servers: Mapping[str, Server]) -> Iterator[Obstacle]:
         if len(domains) > 1 and (lacking := [str(device.id) for device in server.devices if not device.address]):
             yield Obstacle(name, f"hccn_tool gives no address for NPU {', '.join(lacking)}", about_addresses=True)
         for device in (device for device in server.devices if device.address):
-            own = f"NPU {device.id} of {name}"
-            if holders.setdefault(ip(device), own) != own:
+            owner = f"NPU {device.id} of {name}"
+            if holders.setdefault(ip(device), owner) != owner:
                 problem = f"NPU {device.id} has the address {ip(device)}, as has {holders[ip(device)]}"
                 yield Obstacle(name, problem, about_addresses=True)
 
 
 def render(servers: Mapping[str, Server]) -> str:
-    """Version 1.2 for super pods, else 1.0. Every value is a string."""
+    """Return the table as JSON: version 1.2 for super pods, else 1.0. Every value is a string."""
     ranks, pods = count(), dict[str, list[dict[str, str]]]()
 
     def entry(device: Device) -> dict[str, str]:
@@ -73,7 +75,7 @@ def render(servers: Mapping[str, Server]) -> str:
 
 
 def parse(text: str) -> dict[str, Server]:
-    """A table that is damaged holds nothing worth keeping."""
+    """Return the servers of a rank table by name. A damaged table counts as empty."""
     try:
         table = json.loads(text)
         pods = {
@@ -99,7 +101,10 @@ def parse(text: str) -> dict[str, Server]:
 
 
 def assign(network: IPv4Network, servers: Mapping[str, Server], taken: Collection[str]) -> dict[str, Sequence[str]]:
-    """An address for each device, or as many as there are. One that fits is kept, so a new node renumbers no other."""
+    """Return an address for each device, until the network runs out.
+
+    A device keeps an address that is in the network and free, so a new node renumbers no other.
+    """
     # The first is left for a gateway.
     free = dict.fromkeys(address for address in map(str, list(network.hosts())[1:]) if address not in taken)
     kept = {}

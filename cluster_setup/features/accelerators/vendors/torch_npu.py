@@ -19,12 +19,13 @@ _SUITED = {
 
 
 def mismatches(name: str, wanted: Sequence[str], cann: str) -> Iterator[NodeError]:
-    """Nothing is said of a CANN that the table lacks."""
+    """Yield a warning for each torch_npu in `wanted` that does not suit this CANN, if the table knows the CANN."""
     suited = next((row for release, row in _SUITED.items() if version_key(release) == version_key(cann)), ())
     for line in wanted if suited else ():
         match = re.match(r"(?i)torch[_-]npu(?![\w.])(?:(?:\s*==\s*|-)(\d[\w.]*))?", line)
         if match and match[1] not in suited:
             version = match[1] or "of no fixed version"
             cause = f"the environment {name} has torch_npu {version}, which Huawei does not list for CANN {cann}"
-            fix = "Pin one of those, with the torch of the same number less its .postN."
-            yield NodeError(cause, f"it lists {', '.join(suited)}", fix, id="torch-npu-mismatch", severity="warning")
+            evidence = f"Huawei lists {', '.join(suited)}"
+            fix = "Pin one of those versions, and torch at the same version without the .postN."
+            yield NodeError(cause, evidence, fix, id="torch-npu-mismatch", severity="warning")

@@ -65,7 +65,7 @@ def test_huaweis_examples_come_out_as_they_went_in_but_for_optional_fields(versi
     assert json.loads(rank_table.render(rank_table.parse(example))) == wanted
 
 
-@pytest.mark.parametrize("away", ["unreachable", "unwell"])
+@pytest.mark.parametrize("away", ["unreachable", "unhealthy"])
 def test_a_node_whose_devices_cannot_be_asked_keeps_its_entries(away):
     lists = {TABLE: "accelerator", HOSTFILE: "mpi", "/etc/slurm/slurm.conf": "slurm"}
     unusual = {"n1": npus(1), "n2": npus(2, 8)}

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.features.accelerators import survey as detect
+from cluster_setup.features.accelerators import survey
 from cluster_setup.features.accelerators.accelerator import CPU
 from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import HOLDERS, WhileIdle
@@ -19,19 +19,19 @@ GPU = "nvidia/nvidia-smi-query_H200_590.48.01.csv"
 STEMS = {"ascend": "/dev/davinci", "dcu": "/dev/dri/renderD", "nvidia": "/dev/nvidia"}
 
 
-def read(kind, said="", numbers=(), status=0, own=None, container=False, computes=True, **more):
+def read(kind, output="", numbers=(), status=0, settings=None, container=False, computes=True, **more):
     files = "".join(f"{STEMS[kind]}{number} 660 video\n" for number in numbers)
-    parts = {"tool": "/bin/tool", "signs": "yes" if files else "", "files": files, "devices": (said, status)}
+    parts = {"tool": "/bin/tool", "signs": "yes" if files else "", "files": files, "devices": (output, status)}
     parts = {f"{kind}.{name}": value for name, value in (parts | {"owed": ("", 1)} | more).items()} | more
     text = "".join(
         accelerator_part(name, *((value, 0) if isinstance(value, str) else value)) for name, value in parts.items()
     )
-    return detect.read(text, AcceleratorNodeSettings(**own or {}), computes, container)
+    return survey.read(text, AcceleratorNodeSettings(**settings or {}), computes, container)
 
 
 def without_tools(container=False, **parts):
-    text = "".join(accelerator_part(name, f"{said}\n") for name, said in parts.items())
-    return detect.read(
+    text = "".join(accelerator_part(name, f"{output}\n") for name, output in parts.items())
+    return survey.read(
         text + "".join(accelerator_part(f"{kind}.tool", "", 1) for kind in STEMS),
         AcceleratorNodeSettings(),
         True,
@@ -45,7 +45,7 @@ def pods(text):
 
 
 @pytest.mark.parametrize(
-    ("capture", "count", "name", "unwell", "holders"),
+    ("capture", "count", "name", "unhealthy", "holders"),
     [
         ("910B4_23.0.7", 8, "910B4", [], 4),
         ("A3_24.1.rc3.7", 16, "Ascend910", [], 0),
@@ -53,12 +53,12 @@ def pods(text):
     ],
 )
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_ascend_captures(capture, count, name, unwell, holders, ending):
+def test_ascend_captures(capture, count, name, unhealthy, holders, ending):
     stack = read("ascend", sample(NPUS.format(capture)).replace("\n", ending), range(count))
     assert [(each.id, each.file, each.name) for each in stack.devices] == [
         (id, f"/dev/davinci{id}", name) for id in range(count)
     ]
-    assert ([each.id for each in stack.devices if each.health != "ok"], len(stack.holders)) == (unwell, holders)
+    assert ([each.id for each in stack.devices if each.health != "ok"], len(stack.holders)) == (unhealthy, holders)
 
 
 def test_ascend_health():
@@ -101,9 +101,9 @@ def test_nvidia_capture():
 
 
 def test_nvidia_health():
-    said = "index, pstate, ecc.errors.uncorrected.volatile.total\n0, P0, [N/A]\n1, P0, 2\n2, [GPU requires reset], 0\n"
-    assert [each.health for each in read("nvidia", said, range(3)).devices] == ["ok", "error", "error"]
-    assert nvidia.gpus(said + "Unable to determine the device handle for GPU3\n") == []
+    csv = "index, pstate, ecc.errors.uncorrected.volatile.total\n0, P0, [N/A]\n1, P0, 2\n2, [GPU requires reset], 0\n"
+    assert [each.health for each in read("nvidia", csv, range(3)).devices] == ["ok", "error", "error"]
+    assert nvidia.gpus(csv + "Unable to determine the device handle for GPU3\n") == []
 
 
 @pytest.mark.parametrize(
@@ -120,9 +120,9 @@ def test_nvidia_errors(capture, more, id, reboot_helps):
 
 
 @pytest.mark.parametrize("kind", STEMS)
-@pytest.mark.parametrize(("said", "status"), [("", 0), ("Segmentation fault", 139), ("| new | layout |", 0), ("", 124)])
-def test_an_error_or_strange_output_is_never_no_devices(kind, said, status):
-    stack = read(kind, said, [0], status)
+@pytest.mark.parametrize(("text", "status"), [("", 0), ("Segmentation fault", 139), ("| new | layout |", 0), ("", 124)])
+def test_an_error_or_strange_output_is_never_no_devices(kind, text, status):
+    stack = read(kind, text, [0], status)
     assert (stack.accelerator.name, stack.trouble.id) == (kind, "device-query-failed")
 
 
@@ -155,8 +155,8 @@ def test_a_failing_tool_alone_is_no_sign_of_devices():
     [
         ({"record": "accelerator=nvidia devices=2"}, False),
         ({"pci": "0x10de 0x2335 0x030200\n" * 2}, False),
-        ({"own": {"accelerator_count": 2}}, False),
-        ({"record": "accelerator=nvidia devices=2", "own": {"accelerator_count": 1}}, True),
+        ({"settings": {"accelerator_count": 2}}, False),
+        ({"record": "accelerator=nvidia devices=2", "settings": {"accelerator_count": 1}}, True),
     ],
 )
 def test_a_lost_card_is_noticed(more, fine):
@@ -169,7 +169,7 @@ def test_a_node_that_had_devices_does_not_become_a_cpu_node():
 
 
 def test_a_head_that_does_not_compute_needs_no_devices():
-    stack = read("ascend", status=127, own={"accelerator": "ascend"}, computes=False, tool=("", 1))
+    stack = read("ascend", status=127, settings={"accelerator": "ascend"}, computes=False, tool=("", 1))
     assert (stack.accelerator.name, stack.trouble, stack.has_hardware) == ("ascend", None, False)
 
 
@@ -190,7 +190,7 @@ def test_versions(one, other, same):
 @pytest.mark.parametrize("accelerator", ACCELERATORS, ids=lambda each: each.name)
 def test_each_vendor_is_known_wherever_it_has_to_be(accelerator):
     assert (
-        f"0x{accelerator.pci_vendor}" in detect.question(AcceleratorNodeSettings()).text
+        f"0x{accelerator.pci_vendor}" in survey.question(AcceleratorNodeSettings()).text
         and len(accelerator.pci_vendor) == 4
     )
     assert accelerator.questions["devices"] and accelerator.device_row
