@@ -1,4 +1,4 @@
-"""Whether job users can read a conda that lies where it is not ours to open."""
+"""Whether the job users can read a conda whose permissions are not ours to change."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from cluster_setup.core.shell import lines, sh_file, words
 
 @dataclass(frozen=True)
 class Readable(Resource):
-    """It only ever refuses."""
+    """The job users' access to conda. It changes nothing, and raises an error if a user is locked out."""
 
     prefix: str
     environments: Sequence[str]
-    """Their paths."""
+    """The environments' paths."""
     users: Mapping[str, Sequence[str]]
-    """With the groups that the inventory gives them."""
+    """Each job user, with the groups that the inventory gives that user."""
 
     def probe(self) -> Script:
         files = [f"{self.prefix}/bin/conda", f"{self.prefix}/etc/profile.d/conda.sh"]
-        paths = [*files, *(f"{each}/bin/python" for each in self.environments)]
+        paths = [*files, *(f"{env}/bin/python" for env in self.environments)]
         looks = (words("look", user, groups) for user, groups in self.users.items())
         return Script(lines(sh_file(__name__, "conda_access.sh", paths=paths), *looks))
 
@@ -28,7 +28,7 @@ class Readable(Resource):
         if not (blocked := [line.split(" ", 1) for line in seen.splitlines()]):
             return
         obstacle = blocked[0][1]
-        users = [user for user, each in blocked if each == obstacle]
+        users = [user for user, blocker in blocked if blocker == obstacle]
         who = ", ".join(users[:3]) + (f" and {len(users) - 3} more" if len(users) > 3 else "")
         raise NodeError(
             f"{who} cannot use the conda in {self.prefix}, having no access to {obstacle.split(' ', 2)[2]}",

@@ -1,4 +1,4 @@
-"""The URLs of conda packages: as they are written down, and as they are fetched."""
+"""The URLs of conda packages: as a pin records them, and as they are fetched."""
 
 from collections.abc import Iterable
 from urllib.parse import unquote
@@ -10,8 +10,8 @@ def file_name(pin: str) -> str:
     return unquote(pin.partition("#")[0].rpartition("/")[2])
 
 
-def located(url: str, channels: Iterable[str], mirror: str | None) -> str:
-    """Where a package that was written down is now: with its channel's login, or on the mirror."""
+def download_url(url: str, channels: Iterable[str], mirror: str | None) -> str:
+    """Return the URL from which to fetch a pinned package: with its channel's login, or on the mirror."""
     channel, subdir, file = url.rsplit("/", 2)
     for each in sorted((each.rstrip("/") for each in channels), key=lambda each: "://" not in each):
         if public(each) == channel:

@@ -1,4 +1,4 @@
-"""Each conda environment activates and imports in the job user's login, with the same versions everywhere."""
+"""Checks that each conda environment activates and imports in the job user's login, alike on every node."""
 
 import re
 from collections.abc import Iterable
@@ -20,8 +20,8 @@ from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, keep_going, sh, sh_file, words
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.settings import CondaSettings
+from cluster_setup.features.conda.stage import access_check, has_own_conda, missing_environment
 from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.ssh import routes
@@ -29,13 +29,14 @@ from cluster_setup.features.ssh import routes
 _FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 
 
-def _listing(run: CheckRun, place: EnvLocation) -> Script:
-    """Prints the packages, and a digest of the files and the processor, which can make an import differ."""
+def _list_script(run: CheckRun, place: EnvLocation) -> Script:
+    """Return a script that prints the packages, and a digest of what can make imports differ: files and processor."""
     text = sh_file(__name__, "list_env.sh", env=place.path, home=sh("echo ~{user}", user=run.user))
     return Script(keep_going(text), 60, run.user)
 
 
-def _importing(run: CheckRun, place: EnvLocation) -> Shell:
+def _import_script(run: CheckRun, place: EnvLocation) -> Shell:
+    """Return shell text that activates the environment, and imports its `imports` and any likely modules."""
     env = run.settings[CondaSettings].conda_envs[place.name]
     named = (
         re.split(r"[^\w.-]", spec.rpartition("::")[2])[0].lower().replace("-", "_")
@@ -60,21 +61,23 @@ def _importing(run: CheckRun, place: EnvLocation) -> Shell:
 def _environments(run: CheckRun) -> Observations:
     logins, skipped = routes.in_logins(run)
     yield skipped
-    for name in run.settings[CondaSettings].conda_envs:
-        yield from _environment(run, EnvLocation(run.settings[CondaSettings].conda_prefix, name), logins)
+    settings = run.settings[CondaSettings]
+    for name in settings.conda_envs:
+        yield from _environment(run, EnvLocation(settings.conda_prefix, name), logins)
 
 
 def _environment(run: CheckRun, place: EnvLocation, logins: dict[str, dict[str, str]]) -> Observations:
-    importing = _importing(run, place)
+    script = _import_script(run, place)
 
     def import_on(nodes: Iterable[str]) -> dict[str, Outcome]:
-        return routes.ask_in_logins(run, lambda _: importing, nodes, 120)
+        return routes.ask_in_logins(run, lambda _: script, nodes, 120)
 
     first = gevent.spawn(import_on, list(logins)[:1])  # It takes longest, and is needed whatever the listings say.
-    listings = {node: fields(outcome.stdout) for node, outcome in run.ask(_listing(run, place), logins).items()}
-    # In a hurry, one node stands for all whose files and variables are the same.
+    listings = {node: fields(outcome.stdout) for node, outcome in run.ask(_list_script(run, place), logins).items()}
+    # With --quick, one node stands for all whose files and variables are the same.
     stands_for = {
-        node: f"{said.get('files')} {logins[node]['python']}" if run.quick else node for node, said in listings.items()
+        node: f"{values.get('files')} {logins[node]['python']}" if run.quick else node
+        for node, values in listings.items()
     }
     chosen = {key: node for node, key in reversed(stands_for.items())}
     tried = import_on(set(chosen.values()) - set(list(logins)[:1])) | first.get()
@@ -82,19 +85,19 @@ def _environment(run: CheckRun, place: EnvLocation, logins: dict[str, dict[str, 
     working = {node: fields(outcome.stdout) for node, outcome in outcomes.items() if "imported=yes" in outcome.stdout}
 
     for node in outcomes.keys() - working.keys():
-        yield _out_of_reach(run, node, place) or _broken(run, node, place, outcomes[node], next(iter(working), None))
+        yield _unavailable(run, node, place) or _broken(run, node, place, outcomes[node], next(iter(working), None))
     for platform in {run.facts[node].platform for node in working}:
         versions = {
             node: frozenset(listings[node].get("packages", "").split())
             | {
                 f"{key.partition(':')[2]} {value}"
-                for key, value in said.items()
+                for key, value in values.items()
                 if key.startswith(("version:", "origin:"))
             }
-            for node, said in working.items()
+            for node, values in working.items()
             if run.facts[node].platform == platform
         }
-        # In a tie, a node that is as we left it is right.
+        # In a tie, a node whose environment is as we built it is right.
         good, different = outliers(
             dict(sorted(versions.items(), key=lambda item: not run.facts[item[0]][CondaFacts].envs[place.name].intact))
         )
@@ -104,38 +107,33 @@ def _environment(run: CheckRun, place: EnvLocation, logins: dict[str, dict[str, 
                 f"only on {each}: {', '.join(sorted(items)[:6])}" for each, items in only.items() if items
             )
             symptom = Symptom("version-skew", (node,), f"the environment {place.name} differs from {good}'s", evidence)
-            yield _shadowed(
-                run,
-                place,
-                {key: origin for key, origin in working[node].items() if origin != working[good].get(key)},
-                symptom,
-            ) or _restore(run, node, place, good, symptom)
+            differing = {key: value for key, value in working[node].items() if value != working[good].get(key)}
+            yield _shadowed(run, place, differing, symptom) or _restore(run, node, place, good, symptom)
 
 
-def _out_of_reach(run: CheckRun, node: str, place: EnvLocation) -> Symptom | Skipped | None:
-    """What `provision` would refuse. Where drift is judged, it has said so already."""
+def _unavailable(run: CheckRun, node: str, place: EnvLocation) -> Symptom | Skipped | None:
+    """Report an environment that `provision` would refuse. Skip it where the drift check has reported it already."""
     finding = None
-    if (
-        run.settings[CondaSettings].conda_envs[place.name].existing
-        and not run.facts[node][CondaFacts].envs[place.name].packages
-    ):
-        finding = conda.missing(place, node)
-    elif readable := conda.readable(run.cluster):
+    env, state = run.settings[CondaSettings].conda_envs[place.name], run.facts[node][CondaFacts].envs[place.name]
+    if env.existing and not state.packages:
+        finding = missing_environment(place, node)
+    elif readable := access_check(run.cluster):
         try:
             readable.compare(run.on(node, readable.probe().text).stdout)
         except NodeError as error:
             finding = error.finding(node)
-    if finding and run.managed and conda.has_own_conda(NodeContext(run.survey, run.cluster.by_name[node])):
+    if finding and run.managed and has_own_conda(NodeContext(run.survey, run.cluster.by_name[node])):
         return Skipped([node], finding.cause)
     return Symptom.of(finding) if finding else None
 
 
 def _broken(run: CheckRun, node: str, place: EnvLocation, outcome: Outcome, good: str | None) -> Symptom:
-    said, error = fields(outcome.stdout), excerpt(outcome.stderr, 6) or outcome.complaint
-    module = next((key.partition(":")[2] for key in reversed(said) if key.startswith("origin:")), "Python")
-    what = f"{module} does not load in" if "activated" in said else f"{run.user} cannot activate"
+    """Explain why the environment does not activate or import. `good` is a node on which it works, if any."""
+    values, error = fields(outcome.stdout), excerpt(outcome.stderr, 6) or outcome.complaint
+    module = next((key.partition(":")[2] for key in reversed(values) if key.startswith("origin:")), "Python")
+    what = f"{module} does not load in" if "activated" in values else f"{run.user} cannot activate"
     cause = f"{what} the environment {place.name}"
-    symptom = Symptom("env-broken" if "activated" in said else "env-inactive-remote", (node,), cause, error)
+    symptom = Symptom("env-broken" if "activated" in values else "env-inactive-remote", (node,), cause, error)
     needed = [f"{place.prefix}/etc/profile.d/conda.sh", f"{place.prefix}/bin/conda", f"{place.path}/bin/python"]
     if blocked := blocked_path(run, node, run.user, [*needed, *paths_in(outcome.stderr)], cause, error):
         return blocked
@@ -143,27 +141,26 @@ def _broken(run: CheckRun, node: str, place: EnvLocation, outcome: Outcome, good
         advice = f"~{run.user}/.bashrc must source {needed[0]} before it returns for shells that are not interactive."
         return replace(symptom, advice=advice)
     editable = any(step.editable for step in run.settings[CondaSettings].conda_envs[place.name].steps)
-    if editable and said.get(f"origin:{module}", "").startswith(tuple(run.cluster.shared_paths)):
-        return replace(symptom, advice=f"It is installed editable, so mend {said[f'origin:{module}']}.", root=True)
-    if shadowed := _shadowed(run, place, {f"origin:{module}": said.get(f"origin:{module}", "")}, symptom):
+    origin = values.get(f"origin:{module}", "")
+    if editable and origin.startswith(tuple(run.cluster.shared_paths)):
+        return replace(symptom, advice=f"{module} is installed editable, so repair {origin}.", root=True)
+    if shadowed := _shadowed(run, place, {f"origin:{module}": origin}, symptom):
         return shadowed
     pattern = rf"\b({routes.PYTHON_VARIABLES})="
     harmless = {line.text for line in login_lines(run, good, pattern)} if good else set()
     if lines := [line for line in login_lines(run, node, pattern) if line.text not in harmless]:
         evidence, commands = "\n".join([error, *map(str, lines)]), tuple(line.comment_out for line in lines)
-        return replace(
-            symptom,
-            cause=f"{cause}, with the variable at {lines[0].place}",
-            evidence=evidence,
-            commands=commands,
-            root=True,
-        )
+        cause += f", with the variable at {lines[0].place}"
+        return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True)
     return _restore(run, node, place, good, symptom)
 
 
-def _shadowed(run: CheckRun, place: EnvLocation, said: dict[str, str], symptom: Symptom) -> Symptom | None:
-    """The user's Python can claim any origin, so the module is set aside with the user's rights or by hand."""
-    for key, origin in said.items():
+def _shadowed(run: CheckRun, place: EnvLocation, values: dict[str, str], symptom: Symptom) -> Symptom | None:
+    """Blame a module that comes from outside the environment, if there is one.
+
+    The user's Python can claim any origin, so the module is set aside with the user's rights, or by hand.
+    """
+    for key, origin in values.items():
         if key.startswith("origin:") and origin.startswith("/") and not origin.startswith(f"{place.path}/"):
             path = origin.removesuffix("/__init__.py")
             cause = f"{symptom.cause}: {key.partition(':')[2]} comes from {origin}, outside the environment"
@@ -175,8 +172,9 @@ def _shadowed(run: CheckRun, place: EnvLocation, said: dict[str, str], symptom: 
 
 
 def _restore(run: CheckRun, node: str, place: EnvLocation, good: str | None, symptom: Symptom) -> Symptom:
+    """Add to the symptom the fix that restores the environment, from `good` if there is such a node."""
     if run.settings[CondaSettings].conda_envs[place.name].existing:
-        how = f"Make it like {good}'s" if good else "Mend it"
+        how = f"Make the environment like {good}'s" if good else "Repair the environment"
         return replace(symptom, advice=f"{how}. It is marked `existing`, so `provision` will not change it.")
     if run.managed:
         return replace(symptom, commands=(place.invalidate, PROVISION))
@@ -196,6 +194,4 @@ CHECK = Check(
     applies=lambda survey: survey.settings[CondaSettings].conda_envs,
     order=160,
 )
-
-
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_TREES.add(lambda run: [run.settings[CondaSettings].conda_prefix]),))

@@ -21,7 +21,7 @@ def _repositories(cluster: Cluster) -> Iterator[tuple[str, Repository]]:
 
 def _pip_requirements(cluster: Cluster) -> Iterator[tuple[str, list[str]]]:
     for name, env in cluster.settings[CondaSettings].conda_envs.items():
-        of_steps = (each for step in env.steps for each in (*step.pip, *(wheel.name for wheel in step.wheels)))
+        of_steps = (line for step in env.steps for line in (*step.pip, *(wheel.name for wheel in step.wheels)))
         yield name, [*env.pip, *of_steps]
 
 
@@ -31,6 +31,7 @@ def _env_lines(context: NodeContext) -> Iterator[Shell]:
 
 
 def _source_conda(prefix: str) -> Shell:
+    """Return the lines of env.sh that make `conda activate` work, unless another conda is in use."""
     return sh(
         """\
 if [ -r {prefix}/etc/profile.d/conda.sh ] && [ {in_use} = {prefix}/bin/conda ]; then

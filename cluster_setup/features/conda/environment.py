@@ -7,7 +7,7 @@ from pydantic import ValidationInfo, model_validator
 from cluster_setup.core.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
 from cluster_setup.features.conda.steps import PipLine, Step, Variables
 
-_CHANGES = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
+_CHANGING_SETTINGS = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
 
 
 class CondaEnv(Variables, title="Environment"):
@@ -34,7 +34,7 @@ class CondaEnv(Variables, title="Environment"):
 
     @property
     def pip_steps(self) -> list[int]:
-        """The numbers of those that run pip, with 0 for the environment's own `pip`."""
+        """The numbers of the steps that run pip. 0 stands for the environment's own `pip`."""
         return [number for number, runs in enumerate([self.pip, *(step.installs for step in self.steps)]) if runs]
 
     @model_validator(mode="before")
@@ -58,7 +58,7 @@ class CondaEnv(Variables, title="Environment"):
     @model_validator(mode="after")
     def _not_empty(self) -> "CondaEnv":
         if self.existing:
-            if changes := [name for name in _CHANGES if getattr(self, name)]:
+            if changes := [name for name in _CHANGING_SETTINGS if getattr(self, name)]:
                 raise ValueError(f"an existing environment is never changed, so `{changes[0]}` would have no effect")
         elif not self.packages and not self.pip:
             raise ValueError("give `packages`, `pip` or `file`, or say that it is `existing`")
@@ -66,6 +66,7 @@ class CondaEnv(Variables, title="Environment"):
 
 
 def _lists(document: dict[str, Any]) -> dict[str, Any]:
+    """Return the packages, pip lines and channels of an environment.yml."""
     if unsupported := document.keys() - {"name", "prefix", "channels", "dependencies"}:
         raise ValueError(f"the section '{min(unsupported)}' is not supported")
     dependencies, channels = document.get("dependencies"), document.get("channels") or []

@@ -1,4 +1,4 @@
-"""What other features ask of conda."""
+"""The hook by which other features ask for a conda environment."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class ToolEnvironment:
     name: str
     env: CondaEnv
     is_present: Callable[["Machine"], bool]
-    """Whether a surveyed machine has the program of its own."""
+    """Whether a surveyed machine has the program already."""
 
 
 TOOL_ENVIRONMENTS: Hook[Cluster, ToolEnvironment] = Hook()

@@ -1,4 +1,4 @@
-"""Conda itself."""
+"""The resource that installs conda itself."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,19 +11,20 @@ from cluster_setup.core.shell import sh, sh_file
 
 @dataclass(frozen=True)
 class Conda(Resource):
-    """A conda that is there already is used as it is."""
+    """A conda installation. One that is there already is used as it is."""
 
     prefix: str
     installer: Download
     address: str
     origin: str | None = None
+    """The address of a node that has the installer in its cache."""
     reachable: tuple[Requirement, ...] = ()
-    theirs: bool = False
-    """Whether it holds an environment that must not change, so that no installer may run over it."""
+    holds_existing: bool = False
+    """Whether it holds an `existing` environment, so that no installer may run over it."""
 
     @property
     def _unfinished(self) -> str:
-        """The installer makes bin/conda long before it is done, so this file exists while it runs."""
+        """The path of a file that exists while the installer runs, which makes bin/conda long before it is done."""
         return f"{self.prefix}/.cluster-setup-installing"
 
     def probe(self) -> Script:
@@ -39,10 +40,10 @@ class Conda(Resource):
         return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
-        if self.theirs and seen.strip() != "installed":
+        if self.holds_existing and seen.strip() != "installed":
             raise NodeError(
                 f"there is no working conda in {self.prefix}, where an `existing` environment should be",
-                "it needs bin/conda and etc/profile.d/conda.sh",
+                "a working conda has bin/conda and etc/profile.d/conda.sh",
                 "Correct `conda_prefix`, or copy that directory from a node that has it.",
                 id="conda-env-missing",
             )

@@ -1,4 +1,4 @@
-"""The lock file: for each environment and kind of node, exactly what one list of packages came to."""
+"""The lock file: for each environment and platform, the exact packages that its lists were solved to."""
 
 import json
 import re
@@ -27,14 +27,16 @@ class _Strict(BaseModel):
 
 
 class Pins(_Strict):
+    """The exact contents of one environment on one platform."""
+
     request: str
     """The digest of the lists that were solved. With other lists, these pins do not hold."""
     conda: tuple[CondaPin, ...]
-    """Each as URL#SHA-256, without a login."""
+    """The conda packages, each as URL#SHA-256, without a login."""
     pip: dict[NonNegativeInt, tuple[PipPin, ...]] = {}
-    """By step, since a step may replace what an earlier one installed. 0 is the environment's own `pip`."""
+    """Pip's packages by step, since a step may replace an earlier one's. 0 is the environment's own `pip`."""
     commits: dict[PositiveInt, Commit] = {}
-    """By step."""
+    """The git commits, by step."""
 
     @property
     def digest(self) -> str:
@@ -42,10 +44,14 @@ class Pins(_Strict):
         return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
     def allows(self, pip: Collection[str], commits: Mapping[int, str]) -> bool:
-        """Pip's pins are constraints: they say which version a package has, and not that it is needed."""
+        """Return whether the installed pip packages and commits agree with the pins.
+
+        Pip's pins are constraints: they say which version a package has, and not that it is needed.
+        """
         installed = dict(map(_comparable, pip))
         last = map(_comparable, self.pip[max(self.pip)] if self.pip else ())
-        return self.commits.items() <= commits.items() and all(installed.get(name, it) == it for name, it in last)
+        same_versions = all(installed.get(name, version) == version for name, version in last)
+        return self.commits.items() <= commits.items() and same_versions
 
 
 def pip_pin(name: str, version: object) -> str:
@@ -53,7 +59,7 @@ def pip_pin(name: str, version: object) -> str:
 
 
 def _comparable(pin: str) -> tuple[str, str]:
-    """An index says 2024.1.5 of a package that calls itself 2024.01.05."""
+    """Return a pin's name and version, normalised. An index says 2024.1.5 where a package says 2024.01.05."""
     name, _, version = pin.partition("==")
     return pip_pin(name, ""), re.sub(r"(?<!\d)0+(?=\d)", "", version.lower())
 
@@ -61,9 +67,10 @@ def _comparable(pin: str) -> tuple[str, str]:
 class LockFile(_Strict):
     format: Literal[1]
     environments: dict[str, dict[str, Pins]] = {}
-    """By name, then by platform."""
+    """The pins by environment name, then by platform."""
 
     def entry(self, name: str, platform: str, request: str) -> Pins | None:
+        """Return the environment's pins for the platform, if they were solved from the lists with this digest."""
         pins = self.environments.get(name, {}).get(platform)
         return pins if pins and pins.request == request else None
 
@@ -77,7 +84,7 @@ class LockFile(_Strict):
 
 
 def read_lock_file(path: Path | None) -> LockFile:
-    """One that has yet to be written pins nothing."""
+    """Read the lock file, or raise UsageError. One that does not exist yet counts as empty."""
     try:
         return _parse(path.read_bytes()) if path else LockFile(format=1)
     except FileNotFoundError:
@@ -104,11 +111,11 @@ def _parse(content: bytes) -> LockFile:
         place = "line 1"
     else:
         raise ValueError(f"has format {version}, which needs a newer cluster-setup.")
-    raise ValueError(f"is damaged, at {place}, or is no lock file. Restore it, or name a new file in `lock_file`.")
+    raise ValueError(f"is damaged, at {place}, or is not a lock file. Restore it, or name a new file in `lock_file`.")
 
 
 def check_lock_file(path: Path | None) -> None:
-    """Raise UsageError if it cannot be used."""
+    """Raise UsageError if the lock file cannot be read, or its directory does not exist."""
     read_lock_file(path)
     if path and not path.parent.is_dir():
         raise UsageError(f"lock_file: there is no directory {path.parent}")

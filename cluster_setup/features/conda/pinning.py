@@ -10,19 +10,19 @@ from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.results import Finding, Report
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.conda import pins as env_pins
-from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
+from cluster_setup.features.conda.pins import parse_pins, read_pins_script
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.settings import CondaSettings, environments_of
+from cluster_setup.features.conda.stage import origin_of, requests
 from cluster_setup.features.conda.state import EnvLocation
 
 
-def update_lock_file(survey: Survey, fleet: Fleet, lost: Collection[str], report: Report) -> None:
+def update_lock_file(survey: Survey, fleet: Fleet, failed: Collection[str], report: Report) -> None:
     """Pin each built environment that the file does not describe yet."""
     if not (path := survey.settings[CondaSettings].lock_file):
         return
-    for node, place, request in list(_unpinned(survey, lost)):
+    for node, place, request in list(_unpinned(survey, failed)):
         platform = survey.facts[node].platform
         try:
             _write(path, place.name, platform, _read(survey.cluster, fleet[node], place, request))
@@ -35,24 +35,24 @@ def update_lock_file(survey: Survey, fleet: Fleet, lost: Collection[str], report
             report.notes.append(f"{path} now pins the environment {place.name} for {platform}.")
 
 
-def _unpinned(survey: Survey, lost: Collection[str]) -> Iterator[tuple[str, EnvLocation, Request]]:
-    """Each with the node whose environment the others have copied."""
-    kinds = {facts.platform: node for node, facts in reversed(survey.present)}
-    for node in kinds.values():
+def _unpinned(survey: Survey, failed: Collection[str]) -> Iterator[tuple[str, EnvLocation, Request]]:
+    """Yield each built environment that has no pins, with the node from which the others copied it."""
+    by_platform = {facts.platform: node for node, facts in reversed(survey.present)}
+    for node in by_platform.values():
         context = NodeContext(survey, node)
-        for place, request in conda.requests(context, environments_of(survey.cluster)):
-            origin, contents = conda.origin_of(context, place.name, request)
-            if contents and not request.pins and origin.name not in lost:
+        for place, request in requests(context, environments_of(survey.cluster)):
+            origin, contents = origin_of(context, place.name, request)
+            if contents and not request.pins and origin.name not in failed:
                 yield origin.name, place, request
 
 
 def _read(cluster: Cluster, node: Remote, place: EnvLocation, request: Request) -> Pins:
-    said = node.check(env_pins.question(place.prefix, place.path), timeout=120)
+    output = node.check(read_pins_script(place.prefix, place.path), timeout=120)
     try:
-        return env_pins.answer(said, request.key, environments_of(cluster)[place.name].pip_steps)
+        return parse_pins(output, request.key, environments_of(cluster)[place.name].pip_steps)
     except ValidationError:
-        fix = "Take its packages from channels that are reached by http, https or a path, or unset `lock_file`."
-        raise NodeError("one of its packages has no URL that could be fetched again", fix=fix) from None
+        fix = "Take the packages from channels that are reached by http, https or a path, or unset `lock_file`."
+        raise NodeError("a package has no URL that could be fetched again", fix=fix) from None
 
 
 def _write(path: Path, name: str, platform: str, pins: Pins) -> None:

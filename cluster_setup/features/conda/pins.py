@@ -1,6 +1,6 @@
 """Shell text that installs exactly what is pinned, and that reads the pins of what was installed.
 
-What its files cannot tell afterwards, a build notes in the environment, so that the notes are copied with it.
+A build notes whatever the environment's files cannot tell afterwards. The notes are inside it, so copies have them.
 """
 
 import re
@@ -9,16 +9,16 @@ from collections.abc import Iterable, Sequence
 from cluster_setup.core.resources.downloads import CURL, curl_config
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.urls import public
-from cluster_setup.features.conda.channels import file_name, located
+from cluster_setup.features.conda.channels import download_url, file_name
 from cluster_setup.features.conda.lock_file import Pins, pip_pin
 
 NOTES = sh('"$env"/.cluster-setup')
-# What pip took from an index, and so can be asked for again by its version.
+# Lists the packages that pip took from an index, which can therefore be asked for again by version.
 LIST_PIP = sh(
     """{ grep -slx pip "$env"/lib/python*/site-packages/*.dist-info/INSTALLER || true; } | while read -r each; do
     each=${each%/*}; [ -e "$each/direct_url.json" ] || echo "${each##*/}"; done"""
 )
-# As Miniconda's installer does. Older condas find no .conda file in their cache unless it has been unpacked.
+# Unpacks packages into a cache, as Miniconda's installer does. Older condas overlook a .conda file that is packed.
 _UNPACK = """
 import json, os, sys
 from urllib.parse import unquote
@@ -47,16 +47,20 @@ for path in glob.glob(sys.argv[1] + "/conda-meta/*.json"):
 
 
 def pip_pins(listed: str) -> tuple[str, ...]:
-    """From the output of `LIST_PIP`."""
+    """Parse the output of `LIST_PIP` into NAME==VERSION pins."""
     return tuple(sorted({pip_pin(*found) for found in re.findall(r"(\S+)-(\w[\w.+!]*)\.dist-info", listed)}))
 
 
 def commits(listed: str) -> dict[int, str]:
+    """Parse a listing of the notes `commit.N` into each step's commit."""
     return {int(step): commit for step, commit in re.findall(r"commit\.(\d+):(\w+)", listed)}
 
 
-def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: Shell) -> Shell:
-    """Download the pinned packages with curl. Conda before 24.7 cannot check a SHA-256, and would keep a login."""
+def fetch_script(pins: Pins, channels: Sequence[str], mirror: str | None, directory: Shell) -> Shell:
+    """Return shell text that downloads the pinned packages into `directory`.
+
+    It uses curl, since conda before 24.7 cannot check a SHA-256, and would keep a login.
+    """
     function = sh(
         """mkdir -p {directory}; fetch() {
             printf '%s\\n' "$1" | {curl} --output {directory}/"$2" || { echo "$2 was not fetched" >&2; exit 1; }
@@ -68,12 +72,12 @@ def fetch(pins: Pins, channels: Sequence[str], mirror: str | None, directory: Sh
     calls = []
     for pin in pins.conda:
         url, _, checksum = pin.partition("#")
-        calls.append(words("fetch", curl_config(located(url, channels, mirror)), file_name(pin), checksum))
+        calls.append(words("fetch", curl_config(download_url(url, channels, mirror)), file_name(pin), checksum))
     return lines(function, *calls)
 
 
-def install(pins: Pins, prefix: str, directory: Shell) -> Shell:
-    """Make "$env" of the packages in `directory`.
+def install_script(pins: Pins, prefix: str, directory: Shell) -> Shell:
+    """Return shell text that creates "$env" from the packages in `directory`.
 
     The directory serves as conda's package cache, so the environment's records name the real channels.
     No channel is asked. One is named all the same, or conda would want the terms of its default ones accepted.
@@ -95,7 +99,8 @@ def install(pins: Pins, prefix: str, directory: Shell) -> Shell:
     )
 
 
-def question(prefix: str, path: str) -> Shell:
+def read_pins_script(prefix: str, path: str) -> Shell:
+    """Return shell text that prints what the environment at `path` holds, for `parse_pins`."""
     return sh(
         """env={path}
         if [ -e {notes}/pins ]; then printf pins=; cat {notes}/pins; exit; fi
@@ -111,9 +116,12 @@ def question(prefix: str, path: str) -> Shell:
     )
 
 
-def answer(said: str, request: str, pip_steps: Iterable[int]) -> Pins:
-    """An environment from before there were notes has only its final state, which then holds for every step."""
-    pairs = [line.partition("=")[::2] for line in said.splitlines()]
+def parse_pins(output: str, request: str, pip_steps: Iterable[int]) -> Pins:
+    """Parse the output of `read_pins_script`.
+
+    An environment that was built without notes shows only its final state, which then holds for every step.
+    """
+    pairs = [line.partition("=")[::2] for line in output.splitlines()]
     found = dict(pairs)
     if "pins" in found:
         return Pins.model_validate_json(found["pins"])
@@ -121,5 +129,5 @@ def answer(said: str, request: str, pip_steps: Iterable[int]) -> Pins:
         request=request,
         conda=tuple(sorted((public(pin) for name, pin in pairs if name == "conda"), key=file_name)),
         pip={step: pip_pins(found.get(f"pip.{step}", found["pip"])) for step in pip_steps},
-        commits=commits(said),
+        commits=commits(output),
     )

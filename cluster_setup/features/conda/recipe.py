@@ -20,18 +20,20 @@ _PIP = sh('"$env/bin/python" -s -m pip install --no-input')
 
 
 def system_packages(envs: Iterable[CondaEnv]) -> Iterator[str]:
-    """Those that the steps list, and the programs that their scripts call."""
+    """Yield the system packages that the steps list, and those of the programs that their scripts call."""
     for step in (step for env in envs for step in env.steps):
         yield from (*step.system_packages, *(["git"] if step.git else []), *(["patch"] if step.patches else []))
 
 
 def wheels_for(step: Step, architecture: str) -> list[Path]:
-    """If none suits, all are given to pip, which says why not."""
+    """Return the step's wheels for the architecture. If none suits, return all, so that pip says why not."""
     return [wheel for wheel in step.wheels if wheel.stem.endswith(("-any", architecture))] or list(step.wheels)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that is done to one environment after conda has created it."""
+
     env: CondaEnv
     prefix: str
     path: str
@@ -41,20 +43,21 @@ class Recipe:
     toolkit: Sequence[Shell]
     """Lines of bash that set up the node's MPI and accelerator toolkit."""
     user: str
-    """Who tries the imports."""
+    """The user who tries the imports."""
     pins: Pins | None = None
 
     @property
     def sources(self) -> str:
-        """Where the node keeps the folders and patches, until the build has ended."""
+        """The directory in which the node keeps the folders and patches, until the build has ended."""
         return f"{CACHE}/sources.{Path(self.path).name}"
 
     @property
     def unpacked(self) -> str:
-        """Where it has the environment's part of the bundle: conda/, pip/, and N.txt and N.git for step N."""
+        """The directory with the environment's part of the bundle: conda/, pip/, and N.txt and N.git for step N."""
         return f"{self.sources}/bundle"
 
     def deliver(self, node: Remote) -> None:
+        """Send the steps' wheels, folders and patches to the node."""
         for number, step in enumerate(self.env.steps, 1):
             for wheel in wheels_for(step, self.architecture):
                 self._download(wheel).deliver(node, self.address, None)
@@ -64,15 +67,14 @@ class Recipe:
                     node.upload(_packed(step, Path(scratch, "step.tar.gz")), f"{self.sources}/{number}.tar.gz")
 
     def script(self) -> Shell:
-        """For a shell in which "$env" has been made, and that has a "$TMPDIR" of its own."""
+        """Return the script, for a shell in which "$env" has been created and that has a "$TMPDIR" of its own."""
         activate = sh(
             ". {prefix}/etc/profile.d/conda.sh; conda activate {env} || exit", prefix=self.prefix, env=self.path
         )
         steps = lines(*(line for number, step in enumerate(self.env.steps, 1) for line in self._step(number, step)))
-        sheltered = (
-            _sheltered(lines(*self.toolkit, activate, each)) for each in (steps, lines(*self._imports())) if each
-        )
-        return lines(sh("mkdir -p {notes}", notes=NOTES), *self._pip_lines(), *sheltered)
+        parts = filter(None, (steps, lines(*self._imports())))
+        activated = (_in_plain_bash(lines(*self.toolkit, activate, part)) for part in parts)
+        return lines(sh("mkdir -p {notes}", notes=NOTES), *self._pip_lines(), *activated)
 
     def _pip_lines(self) -> Iterator[Shell]:
         if self.env.pip:
@@ -82,12 +84,13 @@ class Recipe:
             yield _note_pip(0)
 
     def _flags(self, given: Sequence[str]) -> list[str]:
+        """Return pip's flags. With a bundle, pip looks only there, and flags that hold a URL are dropped."""
         if not self.network.bundle:
             return list(given)
         return ["--no-index", f"--find-links={self.unpacked}/pip", *(flag for flag in given if "://" not in flag)]
 
     def _requirements(self, number: int, wanted: Sequence[str]) -> tuple[Shell, list[str]]:
-        """Commands that write pip's files, and the arguments that name them. A bundle has the lines resolved."""
+        """Return commands that write pip's files, and the arguments that name them. A bundle has its own files."""
         if self.network.bundle:
             return sh("export BUNDLED={unpacked}/pip", unpacked=self.unpacked), ["-r", f"{self.unpacked}/{number}.txt"]
         listing = sh(
@@ -110,7 +113,7 @@ class Recipe:
         yield sh("set +eu")
 
     def _step(self, number: int, step: Step) -> Iterator[Shell]:
-        """Set its variables for good. Install in a strict shell, which takes over only what is exported."""
+        """Yield a step's lines. Its variables last; it installs in a strict shell, which inherits only exports."""
         yield from self._variables(step, f"step {number}")
         if step.installs:
             start = sh('env={env}; mkdir "$TMPDIR"/{number}; cd "$TMPDIR"/{number}', env=self.path, number=number)
@@ -135,7 +138,7 @@ class Recipe:
         yield _note_pip(number)
 
     def _source(self, number: int, step: Step) -> Iterator[Shell]:
-        """Make the directory `source` of the step's folder or repository, with its patches."""
+        """Yield lines that make the directory `source` from the step's folder or repository, and patch it."""
         if step.folder or step.patches:
             yield words("tar", "--no-same-owner", "-xzf", f"{self.sources}/{number}.tar.gz")
         if step.git:
@@ -148,7 +151,7 @@ class Recipe:
             yield sh("patch --directory=source --strip=1 --batch --forward <{index}.patch", index=index)
 
     def _imports(self) -> Iterator[Shell]:
-        """As a rank would: with the environment's own variables, and none of a step's."""
+        """Yield lines that try the imports as a rank would: with the environment's variables, and no step's."""
         if self.env.imports:
             yield sh("cd /; unset TMPDIR; export HOME=~{user}", user=self.user)
             yield from self._variables(self.env, "imports")
@@ -165,13 +168,14 @@ def _note_pip(number: int) -> Shell:
     return sh("{list_pip} >{notes}/pip.{number}", list_pip=LIST_PIP, notes=NOTES, number=number)
 
 
-def _sheltered(text: Shell) -> Shell:
-    """Run `text` in a plain bash, since conda's and vendors' scripts would not survive our rules."""
+def _in_plain_bash(text: Shell) -> Shell:
+    """Wrap `text` to run in a plain bash, since conda's and vendors' scripts fail under our strict shell options."""
     script = sh("{\n{text}\n} </dev/null", text=text)
     return sh('printf %s {script} | env="$env" bash --norc >&2', script=script.quoted)
 
 
 def _packed(step: Step, archive: Path) -> Path:
+    """Pack the step's folder and patches into `archive`, and return its path."""
     with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
         for path in step.folder_files():
             tar.add(path, str("source" / path.relative_to(step.folder or "")), recursive=False)

@@ -1,4 +1,4 @@
-"""What the inventory asks of a conda environment, and the digests by which nodes, lock files and bundles know that."""
+"""What the inventory asks of a conda environment, and the digests that identify that request."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -14,14 +14,17 @@ from cluster_setup.features.conda.state import EnvState
 
 @dataclass(frozen=True)
 class Request:
+    """The lists and steps from which an environment is built."""
+
     packages: tuple[str, ...]
     pip: tuple[str, ...]
     channels: tuple[str, ...]
     steps: tuple[str, ...] = ()
-    """Their fingerprints."""
+    """The steps' fingerprints."""
     public_steps: tuple[str, ...] = ()
+    """The steps' fingerprints without logins."""
     pins: Pins | None = field(default=None, hash=False)
-    """What the lock file says that these lists came to."""
+    """The lock file's pins for these lists."""
 
     @classmethod
     def of(cls, name: str, env: CondaEnv, settings: CondaSettings, platform: str, lock: LockFile) -> "Request":
@@ -36,25 +39,28 @@ class Request:
 
     @property
     def specs(self) -> tuple[str, ...]:
+        """The packages to ask conda for."""
         return (*self.packages, *(["pip"] if self.pip or self.steps else []))
 
     @property
     def all_channels(self) -> tuple[str, ...]:
-        """With those that a package names for itself."""
-        return tuple(dict.fromkeys([*self.channels, *(each.split("::")[0] for each in self.packages if "::" in each)]))
+        """The channels, and those that packages name as CHANNEL::PACKAGE."""
+        return tuple(dict.fromkeys([*self.channels, *(spec.split("::")[0] for spec in self.packages if "::" in spec)]))
 
     @property
     def digest(self) -> str:
+        """The digest that a node records beside the environment."""
         lists = (sorted(self.packages), sorted(self.pip), (*self.channels, *self.steps))
         return digest("\n\n".join(map("\n".join, lists)))[:32]
 
     @property
     def key(self) -> str:
-        """The digest for files that are passed around. It tells nothing of a password, and outlasts a new one."""
+        """The digest for lock files and bundles. It reveals nothing of a password, and survives a change of one."""
         packages, pip, channels = (tuple(map(public, each)) for each in (self.packages, self.pip, self.channels))
         return Request(packages, pip, channels, self.public_steps).digest
 
     def is_met(self, state: EnvState) -> bool:
+        """Return whether the environment is intact, was built from these lists, and agrees with any pins."""
         if not state.intact or state.request != self.digest:
             return False
         if not self.pins:
@@ -63,5 +69,5 @@ class Request:
         return packages == state.packages and self.pins.allows(state.pip, state.commits)
 
     def member(self, platform: str, pins: Pins | None = None) -> str:
-        """In a bundle: the pins that it has for these lists, or the packages of these pins."""
+        """Return the name of a bundle's member: the pins for these lists, or with `pins`, their packages."""
         return f"environments/{platform.replace(' ', '-')}/{self.key}{f'.{pins.digest}.tar' if pins else '.json'}"

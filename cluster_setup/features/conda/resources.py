@@ -12,8 +12,8 @@ from cluster_setup.core.resources.resource import Bundled, Difference, Requireme
 from cluster_setup.core.resources.running_work import work_listing
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.urls import public
-from cluster_setup.features.conda import pins as env_pins
 from cluster_setup.features.conda.lock_file import Pins
+from cluster_setup.features.conda.pins import fetch_script, install_script
 from cluster_setup.features.conda.recipe import Recipe
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvLocation, EnvState
@@ -36,11 +36,11 @@ class _Env(Resource):
     def _state(self, seen: str) -> EnvState:
         state = EnvState.parse(seen)
         if state.exists and not state.request:
-            raise self._foreign
+            raise self._foreign_error
         return state
 
     @property
-    def _foreign(self) -> NodeError:
+    def _foreign_error(self) -> NodeError:
         return NodeError(
             f"the environment {self.place.path} was made by someone else",
             fix="Give yours another name in `conda_envs`, or move that directory away.",
@@ -49,14 +49,14 @@ class _Env(Resource):
 
     @property
     def _locked(self) -> Shell:
-        """Wait for an interrupted run's work, which goes on without it."""
+        """Shell text that takes the environment's lock, and so waits for work that an interrupted run left going."""
         record = self.place.record
         return sh("mkdir -p {records}; exec 9>{record}.lock; flock 9", records=dirname(record), record=record)
 
     def _replacing(self, prepare: Shell, create: Shell, sources: str = "") -> Shell:
-        """The script that puts a new environment in the old one's place. See replace_env.sh."""
+        """Return the script that puts a new environment in the old one's place. See replace_env.sh."""
         if self.place.name == BASE:  # It is conda itself, and holds all the others.
-            raise self._foreign
+            raise self._foreign_error
         script = sh_file(
             __name__,
             "replace_env.sh",
@@ -73,6 +73,8 @@ class _Env(Resource):
 
 @dataclass(frozen=True)
 class BuiltEnv(_Env):
+    """An environment on the node that builds it for its platform."""
+
     network: Network
     variables: Mapping[str, str] = field(repr=False)
     reachable: tuple[Requirement, ...]
@@ -100,7 +102,7 @@ class BuiltEnv(_Env):
 
     @property
     def _pins(self) -> Pins | None:
-        """The lock file's, else the bundle's."""
+        """The pins to build from: the lock file's, else the bundle's."""
         bundle, listed = self.network.bundle, self.request.member(self.platform)
         if not self.request.pins and bundle and listed in bundle:
             return Pins.model_validate_json(bundle.read(listed))
@@ -111,11 +113,11 @@ class BuiltEnv(_Env):
         return self.request.member(self.platform, self._pins)
 
     def _gather(self, node: Remote, pins: Pins | None) -> Shell:
-        """Shell text that brings the pinned packages together."""
+        """Return shell text that downloads the pinned packages, or unpacks them from the bundle."""
         if not self.network.bundle:
-            return env_pins.fetch(pins, self.request.all_channels, self.mirror, _PACKAGES) if pins else sh("")
+            return fetch_script(pins, self.request.all_channels, self.mirror, _PACKAGES) if pins else sh("")
         if not pins or self._member not in self.network.bundle:
-            raise NodeError("the bundle does not have it", fix=REMAKE_FIX)
+            raise NodeError("the bundle does not have the environment", fix=REMAKE_FIX)
         download = Download(IN_BUNDLE + self._member, None, self.network, ".tar")
         return sh(
             """remove_tree {unpacked}; mkdir -p {unpacked}/pip
@@ -127,7 +129,7 @@ class BuiltEnv(_Env):
         )
 
     def _solve(self) -> Shell:
-        """Shell text that makes "$env" of what conda finds for the lists."""
+        """Return shell text that has conda solve the lists and create "$env"."""
         # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
         channels = self.request.channels
         names = {url: f"private-{number}" for number, url in enumerate(channels) if url != public(url)}
@@ -137,7 +139,7 @@ class BuiltEnv(_Env):
                 --override-channels {channels} {specs}""",
             condarc=json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}}),
             prefix=self.place.prefix,
-            channels=[("--channel", names.get(each, each)) for each in channels],
+            channels=[("--channel", names.get(channel, channel)) for channel in channels],
             specs=self.request.specs,
         )
 
@@ -150,7 +152,7 @@ class BuiltEnv(_Env):
             self._gather(node, pins),
         )
         create = lines(
-            env_pins.install(pins, self.place.prefix, _PACKAGES) if pins else self._solve(),
+            install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(),
             replace(self.recipe, pins=pins).script(),
         )
         self.recipe.deliver(node)
@@ -163,20 +165,21 @@ class BuiltEnv(_Env):
         if self.network.bundle:
             return f"{correct}, and make the bundle again. What a source build needs can be listed in its step's `pip`."
         if self.request.pins:
-            return (
-                f"{correct}, or take it out of the lock file to solve it anew. If a site was not reached: {NETWORK_FIX}"
-            )
+            correct += ", or take it out of the lock file to solve it anew"
+            return f"{correct}. If a site was not reached: {NETWORK_FIX}"
         terms = "If a channel has terms that you accept, set `conda_accept_terms`."
         return f"{correct}. If a site was not reached: {NETWORK_FIX} {terms}"
 
 
 @dataclass(frozen=True)
 class CopiedEnv(_Env):
+    """An environment that is copied from `origin`, or from a node that has copied it already."""
+
     address: str
     origin: str
     origin_address: str
     contents: str | None
-    """The origin's fingerprint. None: it has yet to build the environment."""
+    """The origin's fingerprint. None if the origin has yet to build the environment."""
 
     def compare(self, seen: str) -> Difference | None:
         state = self._state(seen)
@@ -186,8 +189,8 @@ class CopiedEnv(_Env):
 
     def apply(self, node: Remote, seen: str) -> None:
         if self.contents is None:
-            fix = f"Let {self.origin} build it first: mend the error there, and provision again."
-            raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
+            fix = f"Let {self.origin} build the environment first: fix the error there, and provision again."
+            raise NodeError(f"{self.origin} does not have the environment", fix=fix, id="stage-missing")
         contents = self.contents
 
         def copy_from(holder: str) -> None:
@@ -205,5 +208,5 @@ class CopiedEnv(_Env):
 
 
 def environment_users(path: str) -> Shell:
-    """What runs from the conda environment, and the jobs that have activated it."""
+    """Return shell text that lists the processes running from the environment, and the jobs that activated it."""
     return work_listing(sh("using_environment {path}", path=path))

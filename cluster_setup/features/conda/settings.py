@@ -70,6 +70,5 @@ def environments_of(cluster: Cluster) -> dict[str, CondaEnv]:
 
 
 def _environments(cluster: Cluster) -> dict[str, CondaEnv]:
-    return {each.name: each.env for each in TOOL_ENVIRONMENTS.gather(cluster)} | cluster.settings[
-        CondaSettings
-    ].conda_envs
+    tools = {tool.name: tool.env for tool in TOOL_ENVIRONMENTS.gather(cluster)}
+    return tools | cluster.settings[CondaSettings].conda_envs

@@ -39,14 +39,14 @@ _MINICONDA_SHA256 = {
 
 
 def has_own_conda(context: NodeContext) -> bool:
-    """On a share, the head's conda serves all."""
+    """Return whether conda is installed through this node. If the prefix is on a share, only the head does that."""
     return bool(context.node.settings[CondaNodeSettings].conda_installer) and (
         context.is_head or not context.cluster.share_of(context.settings[CondaSettings].conda_prefix)
     )
 
 
 def installer_for(node: Node, architecture: str, glibc: tuple[int, ...]) -> tuple[str, str | None]:
-    """Its URL or controller path, and its checksum."""
+    """Return the URL or controller path of the node's conda installer, and its checksum."""
     settings = node.settings[CondaNodeSettings]
     if settings.conda_installer != PINNED_MINICONDA:
         return settings.conda_installer or "", settings.conda_installer_sha256
@@ -62,10 +62,10 @@ def _installer(context: NodeContext) -> Download:
 def _install(context: NodeContext) -> Iterator[Resource]:
     if not has_own_conda(context):
         return
-    survey, installer = context.survey, _installer(context)
-    theirs = any(env.existing for env in context.settings[CondaSettings].conda_envs.values())
-    conda = Conda(context.settings[CondaSettings].conda_prefix, installer, context.facts.address, theirs=theirs)
-    if context.facts[CondaFacts].has_conda or theirs:
+    survey, settings, installer = context.survey, context.settings[CondaSettings], _installer(context)
+    existing = any(env.existing for env in settings.conda_envs.values())
+    conda = Conda(settings.conda_prefix, installer, context.facts.address, holds_existing=existing)
+    if context.facts[CondaFacts].has_conda or existing:
         yield conda
     elif origin := survey.holder_of(installer.name):
         yield replace(conda, origin=origin)
@@ -81,18 +81,22 @@ def _install(context: NodeContext) -> Iterator[Resource]:
         yield replace(conda, reachable=context.reachable([installer.source] if first == context.node else [], fix))
 
 
-def readable(cluster: Cluster) -> Readable | None:
-    """Unless the prefix is ours and in a public place, where `verify` says how to open what was closed."""
-    settings, prefix = cluster.settings[CondaSettings], cluster.settings[CondaSettings].conda_prefix
-    theirs = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
-    if not (theirs and cluster.job_users and environments_of(cluster)):
+def access_check(cluster: Cluster) -> Readable | None:
+    """Return the check that job users can read conda, if it is in a home or holds an `existing` environment.
+
+    Otherwise the prefix is ours and in a public place, and `verify` says how to open what was closed.
+    """
+    settings = cluster.settings[CondaSettings]
+    prefix = settings.conda_prefix
+    not_ours = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
+    if not (not_ours and cluster.job_users and environments_of(cluster)):
         return None
     paths = [EnvLocation(prefix, name).path for name in environments_of(cluster)]
     return Readable(prefix, paths, {name: user.groups for name, user in cluster.settings[UserSettings].users.items()})
 
 
 def _access(context: NodeContext) -> Iterator[Resource]:
-    if has_own_conda(context) and (resource := readable(context.cluster)):
+    if has_own_conda(context) and (resource := access_check(context.cluster)):
         yield resource
 
 
@@ -101,7 +105,7 @@ def _lock_file(survey: Survey) -> LockFile:
 
 
 def requests(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[tuple[EnvLocation, Request]]:
-    """For the environments that are ours to build. By default, of the inventory's."""
+    """Yield the location and request of each environment that is ours to build: of `names`, or the inventory's."""
     settings = context.settings[CondaSettings]
     for name in (settings.conda_envs if names is None else names) if has_own_conda(context) else ():
         env = environments_of(context.cluster)[name]
@@ -111,13 +115,13 @@ def requests(context: NodeContext, names: Iterable[str] | None = None) -> Iterat
 
 
 def origin_of(context: NodeContext, name: str, request: Request) -> tuple[Node, str | None]:
-    """The node whose environment the others copy, and its fingerprint if it has been built."""
+    """Return the node whose environment the others copy, and its fingerprint if it has been built."""
     origin, contents = context.survey.once(_origin, name, request, context.facts.platform)
     return origin or context.node, contents
 
 
 def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple[Node | None, str | None]:
-    """Of those that are up to date it is one of the majority, so a new or damaged node gets what the rest have."""
+    """Choose an up-to-date node of the majority, so a new or damaged node gets what the rest have; else a builder."""
     alike = [(node, facts[CondaFacts].envs[name]) for node, facts in survey.present if facts.platform == platform]
     current = [(node, env.contents) for node, env in alike if request.is_met(env)]
     if current:
@@ -144,15 +148,17 @@ def _recipe(context: NodeContext, place: EnvLocation) -> Recipe:
 
 
 def _channel_indexes(request: Request, mirror: str | None) -> list[str]:
+    """Return the URLs by which preflight tests that the channels can be reached."""
     named = (name for name in request.channels if name != "defaults")
     channels = (name if "://" in name else f"{(mirror or '').rstrip('/')}/{name}" for name in named)
     return [f"{channel.rstrip('/')}/noarch/repodata.json" for channel in channels]
 
 
-def build(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+def build_environments(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+    """Yield the environments that this node builds for its platform: of `names`, or the inventory's."""
     settings = context.settings[CondaSettings]
     variables = {
-        "CI": "false",  # Where it takes itself to be in CI, conda accepts terms by itself.
+        "CI": "false",  # Conda accepts terms unasked if it thinks that it runs in CI.
         "CONDA_PLUGINS_AUTO_ACCEPT_TOS": "yes" if settings.conda_accept_terms else "no",
         "PIP_ROOT_USER_ACTION": "ignore",
         "PYTHONNOUSERSITE": "1",
@@ -169,7 +175,8 @@ def build(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[
             yield BuiltEnv(place, request, *how, in_use_by=environment_users(place.path))
 
 
-def copy(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+def copy_environments(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
+    """Yield the environments that this node copies from another: of `names`, or the inventory's."""
     for place, request in requests(context, names):
         origin, contents = origin_of(context, place.name, request)
         if origin != context.node:
@@ -178,7 +185,7 @@ def copy(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[R
 
 
 def _activation(context: NodeContext) -> Iterator[Resource]:
-    """In conda's own hooks, so that a plain `conda activate` gives them too."""
+    """Yield the files that set each environment's variables. They are conda's hooks, so `conda activate` runs them."""
     for place, _ in requests(context):
         lines = list(bash_lines(context.settings[CondaSettings].conda_envs[place.name], place.path))
         if lines and not context.facts[CondaFacts].envs[place.name].intact:
@@ -208,18 +215,18 @@ def _no_miniconda(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _not_there(survey: Survey) -> Iterator[Finding]:
+def _missing_environments(survey: Survey) -> Iterator[Finding]:
     settings = survey.settings[CondaSettings]
     for name in (name for name, env in settings.conda_envs.items() if env.existing):
         for node, facts in survey.present:
-            judged = (
-                node.name in survey.targets and facts[CondaFacts].has_conda and has_own_conda(NodeContext(survey, node))
-            )
-            if judged and not facts[CondaFacts].envs[name].packages:
-                yield missing(EnvLocation(settings.conda_prefix, name), node.name)
+            conda = facts[CondaFacts]
+            checked = node.name in survey.targets and conda.has_conda and has_own_conda(NodeContext(survey, node))
+            if checked and not conda.envs[name].packages:
+                yield missing_environment(EnvLocation(settings.conda_prefix, name), node.name)
 
 
-def missing(place: EnvLocation, node: str) -> Finding:
+def missing_environment(place: EnvLocation, node: str) -> Finding:
+    """Return the finding for an `existing` environment that the node lacks."""
     return Finding(
         id="conda-env-missing",
         nodes=(node,),
@@ -230,7 +237,7 @@ def missing(place: EnvLocation, node: str) -> Finding:
 
 def _preflight(survey: Survey) -> Iterator[Finding]:
     yield from _no_miniconda(survey)
-    yield from _not_there(survey)
+    yield from _missing_environments(survey)
     settings, head = survey.settings[CondaSettings], (survey.cluster.head.name,)
     if BASE in settings.conda_envs and not settings.conda_envs[BASE].existing:
         fix = "Give yours another name in `conda_envs`. To use conda's as it is, mark it `existing`."
@@ -245,4 +252,10 @@ def _preflight(survey: Survey) -> Iterator[Finding]:
         )
 
 
-STAGE = Stage("conda", (_access, _install, build, copy, _activation), _packages, _preflight, resurvey=True)
+STAGE = Stage(
+    "conda",
+    (_access, _install, build_environments, copy_environments, _activation),
+    _packages,
+    _preflight,
+    resurvey=True,
+)

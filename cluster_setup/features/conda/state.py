@@ -23,14 +23,18 @@ FINGERPRINT = sh(
 
 @dataclass(frozen=True)
 class EnvState:
+    """What the probe found of one environment."""
+
     exists: bool = False
     request: str = ""
-    """Empty: not ours."""
+    """The digest of the request that it was built from. Empty if we did not build it."""
     contents: str = ""
+    """Its live fingerprint."""
     intact: bool = False
+    """Whether that is the recorded fingerprint."""
     frameworks: frozenset[str] = frozenset()
     packages: frozenset[str] = frozenset()
-    """Conda's, each as NAME-VERSION-BUILD."""
+    """The conda packages, each as NAME-VERSION-BUILD."""
     pip: tuple[str, ...] = ()
     commits: Mapping[int, str] = field(default_factory=dict)
 
@@ -45,7 +49,7 @@ class EnvState:
             contents=contents,
             intact=bool(contents) and contents == recorded,
             frameworks=frozenset(_FRAMEWORKS).intersection(found),
-            packages=frozenset(each.removesuffix(".json") for each in found.get("packages", "").split()),
+            packages=frozenset(file.removesuffix(".json") for file in found.get("packages", "").split()),
             pip=pins.pip_pins(found.get("pip", "")),
             commits=pins.commits(found.get("commits", "")),
         )
@@ -62,6 +66,7 @@ class EnvLocation:
 
     @property
     def record(self) -> str:
+        """The path of the file that holds the request's digest and the fingerprint."""
         return f"{self.prefix}/.cluster-setup/{self.name}"
 
     @property

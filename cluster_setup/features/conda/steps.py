@@ -1,4 +1,4 @@
-"""What is done to an environment once conda has made it: the way to vendors' own builds of frameworks."""
+"""An environment's `steps`: what is installed after conda has created it, such as vendors' builds of frameworks."""
 
 import os
 import re
@@ -31,6 +31,7 @@ _WHEEL_TAIL = 1 << 16
 
 
 def _self_contained(requirement: str) -> str:
+    """Refuse a pip line that needs local files, or has one of the common mistakes."""
     if re.match(r"-[rce]|--requirement|--constraint|--editable|\.|file:", requirement):
         raise ValueError("this needs files that the nodes do not have; list the packages themselves")
     if re.match(r"[\w./-]+\.whl$", requirement):
@@ -40,12 +41,12 @@ def _self_contained(requirement: str) -> str:
     if re.match(r"[^-].*\s(-[if]|--(extra-)?index-url|--find-links)\b", requirement):
         raise ValueError("pip ignores that option beside a package; give it an entry of its own")
     if match := re.fullmatch(r"([\w.-]+)\s*=\s*(\d\S*)", requirement):
-        raise ValueError(f"pip needs two signs: {match[1]}=={match[2]}")
+        raise ValueError(f"pip needs two equals signs: {match[1]}=={match[2]}")
     return requirement
 
 
-def _words(line: str) -> str:
-    """Raises ValueError at a quote that is not closed."""
+def _script_line(line: str) -> str:
+    """Validate an entry of `source`. shlex raises ValueError at a quote that is not closed."""
     script = shlex.split(line)[0]
     if script in (".", "source"):
         raise ValueError("give just the script and its arguments")
@@ -90,7 +91,7 @@ Entry = Annotated[Line, matching(r"(?!~)[^:$]+", "one path, without ':', '$' or 
 
 
 class Variables(Model):
-    source: Annotated[tuple[Annotated[Line, AfterValidator(_words)], ...], ONE_OR_MORE] = ()
+    source: Annotated[tuple[Annotated[Line, AfterValidator(_script_line)], ...], ONE_OR_MORE] = ()
     """Scripts on the nodes for bash to source, each with its arguments. A relative path is inside the environment."""
     variables: dict[VariableName, Value] = Field(default={})
     """Variables to set after those scripts. A value is taken as it is: `$` is not expanded."""
@@ -151,7 +152,7 @@ class Step(Variables):
         return self
 
     def folder_files(self) -> Iterator[Path]:
-        """Without what git and Python leave there."""
+        """Yield the files and links in `folder`, without what git and Python leave there."""
         for directory, folders, files in os.walk(self.folder) if self.folder else ():
             folders[:] = sorted(set(folders) - {".git", "__pycache__"})
             links = (name for name in folders if Path(directory, name).is_symlink())
@@ -159,12 +160,12 @@ class Step(Variables):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with all that the result depends on, and not with where the inventory lies."""
+        """A digest of all that the step's result depends on. It does not depend on where the inventory lies."""
         return self._digest(self._text)
 
     @cached_property
     def public_fingerprint(self) -> str:
-        """Nor with a login."""
+        """The fingerprint with logins left out of URLs."""
         text = without_logins(self._text)
         return self.fingerprint if text == self._text else self._digest(text)
 
@@ -175,7 +176,7 @@ class Step(Variables):
 
     def _digest(self, text: str) -> str:
         checksum = sha256(text.encode())
-        for wheel in self.wheels:  # They are big, and end with the checksums of what they hold.
+        for wheel in self.wheels:  # Only the end is read: they are big, and it has their files' checksums.
             with wheel.open("rb") as file:
                 file.seek(max(0, wheel.stat().st_size - _WHEEL_TAIL))
                 checksum.update(os.fsencode(wheel.name) + file.read())

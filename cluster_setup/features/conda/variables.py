@@ -10,13 +10,14 @@ from cluster_setup.features.conda.steps import Variables
 
 
 def scripts(given: Variables, env: str) -> list[list[str]]:
-    """Each as its path and arguments."""
+    """Return each script of `source` as its path and arguments. A relative path is inside `env`."""
     return [[under(env, script), *arguments] for script, *arguments in map(shlex.split, given.source)]
 
 
 def bash_lines(given: Variables, env: str) -> Iterator[Shell]:
+    """Yield the lines that source the scripts, export the variables and extend the paths."""
     yield from (sh(". {script}", script=script) for script in scripts(given, env))
     yield from (sh("export {name}={value}", name=name, value=value) for name, value in given.variables.items())
-    yield from (
-        prepend(name, *(under(env, each) for each in entries)) for name, entries in given.paths.items() if entries
-    )
+    for name, entries in given.paths.items():
+        if entries:
+            yield prepend(name, *(under(env, entry) for entry in entries))

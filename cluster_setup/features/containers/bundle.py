@@ -1,4 +1,4 @@
-"""The images of a bundle: files at URLs, and those that skopeo pulls from registries."""
+"""Adds container images to a bundle: files at URLs, and images that skopeo pulls from registries."""
 
 import os
 import shutil
@@ -20,22 +20,23 @@ _OCI_NAMES = {"x86_64": "amd64", "aarch64": "arm64"}
 def _require_tools(cluster: Cluster) -> None:
     for name, image in cluster.settings[ContainerSettings].container_images.items():
         if image.in_registry and not shutil.which("skopeo"):
-            raise UsageError(f"container_images.{name}: install skopeo on this machine, to pull it.")
+            raise UsageError(f"container_images.{name}: install skopeo on this machine, to pull the image.")
         if image.password_env and not os.environ.get(image.password_env):
             raise UsageError(f"container_images.{name}: the variable that password_env names is not set.")
 
 
-def _collect(order: BundleContext) -> None:
-    architectures = sorted({machine.architecture for machine in order.machines.values()})
-    for image in order.cluster.settings[ContainerSettings].container_images.values():
-        order.download(image.source, image.sha256)
+def _collect(context: BundleContext) -> None:
+    architectures = sorted({machine.architecture for machine in context.machines.values()})
+    for image in context.cluster.settings[ContainerSettings].container_images.values():
+        context.download(image.source, image.sha256)
         for architecture in architectures if image.in_registry else ():
-            order.announce(f"pull {image.source} for {architecture}")
-            with TemporaryDirectory(dir=order.web.cache) as scratch:
-                order.packer.add(pulled_member(image, architecture), _pull(image, architecture, Path(scratch)))
+            context.announce(f"pull {image.source} for {architecture}")
+            with TemporaryDirectory(dir=context.web.cache) as scratch:
+                context.packer.add(pulled_member(image, architecture), _pull(image, architecture, Path(scratch)))
 
 
 def _pull(image: Image, architecture: str, scratch: Path) -> Path:
+    """Pull the image into a Docker archive in `scratch`, and return its path."""
     logins, archive = scratch / "auth.json", scratch / "image.tar"
     logins.write_text(auth_file(image, os.environ.get(image.password_env or "", "")))
     platform = ["--override-os", "linux", "--override-arch", _OCI_NAMES.get(architecture, architecture)]

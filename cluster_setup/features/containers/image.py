@@ -14,7 +14,7 @@ from cluster_setup.core.inventory.values import Line, Model, Sha256, controller_
 
 _REGISTRY = "docker://"
 _FILE = r"(?i)\.(sif|tar|tar\.gz|tgz)$"
-_SAMPLED = 1 << 20
+_SAMPLE_SIZE = 1 << 20
 
 
 class Image(Model):
@@ -41,12 +41,16 @@ class Image(Model):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A file of many gigabytes is known by its size and its ends, which hold its ID or its layers' digests."""
+        """A digest that identifies the image.
+
+        A controller file may have many gigabytes, so only its size and its ends are read. They hold its ID or its
+        layers' digests.
+        """
         if self.sha256 or "://" in self.source:
             return sha256((self.sha256 or self.source).encode()).hexdigest()[:16]
         with Path(self.source).open("rb") as file:
-            start, size = file.read(_SAMPLED), file.seek(0, os.SEEK_END)
-            file.seek(max(0, size - _SAMPLED))
+            start, size = file.read(_SAMPLE_SIZE), file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - _SAMPLE_SIZE))
             return sha256(b"%d %b %b" % (size, start, file.read())).hexdigest()[:16]
 
     @field_validator("source")

@@ -23,11 +23,12 @@ def runs_sif(runtime: str) -> bool:
 
 
 def pulled_member(image: Image, architecture: str) -> str:
+    """Return the name, in a bundle, of an image that was pulled from a registry."""
     return f"images/{image.fingerprint}-{architecture}.tar"
 
 
 def auth_file(image: Image, password: str) -> str:
-    """For skopeo, which would otherwise need the password in its command line."""
+    """Return the text of an auth.json for skopeo, which would otherwise need the password in its command line."""
     host, slash, _ = image.source.removeprefix("docker://").partition("/")
     is_host = slash and ("." in host or ":" in host or host == "localhost")
     token = b64encode(os.fsencode(f"{image.username}:{password}")).decode()
@@ -36,13 +37,15 @@ def auth_file(image: Image, password: str) -> str:
 
 @dataclass(frozen=True)
 class Stored:
+    """An image as a node stores it for one runtime."""
+
     name: str
     image: Image
     runtime: str
 
     @property
     def file(self) -> str:
-        """Its name holds what it was made from, so a changed source is a missing file."""
+        """The file's name. It holds the source's fingerprint, so a changed source shows as a missing file."""
         return f"{self.name}@{self.image.fingerprint}{self._suffix}"
 
     @property
@@ -51,11 +54,12 @@ class Stored:
 
     @property
     def link(self) -> str:
+        """The path of a link to the current file, which stays the same when the source changes."""
         return f"{IMAGES}/{self.name}{self._suffix}"
 
     @property
     def reference(self) -> str:
-        """What the runtime is given."""
+        """The name by which the runtime is given the image."""
         return self.link if runs_sif(self.runtime) else f"localhost/cluster-setup/{self.name}"
 
     @property
@@ -66,7 +70,7 @@ class Stored:
         return Script(sh("[ ! {link} -ef {path} ] || stat -c %s,%Y {path}", link=self.link, path=self.path))
 
     def made_by(self, command: Shell) -> Shell:
-        """The script that stores the image. `command` writes "$new", and may use $TMPDIR."""
+        """Return the script that stores the image. `command` writes "$new", and may use $TMPDIR."""
         link = self.name + self._suffix
         return sh_file(
             __name__, "store_image.sh", images=IMAGES, name=self.name, file=self.file, link=link, write=command
@@ -75,6 +79,8 @@ class Stored:
 
 @dataclass(frozen=True)
 class FetchedImage(Resource):
+    """An image file on the node that gets it first, by download, upload or pull."""
+
     stored: Stored
     network: Network
     address: str
@@ -87,7 +93,7 @@ class FetchedImage(Resource):
         return None if seen else Difference(f"fetch the image {self.stored.name}")
 
     def bundled(self, seen: str) -> Iterable[Bundled]:
-        return [Bundled(each.member, f"the image {self.stored.name}") for each in self._file.bundled]
+        return [Bundled(item.member, f"the image {self.stored.name}") for item in self._file.bundled]
 
     def apply(self, node: Remote, seen: str) -> None:
         stored, image = self.stored, self.stored.image
@@ -110,6 +116,7 @@ class FetchedImage(Resource):
         return words(self.stored.runtime, "build", "--disable-cache", _NEW)
 
     def _convert(self, archive: str) -> Shell:
+        """Return shell text that builds a .sif from a Docker or OCI archive."""
         return sh(
             """kind=oci; if tar -tf {archive} | grep -x manifest.json >/dev/null; then kind=docker; fi
             {build} "$kind-archive":{archive}; rm {archive}""",
@@ -118,17 +125,17 @@ class FetchedImage(Resource):
         )
 
     def _pull(self) -> Shell:
-        """By tools that need no daemon, so that Docker's configuration stays as it is."""
+        """Return shell text that pulls the image with no daemon, so that Docker's configuration stays as it is."""
         image, prefix = self.stored.image, self.stored.runtime.upper()
         password = os.environ.get(image.password_env or "", "")
         if image.password_env and not password:
             # The name is left out, since it may be the password itself.
             cause = f"the variable that container_images.{self.stored.name}.password_env names is not set"
-            raise NodeError(cause, fix="Set it on the controller, and provision again.")
+            raise NodeError(cause, fix="Set that variable on the controller, and provision again.")
         if runs_sif(self.stored.runtime):
-            given = {"DOCKER_USERNAME": image.username or "", "DOCKER_PASSWORD": password} if password else {}
-            given |= {"NOHTTPS": "1"} if image.plain_http else {}  # The option's name varies.
-            exports = (sh("export {name}={value}", name=f"{prefix}_{name}", value=each) for name, each in given.items())
+            options = {"DOCKER_USERNAME": image.username or "", "DOCKER_PASSWORD": password} if password else {}
+            options |= {"NOHTTPS": "1"} if image.plain_http else {}  # The option's name varies.
+            exports = (sh("export {name}={value}", name=f"{prefix}_{name}", value=options[name]) for name in options)
             return lines(*exports, words(self._build, image.source))
         return sh(
             """printf %s {logins} >"$TMPDIR/auth.json"
@@ -143,12 +150,14 @@ class FetchedImage(Resource):
 
 @dataclass(frozen=True)
 class CopiedImage(Resource):
+    """An image file that is copied from `origin`, or from a node that has copied it already."""
+
     stored: Stored
     address: str
     origin: str
     origin_address: str
     stamp: str | None
-    """The size and time of the origin's file. None: it has yet to fetch it."""
+    """The size and time of the origin's file. None if the origin has yet to fetch the image."""
 
     def probe(self) -> Script:
         return self.stored.probe()
@@ -159,8 +168,8 @@ class CopiedImage(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         if self.stamp is None:
-            fix = f"Let {self.origin} fetch it first: mend the error there, and provision again."
-            raise NodeError(f"{self.origin} does not have it", fix=fix, id="stage-missing")
+            fix = f"Let {self.origin} fetch the image first: fix the error there, and provision again."
+            raise NodeError(f"{self.origin} does not have the image", fix=fix, id="stage-missing")
         stamp = self.stamp
 
         def copy_from(holder: str) -> None:
@@ -177,7 +186,7 @@ class CopiedImage(Resource):
 
 @dataclass(frozen=True)
 class LoadedImage(Resource):
-    """In Docker's store, or in one user's of Podman. A second tag tells which file it came from."""
+    """An image in Docker's store, or in one user's Podman store. A second tag tells which file it came from."""
 
     stored: Stored
     user: str
@@ -208,7 +217,7 @@ class LoadedImage(Resource):
 
     @property
     def _runtime(self) -> Shell:
-        """Podman finds a user's store by the variables of a login."""
+        """The runtime's command. Podman runs in a login, since it finds a user's store by the login's variables."""
         if self.user == "root":
             return words(self.stored.runtime)
         return sh("""runuser --login {user} --shell /bin/sh --command 'exec "$0" "$@"' -- podman""", user=self.user)

@@ -6,12 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cluster_setup.core.inventory.cluster import Cluster
-from cluster_setup.core.inventory.values import (
-    ANY_CASE,
-    ONE_OR_MORE,
-    Model,
-    PackageName,
-)
+from cluster_setup.core.inventory.values import ANY_CASE, ONE_OR_MORE, Model, PackageName
 from cluster_setup.features.containers.image import ImageEntry, ImageName
 
 
@@ -28,7 +23,7 @@ def conflicts(cluster: Cluster) -> Iterator[str]:
     settings = cluster.settings[ContainerSettings]
     for setting in ("container_images", "container_packages"):
         if getattr(settings, setting) and not settings.container_runtime:
-            yield f"{setting}: say with container_runtime what they are for"
+            yield f"{setting}: set container_runtime too, to say which runtime they are for"
     for name, image in settings.container_images.items():
         if image.is_sif and settings.container_runtime in ("docker", "podman"):
             yield f"container_images.{name}: {settings.container_runtime} cannot load a .sif file"

@@ -12,18 +12,16 @@ from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.hooks import ToolEnvironment
 from cluster_setup.features.conda.settings import CondaNodeSettings, CondaSettings, environments_of
+from cluster_setup.features.conda.stage import build_environments, copy_environments
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored, runs_sif
 from cluster_setup.features.containers.settings import ContainerSettings
 from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.hosts.names import node_addresses
 
 APPTAINER_ENV = "cluster-setup-apptainer"
-
-
 _UNPACK_WITHOUT_FUSE = sh("[ -w /dev/fuse ] || export APPTAINER_UNSQUASH=1")
 
 
@@ -37,11 +35,12 @@ def apptainer_environment(cluster: Cluster) -> Iterator[ToolEnvironment]:
 
 
 def _lacks_apptainer(facts: Facts) -> bool:
+    """Return whether the node has no Apptainer, or only our wrapper around conda's."""
     return facts[ContainerFacts].runtimes.get("apptainer", "ours") == "ours"
 
 
 def _from_conda(survey: Survey) -> list[str]:
-    """Few distributions package Apptainer, so it comes from conda-forge where a node has none of its own."""
+    """Return the names of the environments to build: Apptainer's, if a node lacks it. Few distributions package it."""
     wanted = APPTAINER_ENV in environments_of(survey.cluster) and any(map(_lacks_apptainer, survey.facts.values()))
     return [APPTAINER_ENV] if wanted else []
 
@@ -58,11 +57,11 @@ def _packages(context: NodeContext) -> Iterator[str]:
 
 
 def _build(context: NodeContext) -> Iterator[Resource]:
-    return conda.build(context, context.survey.once(_from_conda))
+    return build_environments(context, context.survey.once(_from_conda))
 
 
 def _runtime(context: NodeContext) -> Iterator[Resource]:
-    yield from conda.copy(context, context.survey.once(_from_conda))
+    yield from copy_environments(context, context.survey.once(_from_conda))
     if context.survey.once(_from_conda) and _lacks_apptainer(context.facts):
         programs = f"{context.settings[CondaSettings].conda_prefix}/envs/{APPTAINER_ENV}/bin"
         text = text_of(_UNPACK_WITHOUT_FUSE, sh('PATH={bin}:$PATH exec {bin}/apptainer "$@"', bin=programs))
@@ -73,19 +72,21 @@ def _runtime(context: NodeContext) -> Iterator[Resource]:
 
 
 def _images(context: NodeContext) -> Iterator[tuple[Stored, Node, str | None]]:
-    """Each with the node that the others copy, and what its file is like."""
-    for name, image in context.settings[ContainerSettings].container_images.items():
-        stored = Stored(name, image, context.settings[ContainerSettings].container_runtime or "")
+    """Yield each image, the node that the others copy it from, and the size and time of that node's file."""
+    settings = context.settings[ContainerSettings]
+    for name, image in settings.container_images.items():
+        stored = Stored(name, image, settings.container_runtime or "")
         origin, stamp = context.survey.once(_origin, stored.file, context.facts.architecture)
         yield stored, origin or context.node, stamp
 
 
 def _origin(survey: Survey, file: str, architecture: str) -> tuple[Node | None, str | None]:
-    """One of the majority. A cut-off file loses a tie."""
-    alike = [(node, facts) for node, facts in survey.present if facts.architecture == architecture]
-    stamps = {
-        node.name: facts[ContainerFacts].images[file] for node, facts in alike if file in facts[ContainerFacts].images
-    }
+    """Return a node whose file is like the majority's, and its stamp; else the node that is to fetch the image.
+
+    In a tie the bigger file wins, since the other may be cut off.
+    """
+    alike = [(node, facts[ContainerFacts]) for node, facts in survey.present if facts.architecture == architecture]
+    stamps = {node.name: found.images[file] for node, found in alike if file in found.images}
     if not stamps:
         return next((node for node, _ in alike if node.name in survey.targets), None), None
     votes = Counter(stamps.values())
@@ -99,12 +100,11 @@ def _fetch(context: NodeContext) -> Iterator[Resource]:
             yield FetchedImage(stored, context.network, context.facts.address, context.facts.architecture)
 
 
-def _spread(context: NodeContext) -> Iterator[Resource]:
+def _copy_and_load(context: NodeContext) -> Iterator[Resource]:
     for stored, origin, stamp in _images(context):
         if origin != context.node:
-            yield CopiedImage(
-                stored, context.facts.address, origin.name, node_addresses(context.survey)[origin.name], stamp
-            )
+            origin_address = node_addresses(context.survey)[origin.name]
+            yield CopiedImage(stored, context.facts.address, origin.name, origin_address, stamp)
         if not runs_sif(stored.runtime):
             owners = context.cluster.job_users if stored.runtime == "podman" else ()
             yield from (LoadedImage(stored, user) for user in owners or ["root"])
@@ -116,17 +116,18 @@ def _preflight(survey: Survey) -> Iterator[Finding]:
     has_source = settings.container_packages or APPTAINER_ENV in environments_of(survey.cluster)
     for node, facts in survey.present:
         if runs_sif(runtime) and runtime not in facts[ContainerFacts].runtimes and not has_source:
+            cause = f"the node has no {runtime}"
             fix = "Name its packages in `container_packages`. With conda, we can install the runtime apptainer."
-            yield Finding(id="container-runtime-missing", nodes=(node.name,), cause=f"it has no {runtime}", fix=fix)
+            yield Finding(id="container-runtime-missing", nodes=(node.name,), cause=cause, fix=fix)
         if facts.interface in facts[ContainerFacts].overlays:
             yield Finding(
                 id="overlay-network",
                 severity="warning",
                 nodes=(node.name,),
-                cause="its cluster network looks like a Docker Swarm overlay, over which MPI and NCCL hang or crawl",
+                cause="the cluster network looks like a Docker Swarm overlay, over which MPI and NCCL hang or crawl",
                 evidence=f"{facts.address} is on {facts.interface}",
                 fix="Start the containers with `--network host`, or on a macvlan network.",
             )
 
 
-STAGE = Stage("containers", (_build, _runtime, _fetch, _spread), _packages, _preflight, resurvey=True)
+STAGE = Stage("containers", (_build, _runtime, _fetch, _copy_and_load), _packages, _preflight, resurvey=True)

@@ -13,7 +13,7 @@ from cluster_setup.features.containers.resources import IMAGES, LIST_IMAGES
 @dataclass(frozen=True)
 class ContainerFacts:
     runtimes: Mapping[str, str]
-    """Each with its path, or "ours"."""
+    """The path of each installed runtime, by name. It is "ours" for our wrapper around conda's Apptainer."""
     images: Mapping[str, str]
     """The size and time of each image file, by its name."""
     overlays: frozenset[str]

@@ -1,14 +1,12 @@
-"""Conda and its environments, for each kind of node. This machine needs no conda, and may be of any kind."""
+"""Bundles conda and its environments for each platform. This machine needs no conda, and may be of any platform."""
 
 from cluster_setup.core.bundle.order import BundleContext, Collector
 
 
-def collect(order: BundleContext) -> None:
-    from cluster_setup.features.conda.bundle.collector import (
-        collect,  # It needs the extra `bundle`, which may be absent.
-    )
+def collect(context: BundleContext) -> None:
+    from cluster_setup.features.conda.bundle import collector  # It needs the extra `bundle`, which may be absent.
 
-    collect(order)
+    collector.collect(context)
 
 
 COLLECTOR = Collector(collect, "conda")

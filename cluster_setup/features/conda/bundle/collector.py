@@ -14,7 +14,7 @@ from cluster_setup.features.conda.bundle import conda_packages, sources
 from cluster_setup.features.conda.bundle.pip_packages import Wheelhouse
 from cluster_setup.features.conda.bundle.python import Python
 from cluster_setup.features.conda.bundle.tools import ToolError, Tools
-from cluster_setup.features.conda.channels import file_name, located
+from cluster_setup.features.conda.channels import download_url, file_name
 from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.hooks import TOOL_ENVIRONMENTS
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
@@ -24,67 +24,68 @@ from cluster_setup.features.conda.stage import installer_for
 from cluster_setup.features.conda.steps import Step
 
 
-def collect(order: BundleContext) -> None:
-    settings = order.cluster.settings[CondaSettings]
+def collect(context: BundleContext) -> None:
+    settings = context.cluster.settings[CondaSettings]
     lock = read_lock_file(settings.lock_file)
-    _installers(order)
-    kinds: dict[str, dict[str, Machine]] = defaultdict(dict)
-    for node, machine in order.machines.items():
-        kinds[machine.platform][node] = machine
-    for name, env in _environments(order):
-        for platform, machines in kinds.items():
+    _installers(context)
+    by_platform: dict[str, dict[str, Machine]] = defaultdict(dict)
+    for node, machine in context.machines.items():
+        by_platform[machine.platform][node] = machine
+    for name, env in _environments(context):
+        for platform, machines in by_platform.items():
             request = Request.of(name, env, settings, platform, lock)
-            if request.member(platform) in order.packer.members and not request.pins:
+            if request.member(platform) in context.packer.members and not request.pins:
                 continue
-            order.announce(f"the environment {name}, for {platform}")
-            with TemporaryDirectory(dir=order.web.cache, prefix=".") as scratch:
+            context.announce(f"the environment {name}, for {platform}")
+            with TemporaryDirectory(dir=context.web.cache, prefix=".") as scratch:
                 try:
-                    gaps = _add(order, Tools(order.web, Path(scratch)), env, request, list(machines.values()))
+                    gaps = _add(context, Tools(context.web, Path(scratch)), env, request, list(machines.values()))
                 except ToolError as error:
                     raise ClusterSetupError(f"conda_envs.{name}, for {platform}: {error}") from None
             for cause, evidence in gaps:
-                order.warn(_incomplete(tuple(machines), f"conda_envs.{name}: {cause}", evidence))
+                context.warn(_incomplete(tuple(machines), f"conda_envs.{name}: {cause}", evidence))
 
 
 def _incomplete(nodes: tuple[str, ...], cause: str, evidence: str) -> Finding:
-    fix = "List what it needs in that step's `pip`. If the list is whole already, nothing need be done."
+    fix = "List the dependencies in that step's `pip`. If the list is complete already, nothing need be done."
     return Finding(id="bundle-incomplete", severity="warning", nodes=nodes, cause=cause, evidence=evidence, fix=fix)
 
 
-def _installers(order: BundleContext) -> None:
-    if any(env.existing for env in order.cluster.settings[CondaSettings].conda_envs.values()):
+def _installers(context: BundleContext) -> None:
+    if any(env.existing for env in context.cluster.settings[CondaSettings].conda_envs.values()):
         return
-    for node, machine in order.machines.items():
-        source, checksum = installer_for(order.cluster.by_name[node], machine.architecture, machine.glibc)
-        if "://" in source and member_for(source) not in order.packer.members:
-            order.announce(f"conda's installer, for {machine.platform}")
-            order.packer.add(member_for(source), order.web.fetch(source, checksum))
+    for node, machine in context.machines.items():
+        source, checksum = installer_for(context.cluster.by_name[node], machine.architecture, machine.glibc)
+        if "://" in source and member_for(source) not in context.packer.members:
+            context.announce(f"conda's installer, for {machine.platform}")
+            context.packer.add(member_for(source), context.web.fetch(source, checksum))
 
 
-def _environments(order: BundleContext) -> Iterator[tuple[str, CondaEnv]]:
-    """If one node lacks a tool, all get the environment for it."""
-    machines = order.machines.values()
-    present = {each.name for each in TOOL_ENVIRONMENTS.gather(order.cluster) if all(map(each.is_present, machines))}
-    for name, env in environments_of(order.cluster).items():
+def _environments(context: BundleContext) -> Iterator[tuple[str, CondaEnv]]:
+    """Yield the environments to bundle. A tool's environment is left out only if every node has the tool."""
+    machines = context.machines.values()
+    present = {tool.name for tool in TOOL_ENVIRONMENTS.gather(context.cluster) if all(map(tool.is_present, machines))}
+    for name, env in environments_of(context.cluster).items():
         if not env.existing and name not in present:
             yield name, env
 
 
 def _add(
-    order: BundleContext, tools: Tools, env: CondaEnv, request: Request, alike: Sequence[Machine]
+    context: BundleContext, tools: Tools, env: CondaEnv, request: Request, machines: Sequence[Machine]
 ) -> list[tuple[str, str]]:
-    """Return what may be missing, as causes with their evidence."""
-    settings, machine, locked = order.cluster.settings[CondaSettings], alike[0], request.pins
-    conda = locked.conda if locked else conda_packages.solve(tools, request, settings.conda_mirror, alike)
+    """Add one environment for one platform to the bundle. Return what may be missing, as causes with evidence."""
+    settings, machine, locked = context.cluster.settings[CondaSettings], machines[0], request.pins
+    conda = locked.conda if locked else conda_packages.solve(tools, request, settings.conda_mirror, machines)
     archives = {}
     for pin in conda:
         url, _, checksum = pin.partition("#")
-        archives[file_name(pin)] = order.web.fetch(located(url, request.all_channels, settings.conda_mirror), checksum)
+        source = download_url(url, request.all_channels, settings.conda_mirror)
+        archives[file_name(pin)] = context.web.fetch(source, checksum)
     files = {f"conda/{name}": path for name, path in archives.items()}
     pip, commits, gaps = {}, {}, []
     if env.pip_steps:
         provided = conda_packages.distributions(tools, archives)
-        house = Wheelhouse(tools, Python.among(archives, machine), settings.pip_index, provided)
+        wheelhouse = Wheelhouse(tools, Python.from_archives(archives, machine), settings.pip_index, provided)
         for number in env.pip_steps:
             step = env.steps[number - 1] if number else Step(pip=env.pip)
             clone = None
@@ -92,11 +93,11 @@ def _add(
                 clone = files[f"{number}.git"] = tools.scratch / f"{number}.git"
                 ref = (locked and locked.commits.get(number)) or step.ref
                 commits[number] = sources.clone(tools, step.git, ref, clone)
-            files[f"{number}.txt"], unknown = house.add(step, clone, locked.pip.get(number, ()) if locked else ())
-            pip[number] = house.pins
+            files[f"{number}.txt"], unknown = wheelhouse.add(step, clone, locked.pip.get(number, ()) if locked else ())
+            pip[number] = wheelhouse.pins
             gaps += [(f"what step {number} depends on could not be found out here", unknown)] if unknown else []
-        files |= {f"pip/{name}": path for name, path in house.files.items()}
+        files |= {f"pip/{name}": path for name, path in wheelhouse.files.items()}
     pins = locked or Pins(request=request.key, conda=conda, pip=pip, commits=commits)
-    order.packer.add_bytes(request.member(machine.platform), pins.model_dump_json().encode())
-    order.packer.add_tar(request.member(machine.platform, pins), files)
+    context.packer.add_bytes(request.member(machine.platform), pins.model_dump_json().encode())
+    context.packer.add_tar(request.member(machine.platform, pins), files)
     return gaps

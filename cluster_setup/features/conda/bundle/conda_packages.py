@@ -18,34 +18,34 @@ _DEFAULTS = ("https://repo.anaconda.com/pkgs/main", "https://repo.anaconda.com/p
 _INSTALLED = re.compile(r"(?:lib/python[^/]+/)?site-packages/([^/-]+)-([^/-]+)(?:-py[^/]+)?\.(?:dist|egg)-info")
 
 
-def solve(tools: Tools, request: Request, mirror: str | None, alike: Sequence[Machine]) -> tuple[str, ...]:
-    """Each as URL#SHA-256, without a login."""
+def solve(tools: Tools, request: Request, mirror: str | None, machines: Sequence[Machine]) -> tuple[str, ...]:
+    """Solve the request for these machines of one platform. Return each package as URL#SHA-256, without a login."""
 
-    def placed(channel: str) -> str:
+    def mirrored(channel: str) -> str:
         return f"{mirror.rstrip('/')}/{channel}" if mirror and "://" not in channel else channel
 
     def spec(package: str) -> str:
         channel, _, rest = package.rpartition("::")
-        return f"{placed(channel)}::{rest}" if channel and channel != "defaults" else rest
+        return f"{mirrored(channel)}::{rest}" if channel and channel != "defaults" else rest
 
-    architecture = alike[0].architecture
+    architecture = machines[0].architecture
     pins = _ask_rattler(
         tools,
-        "its conda packages could not be solved",
+        "the conda packages could not be solved",
         "solve",
         channels=[
-            url for each in request.all_channels for url in (_DEFAULTS if each == "defaults" else [placed(each)])
+            url for each in request.all_channels for url in (_DEFAULTS if each == "defaults" else [mirrored(each)])
         ],
         specs=list(map(spec, request.specs)),
         subdir="linux-64" if architecture == "x86_64" else f"linux-{architecture}",
-        virtual=list(_virtual_packages(alike)),
+        virtual=list(_virtual_packages(machines)),
         cache=str(tools.web.cache.absolute() / "rattler"),
     )
     return tuple(sorted(map(public, pins), key=file_name))
 
 
 def distributions(tools: Tools, archives: Mapping[str, Path]) -> dict[str, str]:
-    """What pip will find installed, with its version. Conda's names are others: pytorch brings torch."""
+    """Return the versions of what pip will find installed, by pip's names. Conda's differ: pytorch brings torch."""
     links = tools.directory()  # Rattler tells an archive's format by its name.
     for name, path in archives.items():
         (links / name).symlink_to(path.absolute())
@@ -54,12 +54,15 @@ def distributions(tools: Tools, archives: Mapping[str, Path]) -> dict[str, str]:
     return {canonicalize_name(match[1]): match[2] for match in map(_INSTALLED.match, paths) if match}
 
 
-def _virtual_packages(alike: Sequence[Machine]) -> Iterator[tuple[str, str, str]]:
-    """The oldest of each, since all these nodes get one result. A node without a driver runs no CUDA anyway."""
+def _virtual_packages(machines: Sequence[Machine]) -> Iterator[tuple[str, str, str]]:
+    """Yield conda's virtual packages as name, version and build.
+
+    Each has its oldest version, since all these nodes get one result. A node without a driver runs no CUDA anyway.
+    """
     yield "__unix", "0", "0"
-    yield "__archspec", "1", alike[0].architecture
-    yield "__glibc", ".".join(map(str, alike[0].glibc)), "0"
-    for name, texts in ("__linux", [each.kernel for each in alike]), ("__cuda", [each.cuda for each in alike]):
+    yield "__archspec", "1", machines[0].architecture
+    yield "__glibc", ".".join(map(str, machines[0].glibc)), "0"
+    for name, texts in ("__linux", [each.kernel for each in machines]), ("__cuda", [each.cuda for each in machines]):
         if versions := [match[0].split(".") for text in texts if (match := re.match(r"\d+(\.\d+)*", text))]:
             yield name, ".".join(min(versions, key=lambda parts: list(map(int, parts)))), "0"
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from cluster_setup.features.conda.bundle import sources
 from cluster_setup.features.conda.bundle.python import Python
-from cluster_setup.features.conda.bundle.resolver import Found, Resolver
+from cluster_setup.features.conda.bundle.resolver import Resolved, Resolver
 from cluster_setup.features.conda.bundle.tools import ToolError, Tools
 from cluster_setup.features.conda.lock_file import pip_pin
 from cluster_setup.features.conda.recipe import wheels_for
@@ -23,22 +23,24 @@ _ANY_VERSION = ""
 
 
 class Wheelhouse:
+    """Collects the files that pip will need, following what each step leaves installed."""
+
     def __init__(self, tools: Tools, python: Python, index: str | None, provided: dict[str, str]) -> None:
         self._tools, self._python, self._index = tools, python, index
         self._resolver = Resolver(tools, python)
         self._installed = dict(provided)
         self._from_index: dict[str, str] = {}
         self._direct: set[str] = set()
-        """What came from a file or a source, and so may be in no index."""
+        """The packages that came from a file or a source tree, and so may be in no index."""
         self.files: dict[str, Path] = {}
 
     @property
     def pins(self) -> tuple[str, ...]:
-        """After the steps so far."""
+        """The pins of the packages that have come from an index in the steps so far."""
         return tuple(sorted(pip_pin(*each) for each in self._from_index.items()))
 
     def add(self, step: Step, clone: Path | None, pinned: Sequence[str]) -> tuple[Path, str]:
-        """Return the node's requirements file, and the reason if the needs of the step's source are not known."""
+        """Collect a step's files. Return its requirements file, and why its source's needs are unknown, if so."""
         flags, source = set(step.flags), clone or step.folder
         source = source and sources.patched_copy(self._tools, step, source)
         search = self._search(step)
@@ -50,13 +52,13 @@ class Wheelhouse:
             self._installed = {}
         for wheel in wheels_for(step, self._python.machine.architecture):
             name, version, *_ = wheel.name.split("-")
-            self._note(name, version, direct=True)
+            self._mark_installed(name, version, direct=True)
             lines += [] if "--no-deps" in flags else map(str, self._applicable(sources.dependencies(wheel)))
 
         found, unknown = self._needs(step, source, lines, search, pinned)
         self._installed = before | self._installed
         for each in found:
-            self._note(each.name, each.version, each.direct)
+            self._mark_installed(each.name, each.version, each.direct)
         self._keep(found, search, isolated="--no-build-isolation" not in flags)
         if (step.git or step.folder or step.editable) and "--no-build-isolation" not in flags:
             self._keep(self._resolver.resolve(sources.build_requirements(source), search), search, isolated=True)
@@ -66,8 +68,8 @@ class Wheelhouse:
 
     def _needs(
         self, step: Step, source: Path | None, lines: Sequence[str], search: Sequence[str], pinned: Sequence[str]
-    ) -> tuple[list[Found], str]:
-        """Those of the lines and of the source. If the source's are not known, the reason comes with the others."""
+    ) -> tuple[list[Resolved], str]:
+        """Resolve the lines and the source's dependencies. If the latter are unknown, also return the reason."""
         flags, unknown = set(step.flags), ""
         if source and "--no-deps" not in flags:
             try:
@@ -75,20 +77,20 @@ class Wheelhouse:
             except ToolError as error:
                 unknown = str(error)
         elif (step.git or step.editable) and "--no-deps" not in flags:
-            unknown = "its source is on the nodes"
+            unknown = "the step's source is on the nodes"
         found = self._beyond_installed(lines, search, flags, pinned)
         if origin := step.git or step.folder or step.editable:
             # Else a later step that needs it would have the index's package put over this build.
-            self._note(sources.likely_name(source, str(origin)), _ANY_VERSION, direct=True)
+            self._mark_installed(sources.likely_name(source, str(origin)), _ANY_VERSION, direct=True)
         return found, unknown
 
     def _search(self, step: Step) -> list[str]:
-        """The lines of a requirements file that say where to look."""
+        """Return the lines of a requirements file that tell pip where to look."""
         lines = [*(line for line in step.pip if line.startswith("-")), *filter(_SEARCH_FLAG.fullmatch, step.flags)]
         has_index = any(line.startswith(("-i", "--index-url")) for line in lines)
         return [*lines, *([f"--index-url={self._index}"] if self._index and not has_index else [])]
 
-    def _note(self, name: str, version: str, direct: bool) -> None:
+    def _mark_installed(self, name: str, version: str, direct: bool) -> None:
         name = canonicalize_name(name)
         self._installed[name] = self._from_index[name] = version
         self._direct.discard(name)
@@ -101,6 +103,7 @@ class Wheelhouse:
             self._installed.pop(canonicalize_name(name), None)
 
     def _applicable(self, lines: Iterable[str], extras: Iterable[str] = ()) -> Iterator[Requirement]:
+        """Parse the requirements, and yield those whose markers hold on the nodes."""
         cases = [{**self._python.markers, "extra": extra} for extra in ("", *extras)]
         for line in lines:
             with suppress(InvalidRequirement):  # Such as a bare URL, which uv judges.
@@ -111,12 +114,15 @@ class Wheelhouse:
 
     def _beyond_installed(
         self, lines: Sequence[str], search: Sequence[str], flags: set[str], pinned: Sequence[str]
-    ) -> list[Found]:
-        """Pip keeps what is installed, unless something needs another version of it. Then uv is asked again."""
+    ) -> list[Resolved]:
+        """Resolve the lines without the packages that are installed already.
+
+        Pip keeps an installed package unless something needs another version of it. In that case uv is asked again.
+        """
         kept = dict(self._installed)
         with_extras: dict[str, str] = {}
         needs = list(self._applicable(lines))
-        found: list[Found] | None = None
+        found: list[Resolved] | None = None
         while True:
             unmet = {canonicalize_name(each.name) for each in needs if not _satisfied(each, kept | with_extras)}
             extended = {canonicalize_name(each.name) for each in needs if each.extras} - self._direct
@@ -131,14 +137,14 @@ class Wheelhouse:
                 extras = {extra for need in needs if canonicalize_name(need.name) == each.name for extra in need.extras}
                 needs += self._applicable(sources.dependencies(each.project), extras)
 
-    def _keep(self, found: Iterable[Found], search: Sequence[str], isolated: bool) -> None:
-        """With what pip needs in order to build those that are no wheels."""
-        for each in found:
-            if each.file and each.file not in self.files:
-                self.files[each.file] = each.path
-                if each.is_source and isolated:
+    def _keep(self, found: Iterable[Resolved], search: Sequence[str], isolated: bool) -> None:
+        """Add the packages' files, and the build requirements of those that are not wheels."""
+        for package in found:
+            if package.file and package.file not in self.files:
+                self.files[package.file] = package.path
+                if package.is_source and isolated:
                     self._keep(
-                        self._resolver.resolve(sources.build_requirements(each.project), search), search, isolated
+                        self._resolver.resolve(sources.build_requirements(package.project), search), search, isolated
                     )
 
 

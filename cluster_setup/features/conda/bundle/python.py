@@ -21,11 +21,12 @@ class Python:
     machine: Machine
 
     @classmethod
-    def among(cls, archives: Iterable[str], machine: Machine) -> "Python":
+    def from_archives(cls, archives: Iterable[str], machine: Machine) -> "Python":
+        """Find the Python among the file names of an environment's conda packages."""
         for name in archives:
             if match := re.match(r"python-(\d+\.\d+\.\d+)[^-]*-(.*)", name):
                 return cls(match[1], bool(re.search(r"_cp\d+t\.", match[2])), machine)
-        raise ToolError("it has no python, which pip needs")
+        raise ToolError("the environment has no python, which pip needs")
 
     @property
     def uv_options(self) -> list[str]:
@@ -37,7 +38,7 @@ class Python:
 
     @property
     def tags(self) -> list[Tag]:
-        """The best first."""
+        """The wheel tags that this Python accepts, the best first."""
         major, minor, _ = map(int, self.version.split("."))
         minors = range(self.machine.glibc[1], 4, -1)
         systems = [name for each in minors for name in (f"manylinux_2_{each}", _OLD_NAMES.get(each)) if name]

@@ -1,4 +1,4 @@
-"""Lines of a requirements file into files on this machine, by uv, which can resolve for another platform."""
+"""Resolves and downloads the lines of a requirements file with uv, which can resolve for another platform."""
 
 import re
 import sys
@@ -29,12 +29,14 @@ _Artifact = PackageVcs | PackageDirectory | PackageArchive | PackageWheel | Pack
 
 
 @dataclass(frozen=True)
-class Found:
+class Resolved:
+    """A package that was resolved and downloaded."""
+
     name: str
     version: str
     path: Path
     file: str | None
-    """Its name in the bundle. None: it is the step's own source."""
+    """Its name in the bundle. None for the step's own source."""
     direct: bool
     """Whether it was named by its URL, and so cannot be asked for by its version."""
     subdirectory: str = ""
@@ -49,7 +51,7 @@ class Found:
 
     @property
     def line(self) -> str:
-        """For the node's pip."""
+        """The package's line in the requirements file for the node's pip."""
         if not self.direct:
             return pip_pin(self.name, self.version)
         inside = f"#subdirectory={self.subdirectory}" if self.subdirectory else ""
@@ -67,7 +69,8 @@ class Resolver:
         flags: Iterable[str] = (),
         excluded: Iterable[str] = (),
         constraints: Sequence[str] = (),
-    ) -> list[Found]:
+    ) -> list[Resolved]:
+        """Resolve `lines` and download the result. `search` holds the lines that say where to look."""
         if not lines:
             return []
         directory = self._tools.directory()
@@ -85,21 +88,21 @@ class Resolver:
             ),
             *(["--pre"] if "--pre" in search and "--pre" not in flags else []),
         ]
-        failure = "its pip packages could not be resolved"
-        said = self._tools.run(failure, command, "\n".join([*search, *lines]), directory)
+        failure = "the pip packages could not be resolved"
+        output = self._tools.run(failure, command, "\n".join([*search, *lines]), directory)
         logins = {match[2]: match[1] for match in re.finditer(r"://([^/\s]+@)([^/\s]+)", " ".join([*search, *lines]))}
         try:
             chosen = list(
-                Pylock.from_dict(tomli.loads(said)).select(environment=self._python.markers, tags=self._python.tags)
+                Pylock.from_dict(tomli.loads(output)).select(environment=self._python.markers, tags=self._python.tags)
             )
         except PylockSelectError as error:
             raise ToolError(f"{failure}: {error}") from None
         return [self._fetch(package, artifact, directory, logins) for package, artifact in chosen]
 
-    def _fetch(self, package: Package, artifact: _Artifact, directory: Path, logins: Mapping[str, str]) -> Found:
+    def _fetch(self, package: Package, artifact: _Artifact, directory: Path, logins: Mapping[str, str]) -> Resolved:
         name, version = package.name, str(package.version or "")
         if isinstance(artifact, PackageDirectory):
-            return Found(name, version, directory / artifact.path, None, direct=True)
+            return Resolved(name, version, directory / artifact.path, None, direct=True)
         parts = parse.urlsplit(artifact.url or (directory / (artifact.path or "")).as_uri())
         host = parts.netloc.rpartition("@")[2]
         url = parts._replace(netloc=logins.get(host, "") + host).geturl()
@@ -110,4 +113,4 @@ class Resolver:
             path = self._tools.web.fetch(url, artifact.hashes.get("sha256"))
             file = parse.unquote(parts.path).rpartition("/")[2]
         inside = artifact.subdirectory if isinstance(artifact, PackageVcs | PackageArchive) else None
-        return Found(name, version, path, file, package.is_direct, inside or "")
+        return Resolved(name, version, path, file, package.is_direct, inside or "")

@@ -1,4 +1,4 @@
-"""Repositories, and what packages say that they need."""
+"""Clones repositories, and reads the dependencies that Python projects declare."""
 
 import re
 import shutil
@@ -19,7 +19,7 @@ _DEFAULT_BACKEND = "setuptools.build_meta"
 
 
 def clone(tools: Tools, url: str, ref: str | None, target: Path) -> str:
-    """As a node would, and with its history, from which builds take their version. Return the commit."""
+    """Clone as a node would, and return the commit. The history is kept, since builds take their version from it."""
     variables = {"GIT_TERMINAL_PROMPT": "0"}
     if login := re.match(r"(https?://)[^/]*@([^/]*/)", url):
         # Git swaps this in as it connects, so that the login is in none of the files that go into the bundle.
@@ -43,7 +43,7 @@ def clone(tools: Tools, url: str, ref: str | None, target: Path) -> str:
 
 
 def patched_copy(tools: Tools, step: Step, source: Path) -> Path:
-    """Asking a project what it needs leaves files in it."""
+    """Return a patched copy of the source. Asking a project for its dependencies leaves files in it."""
     copy = Path(shutil.copytree(source, tools.directory() / "source", symlinks=True))
     for patch in step.patches:
         command = ["patch", "--strip=1", "--batch", "--forward", f"--input={patch.absolute()}"]
@@ -52,7 +52,7 @@ def patched_copy(tools: Tools, step: Step, source: Path) -> Path:
 
 
 def build_requirements(source: Path | None) -> list[str]:
-    """Of a folder or an sdist. With None, those of a project that does not say."""
+    """Return what building a folder or an sdist requires. For None, return the defaults."""
     system = _project(source).get("build-system", {}) if source else {}
     # Setuptools before 70.1 asks for wheel only once it runs.
     extra = ["wheel"] if system.get("build-backend", _DEFAULT_BACKEND).startswith(_DEFAULT_BACKEND) else []
@@ -60,7 +60,7 @@ def build_requirements(source: Path | None) -> list[str]:
 
 
 def dependencies(package: Path) -> list[str]:
-    """Those that a wheel, an sdist or a folder declares without being built."""
+    """Return the dependencies that a wheel, an sdist or a folder declares without being built."""
     if package.is_dir():
         return list(_project(package).get("project", {}).get("dependencies", []))
     metadata = _member(package, r"[^/]+\.dist-info/METADATA|[^/]+/PKG-INFO")
@@ -68,12 +68,13 @@ def dependencies(package: Path) -> list[str]:
 
 
 def likely_name(source: Path | None, origin: str) -> str:
-    """Of a project that cannot be asked: the one in its pyproject.toml, else that of its repository or folder."""
+    """Guess a project's name without building it: from its pyproject.toml, else from its repository or folder."""
     declared = _project(source).get("project", {}).get("name") if source else None
     return declared or Path(origin).name.removesuffix(".git")
 
 
 def _project(source: Path) -> dict[str, Any]:
+    """Return the parsed pyproject.toml of a folder or an sdist; empty if there is none."""
     with _reading(source):
         if source.is_dir():
             file = source / "pyproject.toml"
@@ -98,4 +99,4 @@ def _reading(package: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, ValueError, tarfile.TarError, zipfile.BadZipFile) as error:
-        raise ToolError(f"what {package.name} needs cannot be read from it: {error}") from None
+        raise ToolError(f"the dependencies of {package.name} cannot be read: {error}") from None

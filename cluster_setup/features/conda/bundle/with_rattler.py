@@ -1,4 +1,4 @@
-"""A program of its own, since rattler's threads and asyncio do not mix with gevent. JSON in, JSON out."""
+"""Calls rattler, with JSON in and out. It is a separate program, since its threads and asyncio clash with gevent."""
 
 import asyncio
 import json
@@ -28,12 +28,12 @@ def solve(channels: list[str], specs: list[str], subdir: str, virtual: list[list
         )
     )
     if unchecked := [record.file_name for record in records if not record.sha256]:
-        raise ValueError(f"its channel gives no SHA-256 for {unchecked[0]}")
+        raise ValueError(f"the channel gives no SHA-256 for {unchecked[0]}")
     return [f"{record.url}#{bytes.hex(record.sha256 or b'')}" for record in records]
 
 
 def metadata(archives: list[str]) -> list[str]:
-    """The packages' paths that may tell pip what is installed."""
+    """Return the paths in the packages that may tell pip what is installed."""
     listings = (rattler.PathsJson.from_package_archive(Path(archive)) for archive in archives)
     return [
         str(entry.relative_path) for each in listings for entry in each.paths if "-info" in str(entry.relative_path)

@@ -6,10 +6,10 @@ from cluster_setup.core.diagnosis.check import Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.remote import NodeError, Outcome
-from cluster_setup.features.conda import checks as environments
-from cluster_setup.features.conda import stage as conda
 from cluster_setup.features.conda.access import Readable
+from cluster_setup.features.conda.checks import CHECK
 from cluster_setup.features.conda.installation import Conda
+from cluster_setup.features.conda.stage import STAGE
 from cluster_setup.features.conda.state import EnvState
 from cluster_setup.features.ssh import routes
 from tests.support.surveys import resources, survey
@@ -28,7 +28,7 @@ def test_nothing_is_installed_over_it(state):
 
 
 def test_a_node_that_lacks_it_is_named():
-    found = conda.STAGE.preflight(survey(unusual={"n1": HAS, "n3": HAS}, **THEIRS))
+    found = STAGE.preflight(survey(unusual={"n1": HAS, "n3": HAS}, **THEIRS))
     assert [(each.id, each.nodes) for each in found] == [("conda-env-missing", ("n2",))]
 
 
@@ -39,7 +39,7 @@ def test_what_would_change_it_is_refused(change):
 
 
 def test_base_is_never_built():
-    found = conda.STAGE.preflight(survey(conda_envs={"base": {"packages": ["python"]}}))
+    found = STAGE.preflight(survey(conda_envs={"base": {"packages": ["python"]}}))
     assert [each.id for each in found] == ["conda-env-foreign"]
 
 
@@ -54,22 +54,22 @@ def test_users_who_cannot_read_it_are_named_and_root_stays_closed():
     assert "chmod" not in error.value.fix
 
 
-def examined(monkeypatch, known, said, managed):
-    """What `verify` finds if importing and listing both print `said[node]`."""
-    check_run = CheckRun(known, None, list(said), managed)
-    monkeypatch.setattr(routes, "in_logins", lambda _: ({node: {"python": ""} for node in said}, Skipped([], "")))
-    monkeypatch.setattr(check_run, "ask", lambda _, nodes: {node: Outcome(0, said[node]) for node in nodes})
-    return [each for each in environments.CHECK.run(check_run) if each.nodes]
+def verify(monkeypatch, known, outputs, managed):
+    """Return what `verify` finds if importing and listing both print `outputs[node]`."""
+    check_run = CheckRun(known, None, list(outputs), managed)
+    monkeypatch.setattr(routes, "in_logins", lambda _: ({node: {"python": ""} for node in outputs}, Skipped([], "")))
+    monkeypatch.setattr(check_run, "ask", lambda _, nodes: {node: Outcome(0, outputs[node]) for node in nodes})
+    return [each for each in CHECK.run(check_run) if each.nodes]
 
 
 def test_verify_compares_it_and_offers_no_rebuild(monkeypatch):
-    said = {node: f"imported=yes\npackages=torch-{version}" for node, version in (("n1", 1), ("n2", 2), ("n3", 2))}
-    (found,) = examined(monkeypatch, survey(unusual=dict.fromkeys(said, HAS), **THEIRS), said, managed=True)
+    outputs = {node: f"imported=yes\npackages=torch-{version}" for node, version in (("n1", 1), ("n2", 2), ("n3", 2))}
+    (found,) = verify(monkeypatch, survey(unusual=dict.fromkeys(outputs, HAS), **THEIRS), outputs, managed=True)
     assert (found.id, found.nodes, found.commands) == ("version-skew", ("n1",), ())
 
 
 @pytest.mark.parametrize(("managed", "kind"), [(True, Skipped), (False, Symptom)])
 def test_verify_says_once_that_it_is_missing(monkeypatch, managed, kind):
     known = survey(["n1", "n2"], {"n1": HAS}, **THEIRS)
-    (found,) = examined(monkeypatch, known, {"n1": "imported=yes", "n2": ""}, managed)
+    (found,) = verify(monkeypatch, known, {"n1": "imported=yes", "n2": ""}, managed)
     assert (type(found), list(found.nodes)) == (kind, ["n2"])

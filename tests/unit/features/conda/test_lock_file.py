@@ -7,10 +7,10 @@ import pytest
 
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.results import Report
-from cluster_setup.features.conda import pins as env_pins
-from cluster_setup.features.conda.channels import located
+from cluster_setup.features.conda.channels import download_url
 from cluster_setup.features.conda.lock_file import LockFile, Pins, check_lock_file, read_lock_file
 from cluster_setup.features.conda.pinning import update_lock_file
+from cluster_setup.features.conda.pins import parse_pins
 from cluster_setup.features.conda.request import Request
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
 from cluster_setup.features.conda.state import EnvState
@@ -25,8 +25,8 @@ TEXT = LockFile(format=1).with_entry("e", PLATFORM, PINS).model_dump_json(indent
 
 
 def having(python="3.11.9", foo="2024.01.05"):
-    said = f"record={DIGEST} abc\ncontents=abc\npackages=python-{python}-h1_0.json\npip=Foo_Bar-{foo}.dist-info\n"
-    return said, {"envs": {"e": EnvState.parse(said)}}
+    output = f"record={DIGEST} abc\ncontents=abc\npackages=python-{python}-h1_0.json\npip=Foo_Bar-{foo}.dist-info\n"
+    return output, {"envs": {"e": EnvState.parse(output)}}
 
 
 @pytest.fixture
@@ -73,9 +73,9 @@ def test_it_need_not_exist_but_its_directory_must(tmp_path):
 
 @pytest.mark.parametrize(("has", "rebuilds"), [({}, False), ({"python": "3.11.10"}, True), ({"foo": "2025.1"}, True)])
 def test_an_environment_is_rebuilt_only_if_it_is_not_as_pinned(path, has, rebuilds):
-    said, facts = having(**has)
+    output, facts = having(**has)
     *_, env, _, _ = resources(survey(["n1"], {"n1": facts}, conda_envs=ENVS, lock_file=str(path)), "n1", "conda")
-    assert bool(env.compare(said)) == rebuilds
+    assert bool(env.compare(output)) == rebuilds
 
 
 def test_one_node_that_is_as_pinned_outvotes_the_rest(path):
@@ -102,8 +102,8 @@ def test_an_entry_for_another_list_is_replaced_and_has_no_login(path):
         "e", PLATFORM, PINS.model_copy(update={"request": "old"})
     ).write(path)
     secret = URL.replace("example.com", "me:secret@example.com/t/tk-secret")
-    said = f"conda={secret}#{'a' * 64}\npip=Foo_Bar-2024.1.5.dist-info\n"
-    assert update(path, {"n1": SimpleNamespace(check=lambda *_, **__: said)}).findings == []
+    output = f"conda={secret}#{'a' * 64}\npip=Foo_Bar-2024.1.5.dist-info\n"
+    assert update(path, {"n1": SimpleNamespace(check=lambda *_, **__: output)}).findings == []
     assert read_lock_file(path).environments == {"e": {PLATFORM: PINS}, "other": {PLATFORM: PINS}}
     assert json.loads(path.read_text())["format"] == 1
     assert [each.name for each in path.parent.iterdir()] == [path.name]
@@ -130,12 +130,12 @@ def test_a_new_password_keeps_the_entry():
     ],
 )
 def test_a_pinned_package_is_fetched_with_todays_login_and_mirror(channels, mirror, base):
-    assert located(URL, channels, mirror) == f"{base}/linux-64/python-3.11.9-h1_0.conda"
+    assert download_url(URL, channels, mirror) == f"{base}/linux-64/python-3.11.9-h1_0.conda"
 
 
 def test_each_step_has_its_own_pins():
-    said = f"pip=a-2.dist-info\npip.0=a-1.dist-info\npip.2=a-2.dist-info\n/e/.cluster-setup/commit.2:{'b' * 40}\n"
-    pins = env_pins.answer(said, DIGEST, [0, 2])
+    output = f"pip=a-2.dist-info\npip.0=a-1.dist-info\npip.2=a-2.dist-info\n/e/.cluster-setup/commit.2:{'b' * 40}\n"
+    pins = parse_pins(output, DIGEST, [0, 2])
     assert (pins.pip, pins.commits) == ({0: ("a==1",), 2: ("a==2",)}, {2: "b" * 40})
     assert pins.allows(["a==2"], {2: "b" * 40})
     assert not pins.allows(["a==2"], {2: "c" * 40})

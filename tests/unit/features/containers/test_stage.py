@@ -4,15 +4,15 @@ import pytest
 
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.stage import NodeContext
-from cluster_setup.features.containers import stage as containers
 from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, Stored
+from cluster_setup.features.containers.stage import STAGE
 from tests.support.surveys import resources, survey
 
 IMAGES = {"container_images": {"a": "docker://registry.example/a:1"}}
 
 
 def packages(cluster):
-    return list(containers.STAGE.packages(NodeContext(cluster, cluster.cluster.head)))
+    return list(STAGE.packages(NodeContext(cluster, cluster.cluster.head)))
 
 
 def test_nothing_is_done_unasked():
@@ -20,11 +20,13 @@ def test_nothing_is_done_unasked():
 
 
 def test_a_runtime_that_is_there_is_kept():
-    own = {f"n{n}": {"runtimes": {"docker": "/usr/bin/docker", "apptainer": "/usr/bin/apptainer"}} for n in (1, 2, 3)}
+    installed = {
+        f"n{n}": {"runtimes": {"docker": "/usr/bin/docker", "apptainer": "/usr/bin/apptainer"}} for n in (1, 2, 3)
+    }
     assert "docker.io" in packages(survey(container_runtime="Docker"))
-    assert packages(survey(unusual=own, container_runtime="docker")) == []
+    assert packages(survey(unusual=installed, container_runtime="docker")) == []
     assert resources(survey(container_runtime="apptainer"), "n1", "containers")
-    assert resources(survey(unusual=own, container_runtime="apptainer"), "n1", "containers") == []
+    assert resources(survey(unusual=installed, container_runtime="apptainer"), "n1", "containers") == []
 
 
 @pytest.mark.parametrize(
@@ -66,4 +68,4 @@ def test_a_bad_image_is_refused(image, says):
 
 def test_an_overlay_is_warned_of_only_as_the_cluster_network():
     cluster = survey(unusual={"n2": {"overlays": frozenset({"eth0"})}, "n3": {"overlays": frozenset({"eth1"})}})
-    assert [(each.id, each.nodes) for each in containers.STAGE.preflight(cluster)] == [("overlay-network", ("n2",))]
+    assert [(each.id, each.nodes) for each in STAGE.preflight(cluster)] == [("overlay-network", ("n2",))]
