@@ -1,4 +1,4 @@
-"""The lines of Open MPI's parameter files that have an effect."""
+"""Finds the lines of Open MPI's parameter files that set a parameter."""
 
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import Line, find_lines

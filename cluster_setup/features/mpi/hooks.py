@@ -1,4 +1,4 @@
-"""What other features contribute to the stage mpi, which sets up the launch environment."""
+"""What other features contribute to the `mpi` stage, which sets up the launch environment."""
 
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.resources.resource import Resource
@@ -13,4 +13,4 @@ LAUNCH_FILES: Hook[NodeContext, Resource] = Hook()
 LAUNCH_PACKAGES: Hook[NodeContext, str] = Hook()
 """System packages that a launcher needs."""
 SITE_MPI_NOTES: Hook[Survey, str] = Hook()
-"""What is worth knowing about the Open MPI of `mpi_prefix`."""
+"""Notes for preflight about the Open MPI of `mpi_prefix`."""

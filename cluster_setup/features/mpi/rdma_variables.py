@@ -12,7 +12,7 @@ from cluster_setup.features.rdma.settings import RdmaSettings
 from cluster_setup.features.rdma.survey import Fabric
 
 MARK = "CLUSTER_SETUP_RDMA"
-"""Lists our values, so that they can be told from a job's own wherever they are inherited."""
+"""The variable that lists our values, so that they can be told from a job's own wherever they are inherited."""
 
 _NO_DEVICE = "none"
 # Open MPI's settings only ever exclude. A conda environment's own Open MPI reads them too, and would stop if it were
@@ -31,14 +31,14 @@ _THROUGH_UCX = {
     "OMPI_MCA_pml": "^none",
     "OMPI_MCA_osc": "^none",
     "OMPI_MCA_btl": "^openib,uct,ofi",
-    # Or only the ranks that have a Mellanox card would choose it, and all must agree.
+    # Without these, only the ranks that have a Mellanox card would choose UCX, and all must agree.
     "OMPI_MCA_opal_common_ucx_tls": "any",
     "OMPI_MCA_opal_common_ucx_devices": "any",
 }
 
 
 def variables(context: NodeContext) -> dict[str, str]:
-    """mpirun hands its OMPI_MCA_ variables to every rank, so those are the same on all nodes."""
+    """Return the node's RDMA variables. mpirun hands OMPI_MCA_ ones to every rank, so those are alike on all nodes."""
     if not context.settings[RdmaSettings].rdma:
         return _OFF
     if not selection.in_use(context.survey):
@@ -46,13 +46,10 @@ def variables(context: NodeContext) -> dict[str, str]:
     ports = selection.ports(context.survey, context.node.name)
     names = [port.name for port in ports]
     exactly = f"={','.join(names) or _NO_DEVICE}"  # Without the sign, mlx5_1 would also be mlx5_10.
+    site_chose = context.facts[Fabric].nccl_chosen and selection.is_automatic(context.node)
     return {
-        **(
-            {}
-            if context.facts[Fabric].nccl_chosen and selection.is_automatic(context.node)
-            else {"NCCL_IB_HCA": exactly}
-        ),
-        # UCX takes the interface only to nodes that no port leads to.
+        **({} if site_chose else {"NCCL_IB_HCA": exactly}),
+        # UCX uses the ordinary interface only for nodes that no RDMA port leads to.
         "UCX_NET_DEVICES": ",".join([*names, context.facts.interface or ""]),
         "FI_VERBS_DEVICE_NAME": ports[0].device if ports else _NO_DEVICE,
         **context.survey.once(_for_open_mpi),
@@ -61,17 +58,21 @@ def variables(context: NodeContext) -> dict[str, str]:
 
 
 def _for_other_vendors(ports: selection.Ports) -> dict[str, str]:
-    """Older UCX reads RoCE headers as only Mellanox's cards fill them in, and drops all IPv4 (openucx/ucx#10209)."""
+    """Return a workaround for RoCE cards that are not Mellanox's.
+
+    Older UCX reads RoCE headers as only Mellanox's cards fill them in, and drops all IPv4 (openucx/ucx#10209).
+    """
     affected = any(port.kind == "RoCE" and not port.device.startswith("mlx") for port in ports)
     return {"UCX_UD_VERBS_ETH_DGID_CHECK": "n"} if affected else {}
 
 
 def _for_open_mpi(survey: Survey) -> dict[str, str]:
-    theirs = {f"OMPI_MCA_{name}" for facts in survey.facts.values() for name in facts[Mpi].configured}
-    return {name: value for name, value in _for_its_component(survey).items() if name not in theirs}
+    """Return Open MPI's variables, except for the parameters that the site has set itself."""
+    configured = {f"OMPI_MCA_{name}" for facts in survey.facts.values() for name in facts[Mpi].configured}
+    return {name: value for name, value in _for_rdma_component(survey).items() if name not in configured}
 
 
-def _for_its_component(survey: Survey) -> dict[str, str]:
+def _for_rdma_component(survey: Survey) -> dict[str, str]:
     if all(facts[Mpi].rdma == "pml:ucx" for facts in survey.facts.values()):
         return _THROUGH_UCX
     if not any(facts[Mpi].rdma == "btl:openib" for facts in survey.facts.values()):
@@ -86,7 +87,7 @@ def _for_its_component(survey: Survey) -> dict[str, str]:
 
 
 def setting(context: NodeContext, action: Shell) -> Iterator[Shell]:
-    """Shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
+    """Yield shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
     assignments = {name: f"{name}={value}" for name, value in variables(context).items()}
     for name, assignment in assignments.items():
         yield sh(

@@ -1,9 +1,6 @@
 """A site's own Open MPI."""
 
-from cluster_setup.core.inventory.values import (
-    Model,
-    NodePath,
-)
+from cluster_setup.core.inventory.values import Model, NodePath
 
 
 class MpiSettings(Model):

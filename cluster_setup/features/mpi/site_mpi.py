@@ -1,4 +1,4 @@
-"""What there is to say about the Open MPI of `mpi_prefix`, before anything relies on it."""
+"""Preflight's findings about a site's own Open MPI, in `mpi_prefix`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def preflight_findings(survey: Survey) -> Iterator[Finding | str]:
                 nodes=(node.name,),
                 cause=f"{prefix} (`mpi_prefix`) holds no working Open MPI",
                 evidence=facts[Mpi].trouble,
-                fix="Install it there as on the other nodes, or correct `mpi_prefix`. "
+                fix="Install Open MPI there as on the other nodes, or correct `mpi_prefix`. "
                 "Without that setting, the distribution's Open MPI is installed.",
             )
     working = {node.name: facts[Mpi] for node, facts in survey.present if not facts[Mpi].trouble}
@@ -39,7 +39,7 @@ def preflight_findings(survey: Survey) -> Iterator[Finding | str]:
 
 
 def _skew(prefix: str, versions: dict[str, str]) -> Iterator[Finding]:
-    """The minority is at fault; in a tie, the nodes that differ from the head."""
+    """Warn if versions differ. The minority is at fault; in a tie, the nodes that differ from the head."""
     nodes = defaultdict(list)
     for node, version in versions.items():
         nodes[version].append(node)

@@ -29,6 +29,7 @@ _MPI_PARAMETERS = ("btl_tcp_if_include", "oob_tcp_if_include")
 
 
 def network_variables(interface: str, accelerator: Accelerator) -> dict[str, str]:
+    """Return the variables that pin the communication libraries, other than MPI, to the interface."""
     return {
         **accelerator.interface_variables(interface),
         "GLOO_SOCKET_IFNAME": interface,
@@ -39,7 +40,7 @@ def network_variables(interface: str, accelerator: Accelerator) -> dict[str, str
 
 
 def _subnets(survey: Survey) -> str:
-    """Open MPI hands its settings on to all nodes, whose interfaces differ in name. So it is given subnets."""
+    """Return the cluster's subnets for Open MPI. It hands its settings to all nodes, whose interface names differ."""
     subnets = {IPv4Network(facts.subnet) for facts in survey.facts.values() if facts.subnet}
     for address in node_addresses(survey).values():
         if not any(IPv4Address(address) in subnet for subnet in subnets):
@@ -47,53 +48,54 @@ def _subnets(survey: Survey) -> str:
     return ",".join(map(str, sorted(subnets)))
 
 
-def _ours_to_set(survey: Survey) -> list[str]:
-    """Open MPI refuses to include interfaces while it is also told to exclude some."""
-    theirs = {name.replace("_exclude", "_include") for facts in survey.facts.values() for name in facts[Mpi].configured}
-    return [parameter for parameter in _MPI_PARAMETERS if parameter not in theirs]
+def _unset_parameters(survey: Survey) -> list[str]:
+    """Return the interface parameters that the site leaves to us. Open MPI refuses an include beside an exclude."""
+    taken = {name.replace("_exclude", "_include") for facts in survey.facts.values() for name in facts[Mpi].configured}
+    return [parameter for parameter in _MPI_PARAMETERS if parameter not in taken]
 
 
 def _default(name: str, value: str) -> Shell:
+    """Return shell text that exports the variable with this value, unless it is set already."""
     chosen = double_quoted(sh("${{name}-{value}}", name=name, value=value))
     return sh("export {name}={chosen}", name=name, chosen=chosen)
 
 
 def _environment(context: NodeContext) -> Iterator[Resource]:
-    theirs = context.settings[MpiSettings].mpi_prefix
+    """Yield env.sh, other features' launch files, and our block in Open MPI's parameter file."""
+    site_prefix = context.settings[MpiSettings].mpi_prefix
     if context.facts.interface is None:
         yield Deferred(f"create {ENV_SH}", after="packages")
-        if not theirs:
+        if not site_prefix:
             yield Deferred(f"add our lines to {context.distro.mpi_parameters}", after="packages")
         return
-    subnets = context.survey.once(_subnets)
+    subnets, stack = context.survey.once(_subnets), context.facts[Stack]
     variables = {
         "CLUSTER_SETUP_ADDRESS": context.facts.address,
-        **network_variables(context.facts.interface, context.facts[Stack].accelerator),
-        **{f"OMPI_MCA_{parameter}": subnets for parameter in context.survey.once(_ours_to_set)},
+        **network_variables(context.facts.interface, stack.accelerator),
+        **{f"OMPI_MCA_{parameter}": subnets for parameter in context.survey.once(_unset_parameters)},
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [sh("export {name}={value}", name=name, value=value) for name, value in variables.items()]
     lines += rdma_variables.setting(context, sh("export"))
-    if (prefix := theirs or context.distro.mpi_prefix) != "/usr":
+    if (prefix := site_prefix or context.distro.mpi_prefix) != "/usr":
         lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
-    if toolkit := context.facts[Stack].accelerator.toolkit_lines():
+    if toolkit := stack.accelerator.toolkit_lines():
         lines.append(imported(toolkit))
-    lines += [
-        _default(name, value)
-        for name, value in context.facts[Stack].accelerator.defaults(AcceleratorContext.of(context)).items()
-    ]
+    defaults = stack.accelerator.defaults(AcceleratorContext.of(context))
+    lines += [_default(name, value) for name, value in defaults.items()]
     lines += ENV_LINES.gather(context)
-    if context.facts[Stack].trouble:
+    if stack.trouble:
         yield Deferred(f"write {ENV_SH}", after="accelerator")
     else:
         yield File(ENV_SH, text_of(*lines), membership=True)
     yield from LAUNCH_FILES.gather(context)
-    if not theirs:
+    if not site_prefix:
         parameters = tuple(f"{parameter} = {subnets}" for parameter in _MPI_PARAMETERS)
         yield Block(context.distro.mpi_parameters, parameters, membership=True)
 
 
 def _shells(context: NodeContext) -> Iterator[Resource]:
+    """Yield the files and blocks that make every login source env.sh."""
     yield File("/etc/profile.d/cluster-setup.sh", text_of(_SOURCE_ENV))
     for user in context.cluster.logins:
         path = f"{home_of(context, user)}/.bashrc"
@@ -105,7 +107,7 @@ def _shells(context: NodeContext) -> Iterator[Resource]:
 
 
 def _slots(survey: Survey) -> str:
-    """With no header: not every program that reads a hostfile knows comments."""
+    """Return the hostfile's text. It has no header, since not every program that reads one knows comments."""
 
     def slots(node: Node, facts: Facts) -> list[str] | None:
         ready = facts.provisioned or node.name in survey.targets
@@ -124,9 +126,8 @@ def _hostfile(context: NodeContext) -> Iterator[Resource]:
 
 def _packages(context: NodeContext) -> Iterator[str]:
     # An MPI of the site's still needs the compiler, for the smoke job.
-    yield from (
-        name for name in context.distro.packages["mpi"] if not (context.facts[Mpi].theirs and "openmpi" in name)
-    )
+    has_site_mpi = context.facts[Mpi].theirs
+    yield from (name for name in context.distro.packages["mpi"] if not (has_site_mpi and "openmpi" in name))
     yield from rdma.packages(context)
     yield from LAUNCH_PACKAGES.gather(context)
 

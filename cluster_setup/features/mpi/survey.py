@@ -13,7 +13,7 @@ from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.mpi.settings import MpiSettings
 
 _RDMA_COMPONENTS = ("pml:ucx", "btl:openib", "mtl:ofi")
-"""The best first."""
+"""Open MPI's components that can use RDMA, the best first."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,9 @@ class Mpi:
     parameters: str
     """Its file of MCA parameters."""
     theirs: bool = False
-    """Whether it is that of `mpi_prefix`. Only then is it examined: a distribution's may be yet to come."""
+    """Whether it is the site's own, in `mpi_prefix`. Only that is examined: a distribution's may come later."""
     trouble: str = ""
+    """Why it does not work, if it does not."""
     version: str = ""
     target: str = ""
     """Where the link `mpirun` leads."""
@@ -43,22 +44,23 @@ def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
 
 
 def read(answer: str, prefix: str | None, distro: Distro) -> Mpi:
+    """Parse the output of mpi.sh. Without a `prefix`, describe the distribution's Open MPI."""
     if not prefix:
         return Mpi(distro.mpi_prefix, distro.mpirun, distro.mpicc, distro.mpi_parameters)
-    said = fields(answer)
-    version, components = said.get("version", ""), said.get("components", "").split()
+    values = fields(answer)
+    version, components = values.get("version", ""), values.get("components", "").split()
     return Mpi(
         prefix,
         f"{prefix}/bin/mpirun",
         f"{prefix}/bin/mpicc",
         f"{prefix}/etc/openmpi-mca-params.conf",
         theirs=True,
-        trouble="" if version else said.get("trouble") or "its ompi_info tells no version",
+        trouble="" if version else values.get("trouble") or "ompi_info prints no version",
         version=version,
-        target=said.get("target", ""),
-        configured=frozenset(said.get("configured", "").split()),
-        rdma=next((each for each in _RDMA_COMPONENTS if each in components), None),
-        speaks_pmix=bool(re.match(r"(/usr)?/lib(64)?/", said.get("pmix", ""))),
+        target=values.get("target", ""),
+        configured=frozenset(values.get("configured", "").split()),
+        rdma=next((name for name in _RDMA_COMPONENTS if name in components), None),
+        speaks_pmix=bool(re.match(r"(/usr)?/lib(64)?/", values.get("pmix", ""))),
     )
 
 
