@@ -109,15 +109,14 @@ class Site:
         return built
 
     def provision(self, env, **settings):
-        """Return whether it had to build."""
+        """Build the environment if it differs, update the lock file, and return whether it had to be built."""
         built, node = self.built_env(env, **settings), Shell(self.directory, online="bundle" not in settings)
         if needed := built.compare(self.probe(built)):
             built.apply(node, "")
             assert built.compare(self.probe(built)) is None
-        after = self.survey(env, **settings)
-        run = SimpleNamespace(cluster=after.cluster, survey=after, fleet={"n1": node}, lost={}, report=Report())
-        update_lock_file(run)
-        assert run.report.findings == []
+        report = Report()
+        update_lock_file(self.survey(env, **settings), {"n1": node}, (), report)
+        assert report.findings == []
         return bool(needed)
 
     def python(self, program):
