@@ -25,6 +25,7 @@ _EXTRA = ("packaging", "rattler", "solv", "tomli", "uv", "zstandard")
 
 
 def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
+    """Write the bundle to `output`. The nodes are surveyed, unless `surveyed` names a file that `survey` wrote."""
     if not all(map(find_spec, _EXTRA)):
         raise UsageError("Making a bundle needs more libraries. In the checkout, run: pip install '.[bundle]'")
     source = load_inventory(inventory)
@@ -32,18 +33,18 @@ def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progre
     collectors = [files.COLLECTOR, *(feature.bundle() for feature in cluster.features if feature.bundle)]
     for collector in collectors:
         collector.require(cluster)
-    machines, report = _from_file(cluster, surveyed) if surveyed else survey(source, progress)
+    machines, report = _read_survey(cluster, surveyed) if surveyed else survey(source, progress)
     if not machines:
         return report
     systems = {name: machine.system for name, machine in machines.items()}
     try:
         web = Web(cache_directory() / "downloads", cluster.settings.ca_bundle)
         with packing(output, f"cluster-setup {version('cluster-setup')}", systems) as packer:
-            order = BundleContext(cluster, machines, web, packer, progress.announce, report.findings.append)
+            context = BundleContext(cluster, machines, web, packer, progress.announce, report.findings.append)
             for title in dict.fromkeys(each.title for each in collectors):
                 with progress.stage(title, report):
                     for collector in (each for each in collectors if each.title == title):
-                        collector.collect(order)
+                        collector.collect(context)
     except OSError as error:
         raise ClusterSetupError(f"The bundle could not be made: {error}") from None
     report.findings[:] = merged(report.findings)
@@ -52,21 +53,19 @@ def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progre
     return report
 
 
-def _from_file(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], Report]:
+def _read_survey(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], Report]:
     known, report = survey_file.read(path), Report()
     nodes = [node for node in cluster.nodes if node.name.lower() in known]
     if not nodes:
         raise UsageError(f"{path} is a survey of other nodes than the inventory's.")
     if unknown := tuple(node.name for node in cluster.nodes if node.name.lower() not in known):
-        cause, fix = "it is not in the survey", "Unless it is installed just like a node that is, survey again."
+        cause, fix = "the node is not in the survey", "Survey again, unless it is installed just like a surveyed node."
         report.findings.append(Finding(id="not-surveyed", severity="warning", nodes=unknown, cause=cause, fix=fix))
-    return {node.name: _with_listed(known[node.name.lower()], cluster) for node in nodes}, report
+    return {node.name: _with_inventory_packages(known[node.name.lower()], cluster) for node in nodes}, report
 
 
-def _with_listed(machine: Machine, cluster: Cluster) -> Machine:
-    """The inventory may have gained packages since the survey."""
-    listed = {
-        *cluster.settings[PackageSettings].packages,
-        *system_packages(cluster.settings[CondaSettings].conda_envs.values()),
-    }
+def _with_inventory_packages(machine: Machine, cluster: Cluster) -> Machine:
+    """Return the machine with the inventory's packages added, since the inventory may be newer than the survey."""
+    envs = cluster.settings[CondaSettings].conda_envs.values()
+    listed = {*cluster.settings[PackageSettings].packages, *system_packages(envs)}
     return machine.model_copy(update={"packages": tuple(sorted(listed.union(machine.packages)))})

@@ -15,8 +15,10 @@ from cluster_setup.features.jobs.command import RemoteCommand
 
 @dataclass(frozen=True)
 class Execution:
+    """The result of `exec`."""
+
     answers: list[Answer]
-    """Each distinct one, the commonest first."""
+    """Each distinct answer, the most common first."""
     findings: list[Finding]
 
     @property
@@ -28,7 +30,7 @@ class Execution:
 def execute(
     inventory: str, command: Sequence[str], limit: Collection[str], user: str, timeout: int
 ) -> Iterator[Execution]:
-    """Run the command, and keep its outputs until the block ends. One word is a line of shell."""
+    """Run the command, and keep its outputs until the block ends. A single argument is run as a line of shell."""
     remote_command = RemoteCommand(["bash", "-c", command[0]] if len(command) == 1 else command, user, timeout)
     distinct: dict[tuple[int, bytes], Answer] = {}
 
@@ -39,7 +41,7 @@ def execute(
             status = remote_command.run(node, output.write)
         except OSError as error:
             output.close()
-            cause = f"its output cannot be kept in {gettempdir()} on this machine: {error.strerror}"
+            cause = f"the node's output cannot be kept in {gettempdir()} on this machine: {error.strerror}"
             raise NodeError(cause, fix="Make room there, or set TMPDIR to a directory that has more.") from None
         answer = distinct.setdefault((status, output.digest), Answer(status, output))
         if answer.output is not output:

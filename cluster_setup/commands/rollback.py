@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pydantic import ValidationError
 
 from cluster_setup.commands.driver import waiting
-from cluster_setup.commands.driver.backups import Entry, content_of, state_of
-from cluster_setup.commands.driver.disk_faults import explained
+from cluster_setup.commands.driver.backups import JournalEntry, content_of, state_of
+from cluster_setup.commands.driver.disk_faults import explain_disk_fault
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.commands.driver.start import load_inventory, open_run
 from cluster_setup.core.names import fold
@@ -21,7 +21,7 @@ from cluster_setup.core.resources.running_work import RESTORE_GUARDS
 from cluster_setup.core.results import Change, Finding, Report
 from cluster_setup.core.shell import Shell, lines, sh
 
-_LAST = sh(
+_LAST_RUN = sh(
     """for run in {backups}/*; do [ ! -e "$run/journal" ] || last=${run##*/}; done; printf %s "${last-}\"""",
     backups=BACKUPS,
 )
@@ -29,11 +29,14 @@ _LAST = sh(
 
 @dataclass(frozen=True)
 class _Version:
+    """One version of a file on a node."""
+
     state: str
-    """As `state_of` prints it."""
+    """Its mode, owner and checksum, as `state_of` prints them. Empty if there is no such file."""
     content: str = ""
 
-    def put(self, node: Remote, entry: Entry) -> None:
+    def put(self, node: Remote, entry: JournalEntry) -> None:
+        """Make this the current version of the entry's file, which may mean deleting it."""
         path = entry.path or ""
         if not self.state:
             node.check(sh('file=$(readlink -m {path}); rm -f "$file"', path=path), user=entry.user)
@@ -51,36 +54,38 @@ class _Version:
 def rollback(inventory: str, dry_run: bool, progress: Progress, interrupt_jobs: bool = False) -> Report:
     with open_run(load_inventory(inventory), progress, logged_as=None if dry_run else "rollback") as run:
         with run.progress.stage("survey", run.report):
-            journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST))
+            journals, errors = run.fleet.each(run.connect(exclusive=not dry_run), lambda node: node.check(_LAST_RUN))
             run.mark_failed(errors)
         last = max(journals.values(), default="")
         if run.failed:
-            note = "Nothing was changed, since every node must say which its last run was. Leave out any that is dead."
+            note = "Nothing was changed: every node must report its last run. Take dead nodes out of the inventory."
             run.report.notes.append(note)
         if run.failed or not last:
             return run.report
-        undoing = _Undoing(run, last, dry_run)
+        undoing = _Rollback(run, last, dry_run)
         with run.progress.stage("rollback", run.report):
             changed = [name for name, journal in journals.items() if journal == last]
             if not undoing.may_begin(changed, interrupt_jobs) and not dry_run:
                 run.report.notes.append("Nothing was changed.")
                 return run.report
-            # The head first, as in provisioning: the other nodes' daemons need its.
+            # The head goes first, as in provisioning, since the other nodes' daemons depend on the head's.
             head = run.cluster.head.name
             for names in ([name for name in changed if name == head], [name for name in changed if name != head]):
                 run.mark_failed(run.fleet.each(names, undoing.undo)[1])
         when = re.sub(r"(....)(..)(..)-(..)(..)(..).*", r"\1-\2-\3 \4:\5:\6 UTC", last)
         again = "What the inventory still asks for comes back at the next provision."
         run.report.notes.append(f"This concerns the run of {when}. {again}")
-        for what, nodes in undoing.lasting.items():
+        for what, nodes in undoing.irreversible.items():
             run.report.notes.append(f"Cannot be undone on {fold(name for name in changed if name in nodes)}: {what}.")
     return run.report
 
 
-class _Undoing:
+class _Rollback:
+    """Undoes one run, node by node."""
+
     def __init__(self, run: Run, id: str, dry_run: bool) -> None:
         self._run, self._directory, self._dry_run = run, f"{BACKUPS}/{id}", dry_run
-        self.lasting: dict[str, list[str]] = defaultdict(list)
+        self.irreversible: dict[str, list[str]] = defaultdict(list)
         """The changes that were not to files, each with its nodes."""
 
     def may_begin(self, nodes: list[str], interrupt_jobs: bool) -> bool:
@@ -91,7 +96,7 @@ class _Undoing:
             for path in guards.keys() & {entry.path for entry in self._entries(node)}:
                 listing = guards[path](read(node, f"{self._directory}/files{path}"))
                 if interrupt_jobs:
-                    yield from waiting.casualties(node, listing, f"restore {path}")
+                    yield from waiting.interruption_warnings(node, listing, f"restore {path}")
                 elif error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
                     yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
 
@@ -101,16 +106,20 @@ class _Undoing:
         return not errors and (interrupt_jobs or not any(found.values()))
 
     def undo(self, node: Remote) -> None:
+        """Restore the node's files, and note the changes that cannot be undone."""
         entries = self._entries(node)
         for entry in entries:
-            if entry.lasts:
-                self.lasting[entry.what].append(node.name)
+            if entry.irreversible:
+                self.irreversible[entry.what].append(node.name)
         try:
             self._put_back(node, entries)
         except NodeError as error:
-            raise explained(node, error, [each.path for each in entries if each.path and each.user == "root"]) from None
+            raise explain_disk_fault(
+                node, error, [each.path for each in entries if each.path and each.user == "root"]
+            ) from None
 
-    def _put_back(self, node: Remote, entries: list[Entry]) -> None:
+    def _put_back(self, node: Remote, entries: list[JournalEntry]) -> None:
+        """Restore the files and reload their services. If that would lock us out, return to the newer files."""
         files = {entry.path: entry for entry in reversed(entries) if entry.path}
         replaced = {path: was for path, entry in files.items() if (was := self._restore(node, path, entry))}
         if self._dry_run:
@@ -129,34 +138,34 @@ class _Undoing:
             fix = "Provision again, or run `cluster-setup verify`, which looks for the cause."
             raise NodeError("a service fails on its old files", "\n".join(complaints.values()), fix, "service-failed")
 
-    def _restore(self, node: Remote, path: str, entry: Entry) -> _Version | None:
-        """Return the version that it has replaced, if any."""
+    def _restore(self, node: Remote, path: str, entry: JournalEntry) -> _Version | None:
+        """Restore one file, unless that is unsafe. Return the version that was replaced, if any."""
         kept = {kind: f"{self._directory}/{kind}{path}" for kind in ("before", "after", "files", "undone")}
         scripts = [sh("cat {file}", file=kept[kind]) for kind in ("before", "after", "files")]
         scripts += [state_of(path, entry.user), content_of(path, entry.user)]
         before, after, backup, now, present = node.batch([Script(text) for text in scripts])
-        if not before.ok:  # An earlier release wrote the journal first.
+        if not before.ok:  # An earlier release wrote the journal before the backup, which may thus be missing.
             node.check(sh("[ ! -e {file} ]", file=kept["before"]))
         if not before.ok or (now.ok and now.stdout == before.stdout):
             return None
         doubts = {
             "cannot be read": not now.ok or (now.stdout and digest(present.stdout) not in now.stdout),
             "has been changed since that run": after.ok and now.stdout != after.stdout,
-            "has no whole backup": before.stdout and digest(backup.stdout) not in before.stdout,
+            "has no intact backup": before.stdout and digest(backup.stdout) not in before.stdout,
         }
         if why := next((why for why, holds in doubts.items() if holds), None):
             self._skip(node, path, why)
             return None
         what = f"{'restore' if before.stdout else 'remove'} {path}"
         if self._dry_run:
-            # Of a file that others may not read, even our own lines may be secret.
+            # Show no diff of a file that others may not read: even our own lines in it may be secret.
             is_public = all(int(each.stdout.split()[0], 8) & 0o4 for each in (before, now) if each.stdout)
-            shown = is_public and entry.user == "root"  # A user's may lie in a home that others cannot enter.
+            shown = is_public and entry.user == "root"  # A user's file may lie in a home that others cannot enter.
             diff = text_diff(path, present.stdout, backup.stdout, context=0) if shown else ""
             self._run.report.changes.append(Change(node.name, entry.stage, what, diff))
             return None
         with self._run.progress.task(node.name, what, changes=True):
-            if now.stdout:  # After a run that was cut short, it may hold edits that we cannot know of.
+            if now.stdout:  # Keep the current file. After a run that was cut short, it may hold unknown edits.
                 keep = sh('umask 077; to={to}; mkdir -p "${to%/*}"', to=kept["undone"])
                 node.check(lines(keep, sh('{content} >"$to"', content=content_of(path, entry.user))))
             try:
@@ -164,7 +173,7 @@ class _Undoing:
             except NodeError as error:
                 if entry.user == "root" or error.id == "unreachable":
                     raise
-                self._skip(node, path, f"cannot be written ({explained(node, error, [path]).cause})")
+                self._skip(node, path, f"cannot be written ({explain_disk_fault(node, error, [path]).cause})")
                 return None
         self._run.report.changes.append(Change(node.name, entry.stage, what))
         return _Version(now.stdout, present.stdout)
@@ -177,17 +186,17 @@ class _Undoing:
         )
 
     @staticmethod
-    def _reload(node: Remote, entries: list[Entry]) -> dict[Shell, str]:
-        """Put the files into effect. Return what the scripts that fail have said."""
+    def _reload(node: Remote, entries: list[JournalEntry]) -> dict[Shell, str]:
+        """Put the files into effect. Return the error output of each script that fails."""
         scripts = [sh("systemctl daemon-reload"), *dict.fromkeys(entry.reload for entry in entries if entry.reload)]
         outcomes = node.batch([Script(text, timeout=300) for text in scripts])
         return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
 
-    def _entries(self, node: Remote) -> list[Entry]:
+    def _entries(self, node: Remote) -> list[JournalEntry]:
         journal = read(node, f"{self._directory}/journal")
         try:
             # A line without its end was being written when the node stopped, and its change was never begun.
-            return [Entry.model_validate_json(line) for line in journal.split("\n")[:-1]]
+            return [JournalEntry.model_validate_json(line) for line in journal.split("\n")[:-1]]
         except ValidationError:
             fix = f"Copy the old files back by hand, from the last directory in {BACKUPS}."
             raise NodeError("the last run's journal is damaged", fix=fix) from None

@@ -1,4 +1,4 @@
-"""`run`: a user's program, as many ranks."""
+"""`run`: start a user's program as many ranks across the nodes."""
 
 import re
 import secrets
@@ -32,7 +32,9 @@ from cluster_setup.features.shares.settings import ShareSettings, shares_of
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.slurm.settings import uses_slurm
 
-_OWN_NETWORK = "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."
+_CONTAINER_NETWORK_WARNING = (
+    "Warning: ranks find each other by the nodes' addresses. A Swarm overlay network breaks MPI and NCCL."
+)
 
 
 def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
@@ -40,7 +42,7 @@ def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
         request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
         check(request, run.cluster)
         if any(each.startswith("--net") for each in request.container_args):
-            output.say(_OWN_NETWORK)
+            output.say(_CONTAINER_NETWORK_WARNING)
         run.connect_and_survey()
         if error := run.failed.get(run.cluster.head.name):
             raise error.on(run.cluster.head.name)
@@ -48,8 +50,8 @@ def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
         assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
         try:
             if request.print_only or request.detach:
-                return _hand_over(run, assembly, output)
-            return _attend(run, assembly, output)
+                return _print_or_submit(run, assembly, output)
+            return _run_attached(run, assembly, output)
         except NodeError as error:
             raise error.on(run.cluster.head.name) from None
         except Taken:
@@ -57,6 +59,7 @@ def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
 
 
 def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
+    """Choose the job's nodes, devices and ports, given what is in use."""
     request, head = assembly.request, run.fleet[run.cluster.head.name]
     uses, errors = run.fleet.each(run.nodes, guards.look)
     # A job that is only printed may run at any time, whatever is going on now.
@@ -75,8 +78,8 @@ def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
     return placement
 
 
-def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
-    """Such a job uses the wrapper that `provision` has installed."""
+def _print_or_submit(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    """Print the job's script, or submit it as a batch job. Either uses the wrapper that `provision` has installed."""
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
     as_batch = request.detach or assembly.launcher.name == "sbatch"
 
@@ -88,7 +91,7 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
     assembly = _send(run, assembly, output)
     job = job_of(assembly)
     if assembly.copy and assembly.copy.is_exposed and _outdated_wrappers(run, placement, job):
-        # The last release's cannot guard the copy. `_send` has warned of the danger.
+        # The last release's wrapper cannot guard the copy. `_send` has warned of the danger.
         job = job_of(replace(assembly, copy=assembly.copy._replace(is_exposed=False)))
     if request.print_only and as_batch:
         output.result(sbatch.batch_script(job))
@@ -97,8 +100,8 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
         output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.program(job)}\n")
     else:
         submit = as_login(job.user, ["bash", "-c", sbatch.detached(job).quoted])
-        said = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
-        id, _, path = said.splitlines()[-1].partition(" ")
+        answer = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
+        id, _, path = answer.splitlines()[-1].partition(" ")
         output.say(f"Submitted. Its output goes to {path}; it works in {assembly.directory}.")
         output.say(f"On a node, `squeue --job {id}` shows it, and `scancel {id}` ends it.")
         output.result(f"{id}\n")
@@ -106,13 +109,14 @@ def _hand_over(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
 
 
 def _outdated_wrappers(run: Run, placement: Placement, job: Job) -> list[str]:
-    """Ask each node's installed wrapper whether it knows the job's options. That of an earlier release may well do."""
+    """Return the nodes whose installed wrapper lacks one of the job's options. An older wrapper may have them all."""
     used = {"--escaped", *set(job.options) & set(re.findall(r"(?m)^  (--\S+)", wrapper_files()["rank"]))}
     usages, _ = run.fleet.each(placement.slots, lambda node: node.run(words(job.wrapper, "--help")).stderr)
     return [node for node, usage in usages.items() if not used <= set(usage.split())]
 
 
 def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
+    """Copy the files to be sent, if any, to the share, and return the assembly with that copy."""
     if not assembly.request.send:
         return assembly
     copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
@@ -132,6 +136,7 @@ def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
 
 @contextmanager
 def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Guards]:
+    """Claim the job's ports and devices on its nodes until the block ends."""
     ports = [f"port {port}" for port in placement.ports]
     own_devices = placement.on_devices and not placement.partition
     claims = {run.cluster.head.name: ports} | {
@@ -146,7 +151,8 @@ def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Gua
 
 
 @retry(retry=retry_if_exception_type(Taken), stop=stop_after_attempt(5), wait=wait_random(0, 1), reraise=True)
-def _attend(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+def _run_attached(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+    """Run the job and relay its output until it ends. Start over if another job takes its ports or devices first."""
     request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
     with _guarded(run, assembly, placement) as posted, output.logging(request.log, assembly.name) as log:
         assembly = _send(run, assembly, output)

@@ -33,7 +33,10 @@ def smoke(inventory: str, progress: Progress, launcher: str | None = None) -> Re
 
 
 def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> None:
-    """With `partial`, stages were left out, so what they would have set up may rightly be missing."""
+    """Run the smoke job on a surveyed run, and add its results to the report.
+
+    `partial` says that stages were left out, so that what they set up may rightly be missing.
+    """
     facts, head = run.survey.facts, run.cluster.head.name
     nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
     slurm = uses_slurm(run.cluster)
@@ -47,17 +50,17 @@ def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> 
             run.report.notes.append("The smoke job did not go through Slurm: that needs the stage slurm.")
             slurm = False
     with run.progress.stage("smoke", run.report):
-        run.report.findings += [] if partial else _try_shares(run, nodes)
+        run.report.findings += [] if partial else _check_shares(run, nodes)
         suite = Suite(run.survey, run.fleet, run.progress.announce)
         with suite.prepared(nodes) as ready:
             run.report.smoke = suite.run(ready, slurm, only)
         run.report.findings += [*suite.obstacles, *(attempt.finding for attempt in suite.failures), *suite.warnings]
 
 
-def _try_shares(run: Run, nodes: list[str]) -> list[Finding]:
+def _check_shares(run: Run, nodes: list[str]) -> list[Finding]:
     check_run = CheckRun(run.survey, run.fleet, nodes)
     run_checks(check_run, [shares.CHECK])
-    # Who may write to a share that others made is theirs to decide, and does not undo our work.
+    # The site decides who may write to a share that it serves itself, so an unwritable one is only a warning.
     ours = all(share.server in run.cluster.by_name for share in shares_of(run.cluster).values())
     symptoms = (
         each if ours or each.id != "unwritable" else replace(each, severity="warning") for each in check_run.symptoms

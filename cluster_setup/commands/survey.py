@@ -20,7 +20,7 @@ from cluster_setup.features.packages import bundle
 
 
 def survey(source: InventorySource, progress: Progress) -> tuple[dict[str, Machine], Report]:
-    """Of the nodes that answer."""
+    """Return the description that a bundle needs of each node that answers, and the report."""
     with open_run(source, progress) as run, progress.stage("survey", run.report):
         run.connect_and_survey()
         run.survey = replace(run.survey, cluster=run.cluster.with_settings(bundle=None))
@@ -34,8 +34,8 @@ def _machine(run: Run, node: Remote) -> Machine:
     facts, manager = context.facts, context.distro.manager.program
     (answer,) = node.batch([bundle.question(manager)])
     if not answer.ok:
-        fix = "Remove the cause that is shown, and ask again."
-        raise NodeError("its packages and their sources cannot be listed", answer.complaint, fix, id="survey-failed")
+        cause = "the node's packages and their sources cannot be listed"
+        raise NodeError(cause, answer.complaint, "Remove the cause that is shown, and ask again.", id="survey-failed")
     return Machine(
         system=facts.system,
         release=facts.release,
@@ -45,12 +45,13 @@ def _machine(run: Run, node: Remote) -> Machine:
         manager=manager,
         package_state=answer.stdout,
         packages=tuple(sorted(set(_packages(context)))),
-        cuda=node.run(NEWEST_CUDA).stdout.strip() if context.facts[Stack].accelerator is NVIDIA else "",
+        cuda=node.run(NEWEST_CUDA).stdout.strip() if facts[Stack].accelerator is NVIDIA else "",
         runtimes=tuple(name for name, path in facts[ContainerFacts].runtimes.items() if path != "ours"),
     )
 
 
 def _packages(context: NodeContext) -> Iterator[str]:
+    """Yield the system packages that provisioning would install on the node."""
     (stage,) = (stage for stage in all_stages() if stage.name == "packages")
     resources = [
         *(each for step in stage.steps for each in step(context)),

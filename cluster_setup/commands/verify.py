@@ -52,8 +52,8 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
             report.checks += grid_column(check_run, DRIFT, [each.symptom for each in drifts], skipped)
         report.checks += cells
         provision = words("cluster-setup", "provision", inventory)
-        every = [check for phase in phases for check in phase]
-        report.findings = rank([*unreachable, *check_run.symptoms], drifts, every, provision)
+        checks = [check for phase in phases for check in phase]
+        report.findings = rank([*unreachable, *check_run.symptoms], drifts, checks, provision)
         report.links, report.smoke = check_run.links, check_run.smoke
     return report
 
@@ -65,17 +65,18 @@ def _plans(run: Run) -> dict[str, Plan]:
 
 
 def _drift(run: Run, plans: dict[str, Plan], check_run: CheckRun) -> list[Drift]:
-    """Where a share does not work, the files in the homes on it cannot be judged."""
+    """Return the drift in the plans and in preflight's findings.
+
+    Homes on a share that does not work are left out, since their files cannot be judged.
+    """
     faults = (each for each in check_run.symptoms if each.check == "shares" and each.severity == "error")
     for node in {node for each in faults for node in (*each.nodes, *each.involves)} & plans.keys():
         context = NodeContext(run.survey, run.cluster.by_name[node])
         shared = [user for user in run.cluster.job_users if run.cluster.share_of(home_of(context, user))]
         plans[node] = plans[node].without(shared)
     superseded = {id for check in check_run.checks for id in check.supersedes}
-    remarks = [
-        drift.refusal(run.survey, each) for each in run.preflight_findings(all_stages()) if each.id not in superseded
-    ]
-    return [*remarks, *drift.drifts(run.survey, plans)]
+    findings = [each for each in run.preflight_findings(all_stages()) if each.id not in superseded]
+    return [*(drift.refusal_as_drift(run.survey, each) for each in findings), *drift.find_drift(run.survey, plans)]
 
 
 def _unreachable(node: str, error: NodeError) -> Symptom:

@@ -26,15 +26,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Feature:
+    """Everything that one feature adds to the commands: settings, survey questions, a stage, checks and so on."""
+
     name: str
     settings: type[Model] | None = None
-    """Those that hold for the whole cluster. They are read as `cluster.settings[TheModel]`."""
+    """The model of its cluster-wide settings, which are read as `cluster.settings[TheModel]`."""
     node_settings: type[Model] | None = None
-    """Those that may differ between nodes. They are read as `node.settings[TheModel]`."""
+    """The model of its per-node settings, which are read as `node.settings[TheModel]`."""
     conflicts: Callable[[Cluster], Iterable[str]] = lambda cluster: ()
     """Yields a message for each combination of settings that is invalid."""
     enabled: Callable[[Cluster], object] = lambda cluster: True
-    """If this is false, its stage does nothing and its checks do not run."""
+    """Returns whether the cluster uses it. If not, its stage does nothing and its checks do not run."""
     questions: Questions | None = None
     stage: Stage | None = None
     hooks: tuple[Contribution, ...] = ()
@@ -42,17 +44,17 @@ class Feature:
     diagnosis: Callable[[], "Diagnosis"] | None = None
     """Returns its checks. See `lazy`."""
     bundle: Callable[[], "Collector"] | None = None
-    """Returns what collects its downloads. See `lazy`."""
+    """Returns the collector of its downloads. See `lazy`."""
 
 
 def lazy(package: str, name: str) -> Callable[[], Any]:
-    """Return a function that imports `MODULE:NAME` from the package. So `provision` loads no checks or collectors."""
+    """Return a function that imports `MODULE:NAME` from the package, so `provision` loads no checks or collectors."""
     return partial(resolve_name, f"{package}.{name}")
 
 
 @cache
 def stages_of(features: tuple[Feature, ...]) -> tuple[Stage, ...]:
-    """Return the features' stages, in order. That of a disabled feature is there too, since its name is public."""
+    """Return the features' stages, in order. A disabled feature's stage is included, since its name is public."""
     return tuple(
         replace(
             stage,
@@ -66,7 +68,7 @@ def stages_of(features: tuple[Feature, ...]) -> tuple[Stage, ...]:
 
 
 def select_stages(stages: tuple[Stage, ...], only: Collection[str], skip: Collection[str] = ()) -> tuple[Stage, ...]:
-    """Apply --only and --skip."""
+    """Return the stages that --only and --skip leave. Raise UsageError for an unknown name, or if none is left."""
     names = [stage.name for stage in stages]
     for name in (*only, *skip):
         if name not in names:

@@ -28,9 +28,11 @@ class Hook(Generic[S, T]):
     """A question about a subject of type S, which any feature may answer with items of type T."""
 
     def add(self, answer: Callable[[S], Iterable[T]]) -> Contribution:
+        """Return a contribution that answers this hook by calling `answer` with the subject."""
         return Contribution(self, answer)
 
     def always(self, *items: T) -> Contribution:
+        """Return a contribution that answers this hook with the same items for every subject."""
         return self.add(lambda _: items)
 
     def gather(self, subject: S) -> Iterator[T]:

@@ -1,11 +1,11 @@
-"""Many node names in few characters."""
+"""Lists of node names, shortened to ranges for messages."""
 
 import re
 from collections.abc import Iterable
 
 
 def fold(names: Iterable[str]) -> str:
-    """Write n1, n2, n3, gpu7 as `n[1-3], gpu7`."""
+    """Join the names, with consecutive ones as a range: n1, n2, n3, gpu7 becomes `n[1-3], gpu7`."""
     parts = [re.fullmatch(r"(.*?)(\d*)", name).groups() for name in names]  # type: ignore[union-attr]
     runs: list[list[tuple[str, ...]]] = []
     for part in parts:

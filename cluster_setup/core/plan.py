@@ -9,6 +9,8 @@ from cluster_setup.core.results import Finding
 
 @dataclass
 class Pending:
+    """One change that a node needs."""
+
     stage: str
     resource: Resource
     what: str
@@ -19,12 +21,14 @@ class Pending:
 
 @dataclass
 class Plan:
+    """The changes that one node needs, and the resources that cannot be examined or changed there."""
+
     pending: list[Pending] = field(default_factory=list)
     refusals: dict[Finding, Resource] = field(default_factory=dict)
-    """What stands in the way, and of what."""
+    """Each finding that prevents a change, with the resource that it concerns."""
 
     def without(self, users: Collection[str]) -> "Plan":
-        """Less the files of these users, and whatever root got stuck on in looking at them."""
+        """Return the plan without these users' files, and without failed probes, which may have hung on those files."""
         stuck = {finding for finding in self.refusals if users and finding.id == "probe-failed"}
         return Plan(
             [each for each in self.pending if each.resource.probe().user not in users],

@@ -14,25 +14,25 @@ _ON_A_SHARE = "on a share\n"
 
 @dataclass(frozen=True, kw_only=True)
 class Removal:
-    """A feature's part in `remove`. The files that its stage wrote are taken off by `--undo` without its help."""
+    """A feature's part in `remove`. It need not delete the files that its stage wrote: `--undo` does that."""
 
     objections: Callable[[Cluster, Collection[str]], Iterable[str]] = lambda cluster, leaving: ()
     """Yields a message for each reason why the cluster cannot do without these nodes."""
     without: Callable[[Cluster, Collection[str]], Cluster] = lambda cluster, leaving: cluster
-    """Takes these nodes out of its settings."""
+    """Returns the cluster with these nodes taken out of the feature's settings."""
     leave: Callable[[NodeContext, Sequence[Resource]], Iterable[Resource]] = lambda context, declared: ()
-    """What a leaving node must give up. It is given the resources that the stages declare for that node."""
+    """Yields the resources to apply on a leaving node, given those that the stages declare for that node."""
 
 
 @dataclass(frozen=True)
 class UnlessShared(Resource):
-    """Another resource, which is left out if links lead from its file into a share: the other nodes use that file."""
+    """A wrapper that skips a resource if links lead from its file into a share, since other nodes use that file."""
 
     inner: Resource
     shares: tuple[str, ...]
-    """Those that we mount. They are not looked at, since their server may be down."""
-    sites_shares: tuple[str, ...]
-    """Those that the site has set up, whose paths may be links themselves."""
+    """The shares that we mount. Their paths are not resolved, since their server may be down."""
+    site_shares: tuple[str, ...]
+    """The shares that the site has set up. Their paths are resolved, since they may be links themselves."""
 
     def probe(self) -> Script:
         inner = self.inner.probe()
@@ -45,7 +45,7 @@ class UnlessShared(Resource):
             {probe}""",
             path=self.writes() or "/",
             shares=self.shares,
-            resolved=[sh('"$(readlink -m {path} || echo {path})"', path=path) for path in self.sites_shares],
+            resolved=[sh('"$(readlink -m {path} || echo {path})"', path=path) for path in self.site_shares],
             answer=_ON_A_SHARE,
             probe=inner.text,
         )

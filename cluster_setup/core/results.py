@@ -9,7 +9,10 @@ from cluster_setup.core.names import fold
 from cluster_setup.core.shell import Shell
 
 Transport = Literal["rdma", "sockets", "other", ""]
-"""Other: neither was seen, as on Ascend's own network. Empty: the job had one node, or no result."""
+"""How a job's nodes communicated.
+
+Other: neither was seen, as on an accelerator's own network. Empty: the job had one node, or no result.
+"""
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Command:
+    """A command that a fix asks the administrator to run."""
+
     nodes: tuple[str, ...]
-    """Where root is to run it. None at all: on the controller."""
+    """The nodes on which root is to run it. If there are none, it is for the controller."""
     command: Shell
 
     def __str__(self) -> str:
@@ -32,23 +37,26 @@ class Command:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """An error or a warning, with its cause and its fix."""
+
     id: str
     severity: Literal["error", "warning"] = "error"
     nodes: tuple[str, ...]
     """The nodes at fault, not those that suffer."""
     cause: str
+    """What is wrong. It leaves out the names of `nodes`, so that equal findings can be merged."""
     evidence: str = ""
     fix: str
     commands: tuple[Command, ...] = ()
     """The commands in `fix`, in order."""
     check: str = ""
     consequences: tuple["Finding", ...] = ()
-    """What was found to follow from it."""
+    """The findings that follow from this one."""
 
 
 @dataclass(frozen=True)
 class Cell:
-    """How one node fared in one check."""
+    """The result of one check on one node."""
 
     check: str
     node: str
@@ -58,10 +66,12 @@ class Cell:
 
 @dataclass(frozen=True)
 class Link:
+    """The measured speed from one node to another."""
+
     source: str
     target: str
     latency_us: float
-    """Of a round trip."""
+    """The time of a round trip."""
     bandwidth_mb_s: float
 
 
@@ -76,9 +86,9 @@ class JobResult:
     status: Literal["passed", "failed", "skipped"]
     reason: str = ""
     backend: str = ""
-    """What carried its all-reduces."""
+    """The library that carried its all-reduces."""
     transport: Transport = ""
-    """What they were seen to travel by, between the nodes."""
+    """How its all-reduces were seen to travel between the nodes."""
     world_size: int | None = None
     losses: tuple[float, ...] = ()
     latency_us: float | None = None
@@ -94,10 +104,12 @@ class SmokeResult:
 
 @dataclass
 class Report:
+    """The result of one command."""
+
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """What is worth knowing but calls for no action."""
+    """Messages that are worth knowing but call for no action."""
     smoke: SmokeResult | None = None
     checks: list[Cell] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
@@ -120,7 +132,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _as_one(findings: list[Finding]) -> Finding:
-    """If the evidence differs, that of the first few nodes is kept, each under its name."""
+    """Merge equal findings. If their evidence differs, keep that of the first few nodes, each after its name."""
     shown = {finding.evidence: finding.nodes for finding in reversed(findings)}
     parts = [f"{fold(nodes)}: {evidence}" for evidence, nodes in reversed(shown.items()) if evidence]
     nodes = tuple(dict.fromkeys(node for finding in findings for node in finding.nodes))

@@ -20,7 +20,7 @@ from cluster_setup.core.survey import Facts, Survey
 
 @dataclass(frozen=True)
 class NodeContext:
-    """The survey, from one node's place."""
+    """One node's facts and settings, with access to the other nodes'."""
 
     survey: Survey
     node: Node
@@ -55,13 +55,17 @@ class NodeContext:
 
     @property
     def network(self) -> Network:
+        """The proxy, certificates and bundle with which the node downloads."""
         settings = self.settings
         certificates = _certificates(settings.ca_bundle)
         proxy = self.survey.tunnel if settings.proxy == VIA_CONTROLLER else settings.proxy
         return Network(proxy, settings.no_proxy, certificates, self.distro.certificates, self.cluster.bundle)
 
     def reachable(self, urls: Iterable[str], fix: str) -> tuple[Requirement, ...]:
-        """For those that the node will download. Not one with a password, which would show in its process list."""
+        """Return requirements that the node can download these URLs.
+
+        A URL with a login is not tried, since its password would show in the node's process list.
+        """
         return tuple(
             Requirement(
                 Script(lines(self.network.preamble, self.distro.manager.reach(url)), timeout=90),
@@ -72,7 +76,28 @@ class NodeContext:
         )
 
 
+Step = Callable[[NodeContext], Iterable[Resource]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One named part of provisioning, as --only and --skip select it."""
+
+    name: str
+    steps: tuple[Step, ...]
+    """All nodes finish a step before any begins the next."""
+    packages: Callable[[NodeContext], Iterable[str]] = lambda context: ()
+    """Yields the system packages that the node needs for this stage."""
+    preflight: Callable[[Survey], Iterable[Finding | str]] = lambda survey: ()
+    """Yields findings and notes before any change. An error among them stops the run."""
+    resurvey: bool = False
+    """Whether its changes alter answers to the survey."""
+    refusals: tuple[str, ...] = ()
+    """The ids of the findings by which it refuses a change. `verify` counts them as drift of this stage."""
+
+
 def head_outside_limit(survey: Survey, but: str) -> Finding:
+    """Return the finding that the head must be provisioned too. `but` is the clause that says why."""
     head = survey.cluster.head.name
     cause = f"the head is outside --limit, but {but}"
     return Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
@@ -83,28 +108,13 @@ WORK_ON_DROPPED_NODES: Hook[Survey, Shell] = Hook()
 
 
 def jobs_on_dropped_nodes(survey: Survey) -> Shell:
-    """List the jobs on nodes that have left the inventory. They still need the others' names, keys and shares."""
+    """Return a script for the head that lists the jobs on nodes which have left the inventory.
+
+    Those jobs still need the other nodes' names, keys and shares.
+    """
     return lines(*WORK_ON_DROPPED_NODES.gather(survey))
 
 
 @cache
 def _certificates(path: Path | None) -> str:
     return path.read_text("ascii", "ignore") if path else ""
-
-
-Step = Callable[[NodeContext], Iterable[Resource]]
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    steps: tuple[Step, ...]
-    """All nodes finish a step before any begins the next."""
-    packages: Callable[[NodeContext], Iterable[str]] = lambda context: ()
-    """The system packages that the node needs for it."""
-    preflight: Callable[[Survey], Iterable[Finding | str]] = lambda survey: ()
-    """Findings, of which an error stops the run in preflight, and notes."""
-    resurvey: bool = False
-    """Whether its changes alter answers to the survey."""
-    refusals: tuple[str, ...] = ()
-    """The ids of the findings by which it refuses a change. `verify` counts them as drift of this stage."""

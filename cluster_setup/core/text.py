@@ -1,13 +1,14 @@
-"""What a node has said, made fit to be shown."""
+"""A node's output, cleaned for display."""
 
 import re
 
 
 def excerpt(text: str, lines: int = 20) -> str:
-    """The last lines of a node's output, without control characters or the credentials in URLs."""
+    """Return the last lines of a node's output, without control characters or the credentials in URLs."""
     text = re.sub(r"(?<=://)[^/\s]+@", "***@", printable(text))
     return "\n".join([line.rstrip() for line in text.splitlines() if line.strip()][-lines:])
 
 
 def printable(text: str) -> str:
+    """Return the text without terminal escapes, invalid characters, or control characters but tab and newline."""
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\x80-\x9f\ud800-\udfff\ufffe\uffff]", "", text)

@@ -4,9 +4,10 @@ import re
 
 
 def without_logins(text: str) -> str:
+    """Return the text with the `user:password@` of each URL removed."""
     return re.sub(r'(?<=://)[^/\s"]*@', "", text)
 
 
 def public(url: str) -> str:
-    """Without a login or a token."""
+    """Return the URL without its login or its `/t/TOKEN` part."""
     return re.sub(r"/t/[\w-]+(?=/|$)", "", without_logins(url), count=1)

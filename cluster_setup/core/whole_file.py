@@ -11,7 +11,7 @@ from typing import IO
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a new file beside `path`, which takes its place once it is on the disk: a crash leaves no empty file."""
     part = path.with_name(f"{path.name}.part")
-    # What is there is left from a run that was killed, or is someone's link, which must not be written through.
+    # An existing one was left by a killed run, or is someone's link, which must not be written through.
     part.unlink(missing_ok=True)
     try:
         with part.open("xb") as file:

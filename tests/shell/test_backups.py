@@ -23,12 +23,12 @@ def test_a_directory_that_could_not_be_made_has_nothing_to_prune(tmp_path):
     assert prune(tmp_path / ".cluster-setup").ok
 
 
-def test_a_journal_from_the_last_release_still_tells_what_lasts():
+def test_a_journal_from_the_last_release_still_tells_what_is_irreversible():
     lines = [
         '{"stage":"slurm","what":"restart slurmd","reload":"systemctl restart slurmd"}',
         '{"stage":"slurm","what":"enable slurmd","reload":"systemctl restart slurmd"}',
         '{"stage":"hosts","what":"add our lines to /etc/hosts","path":"/etc/hosts"}',
     ]
-    entries = [backups.Entry.model_validate_json(line) for line in lines]
-    assert [entry.lasts for entry in entries] == [False, True, False]
+    entries = [backups.JournalEntry.model_validate_json(line) for line in lines]
+    assert [entry.irreversible for entry in entries] == [False, True, False]
     assert run(Script(entries[2].reload))[0].ok

@@ -17,15 +17,15 @@ from tests.support.surveys import survey
 
 
 def test_the_survey_reads_the_kernels_values_whole():
-    """No container may lift its limits, so a stand-in for prlimit leads down the path of a real machine."""
+    """prlimit is stubbed: it fails in a container, and the script would not take the branch for a real machine."""
     cluster = survey().cluster
     system = questions(cluster, cluster.head)["system"]
     (answer,) = run(replace(system, text=lines(sh("prlimit() { :; }"), system.text)))
-    said = {name: text.split() for name, text in re.findall(r"\036([\w-]+)=([^\036]*)", answer.stdout)}
-    assert said["hard-limits"] == ["unlimited", Path("/proc/sys/fs/nr_open").read_text().strip()]
-    assert said["boot"] == Path("/proc/sys/kernel/random/boot_id").read_text().split()
-    assert said["hostname"] + said["kernel"] == [os.uname().nodename, os.uname().release]
-    assert 0 < float(said["began"][0]) <= float(said["ended"][0])
+    values = {name: text.split() for name, text in re.findall(r"\036([\w-]+)=([^\036]*)", answer.stdout)}
+    assert values["hard-limits"] == ["unlimited", Path("/proc/sys/fs/nr_open").read_text().strip()]
+    assert values["boot"] == Path("/proc/sys/kernel/random/boot_id").read_text().split()
+    assert values["hostname"] + values["kernel"] == [os.uname().nodename, os.uname().release]
+    assert 0 < float(values["began"][0]) <= float(values["ended"][0])
 
 
 def test_one_file_that_cannot_be_read_leaves_each_to_answer_alone(tmp_path):

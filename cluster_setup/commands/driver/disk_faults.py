@@ -18,14 +18,14 @@ _PATH = re.compile(r"(?<![\w/])/[^\s'\":]+")
 _STATES = {"blocks": "is full", "inodes": "has no inodes left", "read-only": "is read-only"}
 
 
-def explained(node: Remote, error: NodeError, paths: Iterable[str]) -> NodeError:
+def explain_disk_fault(node: Remote, error: NodeError, paths: Iterable[str]) -> NodeError:
     """Return a `disk-full` error in place of `error`, if the node cannot write to `paths` or to its usual places."""
     if error.id not in _UNEXPLAINED:
         return error
     named = [path for line in _REFUSED_WRITE.finditer(error.evidence) for path in _PATH.findall(line[0])]
     with suppress(NodeError):
-        said = node.run(sh_file(__name__, "disk_faults.sh", paths=[*named, *paths, *_ALWAYS_WRITTEN]), 20).stdout
-        disks = [line.split(" ", 2) for line in said.splitlines()]
+        output = node.run(sh_file(__name__, "disk_faults.sh", paths=[*named, *paths, *_ALWAYS_WRITTEN]), 20).stdout
+        disks = [line.split(" ", 2) for line in output.splitlines()]
         faults = [(mount, _STATES[state]) for state, _, mount in disks if state in _STATES]
         if disks and not faults and re.search(_NO_ROOM, error.evidence):  # The change has cleaned up after itself.
             faults = [((disks[0] if named else min(disks, key=lambda disk: int(disk[1])))[2], "has too little room")]

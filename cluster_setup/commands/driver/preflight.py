@@ -1,4 +1,4 @@
-"""Every reason not to begin, from all nodes together."""
+"""Preflight: find every reason not to begin, on all nodes, before any is changed."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,20 +26,21 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
     findings = list(run.preflight_findings(stages))
     plans = run.plans(stages)
     waiting = run.hold_back(stages, plans)
-    chosen, trials = {stage.name for stage in stages} - run.waiting, RequirementResults()
-    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, trials)))
+    chosen, results = {stage.name for stage in stages} - run.waiting, RequirementResults()
+    found, errors = run.fleet.each(plans, lambda node: list(_obstacles(run, node, plans[node.name], chosen, results)))
     run.mark_failed(errors)
     findings += [finding for each in found.values() for finding in each]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
         findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
     # Neither running work nor what is wrong with one user's own files stops the other changes.
-    own = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
-    run.report.findings += [*findings, *waiting, *own]
+    user_findings = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
+    run.report.findings += [*findings, *waiting, *user_findings]
     unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.failed.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
-def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: RequirementResults) -> Iterator[Finding]:
+def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], results: RequirementResults) -> Iterator[Finding]:
+    """Yield what keeps one node from being changed: refusals, a noisy shell, unmet requirements or a full disk."""
     yield from (finding for finding, resource in plan.refusals.items() if not resource.for_user)
     if node.name not in run.wanted:
         return
@@ -56,17 +57,17 @@ def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], trials: Req
     if deferred := next((each for each in missing if not each.for_user), None):
         yield deferred.error().finding(node.name)
 
-    # More round trips, but only where there is something to download or install.
+    # The rest costs more round trips, but only where there is something to download or install.
     prober = run.probers[node.name]
     requirements = list(dict.fromkeys(need for each in resources for need in each.requirements(prober.seen(each))))
     if requirements and run.fleet.tunnel and not node.has_tunnel:
-        cause = "its sshd refuses to forward a port, so it cannot download through the controller"
-        fix = "Allow that (AllowTcpForwarding remote, and no `restrict` on the key), or use a `bundle`."
+        cause = "the node's sshd refuses to forward a port, so the node cannot download through the controller"
+        fix = "Allow forwarding (AllowTcpForwarding remote, and no `restrict` on the key), or use a `bundle`."
         yield Finding(id="no-package-source", nodes=(node.name,), cause=cause, fix=fix)
         return
     space = [entry for resource in resources for entry in resource.space().items()]
     with run.progress.task(node.name, "try package sources"):
-        outcomes = [trials.outcome(node, need) for need in requirements]
+        outcomes = [results.outcome(node, need) for need in requirements]
         answers = [outcome.stdout for outcome in node.batch([_free_space(path) for path, _ in space])]
     for need, outcome in zip(requirements, outcomes, strict=True):
         if not outcome.ok:

@@ -8,12 +8,17 @@ from cluster_setup.core.resources.resource import Difference, Resource
 
 
 class Prober:
+    """Runs the probes of one node's resources, and caches their outcomes until a resource is applied."""
+
     def __init__(self, node: Remote) -> None:
         self.node = node
         self._seen: dict[Script, Outcome] = {}
 
     def probe(self, resources: Iterable[Resource], hung: Collection[str] = ()) -> None:
-        """Run, in one round trip, the probes whose answers are not known. Those of `hung` users would only time out."""
+        """Run the probes that are not cached, in one round trip.
+
+        Those of the users in `hung`, whose homes do not answer, fail without being run, since they would only time out.
+        """
         scripts = [script for script in dict.fromkeys(each.probe() for each in resources) if script not in self._seen]
         self._seen |= {
             each: Outcome(1, "", f"{each.user}'s home does not answer") for each in scripts if each.user in hung
@@ -25,17 +30,18 @@ class Prober:
         self._read([script for script in scripts if script not in self._seen])
 
     def ask(self, questions: Mapping[str, Script]) -> dict[str, Outcome]:
-        """The survey. A probe that is one of its questions need not be run again."""
+        """Run the survey's scripts. Their outcomes are cached too, so that a probe with the same script is not run."""
         answers = dict(zip(questions, self.node.batch(list(questions.values())), strict=True))
         self._seen |= {questions[name]: answer for name, answer in answers.items() if answer.ok}
         return answers
 
     def seen(self, resource: Resource) -> str:
+        """Return the output of the resource's probe, which is run if need be. Raise NodeError if it failed."""
         self.probe([resource])
         outcome = self._seen[resource.probe()]
         if not outcome.ok:
             raise NodeError(
-                f"{resource.writes() or 'its state'} could not be examined",
+                f"{resource.writes() or 'the state of the node'} could not be examined",
                 outcome.complaint,
                 "Remove the cause that is shown. If nothing answers, look for a hung mount; `--only nfs` mends ours.",
                 id="probe-failed",

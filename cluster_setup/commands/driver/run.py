@@ -7,7 +7,7 @@ from statistics import median_high
 
 from cluster_setup.commands.driver import lock, waiting
 from cluster_setup.commands.driver.backups import Backups
-from cluster_setup.commands.driver.disk_faults import explained
+from cluster_setup.commands.driver.disk_faults import explain_disk_fault
 from cluster_setup.commands.driver.prober import Prober
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER
@@ -26,12 +26,15 @@ from cluster_setup.features.ssh.survey import SshFacts
 from cluster_setup.features.users.settings import UserSettings
 from cluster_setup.features.users.survey import with_group_members
 
-# After a change, this many probes are repeated at once. All of them, after each change, would take quadratic time.
+# How many resources are probed again after a change. Probing all of them each time would take quadratic time.
 _LOOK_AHEAD = 12
+# How long a healthy node takes for the survey. Time limits grow with the ratio to this.
 _USUAL_SECONDS = 0.35
 
 
 class Run:
+    """The state of one command's work on a cluster: its connections, survey, failed nodes, backups and report."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -45,27 +48,29 @@ class Run:
         self.report, self.backups = Report(), Backups()
         self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over), may_reboot)
         self.wanted = self.survey.targets
+        """The nodes within --limit, even if they fail. On the others, only the lists of nodes are updated."""
         self.failed: dict[str, NodeError] = {}
-        """Nodes that take no further part."""
+        """The nodes that have failed, and take no further part."""
         self.interrupt_jobs = False
         """Whether a change may break running work."""
         self.waiting: set[str] = set()
-        """The stages that are left out, because they would."""
+        """The stages that are left out, because they would break running work."""
         self._given_up: set[tuple[str, str | None]] = set()
-        """Each node and user whose own files there are left alone, since one of them has failed."""
+        """The (node, user) pairs for which a resource has failed. That user's other files there are left alone."""
         self.probers = {name: Prober(fleet[name]) for name in cluster.by_name}
 
     @property
     def nodes(self) -> list[str]:
-        """Those still taking part, the head first."""
+        """The nodes that are still taking part, the head first."""
         return [node.name for node, _ in self.survey.present if node.name not in self.failed]
 
     @property
     def has_head(self) -> bool:
+        """Whether the head is still taking part."""
         return self.cluster.head.name not in self.failed
 
     def offer_downloads(self) -> None:
-        """Before connecting, for a run that may have nodes download through the controller."""
+        """Set up the tunnel through which nodes download, if the inventory asks for it. Call it before connecting."""
         if self.cluster.settings.proxy == VIA_CONTROLLER and not self.cluster.bundle:
             self.fleet.tunnel = Tunnel()
             self.survey = replace(self.survey, tunnel=self.fleet.tunnel.url)
@@ -80,45 +85,46 @@ class Run:
 
         def ask(node: Remote) -> Facts:
             with self.progress.task(node.name, "connect"):
-                return self._ask(connected(node))
+                return self._survey_node(connected(node))
 
         def add_members(head: Remote) -> None:
             self.cluster = with_group_members(self.cluster, connected(head), self.report.notes.append)
             self.survey = replace(self.survey, cluster=self.cluster)
 
-        # The questions name the users, so whole groups cost a round trip first.
+        # The survey asks about each user by name, so the members of `user_groups` are first fetched from the head.
         if self.cluster.settings[UserSettings].user_groups:
             self.mark_failed(self.fleet.each([self.cluster.head.name], add_members)[1])
         facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.failed], ask)
         self.survey = replace(self.survey, facts=facts)
         self.fleet.names = {each.address: name for name, each in facts.items()}
-        # By the median, or one stuck node would lengthen every wait.
+        # Scale the time limits by the median, so that one stuck node does not lengthen every wait.
         seconds = median_high([each.seconds for each in facts.values()] or [0])
         self.fleet.timeout_scale = max(1, min(8, round(seconds / _USUAL_SECONDS)))
         self.mark_failed(errors)
 
     def connect(self, exclusive: bool) -> list[str]:
-        """Without the survey, which a bad run may have broken. Return the nodes that were reached."""
+        """Connect to every node and return those reached. It makes no survey, which a bad run may have broken."""
         reached, errors = self.fleet.each(self.cluster.by_name, lambda node: self._connect(node, exclusive))
         self.mark_failed(errors)
         return list(reached)
 
     def mark_failed(self, errors: dict[str, NodeError]) -> None:
+        """Report each node's error, and leave those nodes out of the rest of the run."""
         if errors:
             self.failed |= errors
             self.report.findings += [error.finding(name) for name, error in errors.items()]
             self.survey = replace(self.survey, targets=self.survey.targets.difference(errors))
 
     def preflight_findings(self, stages: Sequence[Stage]) -> Iterator[Finding]:
-        """Yield the stages' findings, and take down their notes."""
-        for remark in (remark for stage in stages for remark in stage.preflight(self.survey)):
-            if isinstance(remark, str):
-                self.report.notes.append(remark)
+        """Yield the findings of the stages' preflight, and add its notes to the report."""
+        for result in (result for stage in stages for result in stage.preflight(self.survey)):
+            if isinstance(result, str):
+                self.report.notes.append(result)
             else:
-                yield remark
+                yield result
 
     def plans(self, stages: Sequence[Stage]) -> dict[str, Plan]:
-        """Probe everything on every node: the second round trip."""
+        """Probe every resource on every node, in the second round trip, and return each node's plan."""
         plans, errors = self.fleet.each(self.nodes, lambda node: self._plan(node.name, stages))
         self.mark_failed(errors)
         return plans
@@ -127,15 +133,15 @@ class Run:
         """Leave out, on all nodes, each stage that would break running work on any. Return the reasons.
 
         With `interrupt_jobs` none is left out, and the findings are warnings that name that work.
-        Nodes outside the limit count too, in a stage that rewrites a list of nodes: the exports are such a list,
-        and would bring them one half of a change to the shares.
+        In a stage that rewrites a list of nodes, those outside the limit are asked too. The exports are such a list,
+        and rewriting them would give those nodes one half of a change to the shares.
         """
-        lists = {each.stage for plan in plans.values() for each in plan.pending if each.resource.membership}
+        list_stages = {each.stage for plan in plans.values() for each in plan.pending if each.resource.membership}
 
         def changes(name: str) -> Iterator[Pending]:
             yield from plans[name].pending
             context = NodeContext(self.survey, self.cluster.by_name[name])
-            for stage in (stage for stage in stages if stage.name in lists and name not in self.wanted):
+            for stage in (stage for stage in stages if stage.name in list_stages and name not in self.wanted):
                 for each in (each for step in stage.steps for each in step(context)):
                     if each.in_use_by and not each.membership and (difference := self.probers[name].compare(each)):
                         yield Pending(stage.name, each, difference.what)
@@ -144,7 +150,7 @@ class Run:
             found: list[Finding] = []
             for each in changes(node.name):
                 if self.interrupt_jobs:
-                    found += waiting.casualties(node, each.resource.in_use_by, each.what)
+                    found += waiting.interruption_warnings(node, each.resource.in_use_by, each.what)
                 elif error := self._obstacle(node, each.stage, each.resource, each.what):
                     self.waiting.add(each.stage)
                     found.append(error.finding(node.name))
@@ -155,6 +161,8 @@ class Run:
         return [finding for each in findings.values() for finding in each]
 
     def add_diffs(self, plans: dict[str, Plan]) -> None:
+        """Fetch the diff of each pending change, and store it in the plan."""
+
         def fetch(node: Remote) -> None:
             for each in plans[node.name].pending:
                 each.diff = each.resource.diff(node)
@@ -186,14 +194,16 @@ class Run:
         return stage.name not in self.waiting and self.fleet.each([name], differs)[0].get(name, True)
 
     def seal_backups(self, only: Collection[str] = ()) -> None:
+        """Complete the backups on the changed nodes that can still be reached. A failure is only a warning."""
+
         def seal(node: Remote) -> None:
             try:
                 self.backups.seal(node)
             except NodeError as error:
-                raise explained(node, error, ()) from None
+                raise explain_disk_fault(node, error, ()) from None
 
-        silent = {name for name, error in self.failed.items() if error.id == "unreachable"}
-        nodes = [name for name in self.backups.unsealed if name not in silent and (not only or name in only)]
+        unreachable = {name for name, error in self.failed.items() if error.id == "unreachable"}
+        nodes = [name for name in self.backups.unsealed if name not in unreachable and (not only or name in only)]
         _, errors = self.fleet.each(nodes, seal)
         self.report.findings += [replace(error.finding(name), severity="warning") for name, error in errors.items()]
 
@@ -202,7 +212,7 @@ class Run:
         if exclusive and node.name == self.cluster.head.name:
             lock.hold(node)
 
-    def _ask(self, node: Remote) -> Facts:
+    def _survey_node(self, node: Remote) -> Facts:
         model = self.cluster.by_name[node.name]
         return parse(self.cluster, model, self.probers[node.name].ask(questions(self.cluster, model)))
 
@@ -228,14 +238,15 @@ class Run:
                     raise
                 self.report.findings.append(error.finding(name))
                 self._given_up.add((name, resource.for_user))
-        return self._ask(node) if changed and stage.resurvey else None
+        return self._survey_node(node) if changed and stage.resurvey else None
 
     def _resources(self, name: str, step: Step) -> list[Resource]:
+        """Return the step's resources for a node. Outside the limit, those are only the lists of nodes."""
         resources = step(NodeContext(self.survey, self.cluster.by_name[name]))
         return [resource for resource in resources if name in self.wanted or resource.membership]
 
     def _difference(self, name: str, resource: Resource) -> Difference | None:
-        """Outside the limit, only what is there already is kept up to date."""
+        """Return the change that a resource needs, if any. Outside the limit, only updates to what exists count."""
         difference = self.probers[name].compare(resource)
         return difference if difference and (name in self.wanted or difference.update) else None
 
@@ -251,13 +262,13 @@ class Run:
             if resource.for_user in given_up:
                 continue
             try:
-                own = self._difference(name, resource)
+                direct = self._difference(name, resource)
             except NodeError as error:
                 plan.refusals[error.finding(name)] = resource
                 given_up |= {resource.for_user} if resource.for_user else set()
                 continue
-            if difference := own or resource.follows(written):
-                follows = not own or resource.derived
+            if difference := direct or resource.follows(written):
+                follows = not direct or resource.derived
                 plan.pending.append(Pending(stage.name, resource, difference.what, follows))
                 written.add(resource.writes() or "")
         return plan
@@ -266,9 +277,10 @@ class Run:
         return None if self.interrupt_jobs else waiting.obstacle(node, resource.in_use_by, f"the stage {stage}", what)
 
     def _change(self, prober: Prober, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
-        """Apply the first of those `ahead`."""
+        """Back up and apply the first resource of `ahead`. Then probe all of them, and confirm that the change held."""
         resource = ahead[0]
-        if error := self._obstacle(prober.node, stage.name, resource, difference.what):  # Begun since preflight.
+        # Jobs may have begun since preflight.
+        if error := self._obstacle(prober.node, stage.name, resource, difference.what):
             raise error
         try:
             if not isinstance(resource, Deferred | Blocked):
@@ -280,5 +292,5 @@ class Run:
         except NodeError as error:
             if error.id in ("unreachable", "stage-missing", "reboot-required"):
                 raise
-            failure = explained(prober.node, error, filter(None, [resource.writes(), *resource.space()]))
+            failure = explain_disk_fault(prober.node, error, filter(None, [resource.writes(), *resource.space()]))
             raise replace(failure, cause=f"could not {difference.what}: {failure.cause}") from None

@@ -20,6 +20,7 @@ from cluster_setup.features.conda.settings import CondaSettings
 
 
 def load_inventory(argument: str) -> InventorySource:
+    """Read an inventory that may have the settings of every feature."""
     return load(argument, all_features())
 
 
@@ -32,7 +33,10 @@ def open_run(
     may_reboot: bool = False,
     logged_as: str | None = None,
 ) -> Iterator[Run]:
-    """`logged_as` is the name of a command that may change the cluster."""
+    """Validate the inventory and yield a run. Afterwards, close its connections and merge its findings.
+
+    A command that may change the cluster gives its name as `logged_as`, and the run is then logged to a file.
+    """
     inventory, cluster = source.read()
     check_lock_file(cluster.settings[CondaSettings].lock_file)
     new_state(inventory)
@@ -54,6 +58,7 @@ def open_run(
 
 
 def named_nodes(cluster: Cluster, patterns: Collection[str], option: str) -> list[str]:
+    """Return the nodes that the names and ranges of a command-line option stand for, or raise UsageError."""
     known = {name.lower(): name for name in cluster.by_name}
     try:
         names = expand_all(patterns)
@@ -73,8 +78,8 @@ def _last_provisioned() -> Path:
     return state_directory() / "last-inventory"
 
 
-def remember(source: InventorySource) -> None:
-    """Note the inventory as the last one provisioned. A connector such as `@vagrant` is good only in its directory."""
+def remember_inventory(source: InventorySource) -> None:
+    """Record the inventory as the last one provisioned, unless it is a connector, which works only in its directory."""
     if Path(source.name).is_file():
         with suppress(OSError):
             _last_provisioned().parent.mkdir(parents=True, exist_ok=True)
@@ -82,6 +87,7 @@ def remember(source: InventorySource) -> None:
 
 
 def default_inventory() -> str:
+    """Return ./inventory.py if it exists, or else the inventory that was last provisioned."""
     if Path("inventory.py").is_file():
         return "inventory.py"
     try:

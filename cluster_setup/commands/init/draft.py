@@ -11,14 +11,16 @@ _HEADING = "# Written by `cluster-setup init`, and now yours to edit. The first 
 
 @dataclass(frozen=True)
 class Entry:
+    """A host or a group of settings, with the comment above it."""
+
     comment: str
     values: Mapping[str, Any]
     is_set: bool = True
-    """Otherwise it is only a suggestion, and is commented out."""
+    """Whether it takes effect. Otherwise it is only a suggestion, and is commented out."""
 
 
 def render(hosts: Sequence[Entry], settings: Sequence[Entry], python: bool) -> str:
-    """A host's values begin with its `name`."""
+    """Return the text of the inventory. Each host's values must begin with its `name`."""
     host_lines = "".join(line for host in hosts for line in _lines(host, [_host(host.values, python)]))
     blocks = (
         "".join(_lines(entry, [_setting(key, value, python) for key, value in entry.values.items()]))
@@ -38,16 +40,16 @@ def _lines(entry: Entry, lines: Sequence[str]) -> Iterator[str]:
 
 
 def _value(value: Any, python: bool) -> str:
-    """Text, numbers, lists and mappings are written as JSON, which is both Python and YAML."""
+    """Return a value as a literal. Text, numbers, lists and mappings become JSON, which is both Python and YAML."""
     return (
         repr(value) if python and (value is None or isinstance(value, bool)) else json.dumps(value, ensure_ascii=False)
     )
 
 
 def _host(values: Mapping[str, Any], python: bool) -> str:
-    own = {key: value for key, value in values.items() if key != "name"}
+    settings = {key: value for key, value in values.items() if key != "name"}
     if python:
-        return f"({_value(values['name'], True)}, {_value(own, True)}),"
+        return f"({_value(values['name'], True)}, {_value(settings, True)}),"
     return "- {" + ", ".join(_setting(key, value, False) for key, value in values.items()) + "}"
 
 

@@ -9,7 +9,7 @@ from cluster_setup.core.shell import sh
 
 _QUESTIONS = (
     sh("awk -F : '$3 >= 1000 && $3 < 60000 && $7 !~ /nologin|false/ { print $1, $3 }' /etc/passwd"),
-    # From the table, since looking at a mount could hang.
+    # Read the mount table, since looking at a mount itself could hang.
     sh(r"awk '$3 ~ /^(nfs4?|lustre|gpfs|ceph|beegfs|fuse\.glusterfs)$/ && $4 ~ /^rw/ { print $2, $1 }' /proc/mounts"),
     sh(r"""{ cat /etc/exports /etc/exports.d/*.exports || true; } | awk '$1 ~ /^\// { print $1, "here" }'"""),
     sh(
@@ -23,7 +23,7 @@ _QUESTIONS = (
 @dataclass(frozen=True)
 class ExistingSetup:
     people: Mapping[str, str]
-    """Their UIDs, by name."""
+    """The UID of each person's account, by name."""
     mounts: Mapping[str, str]
     """The source of each network file system that can be written, by its path."""
     exports: Mapping[str, str]
@@ -31,6 +31,6 @@ class ExistingSetup:
 
 
 def ask(node: Remote) -> ExistingSetup:
-    """Whatever has a name that an inventory could not hold is passed over."""
+    """Return what the node has already. Names that an inventory could not hold are left out."""
     answers = node.batch([Script(question) for question in _QUESTIONS])
     return ExistingSetup(*(dict(re.findall(r"(?ma)^([A-Za-z_/][\w./-]*) (\S+)$", each.stdout)) for each in answers))

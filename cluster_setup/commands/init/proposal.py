@@ -23,24 +23,25 @@ from cluster_setup.features.slurm.survey import SlurmFacts
 
 @dataclass(frozen=True)
 class Proposal:
+    """Chooses the hosts' entries and the settings of a new inventory."""
+
     survey: Survey
-    owned: Mapping[str, ExistingSetup]
+    setups: Mapping[str, ExistingSetup]
     network: IPv4Network | None
 
     def hosts(self, logins: Mapping[str, Mapping[str, Any]]) -> list[Entry]:
-        """One that was given by address is named by its host name, unless that is generic or a duplicate."""
+        """Return an entry for each host. One given by address gets its host name, unless generic or a duplicate."""
         survey = self.survey
-        own = {node.name: short(hostnames(survey)[node.name]) for node, _ in survey.present}
-        taken = {name.lower() for name in (*own.values(), *map(short, own))}
+        names = {node.name: short(hostnames(survey)[node.name]) for node, _ in survey.present}
+        taken = {name.lower() for name in (*names.values(), *map(short, names))}
         spare = (name for number in count(1) if (name := f"node{number}") not in taken)
         entries = []
         for node, facts in survey.present:
             values: dict[str, Any] = {"name": node.name}
             if is_address(node.name):
-                usable = own[node.name] != node.label and re.fullmatch(
-                    r"(?i)[a-z]([a-z0-9-]*[a-z0-9])?", own[node.name]
-                )
-                values = {"name": own[node.name] if usable else next(spare), "ssh_hostname": node.name}
+                hostname = names[node.name]
+                usable = hostname != node.label and re.fullmatch(r"(?i)[a-z]([a-z0-9-]*[a-z0-9])?", hostname)
+                values = {"name": hostname if usable else next(spare), "ssh_hostname": node.name}
             entries.append(Entry(_description(facts), values | dict(logins[node.name]) | self._hardware(node, facts)))
         return entries
 
@@ -59,40 +60,38 @@ class Proposal:
             if not within:
                 raise ClusterSetupError(f"{node.name} has no address in {self.network}: {', '.join(facts.addresses)}")
             values["address"] = within[0]
-        if facts[Stack].devices:
-            values |= {"accelerator": facts[Stack].accelerator.name, "accelerator_count": len(facts[Stack].devices)}
+        if (stack := facts[Stack]).devices:
+            values |= {"accelerator": stack.accelerator.name, "accelerator_count": len(stack.devices)}
         return values
 
     def _users(self) -> Entry:
-        """Only accounts whose name and number go together on every node can be listed."""
+        """Return the entry `users`. It lists only accounts that have the same name and UID on every node."""
         uids, names = defaultdict(set), defaultdict(set)
-        for name, uid in (person for each in self.owned.values() for person in each.people.items()):
+        for name, uid in (person for each in self.setups.values() for person in each.people.items()):
             uids[name].add(int(uid))
             names[int(uid)].add(name)
-        logins = {facts.login for facts in self.survey.facts.values()} | {
-            *self.survey.cluster.service_accounts,
-            "HwHiAiUser",
-        }
-        people = {name: min(found) for name, found in uids.items() if name not in logins}
-        everywhere = {name for name in people if all(name in each.people for each in self.owned.values())}
-        fit = {
+        logins = {facts.login for facts in self.survey.facts.values()}
+        excluded = {*logins, *self.survey.cluster.service_accounts, "HwHiAiUser"}
+        people = {name: min(found) for name, found in uids.items() if name not in excluded}
+        everywhere = {name for name in people if all(name in each.people for each in self.setups.values())}
+        listed = {
             name: {"uid": uid}
             for name, uid in people.items()
             if name in everywhere and len(uids[name]) == len(names[uid]) == 1
         }
         comment = "Job users, who can log in from node to node. Jobs run as the first."
-        if unfit := [name for name in people if name not in fit]:
-            comment += f" Not on all nodes, or not with the same UID, and so left out: {', '.join(unfit)}."
-        if not fit:
+        if left_out := [name for name in people if name not in listed]:
+            comment += f" Not on all nodes, or not with the same UID, and so left out: {', '.join(left_out)}."
+        if not listed:
             name = next(name for number in count() if (name := f"trainer{number or ''}") not in uids)
-            fit = {name: {"uid": next(uid for uid in count(2000) if uid not in names)}}
+            listed = {name: {"uid": next(uid for uid in count(2000) if uid not in names)}}
             comment += " This one is new."
-        return Entry(comment, {"users": fit})
+        return Entry(comment, {"users": listed})
 
     def _share(self) -> Entry:
-        mounted = (path for each in self.owned.values() for path in each.mounts)
+        mounted = (path for each in self.setups.values() for path in each.mounts)
         for path in sorted(set(mounted), key=lambda path: (path.startswith("/home"), path)):
-            if all(path in each.mounts or path in each.exports for each in self.owned.values()):
+            if all(path in each.mounts or path in each.exports for each in self.setups.values()):
                 comment = "The nodes share this directory already, so it is only tested."
                 return Entry(comment, {"shared_dir": path, "nfs_server": None})
         if self.survey.head.container:
@@ -101,7 +100,7 @@ class Proposal:
         return Entry("The head will export this directory, and the others mount it.", {"shared_dir": "/srv/share"})
 
     def _conda(self) -> Iterator[Entry]:
-        if prefix := next(iter(self.owned[self.survey.cluster.head.name].condas), None):
+        if prefix := next(iter(self.setups[self.survey.cluster.head.name].condas), None):
             yield Entry("The head's conda is kept. Nodes that have none there get one.", {"conda_prefix": prefix})
         has_devices = any(facts[Stack].devices for facts in self.survey.facts.values())
         example = {"train": {"packages": ["python=3.11", "pytorch-cpu", "numpy"]}}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cluster_setup.commands.driver.preflight import preflight
 from cluster_setup.commands.driver.run import Run
-from cluster_setup.commands.driver.start import load_inventory, named_nodes, open_run, remember
+from cluster_setup.commands.driver.start import load_inventory, named_nodes, open_run, remember_inventory
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.feature import select_stages
 from cluster_setup.core.inventory import InventorySource
@@ -40,31 +40,31 @@ class Options:
 
 def provision(inventory: str, options: Options, progress: Progress) -> Report:
     source, chosen = load_inventory(inventory), select_stages(all_stages(), options.only, options.skip)
-    _check(options, chosen)
+    _check_options(options, chosen)
     logged_as = None if options.dry_run else "provision"
     with open_run(source, progress, options.limit, options.take_over, options.reboot, logged_as) as run:
         run.interrupt_jobs = options.interrupt_jobs
         run.survey = replace(run.survey, skipped=frozenset(options.skip))
-        plans, may_begin = _look(run, options, chosen)
+        plans, may_begin = _survey_and_preflight(run, options, chosen)
         if options.dry_run:
-            _list_changes(run, plans)
+            _report_dry_run(run, plans)
         if not may_begin:
             run.report.notes.append("Nothing was changed.")
             return run.report
         if not options.dry_run:
-            remember(source)
+            remember_inventory(source)
             _apply(run, chosen, plans)
         for file in options.deploys:
             if run.has_head:
                 _deploy(run, source, file, options.dry_run)
         if options.smoke and run.has_head and not options.dry_run:
-            _train(run, chosen)
+            _smoke(run, chosen)
         if not run.has_head:
             run.report.notes.append("The run stopped when the head failed. Provision again to go on from there.")
     return run.report
 
 
-def _check(options: Options, chosen: Sequence[Stage]) -> None:
+def _check_options(options: Options, chosen: Sequence[Stage]) -> None:
     if options.rotate_munge_key and (options.limit or all(stage.name != "munge" for stage in chosen)):
         raise UsageError("--rotate-munge-key needs all nodes, and the stage munge.")
     if options.accept_host_key and options.dry_run:
@@ -75,9 +75,10 @@ def _check(options: Options, chosen: Sequence[Stage]) -> None:
         user_deploy.check(file)
 
 
-def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
+def _survey_and_preflight(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str, Plan], bool]:
+    """Return each node's plan, and whether changes may begin."""
     if run.cluster.bundle:
-        _ = run.cluster.bundle.manifest  # One that cannot be opened is refused before any node is contacted.
+        _ = run.cluster.bundle.manifest  # Refuse a bundle that cannot be opened before any node is contacted.
     if options.rotate_munge_key and not uses_slurm(run.cluster):
         raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
     accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
@@ -85,17 +86,17 @@ def _look(run: Run, options: Options, chosen: Sequence[Stage]) -> tuple[dict[str
         run.offer_downloads()
         run.connect_and_survey(exclusive=not options.dry_run, accept_keys=accepted)
         if options.rotate_munge_key and run.has_head:
-            run.survey = replace(
-                run.survey, spent_keys=frozenset(filter(None, [run.survey.head[MungeFacts].key_checksum]))
-            )
+            checksum = run.survey.head[MungeFacts].key_checksum
+            run.survey = replace(run.survey, spent_keys=frozenset(filter(None, [checksum])))
         return preflight(run, chosen)
 
 
 def _apply(run: Run, chosen: Sequence[Stage], plans: dict[str, Plan]) -> None:
     pending = {each.stage for plan in plans.values() for each in plan.pending}
-    begun = any(plan.refusals for plan in plans.values())  # They are met again in their turn, and end that user's.
+    # A refusal for one user must be met again in its own stage, so that the user's later changes are left out.
+    begun = any(plan.refusals for plan in plans.values())
     for stage in chosen:
-        begun = begun or stage.name in pending  # Until then, what preflight saw still holds.
+        begun = begun or stage.name in pending  # Before the first change, what preflight saw still holds.
         if run.has_head and stage.name not in run.waiting:
             with run.progress.stage(stage.name, run.report):
                 if begun:
@@ -111,13 +112,14 @@ def _deploy(run: Run, source: InventorySource, file: Path, dry_run: bool) -> Non
         user_deploy.run(run, source, file, dry_run)
 
 
-def _train(run: Run, chosen: Sequence[Stage]) -> None:
+def _smoke(run: Run, chosen: Sequence[Stage]) -> None:
     from cluster_setup.commands.smoke import run_smoke
 
     run_smoke(run, partial=len(chosen) - len(run.waiting) < len(all_stages()))
 
 
-def _list_changes(run: Run, plans: dict[str, Plan]) -> None:
+def _report_dry_run(run: Run, plans: dict[str, Plan]) -> None:
+    """Report the pending changes with their diffs. In a dry run, jobs that hold a stage back are only a warning."""
     run.add_diffs(plans)
     run.report.findings[:] = [
         replace(each, severity="warning") if each.id == "jobs-running" else each for each in run.report.findings

@@ -32,7 +32,7 @@ from cluster_setup.features.ssh.removal import users_with_the_heads_key
 def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progress) -> Report:
     with open_run(load_inventory(inventory), progress, logged_as="remove") as run:
         leaving, report, progress = named_nodes(run.cluster, [pattern], "NODE"), run.report, run.progress
-        _check_dispensable(run.cluster, leaving)
+        _check_removable(run.cluster, leaving)
         with progress.stage("survey", report):
             run.connect_and_survey(exclusive=True)
         if not run.has_head or _would_lock_us_out(run, leaving) or _has_changes_that_wait(run):
@@ -43,15 +43,15 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
             _await_other_jobs(run, leaving, deadline)
         if any(finding.id in ("node-busy", "slurm-controller-down") for finding in report.findings):
             return report
-        run.interrupt_jobs = True  # Only a dead node can have any left, and it is the usual one to remove.
+        run.interrupt_jobs = True  # Only a dead node can still have jobs, and it is the usual one to remove.
         absent = [name for name in leaving if name in run.failed and run.failed[name].id == "unreachable"]
         report.findings[:] = [each for each in report.findings if not set(each.nodes) <= set(absent)]
-        report.findings += _copied_keys(run, leaving)
+        report.findings += _shared_key_warnings(run, leaving)
         for stage in (LEAVE, UNDO) if undo else (LEAVE,):
             with progress.stage(stage.name, report):
                 run.apply(stage, leaving)
         with progress.stage("revoke", report):
-            _forget(run, _without(run.cluster, leaving))
+            _update_node_lists(run, _without(run.cluster, leaving))
         run.seal_backups()
         if uses_slurm(run.cluster) and (left := [name for name in leaving if name in run.failed]):
             report.notes.append(f"{fold(left)} may still have the MUNGE key: provision with --rotate-munge-key.")
@@ -59,7 +59,8 @@ def remove(inventory: str, pattern: str, undo: bool, wait: int, progress: Progre
     return report
 
 
-def _check_dispensable(cluster: Cluster, leaving: list[str]) -> None:
+def _check_removable(cluster: Cluster, leaving: list[str]) -> None:
+    """Raise UsageError if the cluster cannot do without these nodes."""
     if cluster.head.name in leaving:
         raise UsageError(f"{cluster.head.name} is the head. Provision with another `head` first.")
     if not any(cluster.computes(node) for node in cluster.nodes if node.name not in leaving):
@@ -81,6 +82,8 @@ def _removals(cluster: Cluster) -> list[Removal]:
 
 
 def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
+    """Fail each leaving node on which the login's home is on a share, and return whether any has failed."""
+
     def look(node: Remote) -> None:
         context = NodeContext(run.survey, run.cluster.by_name[node.name])
         home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=context.facts.login)).strip()
@@ -94,7 +97,10 @@ def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
 
 
 def _has_changes_that_wait(run: Run) -> bool:
-    """Report the inventory's other changes that running jobs hold back. The new lists of nodes would bring them too."""
+    """Report the inventory's other changes that running jobs hold back, and return whether there are any.
+
+    Rewriting the lists of nodes would bring those changes along.
+    """
     lists_only = copy(run)
     lists_only.wanted, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
     findings = lists_only.hold_back(all_stages(), lists_only.plans(all_stages()))
@@ -103,19 +109,20 @@ def _has_changes_that_wait(run: Run) -> bool:
     return bool(findings)
 
 
-def _copied_keys(run: Run, leaving: list[str]) -> Iterator[Finding]:
+def _shared_key_warnings(run: Run, leaving: list[str]) -> Iterator[Finding]:
     for name in (name for name in leaving if name not in run.failed):
         if users := users_with_the_heads_key(NodeContext(run.survey, run.cluster.by_name[name])):
             yield Finding(
                 id="key-still-valid",
                 severity="warning",
                 nodes=(name,),
-                cause=f"it has had the same private key as the head for {', '.join(users)}, which still lets it in",
-                fix="If you do not trust it, move that ~/.ssh/id_ed25519 aside on the other nodes, and provision.",
+                cause=f"the node has had the same private key as the head for {', '.join(users)}, which is still valid",
+                fix="If you distrust the node, move that ~/.ssh/id_ed25519 aside on the other nodes, and provision.",
             )
 
 
 def _drain(run: Run, leaving: list[str], deadline: float) -> None:
+    """Drain the leaving nodes in Slurm and wait for their jobs. Fail those that are still busy at the deadline."""
     if not runs_our_slurm(run.survey.head):
         return
     head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
@@ -125,7 +132,7 @@ def _drain(run: Run, leaving: list[str], deadline: float) -> None:
         for label in known:
             head.check(sh("scontrol update NodeName={label} State=DRAIN Reason='cluster-setup remove'", label=label))
             run.report.changes.append(Change(labels[label], "drain", "drain it"))
-        # A node that we cannot reach may be working still. Only Slurm's own mark says that it is not.
+        # A node that we cannot reach may still be working. Skip only those that Slurm marks as not responding (*).
         for label in (label for label in known if not states[label].state.endswith("*")):
             ask = sh("squeue --noheader --nodelist={label} --format='job %i of %u, with %L left'", label=label)
             while (jobs := head.check(ask)) and time.monotonic() < deadline:
@@ -133,15 +140,15 @@ def _drain(run: Run, leaving: list[str], deadline: float) -> None:
             if jobs:
                 run.mark_failed({labels[label]: _busy(jobs.strip())})
     except NodeError as error:
-        fix = "Run `cluster-setup verify`, which looks for the cause."
-        run.mark_failed({head.name: NodeError("Slurm cannot drain it", error.evidence, fix, "slurm-controller-down")})
+        cause, fix = "Slurm cannot drain the nodes to remove", "Run `cluster-setup verify`, which looks for the cause."
+        run.mark_failed({head.name: NodeError(cause, error.evidence, fix, "slurm-controller-down")})
 
 
 def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
     """Wait for the jobs that `run` has started outside Slurm."""
 
     def look(node: Remote) -> None:
-        while (jobs := waiting.running(node, all_jobs())) and time.monotonic() < deadline:
+        while (jobs := waiting.describe_work(node, all_jobs())) and time.monotonic() < deadline:
             gevent.sleep(2)
         if jobs:
             raise _busy(jobs)
@@ -150,12 +157,12 @@ def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
 
 
 def _busy(jobs: str) -> NodeError:
-    fix = "Slurm gives it no new jobs. Remove it again when these have ended, or give --wait SECONDS."
-    return NodeError("jobs are still running there", jobs, fix, "node-busy")
+    fix = "Slurm gives the node no new jobs. Remove it again when these have ended, or give --wait SECONDS."
+    return NodeError("jobs are still running on the node", jobs, fix, "node-busy")
 
 
-def _forget(run: Run, rest: Cluster) -> None:
-    """As for nodes outside --limit, only the lists of nodes are brought up to date."""
+def _update_node_lists(run: Run, rest: Cluster) -> None:
+    """Rewrite the lists of nodes on those that remain. As outside --limit, nothing else is changed."""
     facts = {name: each for name, each in run.survey.facts.items() if name in rest.by_name}
     run.cluster, run.wanted = rest, frozenset()
     run.survey = Survey(rest, facts, frozenset())

@@ -1,4 +1,4 @@
-"""The shape of a check, and of what it can say."""
+"""The types of a check and of its results."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from cluster_setup.core.diagnosis.check_run import CheckRun
 
 PROVISION = Command((), sh("cluster-setup provision"))
-"""Stands for provisioning again, with the inventory that is being verified."""
+"""A placeholder in fixes, which `rank` replaces with the command that provisions the inventory being verified."""
 
 
 @dataclass(frozen=True)
 class Symptom:
-    """A finding, before it is known what it follows from."""
+    """A fault that a check has seen. `rank` makes it a finding, or the consequence of another."""
 
     id: str
     nodes: tuple[str, ...]
@@ -27,11 +27,11 @@ class Symptom:
     evidence: str = ""
     advice: str = ""
     commands: tuple[Shell | Command, ...] = ()
-    """Shell text is for root on each of `nodes`."""
+    """The commands that fix it. Plain shell text is for root on each of `nodes`."""
     root: bool = False
-    """Whether `cause` is the fault itself, and so follows from no other."""
+    """Whether `cause` is a root cause, and so follows from no other symptom."""
     involves: Collection[str] = ()
-    """Other nodes, a fault on which would explain it."""
+    """The other nodes on which a fault would explain it."""
     lingers: bool = False
     """Whether it outlasts its cause, so that its own commands are needed even if it only follows from another."""
     severity: Literal["error", "warning"] = "error"
@@ -39,12 +39,14 @@ class Symptom:
 
     @classmethod
     def of(cls, finding: Finding, check: str = "") -> "Symptom":
-        told = finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix
-        return cls(*told, severity=finding.severity, check=check)
+        fields = finding.id, finding.nodes, finding.cause, finding.evidence, finding.fix
+        return cls(*fields, severity=finding.severity, check=check)
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """The nodes on which a check could not be made, and why."""
+
     nodes: Collection[str]
     reason: str
 
@@ -57,15 +59,15 @@ class Phase(IntEnum):
 
     NODES = auto()
     STEPS = auto()
-    """Those that start work through a scheduler. On an unfit node it would get stuck, or have the node drained."""
+    """Checks that start work through a scheduler. On an unfit node it would get stuck, or have the node drained."""
     LINKS = auto()
-    """Those that need the network to themselves."""
+    """Checks that need the network to themselves."""
     TRAINING = auto()
 
 
 @dataclass(frozen=True)
 class Check:
-    """A node of which it says nothing has passed."""
+    """One test of the cluster's behaviour. A node passes unless `run` yields a symptom or a skip for it."""
 
     name: str
     run: Callable[["CheckRun"], Observations]
@@ -78,7 +80,7 @@ class Check:
     order: int = 1000
     """Its place in its phase, from causes to effects. It must be higher than that of the checks which it needs."""
     blocks_training: bool = False
-    """Whether a node that fails it would only make the training job fail or hang, for a reason that is known."""
+    """Whether a node that fails it is left out of the training job, which would only fail or hang for that reason."""
     overrules: tuple[str, ...] = ()
     """Checks and stages that cannot be judged on a node which fails it. Their faults there count as its effects."""
     supersedes: tuple[str, ...] = ()
@@ -91,4 +93,4 @@ class Diagnosis:
 
     checks: tuple[Check, ...]
     hooks: tuple[Contribution, ...] = ()
-    """Its answers to the hooks that only checks ask."""
+    """The feature's answers to the hooks that only checks ask."""

@@ -30,10 +30,12 @@ _LOST = Outcome(255, "", "the node stopped answering")
 
 @dataclass
 class CheckRun:
+    """One run of the checks: the survey, the means to run scripts on nodes, and the results so far."""
+
     survey: Survey
     fleet: Fleet
     nodes: list[str]
-    """Those that answer, the head first if it does."""
+    """The nodes that answered the survey, the head first if it did."""
     managed: bool = True
     """Whether we provisioned the cluster, so that what we set up can be expected."""
     quick: bool = False
@@ -43,6 +45,7 @@ class CheckRun:
     symptoms: list[Symptom] = field(default_factory=list)
     smoke: SmokeResult | None = None
     lost: dict[str, NodeError] = field(default_factory=dict)
+    """The nodes that have stopped answering, or whose answer could not be parsed."""
     links: list[Link] = field(default_factory=list)
     cleanup: ExitStack = field(default_factory=ExitStack)
     _began: float = field(default_factory=time.monotonic)
@@ -59,7 +62,7 @@ class CheckRun:
 
     @cached_property
     def checks(self) -> list[Check]:
-        """Those of all features, from causes to effects, whether or not they apply."""
+        """All features' checks, ordered from causes to effects, whether or not they apply."""
         found = (check for diagnosis in self._diagnoses.values() for check in diagnosis.checks)
         return sorted(found, key=lambda check: (check.phase, check.order))
 
@@ -71,7 +74,7 @@ class CheckRun:
 
     @cached_property
     def contributions(self) -> tuple[Contribution, ...]:
-        return (*self.cluster.contributions, *(each for it in self._diagnoses.values() for each in it.hooks))
+        return (*self.cluster.contributions, *(hook for each in self._diagnoses.values() for hook in each.hooks))
 
     @cached_property
     def _diagnoses(self) -> dict[Feature, Diagnosis]:
@@ -91,11 +94,12 @@ class CheckRun:
 
     @property
     def age(self) -> int:
-        """Seconds since it began. Older lines of a log may tell of a fault that has been repaired."""
+        """The seconds since this run began. Older lines of a log may tell of a fault that has been repaired."""
         return math.ceil(time.monotonic() - self._began)
 
     @cached_property
     def computing(self) -> list[str]:
+        """The compute nodes among `nodes`."""
         return [name for name in self.nodes if self.cluster.computes(self.cluster.by_name[name])]
 
     @cached_property
@@ -107,37 +111,39 @@ class CheckRun:
         return self.cluster.by_name[node].label
 
     def faulty(self, *checks: str) -> set[str]:
-        """The nodes that have failed any of these checks, which must have finished."""
+        """Return the nodes that have failed any of these checks, which must have finished."""
         failed = (each for each in self.symptoms if each.check in checks and each.severity == "error")
         return {node for symptom in failed for node in symptom.nodes}
 
     def rounds(self, nodes: list[str] | None = None) -> list[list[Pair]]:
+        """Return the rounds of pairs to test among these nodes, or else among all."""
         return rounds(self.nodes if nodes is None else nodes, self.all_pairs)
 
     def costly_rounds(self, nodes: list[str], least: int) -> list[list[Pair]]:
-        """For what takes a good part of a second on each pair. In a hurry, a cluster of over four gets `least`."""
+        """Return the rounds for a test that is slow on each pair. With --quick, over four nodes get only `least`."""
         return self.rounds(nodes)[: least if self.quick and not self.all_pairs and len(nodes) > 4 else None]
 
     def ask(self, script: Script | Callable[[str], Script], nodes: Iterable[str] | None = None) -> dict[str, Outcome]:
-        """Run a script on the nodes at once. Those that stop answering are left out, now and from now on."""
+        """Run a script on the nodes in parallel. A node that stops answering is left out, here and in later calls."""
         answers = self.ask_many(lambda name: [script(name) if callable(script) else script], nodes)
         return {name: outcomes[0] for name, outcomes in answers.items()}
 
     def ask_many(
         self, scripts: Callable[[str], list[Script]], nodes: Iterable[str] | None = None
     ) -> dict[str, list[Outcome]]:
+        """Like `ask`, but run several scripts on each node in one round trip."""
         names = [name for name in (self.nodes if nodes is None else nodes) if name not in self.lost]
         answers, errors = self.fleet.each(names, lambda node: node.batch(scripts(node.name)))
         self.lost |= errors
         return answers
 
     def on(self, node: str, text: Shell, user: str = "root", timeout: int = 10) -> Outcome:
-        """Gather evidence from one node, under `keep_going`."""
+        """Run shell text on one node to gather evidence. It goes on past commands that fail."""
         return self.ask(Script(keep_going(text), timeout, user), [node]).get(node, _LOST)
 
     @contextmanager
     def reading(self, node: str) -> Iterator[None]:
-        """Guard the parsing of one node's answers. If that fails, the node is lost, and the check goes on."""
+        """Guard the parsing of one node's answers. If that fails, the node joins `lost`, and the check goes on."""
         try:
             with parsing("a check"):
                 yield
@@ -145,7 +151,7 @@ class CheckRun:
             self.lost.setdefault(node, error)
 
     def once(self, gather: Callable[["CheckRun"], T]) -> T:
-        """What several checks need is gathered for the first that asks."""
+        """Return `gather(self)`, which runs only for the first of the checks that need it."""
         with self._locks[gather]:
             if gather not in self._known:
                 self._known[gather] = gather(self)
@@ -154,7 +160,7 @@ class CheckRun:
 
 
 def abandonable(text: Shell, seconds: int) -> Shell:
-    """Shell text that prints what `text` prints and then `status=N`, or else gives up after `seconds`.
+    """Return shell text that prints what `text` prints and then `status=N`, or else gives up after `seconds`.
 
     A process that waits for a frozen or vanished file system may be beyond even SIGKILL, so it is not waited for.
     """

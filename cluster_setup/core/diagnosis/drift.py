@@ -11,36 +11,36 @@ from cluster_setup.core.survey import Survey
 from cluster_setup.core.text import excerpt
 
 
-def drifts(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
+def find_drift(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
+    """Yield each node's drift in each stage. Outdated lists of nodes are blamed on the node that has changed."""
     pending = {node: [each for each in plan.pending if not each.follows] for node, plan in plans.items()}
     outdated = [
         node for node in pending if any(each.resource.membership and each.resource.writes() for each in pending[node])
     ]
     # If the head's list is out of date and so are others, then a node has changed, and not the lists.
-    changed = (
-        survey.changed_entries() if survey.cluster.head.name in outdated and len(outdated) >= min(2, len(plans)) else {}
-    )
+    widespread = survey.cluster.head.name in outdated and len(outdated) >= min(2, len(plans))
+    changed = survey.changed_entries() if widespread else {}
     stages = dict.fromkeys(each.stage for needs in pending.values() for each in needs if each.resource.membership)
     for node, entries in changed.items():
-        evidence = "\n".join(line[:200] for file, old, new in entries[:3] for line in _entry(file, old, new))
-        cause = f"it is not as the nodes have it on record, in {', '.join(file for file, _, _ in entries)}"
+        evidence = "\n".join(line[:200] for file, old, new in entries[:3] for line in _entry_evidence(file, old, new))
+        cause = f"the node differs from what the cluster has on record, in {', '.join(file for file, _, _ in entries)}"
         symptom = Symptom("drift-membership", (node,), cause, evidence, commands=(PROVISION,), root=True, check=DRIFT)
         yield from (Drift(stage, symptom) for stage in stages)
     for node, needs in pending.items():
         needs = [each for each in needs if not (changed and each.resource.membership)]
         for stage in dict.fromkeys(each.stage for each in needs):
             yield _drift(node, stage, [each for each in needs if each.stage == stage])
-        yield from (refusal(survey, finding) for finding in plans[node].refusals)
+        yield from (refusal_as_drift(survey, finding) for finding in plans[node].refusals)
 
 
-def refusal(survey: Survey, finding: Finding) -> Drift:
-    """What `provision` would refuse to change."""
+def refusal_as_drift(survey: Survey, finding: Finding) -> Drift:
+    """Return a finding by which `provision` would refuse a change, as drift of the stage that refuses."""
     stages = (stage.name for stage in stages_of(survey.cluster.features) if finding.id in stage.refusals)
     return Drift(next(stages, ""), Symptom.of(finding, DRIFT))
 
 
 def _drift(node: str, stage: str, needs: list[Pending]) -> Drift:
-    cause = f"it differs from the inventory; provision would {', '.join(each.what for each in needs)}"
+    cause = f"the node differs from the inventory; provision would {', '.join(each.what for each in needs)}"
     evidence = "\n".join(excerpt("\n".join(changes), 8) for each in needs if (changes := _changed_lines(each.diff)))
     edited = any(not each.resource.volatile for each in needs)
     return Drift(
@@ -52,6 +52,6 @@ def _changed_lines(diff: str) -> list[str]:
     return [line[:200] for line in diff.splitlines()[2:] if line.startswith(("+", "-"))]
 
 
-def _entry(file: str, old: list[str], new: list[str]) -> list[str]:
+def _entry_evidence(file: str, old: list[str], new: list[str]) -> list[str]:
     was, now = [line for line in old if line not in new], [line for line in new if line not in old]
     return [f"{file} has: {was[-1] if was else 'nothing'}", f"the node is: {now[-1] if now else 'nothing'}"]

@@ -1,4 +1,4 @@
-"""What checks and their explanations ask of all features."""
+"""The hooks that checks and their explanations ask of all features."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,6 @@ if TYPE_CHECKING:
 BUSY_NODES: "Hook[CheckRun, str]" = Hook()
 """The nodes on which a job runs."""
 PUBLIC_PATHS: "Hook[CheckRun, str]" = Hook()
-"""Files that every user may read. A fix may open the way to them."""
+"""Files that every user may read. A fix may make them, and the directories above them, readable by all."""
 PUBLIC_TREES: "Hook[CheckRun, str]" = Hook()
 """Directories in which every user may read everything."""

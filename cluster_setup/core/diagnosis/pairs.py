@@ -18,7 +18,10 @@ class Pair(NamedTuple):
 
 
 def rounds(nodes: Sequence[str], all_pairs: bool = False) -> list[list[Pair]]:
-    """In each round every node is a source once and a target once. A large cluster gets four rounds, near and far."""
+    """Return rounds of pairs, in each of which every node is a source once and a target once.
+
+    Unless `all_pairs` is set, a large cluster gets only four rounds, with near and far partners.
+    """
     size = len(nodes)
     shifts = [1, size - 1, size // 2, size // 3]
     if all_pairs or size <= ALL_PAIRS_UP_TO:
@@ -66,17 +69,18 @@ def culprits(
 
 
 def in_all(pairs: Collection[Pair]) -> set[str]:
-    """The nodes that take part in every one of the pairs."""
+    """Return the nodes that take part in every one of the pairs."""
     return set.intersection(*map(set, pairs))
 
 
 def outliers(values: Mapping[str, V]) -> tuple[str, list[str]]:
-    """A node of the majority, and the nodes that differ from it. In a tie, the node that comes first is right."""
+    """Return a node of the majority, and the nodes that differ from it. In a tie, the first node is right."""
     votes = Counter(values.values())
     usual = max(values, key=lambda node: votes[values[node]])
     return usual, [node for node, value in values.items() if value != values[usual]]
 
 
 def summary(errors: Mapping[Pair, str], pairs: Sequence[Pair], most: int = 4) -> str:
+    """Return the errors of the first `most` pairs, one on each line, and the number of the rest."""
     lines = [f"{pair}: {errors[pair]}" for pair in pairs[:most]]
     return "\n".join(lines + ([f"and {len(pairs) - most} more"] if len(pairs) > most else []))

@@ -23,6 +23,8 @@ class Drift:
 
 @dataclass
 class _Fault:
+    """One finding in the making: its leading symptom, and the drift and symptoms that go with it."""
+
     lead: Symptom
     order: int
     drifts: list[Symptom] = field(default_factory=list)
@@ -36,11 +38,14 @@ class _Fault:
 def rank(
     symptoms: Iterable[Symptom], drifts: Sequence[Drift], checks: Sequence[Check], provision: Shell
 ) -> list[Finding]:
-    """`checks` go from causes to effects. `provision` is the command line that provisions this cluster."""
+    """Return one finding for each fault: errors first, and then from causes to effects.
+
+    `checks` must be ordered from causes to effects. `provision` is the command line that provisions this cluster.
+    """
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
     stages = {check.name: check.stages for check in checks}
     overruled = {check.name: check.overrules for check in checks}
-    needs = _closure(checks)
+    needs = _transitive_needs(checks)
     faults: list[_Fault] = []
 
     def own_drift(symptom: Symptom) -> list[Drift]:
@@ -50,7 +55,7 @@ def rank(
     claimed: list[Drift] = []
     for symptom in sorted(symptoms, key=lambda each: (order[each.check], not each.root)):
         own = own_drift(symptom) if symptom.severity == "error" else []
-        # An edited file follows from no other fault, and so neither does what it explains.
+        # An edited file is a root cause, so a symptom that it explains follows from no other fault.
         independent = symptom.root or any(drift.symptom.root and drift not in claimed for drift in own)
         fault = next(
             (each for each in reversed(faults) if _explains(each, symptom, needs, overruled, independent)), None
@@ -91,7 +96,8 @@ def rank(
     return [_finding(fault, provision) for fault in faults]
 
 
-def _closure(checks: Sequence[Check]) -> dict[str, set[str]]:
+def _transitive_needs(checks: Sequence[Check]) -> dict[str, set[str]]:
+    """Return, for each check, all the checks that it needs, directly or not."""
     needs: dict[str, set[str]] = {}
     for check in checks:
         needs[check.name] = {REACH, *check.needs, *(far for near in check.needs for far in needs.get(near, ()))}
@@ -105,6 +111,7 @@ def _overrules(lead: Symptom, check_or_stage: str, overruled: _ByCheck) -> bool:
 def _explains(
     fault: _Fault, symptom: Symptom, needs: dict[str, set[str]], overruled: _ByCheck, independent: bool
 ) -> bool:
+    """Return whether the symptom follows from the fault, or is the same fault seen again."""
     lead = fault.lead
     if lead.severity != "error":
         return False
@@ -121,18 +128,19 @@ def _explains(
 
 
 def _causes_drift(fault: _Fault, drift: Drift, stages: _ByCheck, overruled: _ByCheck) -> bool:
+    """Return whether the drift follows from the fault."""
     lead, nodes = fault.lead, set(drift.symptom.nodes)
     if lead.severity != "error":
         return False
     if nodes & set(lead.nodes) and (_overrules(lead, drift.stage, overruled) or not drift.symptom.root):
         return True
-    # As when the head's MUNGE key was replaced, and all others now differ from it.
+    # One node's fault can make others drift, as when a key on the head is replaced and their copies no longer match.
     wide = [each for each in fault.symptoms if each.root or not drift.symptom.root]
     return any(drift.stage in stages.get(each.check, ()) and nodes <= set(each.involves) for each in wide)
 
 
 def _merged(faults: list[_Fault]) -> list[_Fault]:
-    """The same fault on several nodes is one finding."""
+    """Merge the faults that are the same but for their nodes."""
     merged: dict[object, _Fault] = {}
     for fault in faults:
         lead = fault.lead
@@ -159,23 +167,23 @@ def _finding(fault: _Fault, provision: Shell) -> Finding:
         )
         if not lead.root and PROVISION not in commands and any(each.commands for each in fault.drifts):
             advice, commands = "", []
-    # The same fault, as it struck another user.
-    twins = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))
-    commands += [command for twin in twins for command in _commands(twin)]
+    # The same fault may have struck other users, each of whom needs a command of their own.
+    repeats = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))
+    commands += [command for repeat in repeats for command in _commands(repeat)]
     commands += [PROVISION] if any(PROVISION in each.commands for each in fault.drifts) else []
     commands += [command for each in fault.consequences if each.lingers and commands for command in _commands(each)]
     commands = list(dict.fromkeys(commands))
     commands = [Command((), provision) if command == PROVISION else command for command in commands]
     return replace(
-        _plain(lead),
+        _bare_finding(lead),
         evidence="\n".join(filter(None, evidence)),
         fix="\n".join(filter(None, [advice, *map(str, commands)])),
         commands=tuple(commands),
-        consequences=tuple(map(_plain, fault.consequences)),
+        consequences=tuple(map(_bare_finding, fault.consequences)),
     )
 
 
-def _plain(symptom: Symptom) -> Finding:
+def _bare_finding(symptom: Symptom) -> Finding:
     return Finding(
         id=symptom.id,
         severity=symptom.severity,

@@ -25,14 +25,14 @@ def run_checks(run: CheckRun, checks: Sequence[Check]) -> list[Cell]:
 
 
 def _observe(run: CheckRun, check: Check) -> list[Symptom | Skipped]:
-    """A sick node can answer anything. If that trips a check, the others still count, and the cluster fails."""
+    """Run one check. If a sick node's answer makes it raise, report an error, so that the other checks still count."""
     observed: list[Symptom | Skipped] = []
     try:
         observed.extend(check.run(run))
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         evidence = f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
-        advice = "Mend any other fault and verify again. If this stays, report it as a bug."
+        advice = "Fix any other fault and verify again. If this error remains, report it as a bug."
         observed.append(Symptom("check-incomplete", (), f"the check {check.name} could not finish", evidence, advice))
         observed.append(Skipped(run.nodes, "the check could not finish"))
     return observed
@@ -41,6 +41,7 @@ def _observe(run: CheckRun, check: Check) -> list[Symptom | Skipped]:
 def grid_column(
     run: CheckRun, check: str, symptoms: Sequence[Symptom], skips: Sequence[Skipped] = ()
 ) -> Iterator[Cell]:
+    """Yield one check's result for each node of the inventory."""
     for node in run.cluster.by_name:
         own = sorted((each for each in symptoms if node in each.nodes), key=lambda each: each.severity != "error")
         reasons = [skip.reason for skip in skips if node in skip.nodes]

@@ -26,7 +26,7 @@ class Node:
 
     @cached_property
     def label(self) -> str:
-        """What the nodes call it. An address cannot serve as a host name."""
+        """The name by which the nodes know it. A node listed by address gets one, since an address is no host name."""
         return "node-" + self.name.replace(".", "-") if is_address(self.name) else self.name
 
 
@@ -36,7 +36,7 @@ class ServiceAccount:
 
     name: str
     id: int
-    """The UID and GID of a new account. Choose one above useradd's range, or its later users' numbers would jump."""
+    """The UID and GID of a new account. Choose one above useradd's range, or useradd would count on from it."""
     needed: bool
     """Whether this cluster runs those daemons. Its name is reserved either way."""
     same_everywhere: bool = False
@@ -53,6 +53,8 @@ SHARED_PATHS: "Hook[Cluster, tuple[str, bool]]" = Hook()
 
 @dataclass(frozen=True)
 class Cluster:
+    """The nodes and settings of a validated inventory, with the features that it was read for."""
+
     nodes: tuple[Node, ...]
     settings: Settings
     features: tuple["Feature", ...] = field(repr=False)
@@ -69,6 +71,7 @@ class Cluster:
         return self.by_name[self.settings.head] if self.settings.head else self.nodes[0]
 
     def computes(self, node: Node) -> bool:
+        """Return whether the node runs jobs."""
         return self.settings.head_computes or node != self.head
 
     @cached_property

@@ -9,17 +9,18 @@ from cluster_setup.core.inventory.cluster import Cluster
 from cluster_setup.core.inventory.problems import suggestion
 
 
-def contradictions(cluster: Cluster) -> Iterator[str]:
+def setting_conflicts(cluster: Cluster) -> Iterator[str]:
+    """Yield a message for each conflict between settings, those of the features included."""
     settings = cluster.settings
     if settings.head and settings.head not in cluster.by_name:
         yield f"head: {settings.head} is not one of the hosts{suggestion(settings.head, cluster.by_name)}"
         return
-    yield from _machines(cluster)
+    yield from _node_conflicts(cluster)
     for feature in cluster.features:
         yield from feature.conflicts(cluster)
 
 
-def _machines(cluster: Cluster) -> Iterator[str]:
+def _node_conflicts(cluster: Cluster) -> Iterator[str]:
     nodes = cluster.nodes
     if any(node.label.split(".")[0].lower() == "localhost" for node in nodes):
         yield "hosts: localhost cannot name a node; give it another name, and set its ssh_hostname to localhost"
@@ -29,8 +30,8 @@ def _machines(cluster: Cluster) -> Iterator[str]:
         yield "head_computes: the head is the only node, so it must compute"
 
 
-def shared_logins(hosts: Iterable[Host]) -> Iterator[str]:
-    """Two names for one SSH destination would have one machine configured as two nodes."""
+def shared_destinations(hosts: Iterable[Host]) -> Iterator[str]:
+    """Yield a message for hosts with the same SSH destination, which would set up one machine as two nodes."""
     routes = defaultdict(list)
     for host in hosts:
         target = host.data.get("ssh_hostname", host.name).lower()

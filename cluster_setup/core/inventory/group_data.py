@@ -10,7 +10,7 @@ from cluster_setup.core.inventory.python_file import read_python
 
 
 class GroupData(dict[str, Any]):
-    """A group's data with one more file's laid over it."""
+    """A group's data, overridden by that of one more file. `files` says which file each setting came from."""
 
     def __init__(self, below: dict[str, Any], added: dict[str, Any], file: Path) -> None:
         super().__init__(below | added)
@@ -18,6 +18,7 @@ class GroupData(dict[str, Any]):
 
 
 def read_group_data(path: Path, is_used: bool) -> dict[str, Any]:
+    """Return the settings that a group_data file exports. `is_used` says whether the inventory has its group."""
     file = read_python(path)
     exported = file.variables.get("__all__", file.variables.keys() - file.imported)
     if not isinstance(exported, list | tuple | set):
@@ -33,7 +34,7 @@ def read_group_data(path: Path, is_used: bool) -> dict[str, Any]:
 
 
 def origin(host: Host, setting: str) -> Path | None:
-    """The group_data file that gives the host this setting, if one does."""
+    """Return the group_data file that gives the host this setting, if one does."""
     inventory = host.inventory
     for layer in [host.host_data, *(inventory.group_data[group] for group in reversed(host.groups)), inventory.data]:
         if setting in layer:

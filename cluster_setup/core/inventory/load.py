@@ -16,7 +16,7 @@ from pyinfra.api.inventory import Inventory
 from cluster_setup.core.inventory.cluster import Cluster
 from cluster_setup.core.inventory.group_data import GroupData, read_group_data
 from cluster_setup.core.inventory.groups import Data, Group, group
-from cluster_setup.core.inventory.problems import refusal
+from cluster_setup.core.inventory.problems import inventory_error
 from cluster_setup.core.inventory.python_groups import python_groups
 from cluster_setup.core.inventory.ranges import MAX_NODES, count, expand
 from cluster_setup.core.inventory.schema import Schema, schema_of
@@ -26,21 +26,22 @@ from cluster_setup.core.inventory.values import fold_keys
 if TYPE_CHECKING:
     from cluster_setup.core.feature import Feature
 
-
 # Groups reach `Inventory` as keyword arguments, beside these.
 _RESERVED_GROUPS = {"self", "names_data", "override_data"}
 
 
 @dataclass(frozen=True)
 class InventorySource:
+    """An inventory as it was read, before validation."""
+
     name: str
     directory: Path
     groups: dict[str, Group]
     features: tuple["Feature", ...]
-    """Those whose settings it may have."""
+    """The features whose settings it may have."""
 
     def read(self, logins: bool = True) -> tuple[Inventory, Cluster]:
-        """Build and validate it. Without `logins`, the SSH settings are not looked at."""
+        """Return a new pyinfra inventory and the validated cluster. Without `logins`, SSH settings are not checked."""
         inventory = self.build()
         return inventory, validate(inventory, self.name, self.directory, self.features, logins)
 
@@ -51,14 +52,14 @@ class InventorySource:
         try:
             inventory = Inventory(everyone, **groups)
         except Exception as error:  # Connectors run other programs and parse their output.
-            raise refusal([(self.name, error)]) from None
+            raise inventory_error([(self.name, error)]) from None
         if any(name == "@vagrant" for name, _ in everyone[0]):
             _order_vagrant_machines(inventory)
         return inventory
 
 
 def _order_vagrant_machines(inventory: Inventory) -> None:
-    """pyinfra lists them as its threads finish, which would change the default head from run to run."""
+    """Sort the machines, head first. pyinfra lists them as its threads finish, which would vary the default head."""
 
     def rank(name: str) -> tuple[bool, str]:
         return name != "@vagrant/head", re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
@@ -71,32 +72,33 @@ def _order_vagrant_machines(inventory: Inventory) -> None:
 def load(argument: str, features: tuple["Feature", ...]) -> InventorySource:
     """Read a Python or YAML file, or take a connector such as `@vagrant`."""
     path = Path(argument)
-    with _blaming(argument):
+    with _errors_in(argument):
         if argument.startswith("@") and not path.is_file():
             directory, groups = Path.cwd(), {"all": group("hosts", argument.split(","), {})}
         else:
-            directory, groups = path.parent.absolute(), _read(path, schema_of(features))
+            directory, groups = path.parent.absolute(), _read_groups(path, schema_of(features))
         if reserved := groups.keys() & _RESERVED_GROUPS:
             raise ValueError(f"{min(reserved)}: pyinfra allows no group or inventory file of this name")
     for folder in dict.fromkeys([Path.cwd(), directory]):
         for file in sorted(folder.glob("group_data/[!.]*.py")):
             members, data = groups.get(file.stem, ([], {}))
-            with _blaming(str(file)):
+            with _errors_in(str(file)):
                 groups[file.stem] = members, GroupData(data, read_group_data(file, is_used=file.stem in groups), file)
     return InventorySource(argument, directory, groups, features)
 
 
 @contextmanager
-def _blaming(file: str) -> Iterator[None]:
+def _errors_in(file: str) -> Iterator[None]:
+    """Turn an OSError or a ValueError into a UsageError that names the file."""
     try:
         yield
     except OSError as error:
-        raise refusal([(file, error.strerror)]) from None
+        raise inventory_error([(file, error.strerror)]) from None
     except ValueError as error:
-        raise refusal([(file, error)]) from None
+        raise inventory_error([(file, error)]) from None
 
 
-def _read(path: Path, schema: Schema) -> dict[str, Group]:
+def _read_groups(path: Path, schema: Schema) -> dict[str, Group]:
     if not path.is_file():
         raise ValueError("this is a directory; name the inventory in it" if path.is_dir() else "no such inventory file")
     if path.suffix.lower() in (".yml", ".yaml"):

@@ -1,4 +1,4 @@
-"""pyinfra's settings for reaching a node, checked here because pyinfra finds fault only as it connects."""
+"""pyinfra's settings for reaching a node. They are validated here, since pyinfra does so only as it connects."""
 
 import os
 import sys
@@ -70,7 +70,7 @@ PASSWORD_SOURCES = {
     "ssh_key_password_env": ("ssh_key_password", "Passphrase of the SSH key"),
     "sudo_password_env": ("_sudo_password", "Password for sudo"),
 }
-"""The settings that name a variable, each with the setting that it fills and what to ask for."""
+"""The settings that name an environment variable, each with the setting that it fills and its prompt."""
 _Variable = Annotated[str, matching(r"[A-Z_][A-Z0-9_]*", "the name of an environment variable, in capitals")]
 _FIELDS: dict[str, Any] = {
     **{name: (kind, None) for name, kind in (get_type_hints(ConnectorData) | _NARROWED).items()},
@@ -85,7 +85,7 @@ Login = create_model("Login", __base__=Model, **_FIELDS)
 
 @cache
 def password(variable: str, what: str) -> str:
-    """From the environment, or else asked for, once."""
+    """Return the value of the environment variable, or else ask for it on the terminal, once."""
     if given := os.environ.get(variable):
         return given
     if not sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""How a bad inventory is put into words. Messages name settings and never repeat a secret."""
+"""The messages about a bad inventory. They name settings and never repeat a secret."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,8 +28,8 @@ _PLAIN_WORDS = {
 }
 
 
-def refusal(problems: Iterable[tuple[str, object]]) -> UsageError:
-    """One error for all the (file, problem) pairs."""
+def inventory_error(problems: Iterable[tuple[str, object]]) -> UsageError:
+    """Return one error that lists all the (file, problem) pairs, with secrets masked."""
     lines = list(dict.fromkeys(f"{file}: {_SECRETS.sub('***', str(problem))}" for file, problem in problems))
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"... and {len(lines) - _MAX_LINES} more"]
@@ -37,13 +37,15 @@ def refusal(problems: Iterable[tuple[str, object]]) -> UsageError:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return "; did you mean NAME?" for the known name that is closest to `word`, or "" if none is close."""
     word, known = word.strip().lower(), list(known)
     close = [name for name in known if name == f"ssh_{word}"] or get_close_matches(word, known, n=1)
     return f"; did you mean {close[0]}?" if close else ""
 
 
-def unknown(key: object, known: Iterable[str], otherwise: str) -> str:
-    # In YAML, `{ssh_password:secret}` without the space is all key.
+def unknown_setting(key: object, known: Iterable[str], otherwise: str) -> str:
+    """Return the message for an unknown key. It ends with a suggestion, or else with `otherwise`."""
+    # YAML reads `{ssh_password:secret}`, without the space, as one key. Its second half must not be shown.
     name, *value = re.split(r"[:=]|(?<=\S)\s+(?=\S)", str(key), maxsplit=1)
     if value:
         return f"{name}...: unknown setting; write it as 'name: value', with no space inside the name"
@@ -51,7 +53,7 @@ def unknown(key: object, known: Iterable[str], otherwise: str) -> str:
 
 
 def _model_at(kind: Any, location: list[str]) -> Any:
-    """The model that a path of fields, keys and indexes leads to."""
+    """Return the model that a path of fields, keys and indexes leads to."""
     for part in location:
         kind = get_args(kind)[get_origin(kind) is dict] if get_origin(kind) else kind.model_fields[part].annotation
         kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
@@ -64,7 +66,10 @@ def explain(model: type[BaseModel], failure: ValidationError) -> Iterator[tuple[
         location = [str(part) for part in error["loc"] if part != "[key]"]
         if error["type"] == "extra_forbidden":
             fields = _model_at(model, location[:-1]).model_fields
-            yield location[0], ".".join([*location[:-1], unknown(location[-1], fields, f"known: {', '.join(fields)}")])
+            yield (
+                location[0],
+                ".".join([*location[:-1], unknown_setting(location[-1], fields, f"known: {', '.join(fields)}")]),
+            )
             continue
         message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         message = message.replace("expected greater", "must be greater").replace("expected less", "must be less")

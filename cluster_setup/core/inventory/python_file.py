@@ -10,36 +10,38 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from cluster_setup.core.inventory.strays import CURLY_QUOTE, STRAY, complaint, stray_in_key, stray_in_value
+from cluster_setup.core.inventory.strays import CURLY_QUOTE, STRAY, describe_stray, stray_in_key, stray_in_value
 
 _MAX_DEPTH = 10  # No setting lies deeper, and a value may contain itself.
 
 
 @dataclass(frozen=True)
 class PythonFile:
+    """What a Python file has defined, and what its source shows."""
+
     variables: dict[str, Any]
     imported: set[str]
     used: set[str]
     """The names that the file itself reads."""
     literals: list[tuple[int, str]]
-    """Its string literals, each after its line."""
+    """The line number and value of each string literal."""
 
     def refuse_strays(self, settings: dict[str, Any]) -> None:
         """Raise ValueError if the settings have a stray character. Python itself refuses those outside quotes."""
         for keys, value in _walk(settings):
             if keys and (stray := stray_in_key(keys[:-1], keys[-1], quoted=True)):
-                raise ValueError(f"{self._line_of(keys[-1], stray)}{complaint(stray)}")
+                raise ValueError(f"{self._line_of(keys[-1], stray)}{describe_stray(stray)}")
             if isinstance(value, str | PurePath) and (stray := stray_in_value(keys, str(value), quoted=True)):
-                raise ValueError(f"{self._line_of(str(value), stray)}{keys[0]}: {complaint(stray)}")
+                raise ValueError(f"{self._line_of(str(value), stray)}{keys[0]}: {describe_stray(stray)}")
 
     def _line_of(self, text: str, stray: str) -> str:
-        """Find the longest literal that went into the text. There is none if it came from another file."""
+        """Return "line N: " for the longest literal that went into the text, or "" if it came from another file."""
         found = [(-len(literal), line) for line, literal in self.literals if stray in literal and literal in text]
         return f"line {min(found)[1]}: " if found else ""
 
 
 def texts_in(settings: Any) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Yield each string in nested settings, after the keys that lead to it."""
+    """Yield (keys, string) for each string in nested settings, where `keys` lead to it."""
     return ((keys, value) for keys, value in _walk(settings) if isinstance(value, str))
 
 
@@ -56,7 +58,7 @@ def _walk(value: Any, keys: tuple[str, ...] = (), depth: int = 0) -> Iterator[tu
 
 
 def read_python(path: Path) -> PythonFile:
-    """Raise ValueError, with the line, if the file does not run to its end."""
+    """Run the file and return what it defines. Raise ValueError, with the line, if it does not run to its end."""
     content, filename = path.read_bytes(), str(path.absolute())
     if b"\0" in content:
         raise ValueError("not plain text; save the file as UTF-8")
@@ -84,6 +86,7 @@ def read_python(path: Path) -> PythonFile:
 
 
 def describe(error: BaseException, filename: str, content: bytes) -> str:
+    """Return a message for an error in a user's Python file, with its line and without any password."""
     if isinstance(error, SyntaxError) and error.filename == filename:
         return f"line {error.lineno or 1}: {_syntax_problem(error)}"
     kind = type(error).__name__
@@ -99,7 +102,7 @@ def describe(error: BaseException, filename: str, content: bytes) -> str:
 
 def _syntax_problem(error: SyntaxError) -> str:
     if (code := re.search(r"U\+([0-9A-F]{4})\b", error.msg)) and STRAY.match(stray := chr(int(code[1], 16))):
-        return complaint(stray)
+        return describe_stray(stray)
     if error.msg.startswith("unterminated string") and (quote := CURLY_QUOTE.search(error.text or "")):
-        return complaint(quote[0])
+        return describe_stray(quote[0])
     return error.msg

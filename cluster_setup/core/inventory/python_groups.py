@@ -1,7 +1,7 @@
 """Which of a Python inventory's variables are groups.
 
 The rule is pyinfra's: every top-level list is one, unless its name starts with `_`. A file that seems to have
-forgotten the underscore is refused or warned of, so that no host is added or lost in silence.
+forgotten the underscore is refused or gets a warning, so that no host is silently added or lost.
 """
 
 import re
@@ -18,6 +18,7 @@ _NO_HOST = re.compile(r"[=<>*\s]|^[^@].*/")
 
 
 def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
+    """Run a Python inventory and return its groups by name, or raise ValueError."""
     list_settings = {name for name, each in schema.settings.model_fields.items() if isinstance(each.default, tuple)}
     file = read_python(path)
     # With `all`, no other list can add a host, so none needs a second look.
@@ -34,15 +35,17 @@ def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
             case [list(), dict(), *_] | tuple([list(), *_]):
                 raise ValueError(f"{name}: a group with settings is a pair in round brackets: ([hosts], {{settings}})")
             case list() if name in file.used and not has_all and (number := _first_non_host(value)):
-                sys.stderr.write(f"{path}: warning: {name} is left out, as entry {number} is no host. {_rule(name)}\n")
+                sys.stderr.write(
+                    f"{path}: warning: {name} is left out, as entry {number} is no host. {_underscore_hint(name)}\n"
+                )
             case list() if not value or any(isinstance(host, str | tuple) for host in value):
                 groups[name] = _bare_group(name, value, file, has_all)
                 bare.append(name)
             case _ if name in schema.keys and name not in file.used | file.imported:
                 raise ValueError(f"{name}: has no effect at the top level; move it into a group's settings")
     for name, (hosts, data) in groups.items():
-        for host, own in hosts:
-            file.refuse_strays(own)
+        for host, host_data in hosts:
+            file.refuse_strays(host_data)
             if name == "all" or not has_all:
                 file.refuse_strays({"hosts": host})
         file.refuse_strays(data)
@@ -51,11 +54,12 @@ def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
     return groups
 
 
-def _rule(name: str) -> str:
+def _underscore_hint(name: str) -> str:
     return f"Every top-level list is a group of hosts, so if this one is not, call it _{name}."
 
 
 def _first_non_host(entries: list[Any]) -> int | None:
+    """Return the position, from 1, of the first string that cannot be a host name."""
     numbered = enumerate(entries, 1)
     return next(
         (number for number, entry in numbered if isinstance(entry, str) and _NO_HOST.search(entry.strip())), None
@@ -63,13 +67,14 @@ def _first_non_host(entries: list[Any]) -> int | None:
 
 
 def _bare_group(name: str, entries: list[Any], file: PythonFile, has_all: bool) -> Group:
+    """Return the group for a plain list, which has no settings, or raise ValueError."""
     if not has_all and (number := _first_non_host(entries)):
         file.refuse_strays({"hosts": entries})
-        raise ValueError(f"{name}: entry {number} is not a host name. {_rule(name)}")
+        raise ValueError(f"{name}: entry {number} is not a host name. {_underscore_hint(name)}")
     try:
         return group(name, entries, {})
     except ValueError as error:
-        raise ValueError(f"{error}. {_rule(name)}") from None
+        raise ValueError(f"{error}. {_underscore_hint(name)}") from None
 
 
 def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str]) -> None:
@@ -80,7 +85,7 @@ def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str]) -> N
         hosts = [host for host, _ in groups[name][0]]
         if all(host in settings and not own for host, own in groups[name][0]) and not certain.issuperset(hosts):
             raise ValueError(
-                f"{name}: is both a group of hosts and a value of `{settings[hosts[0]]}`. {_rule(name)} "
+                f"{name}: is both a group of hosts and a value of `{settings[hosts[0]]}`. {_underscore_hint(name)} "
                 "If it is, define `all` too, as the list of all hosts."
             )
 

@@ -1,4 +1,4 @@
-"""Host ranges: `node[01-16]` and `rack[1-2]-n[1,3,5-8]` as Slurm writes them, and `192.0.2.11-14`."""
+"""Host ranges, such as `node[01-16]`, `rack[1-2]-n[1,3,5-8]` and `192.0.2.11-14`."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from cluster_setup.core.inventory.strays import refuse_strays
 
 MAX_NODES = 10_000
 MAX_MENTIONS = 100 * MAX_NODES
-"""Of nodes, in ranges that may overlap."""
+"""The most names that several ranges may expand to, counting those in which they overlap."""
 _MAX_NAME = 255
 _ADDRESSES = re.compile(r"(?a)(@\w+/)?((?:\d{1,3}\.){3})(\d+)\s*-\s*\2?(\d+)")
 

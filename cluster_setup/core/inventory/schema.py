@@ -17,6 +17,8 @@ M = TypeVar("M", bound=Model)
 
 @dataclass(frozen=True)
 class Schema:
+    """The flat models that validate an inventory for one set of features."""
+
     settings: type[Settings]
     node_settings: type[NodeSettings]
 

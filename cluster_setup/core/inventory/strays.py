@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 _INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 _SPACES = "\u00a0\u2000-\u200a\u202f\u205f\u3000"
-# Those for which Unicode's compatibility mapping gives no ASCII.
-_MEANT = {
+# The ASCII meant by those stray characters for which Unicode's compatibility mapping gives none.
+_ASCII_FOR = {
     "\u2018\u2019": "'",
     "\u201c\u201d\u300c\u300d": '"',
     "\u2010\u2011\u2012\u2013\u2014\u2015\u2212": "-",
@@ -21,7 +21,7 @@ _MEANT = {
     "\u2236": ":",
     "\uffe5": "$",
 }
-STRAY = re.compile(f"[{_INVISIBLE}{_SPACES}{''.join(_MEANT)}\ufe50-\ufe57\uff01-\uff5e]")
+STRAY = re.compile(f"[{_INVISIBLE}{_SPACES}{''.join(_ASCII_FOR)}\ufe50-\ufe57\uff01-\uff5e]")
 CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 FALSE_INDENT = re.compile(f"[ ]*([{_SPACES}{_INVISIBLE}])")
 _UNSEEN = re.compile(f"[{_INVISIBLE}]")
@@ -37,18 +37,18 @@ _PATHS = {
     *("lock_file", "ca_bundle", "bundle", "slurm_source", "container_images", "public_key", "key", "file", "source"),
     *("paths", "wheels", "folder", "patches"),
 }
-# The last two are an environment.yml's.
-_UNREAD = {"vars", "ssh_paramiko_connect_kwargs", "name", "prefix"}
-# Their keys are names that the user chose, and their values are of the setting's own kind.
+# Keys whose values we ignore or only pass on. The last two occur in YAML files that settings name.
+_OPAQUE = {"vars", "ssh_paramiko_connect_kwargs", "name", "prefix"}
+# Mappings whose keys are names that the user chose. Their values are judged as the setting's own.
 _BY_NAME = {"variables", "paths", "container_images"}
 
 
-def complaint(character: str) -> str:
+def describe_stray(character: str) -> str:
     """Name a stray character, and say what to type in its place."""
     name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".rstrip()
     if _UNSEEN.match(character):
         return f"there is an invisible {name}; delete it"
-    meant = next((plain for strays, plain in _MEANT.items() if character in strays), None)
+    meant = next((plain for strays, plain in _ASCII_FOR.items() if character in strays), None)
     meant = meant or unicodedata.normalize("NFKC", character)
     if meant == " ":
         return f"there is a {name}; type an ordinary space in its place"
@@ -58,16 +58,17 @@ def complaint(character: str) -> str:
 def refuse_strays(text: str) -> None:
     """Raise ValueError if the text, which can only be ASCII, has a stray character."""
     if stray := STRAY.search(text):
-        raise ValueError(complaint(stray[0]))
+        raise ValueError(describe_stray(stray[0]))
 
 
 def is_prose(text: str) -> bool:
+    """Return whether the text has letters outside ASCII or typeset punctuation, so that strays may belong in it."""
     return bool(_PROSE.search(text))
 
 
 def stray_in_key(keys: Sequence[str], text: str, quoted: bool) -> str | None:
-    """Find a stray character in the key of a mapping, to which `keys` lead from the top of the settings."""
-    if _is_own([*keys, text]):
+    """Return the first stray character in a mapping's key, if any. `keys` lead from the top to that mapping."""
+    if _is_opaque([*keys, text]):
         found = None if quoted else _FALSE_KEY.search(text)
     else:
         found = STRAY.search(text.strip() if quoted else text.rstrip())
@@ -75,11 +76,11 @@ def stray_in_key(keys: Sequence[str], text: str, quoted: bool) -> str | None:
 
 
 def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
-    """Find a character that cannot be meant in the value to which `keys` lead.
+    """Return the first stray character that cannot be intended in the value to which `keys` lead, if any.
 
     Names, versions and addresses never have one. Free text and paths may, in quotes or as part of prose.
     """
-    if _is_own(keys) and list(keys) != ["vars"]:
+    if _is_opaque(keys) and list(keys) != ["vars"]:
         return None
     setting = _setting(keys)
     text = text if setting in _PASSWORDS else text.strip()
@@ -96,7 +97,7 @@ def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
 
 
 def may_be_meant(keys: Sequence[str], text: str) -> bool:
-    """Whether the value is free text or a path, and its stray characters stand for no YAML syntax."""
+    """Return whether the value is free text or a path, and its stray characters stand for no YAML syntax."""
     is_free = _setting(keys) in _TEXTS | _PATHS and keys[-1] not in _BY_NAME
     return is_free and text == text.strip() and not _FALSE_SYNTAX.search(text)
 
@@ -105,7 +106,7 @@ def _setting(keys: Sequence[str]) -> str:
     return keys[-2] if len(keys) > 1 and keys[-2] in _BY_NAME else "".join(keys[-1:])
 
 
-def _is_own(keys: Sequence[str]) -> bool:
-    """Whether the keys lead to data that we ignore or only pass on."""
+def _is_opaque(keys: Sequence[str]) -> bool:
+    """Return whether the keys lead to data that we ignore or only pass on."""
     top = "".join(keys[:1])
-    return top in _UNREAD or (top.startswith("_") and not top.startswith("_sudo"))
+    return top in _OPAQUE or (top.startswith("_") and not top.startswith("_sudo"))

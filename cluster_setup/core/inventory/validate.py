@@ -13,14 +13,14 @@ from pyinfra.api.host import Host
 from pyinfra.api.inventory import Inventory
 
 from cluster_setup.core.inventory.cluster import Cluster, Node
-from cluster_setup.core.inventory.consistency import contradictions, shared_logins
+from cluster_setup.core.inventory.consistency import setting_conflicts, shared_destinations
 from cluster_setup.core.inventory.files import Files
 from cluster_setup.core.inventory.group_data import origin
 from cluster_setup.core.inventory.login import PASSWORD_SOURCES, Login, password
-from cluster_setup.core.inventory.problems import explain, refusal, unknown
+from cluster_setup.core.inventory.problems import explain, inventory_error, unknown_setting
 from cluster_setup.core.inventory.schema import keys_of, schema_of
 from cluster_setup.core.inventory.settings import Settings
-from cluster_setup.core.inventory.strays import STRAY, complaint
+from cluster_setup.core.inventory.strays import STRAY, describe_stray
 from cluster_setup.core.inventory.values import ADDRESS_RANGE, HostName, Model, ValidationContext
 
 if TYPE_CHECKING:
@@ -34,19 +34,22 @@ _HOST_NAME: TypeAdapter[str] = TypeAdapter(HostName)
 def validate(
     inventory: Inventory, name: str, directory: Path, features: tuple["Feature", ...], logins: bool = True
 ) -> Cluster:
-    """Check the inventory, and normalise the SSH settings of its hosts in place, if their `logins` are needed."""
+    """Return the inventory as a `Cluster`, or raise a UsageError that lists every problem.
+
+    With `logins`, also check the hosts' SSH settings and normalise them in place.
+    """
     hosts = list(inventory)
     if not hosts:
         example = 'in Python, cluster = (["n1", "n2"], {"ssh_user": "admin"}); in YAML, hosts: [n1, n2]'
-        raise refusal([(name, f"no hosts; for example, {example}")])
+        raise inventory_error([(name, f"no hosts; for example, {example}")])
     reader = _Reader(name, directory, hosts, features, logins)
     nodes = tuple(map(reader.node, hosts))
     settings = reader.settings(nodes)
     if problems := list(reader.problems()):
-        raise refusal(problems)
+        raise inventory_error(problems)
     cluster = Cluster(nodes, settings, features, reader.files.used)
-    if conflicts := [*contradictions(cluster), *shared_logins(hosts if logins else ())]:
-        raise refusal((name, conflict) for conflict in conflicts)
+    if conflicts := [*setting_conflicts(cluster), *shared_destinations(hosts if logins else ())]:
+        raise inventory_error((name, conflict) for conflict in conflicts)
     for host, (source, (setting, what)) in product(hosts if logins else (), PASSWORD_SOURCES.items()):
         if variable := host.data.get(source):
             setattr(host.data, setting, password(variable, what))
@@ -54,7 +57,7 @@ def validate(
 
 
 class _Reader:
-    """Reads on past a problem, with defaults in place of what was wrong."""
+    """Parses the hosts' data and collects the problems. It reads on past one, with defaults for what was wrong."""
 
     def __init__(
         self, name: str, directory: Path, hosts: list[Host], features: tuple["Feature", ...], logins: bool
@@ -67,7 +70,7 @@ class _Reader:
         self._found: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        """Each problem once, with its file, and with its hosts unless all of them have it."""
+        """Yield each (file, problem) once. The problem names its hosts, unless all of them have it."""
         for (file, problem), hosts in self._found.items():
             more = f" and {len(hosts) - 3} more" if len(hosts) > 3 else ""
             yield file, f"{problem} (on {', '.join(hosts[:3])}{more})" if 0 < len(hosts) < len(self._hosts) else problem
@@ -81,14 +84,14 @@ class _Reader:
         data = _data(host)
         for key in data:
             if key not in self._schema.keys and not str(key).startswith("_"):
-                self._blame([host], key, unknown(key, self._schema.keys, "your own data goes under `vars`"))
+                self._record([host], key, unknown_setting(key, self._schema.keys, "your own data goes under `vars`"))
         if host.name.startswith("@vagrant/"):
             # As `vagrant ssh` does: a rebuilt machine has a new host key at the old address.
             data.setdefault("ssh_known_hosts_file", os.devnull)
             if isinstance(data.get("ssh_key"), str):
                 data["ssh_key"] = data["ssh_key"].strip('"')
-        own_files = ValidationContext(Files(self.files.directory))  # No private key goes into a bundle.
-        if self._logins and (login := self._parse(Login, data, [host], own_files)):
+        unbundled = ValidationContext(Files(self.files.directory))  # No private key goes into a bundle.
+        if self._logins and (login := self._parse(Login, data, [host], unbundled)):
             for field, value in login:
                 if field in login.model_fields_set:
                     setattr(host.data, Login.model_fields[field].alias or field, value)
@@ -96,26 +99,31 @@ class _Reader:
         return Node(name, host.name, settings or self._schema.node_settings())
 
     def settings(self, nodes: tuple[Node, ...]) -> Settings:
-        """Parse each distinct set of cluster-wide values once, and compare what they mean, not how they are written."""
-        camps: list[tuple[dict[str, Any], list[Host]]] = []
+        """Return the cluster-wide settings, and record a problem for each on which hosts disagree.
+
+        Each distinct set of values is parsed once. They are compared by what they mean, not by how they are written.
+        """
+        variants: list[tuple[dict[str, Any], list[Host]]] = []
         for host in self._hosts:
             given = {key: value for key, value in _data(host).items() if key in self._cluster_wide}
-            if members := next((members for values, members in camps if values == given), None):
+            if members := next((members for values, members in variants if values == given), None):
                 members.append(host)
             else:
-                camps.append((given, [host]))
+                variants.append((given, [host]))
         context = ValidationContext(self.files, {"head": "head"} | {node.name.lower(): node.name for node in nodes})
         # One at a time, since each may hold many expanded ranges.
-        parsed = ((self._parse(self._schema.settings, _data(hosts[0]), hosts, context), hosts[0]) for _, hosts in camps)
+        parsed = (
+            (self._parse(self._schema.settings, _data(hosts[0]), hosts, context), hosts[0]) for _, hosts in variants
+        )
         first, host = next(parsed)
-        rivals: dict[str, Host] = {}
-        for other, rival in parsed:
+        differing: dict[str, Host] = {}
+        for other, other_host in parsed:
             for key in self._cluster_wide if first and other else ():
                 if getattr(other, key) != getattr(first, key):
-                    rivals.setdefault(key, rival)
-        for key, rival in rivals.items():
-            problem = f"{key}: holds for the whole cluster, but {host} and {rival} disagree on it"
-            if self._name.endswith(".py") and not all(_data(each) for each in (host, rival)):
+                    differing.setdefault(key, other_host)
+        for key, other_host in differing.items():
+            problem = f"{key}: holds for the whole cluster, but {host} and {other_host} disagree on it"
+            if self._name.endswith(".py") and not all(_data(each) for each in (host, other_host)):
                 problem += "; every top-level list is a group of hosts, unless its name starts with _"
             self._found[self._name, problem] = []
         return first or self._schema.settings()
@@ -125,10 +133,10 @@ class _Reader:
             return model.model_validate({key: data[key] for key in keys_of(model) if key in data}, context=context)
         except ValidationError as error:
             for setting, problem in explain(model, error):
-                self._blame(hosts, setting, problem)
+                self._record(hosts, setting, problem)
             return None
 
-    def _blame(self, hosts: list[Host], setting: str, problem: str) -> None:
+    def _record(self, hosts: list[Host], setting: str, problem: str) -> None:
         self._found[str(origin(hosts[0], setting) or self._name), problem] += [host.name for host in hosts]
 
 
@@ -138,7 +146,7 @@ def _data(host: Host) -> dict[str, Any]:
 
 def _name_hint(name: str) -> str:
     if stray := STRAY.search(name):
-        return complaint(stray[0])
+        return describe_stray(stray[0])
     if "[" in name or re.fullmatch(ADDRESS_RANGE, name):
         return "ranges such as node[01-16] and 192.0.2.11-14 are for YAML; in Python use a list comprehension"
     if "@" in name or ":" in name:

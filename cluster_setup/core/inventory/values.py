@@ -28,10 +28,12 @@ class ValidationContext:
 
     files: Files
     node_names: Mapping[str, str] = field(default_factory=dict)
-    """As the list of hosts writes them, by their lower-case form."""
+    """The nodes' names as the list of hosts writes them, by their lower-case form."""
 
 
 class Model(BaseModel):
+    """The base of all settings models: frozen, strict about unknown keys, and lenient about their case."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -47,7 +49,10 @@ class Model(BaseModel):
 
     @classmethod
     def tidied(cls, given: dict[Any, Any]) -> dict[str, Any]:
-        """Paths become text. A list or mapping with nothing under it, as in YAML's `users:`, keeps its default."""
+        """Return the input with its keys folded and its paths as text, ready for validation.
+
+        A list or mapping with nothing under it, as in YAML's `users:`, is dropped and so keeps its default.
+        """
         collections = {name for name, each in cls.model_fields.items() if isinstance(each.default, tuple | dict)}
         return {
             key: str(value) if isinstance(value, PurePath) else value
@@ -68,6 +73,8 @@ def fold_keys(given: dict[Any, Any]) -> dict[str, Any]:
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
+    """Return a validator that fails with "expected EXPECTED" unless the whole value matches the pattern."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"expected {expected}")
@@ -84,7 +91,7 @@ def is_address(text: str) -> bool:
     return True
 
 
-def _written(value: str | Path) -> str:
+def _path_text(value: str | Path) -> str:
     text = str(value).strip()
     # Such a value is a key's content or a URL, and must not be repeated in a message.
     if not text or re.search(r"[\x00-\x1f\ud800-\udfff]|-----BEGIN|^\w+:/", text):
@@ -110,15 +117,16 @@ def _files(info: ValidationInfo) -> Files:
 
 
 def controller_path(value: str | Path, info: ValidationInfo) -> Path:
-    """Of something that nodes are given, and that a bundle therefore carries."""
-    return _files(info).find(_written(value))
+    """Resolve the path of a file or folder that nodes are given, and that a bundle therefore carries."""
+    return _files(info).find(_path_text(value))
 
 
-def _own_path(value: str | Path, info: ValidationInfo) -> Path:
-    return _files(info).directory / Path(_written(value)).expanduser()
+def _unbundled_path(value: str | Path, info: ValidationInfo) -> Path:
+    return _files(info).directory / Path(_path_text(value)).expanduser()
 
 
 def controller_file(value: str | Path, info: ValidationInfo) -> Path:
+    """Like `controller_path`, but raise ValueError unless the path is a readable file."""
     path = controller_path(value, info)
     try:
         if not path.is_file():
@@ -130,16 +138,18 @@ def controller_file(value: str | Path, info: ValidationInfo) -> Path:
 
 
 def controller_files(pattern: str | Path, info: ValidationInfo) -> list[Path]:
-    whole = _own_path(pattern, info)
+    """Like `controller_file`, but for a glob, which must match at least one file."""
+    whole = _unbundled_path(pattern, info)
     if not re.search(r"[*?[]", str(pattern)) or os.path.isfile(whole):  # noqa: PTH113 (Path.is_file can raise.)
         return [controller_file(pattern, info)]
-    matches = _files(info).matching(_written(pattern))
+    matches = _files(info).matching(_path_text(pattern))
     if not matches:
         raise ValueError(f"no file matches {whole}")
     return [controller_file(match, info) for match in matches]
 
 
 def web_url(value: str) -> str:
+    """Return an HTTP or HTTPS URL with its scheme in lower case, or raise ValueError."""
     try:
         parts = urlsplit(value)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -154,7 +164,7 @@ def file_or_url(source: str, info: ValidationInfo) -> str:
     return web_url(source) if "://" in source else str(controller_file(source, info))
 
 
-def _no_false_address(name: str) -> str:
+def _not_a_bad_address(name: str) -> str:
     if re.fullmatch(rf"[0-9.]+|{ADDRESS_RANGE}", name) and not is_address(name):
         raise ValueError("expected a host name or an IPv4 address")
     return name
@@ -201,7 +211,7 @@ def _network(value: str) -> str:
     raise ValueError("expected an IPv4 network from /16 to /30, such as 192.168.100.0/24")
 
 
-def _countable(patterns: tuple[str, ...]) -> tuple[str, ...]:
+def _valid_ranges(patterns: tuple[str, ...]) -> tuple[str, ...]:
     for pattern in patterns:
         count(pattern)
     return patterns
@@ -215,7 +225,7 @@ _LABEL = r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?"
 HostName = Annotated[
     str,
     matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'"),
-    AfterValidator(_no_false_address),
+    AfterValidator(_not_a_bad_address),
 ]
 NodeName = Annotated[HostName, AfterValidator(as_listed)]
 ACCOUNT_NAME = r"(?a)[A-Za-z_][\w.-]{0,31}"
@@ -236,7 +246,7 @@ NodePath = Annotated[
     matching(r"(?a)/[\w./+@-]*", "an absolute path of letters, digits and _ . / + @ -"),
     AfterValidator(_node_path),
 ]
-NodeRanges = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_countable)]
+NodeRanges = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_valid_ranges)]
 Network = Annotated[str, AfterValidator(_network)]
 ControllerFile = Annotated[Path, AfterValidator(controller_file)]
-ControllerPath = Annotated[Path, AfterValidator(_own_path)]
+ControllerPath = Annotated[Path, AfterValidator(_unbundled_path)]

@@ -113,7 +113,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
 
 
 def _first_suspect_line(error: yaml.MarkedYAMLError, text: str, last: int) -> int:
-    """Find where the text began that ran on to the line of the error, as it does after a false colon or quote."""
+    """Return the line on which the text began that ran on to the error, as it does after a stray colon or quote."""
     if error.context_mark and "block" not in (error.context or ""):
         last = error.context_mark.line
     scanner = _Loader(text.encode())

@@ -10,7 +10,7 @@ from cluster_setup.core.inventory.strays import (
     CURLY_QUOTE,
     FALSE_INDENT,
     STRAY,
-    complaint,
+    describe_stray,
     is_prose,
     may_be_meant,
     stray_in_key,
@@ -24,6 +24,8 @@ _PLAIN_VALUE = re.compile(r"""(?<=: )[^\[{"'\u2018\u201c].*""")
 
 
 class Stray(NamedTuple):
+    """The message about one stray character. If the character may be meant, it is a warning and not an error."""
+
     message: str
     may_be_meant: bool = False
 
@@ -60,7 +62,7 @@ def _located(node: yaml.Node, stray: str) -> str:
     start = node.start_mark
     before, found, _ = (start.buffer or "")[start.pointer : node.end_mark.pointer].partition(stray)
     lines = len((before + found).splitlines()) if found else 1  # It may have been written as an escape.
-    return f"line {start.line + lines}: {complaint(stray)}"
+    return f"line {start.line + lines}: {describe_stray(stray)}"
 
 
 def stray_in_lines(lines: Sequence[str], first: int, last: int) -> str | None:
@@ -71,13 +73,13 @@ def stray_in_lines(lines: Sequence[str], first: int, last: int) -> str | None:
         if (value := _PLAIN_VALUE.search(syntax)) and is_prose(value[0]):
             syntax = syntax[: value.start()]
         if stray := STRAY.search(syntax):
-            return f"line {number}: {complaint(stray[0])}"
+            return f"line {number}: {describe_stray(stray[0])}"
     for number, line in numbered:
         code = line.partition("#")[0]
         if (stray := CURLY_QUOTE.search(code)) and (code.count('"') % 2 or code.count("'") % 2):
-            return f"line {number}: {complaint(stray[0])}"
+            return f"line {number}: {describe_stray(stray[0])}"
     # A false indent moves its own line, and it is a later one that no longer fits.
     for number, line in enumerate(lines[:first], 1):
         if stray := FALSE_INDENT.match(line):
-            return f"line {number}: {complaint(stray[1])}"
+            return f"line {number}: {describe_stray(stray[1])}"
     return None

@@ -17,15 +17,17 @@ class Passwd(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
+    """One node's general facts. A feature's own are read as `facts[TheirType]`."""
+
     distro: distros.Distro
     release: str
     platform: str
-    """Nodes that agree on this can share a conda environment."""
+    """The architecture and the C library. Nodes that agree on this can run the same binaries."""
     architecture: str
     glibc: tuple[int, ...]
     container: bool
     seconds: float
-    """What the questions about the system took it."""
+    """How long the node took to answer the questions about its system."""
     cores: int
     kernel: str
     boot: str
@@ -37,19 +39,19 @@ class Facts:
     addresses: tuple[str, ...]
     interface: str | None
     interfaces: Mapping[str, str]
-    """By address."""
+    """The name of the interface that has each address."""
     subnet: str | None
 
     login: str
-    """Whom we log in as."""
+    """The user whom we log in as."""
     ssh_port: int
     accounts: Mapping[str, Passwd]
 
     cached: frozenset[str]
-    """The names of the downloads that it holds."""
+    """The names of the downloads in the node's cache."""
     provisioned: bool
     files: Mapping[str, str]
-    """On the head: our lines in the files that list the nodes."""
+    """On the head: our lines in the files that list the nodes, by file."""
     parts: Mapping[type, Any] = field(default_factory=dict)
     """What each feature has read from the answers to its own questions, by its type."""
 

@@ -16,16 +16,16 @@ from cluster_setup.core.survey.facts import Facts
 
 @dataclass(frozen=True)
 class Answers:
-    """All that one node has said in the survey."""
+    """One node's output from the survey, from which each feature reads its facts."""
 
     cluster: Cluster
     node: Node
     facts: Facts
-    """Those that belong to no feature."""
+    """The node's general facts, without any feature's."""
     said: Mapping[str, str]
     """The text of each section, with its white space collapsed."""
     outcomes: Mapping[str, Outcome]
-    """Of each script, by its name."""
+    """The outcome of each script, by its name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,21 +35,21 @@ class Questions:
     read: Callable[[Answers], object]
     """Returns the feature's facts, which are then found as `facts[TheirType]`."""
     sections: Shell = NOTHING
-    """Quick questions, each after `section NAME`. They become a part of node/system.sh, and have its functions."""
+    """Quick questions, each after `section NAME`. They become part of node/system.sh, and can use its functions."""
     scripts: Callable[[Cluster, Node], Mapping[str, Script]] = lambda cluster, node: {}
-    """Questions that need their own user, time limit or exit status, by name."""
+    """Returns the questions that need their own user, time limit or exit status, by name."""
     records: Callable[[Cluster], Mapping[str, Script]] = lambda cluster: {}
-    """Scripts that print the head's files which list the nodes, by file. They stand in for nodes that are down."""
+    """Returns scripts that print the head's lists of nodes, by file. Nodes that are down keep their entries there."""
 
 
 def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     """Return every script that the node is asked, by name."""
-    asked = dict(cluster.once(_for_every_node))
-    for each in (feature.questions for feature in cluster.features if feature.questions):
-        asked |= each.scripts(cluster, node)
+    scripts = dict(cluster.once(_for_every_node))
+    for part in (feature.questions for feature in cluster.features if feature.questions):
+        scripts |= part.scripts(cluster, node)
         if node == cluster.head:
-            asked |= {f"file {file}": script for file, script in each.records(cluster).items()}
-    return asked
+            scripts |= {f"file {file}": script for file, script in part.records(cluster).items()}
+    return scripts
 
 
 def named(kind: str, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:

@@ -17,16 +17,19 @@ T = TypeVar("T")
 
 
 def short(name: str) -> str:
+    """Return a host name without its domain."""
     return name.partition(".")[0]
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The inventory, the facts of its nodes, and the options of this run that stages need to know."""
+
     cluster: Cluster
     facts: Mapping[str, Facts]
-    """Of the nodes that answered."""
+    """The facts of each node that answered, by its name."""
     targets: frozenset[str]
-    """The nodes that this run provisions. What they lack now, they will have."""
+    """The nodes that this run provisions. Stages may count on them to get what they still lack."""
     take_over: frozenset[str] = frozenset()
     may_reboot: bool = False
     skipped: frozenset[str] = frozenset()
@@ -58,14 +61,14 @@ class Survey:
         return [(node, self.facts[node.name]) for node in nodes if node.name in self.facts]
 
     def once(self, derive: Callable[Concatenate["Survey", P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """What is the same for every node is worked out for the first that asks, or N nodes would take N² time."""
+        """Return `derive(self, ...)`, computed only the first time. Repeating it for each of N nodes would take N²."""
         if (key := (derive, *args, *kwargs.items())) not in self._known:
             self._known[key] = derive(self, *args, **kwargs)
         known: T = self._known[key]
         return known
 
     def holder_of(self, download: str) -> str | None:
-        """The address of a node that has it in its cache."""
+        """Return the address of a node that has the download in its cache, if any has."""
         return self._holders.get(download)
 
     @cached_property
@@ -73,7 +76,7 @@ class Survey:
         return {name: facts.address for _, facts in reversed(self.present) for name in facts.cached}
 
     def recall(self, file: str, pattern: str, node: Node) -> list[str]:
-        """The entries for a node in one of the head's files. `pattern` has `{}` for the name, in its first line."""
+        """Return a node's entries in one of the head's files. `pattern` has `{}` for the name, in its first line."""
         if self.cluster.head.name not in self.facts:
             return []
         entry = re.compile(pattern.replace("{}", re.escape(node.label)), re.MULTILINE)
@@ -84,9 +87,10 @@ class Survey:
     def roster(
         self, file: str, pattern: str, lines: Callable[[Node, Facts], list[str] | None]
     ) -> tuple[str, ...] | None:
-        """The lines of a file that lists the nodes, or None while a target has yet to produce its own.
+        """Return the lines of a file that lists the nodes, or None while a target has yet to produce its own.
 
-        A node that cannot be asked keeps the lines that the head has for it.
+        `lines` gives one node's, or None if they are not known. A node that cannot be asked keeps the lines that the
+        head has for it, which `recall` finds by `pattern`.
         """
         if file not in self._rosters:
             self._rosters[file] = None
@@ -101,7 +105,7 @@ class Survey:
         return self._rosters[file]
 
     def changed_entries(self) -> dict[str, list[tuple[str, list[str], list[str]]]]:
-        """For each node, the rosters made so far in which the head has other lines for it: file, old and new."""
+        """Return (file, the head's lines, current lines) for each node whose entry in a `roster` so far has changed."""
         changed = defaultdict(list)
         for file, pattern, node, lines in self._entries:
             if (recorded := self.recall(file, pattern, node)) != lines:
@@ -110,7 +114,7 @@ class Survey:
 
 
 def _lines_by_word(survey: Survey, file: str) -> dict[str, list[int]]:
-    """Where the lines begin that have each word, in one of the head's files."""
+    """Index one of the head's files: return, for each word, the offsets of the lines that have it."""
     starts = defaultdict(list)
     for line in re.finditer(r".+", survey.head.files.get(file, "")):
         for word in set(re.split(r"[\s,=@]", line[0])):

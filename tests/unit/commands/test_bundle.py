@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
-from cluster_setup.commands.bundle import _with_listed
+from cluster_setup.commands.bundle import _with_inventory_packages
 from cluster_setup.commands.driver.bundle_check import bundle_obstacles
 from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.errors import UsageError
@@ -39,7 +39,7 @@ def test_an_older_survey_gains_what_the_stages_would_now_install(tmp_path):
     steps = [{"git": "https://example.org/a", "patches": str(fix), "system_packages": "cmake"}]
     now = survey(packages=["tree"], conda_envs={"e": {"packages": ["python"], "steps": steps}})
     surveyed = MACHINE.model_copy(update={"packages": tuple(wanted(survey()))})
-    assert set(_with_listed(surveyed, now.cluster).packages) == wanted(now)
+    assert set(_with_inventory_packages(surveyed, now.cluster).packages) == wanted(now)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster_setup.commands.remove.command import _check_dispensable, _without
+from cluster_setup.commands.remove.command import _check_removable, _without
 from cluster_setup.commands.remove.stages import LEAVE, UNDO
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.resources.block import Block
@@ -64,12 +64,12 @@ def test_nothing_of_someone_elses_slurm_is_deleted_unseen():
 )
 def test_a_node_that_the_rest_need_stays(nodes, settings, says):
     with pytest.raises(UsageError, match=says):
-        _check_dispensable(survey(**settings).cluster, nodes)
+        _check_removable(survey(**settings).cluster, nodes)
 
 
 def test_it_leaves_its_partitions():
     cluster = survey(slurm_partitions={"all": {}, "some": {"nodes": "n[2-3]"}}).cluster
-    _check_dispensable(cluster, ["n2"])
+    _check_removable(cluster, ["n2"])
     rest = _without(cluster, ["n2"])
     assert list(rest.by_name) == ["n1", "n3"]
     assert [partition.nodes for partition in rest.settings.slurm_partitions.values()] == [(), ("n3",)]

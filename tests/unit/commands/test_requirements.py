@@ -1,4 +1,4 @@
-"""Which nodes rehearse an installation."""
+"""Which nodes test a requirement themselves, and which share another's result."""
 
 from types import SimpleNamespace
 
@@ -22,7 +22,7 @@ ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
     ],
 )
 def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuses):
-    trials, rehearsed = RequirementResults(), []
+    results, rehearsed = RequirementResults(), []
 
     def outcome(number, digest, status):
         def batch(scripts):
@@ -31,7 +31,7 @@ def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuse
             rehearsed.append(number)
             return [Outcome(status)]
 
-        return trials.outcome(SimpleNamespace(batch=batch), NEED)
+        return results.outcome(SimpleNamespace(batch=batch), NEED)
 
     assert [outcome(number, *node).status for number, node in enumerate(nodes)] == statuses
     assert rehearsed == rehearsing

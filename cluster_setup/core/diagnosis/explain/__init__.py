@@ -1,1 +1,1 @@
-"""Once a property has failed: finding the path, line, unit or rule that is the reason."""
+"""Helpers that find why a check has failed: the path or the line of configuration that is at fault."""

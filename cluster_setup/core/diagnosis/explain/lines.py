@@ -1,4 +1,4 @@
-"""The line of a configuration file that has an effect, and the edit that ends it."""
+"""Find the line of a configuration file that causes a fault, and the command that edits it."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,11 +12,13 @@ from cluster_setup.core.shell import Shell, sh
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a file on a node."""
+
     file: str
     number: int
     text: str = field(default="", repr=False)
     editor: str = "root"
-    """With whose rights it is edited."""
+    """The user with whose rights it is edited."""
     is_private: bool = False
     """Whether the file is a user's own, root's included. Then no report shows the text."""
 
@@ -28,6 +30,7 @@ class Line:
         return f"line {self.number} of {self.file}"
 
     def edit(self, expression: str) -> Shell:
+        """Return the command that applies a sed expression to this line."""
         return acting_as(self.editor, "sed", "-i", "--follow-symlinks", f"{self.number}{expression}", self.file)
 
     @property
@@ -59,6 +62,7 @@ def find_lines(
 
 
 def _editor(run: CheckRun, node: str, file: str, reader: str) -> str:
+    """Return the user with whose rights the file may safely be edited."""
     if _is_in_a_home(run, node, file, reader):
         return reader
     return controlling_user(run, node, file) or (run.user if run.user != "root" else "nobody")
@@ -70,7 +74,7 @@ def _is_in_a_home(run: CheckRun, node: str, file: str, user: str = "") -> bool:
 
 
 def login_lines(run: CheckRun, node: str, pattern: str) -> list[Line]:
-    """Search the files in which the job user's variables and limits may be set."""
+    """Find the lines that match, in the files in which the job user's variables and limits may be set."""
     files = sh(
         "/etc/environment /etc/security/pam_env.conf /etc/*bashrc /etc/profile /etc/profile.d/*.sh"
         " ~{user}/{.ssh/environment,.bashrc,.bash_profile,.profile}",

@@ -1,4 +1,4 @@
-"""The directory or file that keeps a user from a path."""
+"""Find the directory or file whose permissions keep a user from a path."""
 
 import re
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS, PUBLIC_TREES
 from cluster_setup.core.paths import ENV_SH, HOSTFILE
 from cluster_setup.core.shell import sh
 
-# A user's programs can name any path in an error. So only the way to these may be opened to everyone, and what is
-# inside the trees, and never through a private directory.
+# A user's programs can name any path in an error. So a fix may open to everyone only these paths, the directories above
+# them and the contents of these trees, and never anything private.
 _PUBLIC = (ENV_SH, HOSTFILE, "/etc/nsswitch.conf", "/dev/shm", "/home")
 _PUBLIC_TREES = (
     *("/bin", "/lib", "/lib64"),
@@ -22,13 +22,17 @@ _PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/(\.ssh|\.?condarc(\.d)?)(/.*
 
 
 def paths_in(text: str) -> list[str]:
+    """Return the last eight distinct absolute paths in an error message."""
     return list(dict.fromkeys(re.findall(r"(?<![\w/:.])(?:/[\w.+@-]+)+", text)))[-8:]
 
 
 def blocked_path(
     run: CheckRun, node: str, user: str, paths: Iterable[str], what: str, said: str = ""
 ) -> Symptom | None:
-    """If the user cannot get at one of the paths, name the first obstacle. `what` is the failure to be explained."""
+    """Return a symptom that names the first file or directory that keeps the user from one of the paths, if any.
+
+    `what` is the failure to be explained, and `said` is its output.
+    """
     chain = [str(part) for path in map(PurePosixPath, paths) for part in [*reversed(path.parents), path]]
     script = sh(
         """for path in {chain}; do

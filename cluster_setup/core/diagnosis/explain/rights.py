@@ -1,4 +1,4 @@
-"""With whose rights a fix may act on a path. Root must not where a user could redirect it with a link."""
+"""Choose the user as whom a fix acts on a path. Root must not act where a user could redirect it with a link."""
 
 import re
 from itertools import zip_longest
@@ -8,18 +8,19 @@ from cluster_setup.core.shell import Shell, words
 
 
 def acting_as(user: str, *command: str) -> Shell:
-    """One program for root to type, which then runs with the user's rights alone."""
+    """Return a command line for root that runs one program with the user's rights alone."""
     return words(*command) if user == "root" else words("runuser", "-u", user, "--", *command)
 
 
 def set_aside(user: str, path: str) -> Shell:
+    """Return a command line that renames the path to PATH.off, with the user's rights."""
     return acting_as(user, "mv", "-T", "--backup=numbered", path, f"{path}.off")
 
 
 def controlling_user(run: CheckRun, node: str, path: str) -> str | None:
-    """Find who decides where a path leads: the first user who owns a directory on the way, or else root.
+    """Return who decides where a path leads: the first user who owns a directory on the way, or else root.
 
-    None: several users can, or the node does not say.
+    Return None if several users can, or if the node does not say.
     """
     listing = run.on(node, words("namei", "--long", "--", path), timeout=5)
     parts = re.findall(r"(?m)^([-a-z][-rwxsStT]{9}) +(\S+)", listing.stdout)

@@ -1,4 +1,4 @@
-"""A node that answers nonsense costs only itself."""
+"""A node that answers nonsense fails alone."""
 
 from types import SimpleNamespace
 
@@ -32,7 +32,7 @@ class Answering(Fleet):
         )
 
 
-def exam_of(answers):
+def check_run_with(answers):
     has_user = {"accounts": {"root": Passwd(0, 0, "/root"), "ada": Passwd(2000, 2000, "/home/ada")}}
     known = survey(NODES, dict.fromkeys(NODES, has_user), users={"ada": {"uid": 2000}}, shared_dir="/srv/share")
     return CheckRun(known, Answering(answers), NODES, quick=True)
@@ -42,13 +42,13 @@ def exam_of(answers):
 @pytest.mark.parametrize("garbage", GARBAGE)
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
 def test_no_answer_trips_a_check(check, garbage, status):
-    check_run = exam_of(dict.fromkeys(NODES, Outcome(status, garbage, garbage)))
+    check_run = check_run_with(dict.fromkeys(NODES, Outcome(status, garbage, garbage)))
     run_checks(check_run, [check])
     assert [each.evidence for each in check_run.symptoms if each.id == "check-incomplete"] == []
 
 
 def test_the_other_nodes_are_still_judged():
-    check_run = exam_of(
+    check_run = check_run_with(
         {"n1": Outcome(0, "/dev/null 666\n"), "n2": Outcome(0, "?\n"), "n3": Outcome(0, "/dev/null 600\n")}
     )
     cells = run_checks(check_run, [accounts.CHECK])
@@ -59,10 +59,10 @@ def test_the_other_nodes_are_still_judged():
 def test_a_garbled_survey_is_the_nodes_error():
     cluster = survey().cluster
     answers = dict.fromkeys(questions(cluster, cluster.head), Outcome(0, "\036ended=1"))
-    with pytest.raises(NodeError, match="its answer to the survey cannot be parsed"):
+    with pytest.raises(NodeError, match="the node's answer to the survey cannot be parsed"):
         reading.parse(cluster, cluster.head, answers)
 
 
 def test_a_garbled_list_of_slurms_nodes_is_the_heads_error():
-    with pytest.raises(NodeError, match="its answer to sinfo cannot be parsed"):
+    with pytest.raises(NodeError, match="the node's answer to sinfo cannot be parsed"):
         node_states.parse("n1|main|idle|Unknown|none\n?\n")

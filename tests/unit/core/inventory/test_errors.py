@@ -161,8 +161,8 @@ def test_bad_setting(tmp_path, lines, message):
 )
 def test_bad_environment_file(tmp_path, content, message):
     Path("env.yml").write_text(content)
-    said = refused("i.yml", HOSTS + "conda_envs: {a: {file: env.yml}}")
-    assert said.startswith(f"i.yml: conda_envs.a: {tmp_path}/env.yml: {message}")
+    error = refused("i.yml", HOSTS + "conda_envs: {a: {file: env.yml}}")
+    assert error.startswith(f"i.yml: conda_envs.a: {tmp_path}/env.yml: {message}")
 
 
 @pytest.mark.parametrize(
@@ -234,9 +234,9 @@ def test_alias_bomb(level):
     ],
 )
 def test_secrets_are_not_repeated(name, content):
-    said = refused(name, content)
-    assert said.startswith(name)
-    assert "hunter2" not in said
+    error = refused(name, content)
+    assert error.startswith(name)
+    assert "hunter2" not in error
 
 
 @pytest.mark.parametrize("setting", schema_of(all_features()).keys)
@@ -249,4 +249,4 @@ def test_no_value_gives_a_traceback(setting):
         except UsageError as error:
             refusals.append(str(error))
     assert refusals
-    assert all(said.startswith(f"i.py: {setting}") for said in refusals), refusals
+    assert all(each.startswith(f"i.py: {setting}") for each in refusals), refusals

@@ -282,5 +282,5 @@ def test_a_list_that_cannot_be_hosts_is_left_out_with_a_warning(text, capsys):
     ],
 )
 def test_a_list_in_doubt_is_refused(text, message):
-    said = refused("i.py", text)
-    assert said.startswith(f"i.py: {message}") and "call it _T" in said
+    error = refused("i.py", text)
+    assert error.startswith(f"i.py: {message}") and "call it _T" in error
