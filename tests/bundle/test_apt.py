@@ -103,7 +103,7 @@ def versions(node, pattern):
     return [line.split()[-1] for line in listed.splitlines() if " ok installed " in line]
 
 
-def stock(bundle):
+def bundled_repository(bundle):
     (system,) = (name.split("/")[1] for name in bundle.manifest.members if name.endswith("stock.json"))
     return repository_in(bundle, system)
 
@@ -148,7 +148,7 @@ def test_another_architecture_is_collected_here(bare, tmp_path):
     machine = bare.machine("chrony")
     state = machine.package_state.replace("@@ architecture\namd64", "@@ architecture\narm64")
     bundle, _ = collect(tmp_path, machine.model_copy(update={"package_state": state}))
-    (item,) = (item for item in stock(bundle).items if item.name == "chrony")
+    (item,) = (item for item in bundled_repository(bundle).items if item.name == "chrony")
     (tmp_path / "chrony.deb").write_bytes(bundle.read(item.member))
     assert run("dpkg-deb", "--field", tmp_path / "chrony.deb", "Architecture") == b"arm64\n"
     assert bare.obstacles(bare.packages(bundle, "chrony")) == []
@@ -210,14 +210,14 @@ def test_what_cannot_be_installed_is_named(node, mirror, tmp_path, fields, cause
         collect(tmp_path, node.machine("x-app"))
 
 
-def test_nodes_that_differ_share_one_stock(node, mirror, tmp_path):
+def test_nodes_that_differ_share_one_repository(node, mirror, tmp_path):
     lib = mirror.add("x-lib")
     mirror.add("x-app", fields="Depends: x-lib")
     mirror.add("x-head", fields="Depends: x-lib")
     worker = node.machine("x-app")
     preinstall(node, lib)
     bundle, _ = collect(tmp_path, node.machine("x-head"), worker, worker)
-    assert [item.name for item in stock(bundle).items] == ["x-app", "x-head", "x-lib"]
+    assert [item.name for item in bundled_repository(bundle).items] == ["x-app", "x-head", "x-lib"]
 
 
 @pytest.mark.parametrize(("old", "new"), [("format\n1", "format\n2"), ("@@ file", "@@ lost"), ("Status:", "State:")])
@@ -264,7 +264,7 @@ def test_a_cloud_images_sources_are_read_and_no_password_leaves_the_node(node, m
     machine = node.machine("x-app")
     bundle, (warning,) = collect(tmp_path, machine)
     assert "hunter2" not in machine.package_state and "/gone/" in warning.cause
-    assert [item.name for item in stock(bundle).items] == ["x-app"]
+    assert [item.name for item in bundled_repository(bundle).items] == ["x-app"]
 
 
 def test_the_inventorys_repositories_count_if_they_have_a_url(node, mirror, tmp_path):
@@ -388,18 +388,18 @@ def test_a_package_that_never_configures_keeps_no_other_out(node, mirror):
     assert (versions(node, "x-*"), node.pending(resource)) == (["x-app=1"], None)
 
 
-def test_likeness_follows_the_installed_packages_and_knows_no_local_source(node, mirror):
+def test_the_sources_digest_follows_the_installed_packages_and_knows_no_local_source(node, mirror):
     (requirement,) = (resource := node.packages(None, "x-app")).requirements(node.check(resource.probe().text))
     lib = mirror.add("x-lib")
     local_source(node, mirror)
-    assert not node.batch([requirement.digest])[0].ok
+    assert not node.batch([requirement.digest_script])[0].ok
     # The chroot has no network, so a stand-in fetches the Release file.
     fetch = 'for each; do case $each in Dir::State::Lists=*) echo 1 >"${each#*=}/Release" ;; esac; done'
     (node.root / "usr/bin/apt-get").write_text(f"#!/bin/sh\n{fetch}\n")
     node.sh("rm /etc/apt/sources.list")
-    first, again = (node.check(requirement.digest.text) for _ in range(2))
+    first, again = (node.check(requirement.digest_script.text) for _ in range(2))
     preinstall(node, lib)
-    assert first == again != node.check(requirement.digest.text)
+    assert first == again != node.check(requirement.digest_script.text)
 
 
 @pytest.mark.parametrize(("path", "reached"), [("/etc/passwd", True), ("/usr/bin/bash", True), ("/gone", False)])

@@ -50,6 +50,7 @@ class Chroot(Remote):
             self.uploaded += (self.root / target.lstrip("/")).write_bytes(file.read())
 
     def machine(self, *names):
+        """Survey the chroot as a node that wants these packages."""
         (answer,) = self.batch([packages.question(self.manager.program)])
         assert answer.ok, answer.complaint
         known = {"system": "any", "release": "9.4", "architecture": os.uname().machine, "glibc": (), "kernel": ""}
@@ -62,13 +63,14 @@ class Chroot(Remote):
         return resource.compare(self.check(resource.probe().text))
 
     def obstacles(self, resource):
-        """What preflight would say."""
+        """Return what preflight would report about the resource."""
         seen, bundle = self.check(resource.probe().text), resource.network.bundle
         lacking = [need.what for need in resource.bundled(seen) if need.member not in bundle] if bundle else []
         outcomes = self.batch([need.script for need in resource.requirements(seen)])
         return [*lacking, *(outcome.complaint for outcome in outcomes if not outcome.ok)]
 
     def converge(self, resource):
+        """Apply a resource that is pending, and assert that it no longer is."""
         assert self.pending(resource)
         obstacles = self.obstacles(resource) if isinstance(resource, Packages) else []
         assert not obstacles, obstacles[0]
@@ -106,6 +108,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 
 @contextmanager
 def serving(directory):
+    """Serve the directory over HTTP on the loopback address, and yield its URL."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=directory)) as server:
         Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
@@ -115,7 +118,7 @@ def serving(directory):
 
 
 def collect(directory, *machines, **settings):
-    """The bundle, and the warnings."""
+    """Make a bundle of the machines' system packages. Return it and the warnings."""
     named = {f"n{number}": machine for number, machine in enumerate(machines, 1)}
     warnings, path = [], directory / "site.bundle"
     with packing(path, "a test", {}) as packer:

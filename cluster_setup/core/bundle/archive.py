@@ -20,29 +20,35 @@ FORMAT = 1
 REMAKE_FIX = "Make the bundle again, from this inventory and a new survey of the nodes."
 _MANIFEST = "manifest.json"
 _CHUNK = 1 << 20
+_READ_ERRORS = (KeyError, OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile)
 
 
 class Member(BaseModel, defer_build=True):
+    """The manifest's entry for one file in the bundle."""
+
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
     size: int
 
 
 class Versioned(BaseModel, defer_build=True):
+    """A stored file's format version, which is read first so that a newer format is not reported as damage."""
+
     format: int
 
 
 class Manifest(Versioned):
     made_by: str
     systems: dict[str, str]
-    """What each node ran, such as "debian 12 x86_64"."""
+    """The system of each node, such as "debian 12 x86_64", by node name."""
     members: dict[str, Member]
 
 
 def checksum(file: IO[bytes]) -> str:
-    found = sha256()
+    """Return the SHA-256 of the rest of the file, in hexadecimal."""
+    hasher = sha256()
     while chunk := file.read(_CHUNK):
-        found.update(chunk)
-    return found.hexdigest()
+        hasher.update(chunk)
+    return hasher.hexdigest()
 
 
 def file_checksum(path: Path) -> str:
@@ -51,7 +57,7 @@ def file_checksum(path: Path) -> str:
 
 
 class Archive:
-    """Nothing is read until it is needed, so a command that installs nothing works without the file."""
+    """An existing bundle. It is opened at first use, so a command that installs nothing works without the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,7 +69,7 @@ class Archive:
         except OSError as error:
             raise UsageError(f"bundle: {self.path} cannot be read: {error.strerror}") from None
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
-            raise UsageError(f"bundle: {self.path} is no bundle, or only a part of one. Copy it again.") from None
+            raise UsageError(f"bundle: {self.path} is not a bundle, or is incomplete. Copy it again.") from None
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -72,8 +78,8 @@ class Archive:
             if (version := Versioned.model_validate_json(text).format) > FORMAT:
                 raise UsageError(f"bundle: {self.path} has format {version}, which needs a newer cluster-setup.")
             return Manifest.model_validate_json(text)
-        except (*_DAMAGE, ValidationError):
-            raise UsageError(f"bundle: {self.path} is no bundle, or its manifest is damaged. Copy it again.") from None
+        except (*_READ_ERRORS, ValidationError):
+            raise UsageError(f"bundle: {self.path} is not a bundle, or has a bad manifest. Copy it again.") from None
 
     def __contains__(self, name: str) -> bool:
         return name in self.manifest.members
@@ -82,7 +88,7 @@ class Archive:
         return self._zip.open(name)
 
     def read(self, name: str) -> bytes:
-        """For a small member, which may be needed before the whole has been checked."""
+        """Verify a small member and return it. It may be needed before the whole bundle has been verified."""
         self.require_intact(name)
         return self._zip.read(name)
 
@@ -91,19 +97,17 @@ class Archive:
             raise UsageError(f"bundle: {self.path} is damaged, at {name}. Copy it again.")
 
     def is_intact(self, name: str) -> bool:
+        """Return whether the member can be read and has the checksum that the manifest gives."""
         try:
             expected = self.manifest.members[name].sha256
             with self.open(name) as file:
                 return checksum(file) == expected
-        except _DAMAGE:
+        except _READ_ERRORS:
             return False
 
 
-_DAMAGE = (KeyError, OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile)
-
-
 class Packer:
-    """A name that is added again keeps its first content."""
+    """Writes the members of a new bundle. A name that is added again keeps its first content."""
 
     def __init__(self, zipped: zipfile.ZipFile, scratch: Path) -> None:
         self._zip, self._scratch = zipped, scratch
@@ -119,11 +123,11 @@ class Packer:
             self.members[name] = Member(sha256=sha256(content).hexdigest(), size=len(content))
 
     def add_tar(self, name: str, files: Mapping[str, Path]) -> None:
-        """Files or folders, by their names inside it. A node gets them in one transfer."""
+        """Add a tar of files or folders, keyed by their names inside it, so that a node gets them in one transfer."""
         with TemporaryFile(dir=self._scratch) as file:
             with tarfile.open(fileobj=file, mode="w") as tar:
                 for inner, path in files.items():
-                    tar.add(path, inner, filter=_public)
+                    tar.add(path, inner, filter=_root_owned_and_readable)
             file.seek(0)
             self._copy(name, file)
 
@@ -135,7 +139,7 @@ class Packer:
                 copyfileobj(file, member, _CHUNK)
 
 
-def _public(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+def _root_owned_and_readable(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "root", "root"
     entry.mode = 0o755 if entry.mode & 0o100 else 0o644
     return entry
@@ -143,7 +147,7 @@ def _public(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 @contextmanager
 def packing(path: Path, made_by: str, systems: dict[str, str]) -> Iterator[Packer]:
-    """An earlier file of that name stays until this one is whole."""
+    """Yield a packer for a new bundle, then write the manifest. A file at `path` is replaced only on success."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
         packer = Packer(zipped, path.parent)
         yield packer

@@ -8,14 +8,14 @@ from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.core.inventory.files import carried_member
 
 
-def collect(order: BundleContext) -> None:
-    for written, path in order.cluster.files.items():
-        order.announce(f"add {written}")
-        order.packer.add_tar(carried_member(written), dict(_contents(Path(written).name, path.resolve())))
+def collect(context: BundleContext) -> None:
+    for as_written, path in context.cluster.files.items():
+        context.announce(f"add {as_written}")
+        context.packer.add_tar(carried_member(as_written), dict(_contents(Path(as_written).name, path.resolve())))
 
 
 def _contents(name: str, path: Path) -> Iterator[tuple[str, Path]]:
-    """A folder goes without its .git, which may hold a login."""
+    """Yield the name in the tar and the path of each file. .git is left out, since it may hold credentials."""
     if path.is_symlink() or not path.is_dir():
         yield name, path
         return

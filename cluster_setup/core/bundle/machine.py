@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Machine(BaseModel):
+    """One node's system, as far as it decides what a bundle must hold."""
+
     model_config = ConfigDict(frozen=True)
 
     system: str
@@ -15,15 +17,15 @@ class Machine(BaseModel):
     manager: str
     """apt-get, dnf or yum."""
     package_state: str
-    """Its answer to `packages.question`: what is installed, and its sources with their keys."""
+    """The node's answer to the package survey: what is installed, and its sources with their keys."""
     packages: tuple[str, ...]
-    """Those that the stages want there, installed or not."""
+    """The packages that the stages want on the node, installed or not."""
     cuda: str = ""
     """The newest CUDA that its NVIDIA driver supports."""
     runtimes: tuple[str, ...] = ()
-    """The container runtimes that it has of its own."""
+    """The container runtimes that the node already has."""
 
     @property
     def platform(self) -> str:
-        """As in `Facts`."""
+        """The architecture and glibc version, in the same form as `Facts.platform`."""
         return f"{self.architecture} glibc {'.'.join(map(str, self.glibc))}"

@@ -1,4 +1,4 @@
-"""What each collector is given."""
+"""The interface by which a feature adds its downloads to a bundle."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from cluster_setup.core.text import excerpt
 
 @dataclass(frozen=True)
 class BundleContext:
+    """What each collector is given: the cluster, its surveyed nodes, a downloader and the bundle being written."""
+
     cluster: Cluster
     machines: Mapping[str, Machine]
     """By node name."""
@@ -23,7 +25,7 @@ class BundleContext:
     warn: Callable[[Finding], None]
 
     def download(self, source: str, checksum: str | None) -> None:
-        """Add the file at a URL. A controller's path is passed over: the bundle carries all of those."""
+        """Add the file at a URL. A path on the controller is ignored, since `files.collect` adds all of those."""
         if source.startswith(("http://", "https://")) and member_for(source) not in self.packer.members:
             self.announce(excerpt(f"download {source}"))
             self.packer.add(member_for(source), self.web.fetch(source, checksum))
@@ -35,6 +37,6 @@ class Collector:
 
     collect: Callable[[BundleContext], None]
     title: str = "files"
-    """The line of progress under which it runs."""
+    """The heading under which its progress is shown."""
     require: Callable[[Cluster], None] = lambda cluster: None
     """Raises UsageError if this machine lacks something that collecting needs."""

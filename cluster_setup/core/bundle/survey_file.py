@@ -1,4 +1,4 @@
-"""The file that takes a site's nodes to the connected machine."""
+"""The file that `survey` writes, which describes an offline site's nodes to the machine that makes the bundle."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +22,7 @@ class _Survey(Versioned):
 
 
 def render(machines: Mapping[str, Machine]) -> str:
-    """Nodes that are alike share an entry, since a list of installed packages is long."""
+    """Return the file's text. Identical nodes share an entry, since a list of installed packages is long."""
     kinds: dict[Machine, _Kind] = {}
     for name, machine in machines.items():
         kinds.setdefault(machine, _Kind(nodes=[], machine=machine)).nodes.append(name)
@@ -30,7 +30,7 @@ def render(machines: Mapping[str, Machine]) -> str:
 
 
 def read(path: Path) -> dict[str, Machine]:
-    """By node name, in lower case."""
+    """Read a survey file, and return its machines by node name in lower case."""
     try:
         text = path.read_text("utf-8-sig")
         if (version := Versioned.model_validate_json(text).format) > FORMAT:
@@ -39,5 +39,5 @@ def read(path: Path) -> dict[str, Machine]:
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}") from None
     except (UnicodeError, ValidationError):
-        raise UsageError(f"{path} is not a whole file from `cluster-setup survey`.") from None
+        raise UsageError(f"{path} is incomplete, or is not a file from `cluster-setup survey`.") from None
     return {name.lower(): kind.machine for kind in kinds for name in kind.nodes}

@@ -1,4 +1,4 @@
-"""The connected machine's downloads. They use its own proxy and certificates, and are kept for the next bundle."""
+"""Downloads on the machine that makes a bundle, with that machine's own proxy and certificates."""
 
 import os
 import ssl
@@ -21,13 +21,15 @@ from cluster_setup.core.urls import public
 
 
 class DownloadError(ClusterSetupError):
-    def __init__(self, url: str, why: object) -> None:
-        super().__init__(excerpt(f"{public(url)} could not be downloaded: {why}"))
-        self.absent = isinstance(why, HTTPError) and why.code in (403, 404, 410)
+    def __init__(self, url: str, reason: object) -> None:
+        super().__init__(excerpt(f"{public(url)} could not be downloaded: {reason}"))
+        self.absent = isinstance(reason, HTTPError) and reason.code in (403, 404, 410)
         """Whether the server answered that it has no such file."""
 
 
 class Web:
+    """A downloader that keeps its files in `cache` for the next bundle."""
+
     def __init__(self, cache: Path, ca_bundle: Path | None = None) -> None:
         self.cache, self.ca_bundle = cache, ca_bundle
         self._tls = ssl.create_default_context()
@@ -36,7 +38,7 @@ class Web:
         cache.mkdir(parents=True, exist_ok=True)
 
     def fetch(self, url: str, sha256: str | None = None) -> Path:
-        """Without a checksum, it is downloaded anew each time."""
+        """Return the path of the downloaded file. A cached copy is used only if `sha256` is given and matches."""
         path = self.cache / (sha256 or digest(url))
         if sha256 and path.exists() and file_checksum(path) == sha256:
             return path
@@ -46,7 +48,7 @@ class Web:
             raise DownloadError(url, error) from None
         if sha256 and (found := file_checksum(path)) != sha256:
             path.unlink()
-            raise DownloadError(url, f"its SHA-256 is {found}, not {sha256}")
+            raise DownloadError(url, f"the file's SHA-256 is {found}, not {sha256}")
         return path
 
     @retry(
@@ -57,11 +59,11 @@ class Web:
     )
     def _save(self, url: str, path: Path) -> None:
         with (
-            urlopen(_request(url), timeout=30, context=self._tls) as answer,
+            urlopen(_request(url), timeout=30, context=self._tls) as response,
             NamedTemporaryFile(dir=self.cache, prefix=".") as part,
         ):
-            copyfileobj(answer, part)
-            if getattr(answer, "length", None):
+            copyfileobj(response, part)
+            if getattr(response, "length", None):
                 raise HTTPException("the connection ended early")
             part.flush()
             path.unlink(missing_ok=True)
@@ -69,6 +71,7 @@ class Web:
 
 
 def _request(url: str) -> Request:
+    """Build a request. A login in the URL moves to a header that is not passed on in a redirect."""
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     request = Request(parts._replace(netloc=host).geturl(), headers={"User-Agent": "cluster-setup"})

@@ -16,16 +16,17 @@ _REBUILDS = {"rocky": "rhel", "almalinux": "rhel", "centos": "rhel"}
 
 
 def identify(os_release: Mapping[str, str], managers: Collection[str], architecture: str) -> Distro | None:
-    """A derivative counts as its parent, and its own version numbers are not judged.
+    """Return the distribution that /etc/os-release describes, or None if it is unknown or too old.
 
-    `managers` are the programs that the node has. They decide, since Kylin and UOS each name a deb and an rpm system.
+    A derivative counts as its parent, and its own version number is not checked. `managers` are the node's package
+    managers. They are needed because Kylin and UOS each use one ID for a deb and an rpm system.
     """
-    own = os_release.get("ID", "").lower()
+    own_id = os_release.get("ID", "").lower()
     major = re.search(r"\d+", os_release.get("VERSION_ID", ""))
-    for name in (own, *os_release.get("ID_LIKE", "").lower().split()):
+    for name in (own_id, *os_release.get("ID_LIKE", "").lower().split()):
         family = [each for each in DISTROS if each.id == _REBUILDS.get(name, name) and each.manager.program in managers]
         for distro in family:
-            if name != own or not major or int(major[0]) >= distro.oldest:
+            if name != own_id or not major or int(major[0]) >= distro.oldest:
                 return replace(distro, mpi_parameters=distro.mpi_parameters.format(architecture=architecture))
         if family:
             return None

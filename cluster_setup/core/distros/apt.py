@@ -10,26 +10,27 @@ CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _NETWORK = sh('-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}')
 # chrony conflicts with these.
 TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
-# With no `update`, whose hooks would go to the network. A stock has no releases, and not all of a source's binaries.
-_STOCK_ALONE = sh(
+# --with-source needs no `update`, whose hooks would go to the network. A bundled repository has no named releases,
+# and may hold only some of a source package's binaries.
+_BUNDLE_ONLY = sh(
     '--with-source "$stock/Packages.gz" -o Dir::Etc::SourceList=/dev/null -o Dir::Etc::SourceParts=/dev/null'
     " -o APT::Default-Release= -o APT::Get::Upgrade-By-Source-Package=false"
 )
-# In a directory by themselves, since `update` deletes every other file there.
-_OWN_LISTS = sh('-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch"')
+# The lists get a directory to themselves, since `update` deletes every other file there.
+_PRIVATE_LISTS = sh('-o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch"')
 _IN_STATE = sh(
     r"""dpkg-query --show --showformat '${Status} ${binary:Package}\n' | sed -nE "s/^install .* ($1) //p" """
 )
 """The body of a function that prints the packages whose state matches its argument."""
 
 
-def _install(replacing: str) -> list[str]:
-    freely = ["--ignore-hold", "--allow-change-held-packages"] if replacing else []
-    return ["install", "--yes", "--no-install-recommends", *freely]
+def _install_arguments(replacing: str) -> list[str]:
+    override_holds = ["--ignore-hold", "--allow-change-held-packages"] if replacing else []
+    return ["install", "--yes", "--no-install-recommends", *override_holds]
 
 
 def _refuse_removals(replacing: str) -> Shell:
-    """The body of a function that reads a plan, and fails if it removes a package that has to stay."""
+    """Return the body of a function that reads apt's plan, and fails if it removes a package that has to stay."""
     return sh(
         """removable={removable} awk '/^(Remv|Purg) / && substr($0, 6) !~ ENVIRON["removable"] {
             print "It would remove " substr($0, 6); found = 1 } END { exit found }' >&2""",
@@ -39,11 +40,13 @@ def _refuse_removals(replacing: str) -> Shell:
 
 @dataclass(frozen=True)
 class Apt:
+    """The `PackageManager` of Debian and Ubuntu."""
+
     program = "apt-get"
-    from_stock: bool = False
+    from_bundle: bool = False
 
     def offline(self) -> "Apt":
-        return Apt(from_stock=True)
+        return Apt(from_bundle=True)
 
     def installed(self, names: Sequence[str]) -> Shell:
         # Status 1 says that a name is unknown.
@@ -54,7 +57,7 @@ class Apt:
         )
 
     def interrupted(self) -> Shell:
-        # Not a package that failed to configure: that is the administrator's, and may never mend.
+        # A package that failed to configure does not count: it is the administrator's, and may never succeed.
         return sh(
             "compgen -G '/var/lib/dpkg/updates/[0-9]*' >/dev/null"
             " || grep -q '^Status: .* triggers-' /var/lib/dpkg/status"
@@ -66,37 +69,39 @@ class Apt:
             r""" | awk '$1 ~ /^\/var\/(lib\/(dpkg|apt)|cache\/apt)\// { print $2 " (PID " $3 ") holds " $1 }'"""
         )
 
-    def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
-        sources = _STOCK_ALONE if self.from_stock else words(_NETWORK, "-o", "Acquire::Retries=1")
+    def simulate(self, names: Sequence[str], replacing: str = "") -> Shell:
+        sources = _BUNDLE_ONLY if self.from_bundle else words(_NETWORK, "-o", "Acquire::Retries=1")
+        install = _install_arguments(replacing)
         return sh_file(
             __name__,
-            "apt_rehearse.sh",
-            from_stock=self.from_stock,
+            "apt_simulate.sh",
+            from_stock=self.from_bundle,
             refuse_removals=_refuse_removals(replacing),
             in_state=_IN_STATE,
-            # Lists of its own, so that it needs no lock.
+            # With private lists, apt needs no lock.
             apt_get=sh(
                 'apt-get -qq {sources} {lists} -o Acquire::Languages=none -o "Dir::State::status=$scratch/status" "$@"',
                 sources=sources,
-                lists=_OWN_LISTS,
+                lists=_PRIVATE_LISTS,
             ),
-            simulate=sh('apt_get --simulate {install} {names} "$@"', install=_install(replacing), names=names),
+            simulate=sh('apt_get --simulate {install} {names} "$@"', install=install, names=names),
         )
 
     def sources_digest_script(self) -> Shell:
-        apt_get = sh('apt-get -qq {network} {lists} "$@"', network=_NETWORK, lists=_OWN_LISTS)
+        apt_get = sh('apt-get -qq {network} {lists} "$@"', network=_NETWORK, lists=_PRIVATE_LISTS)
         return sh_file(__name__, "apt_sources_digest.sh", apt_get=apt_get)
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
-        sources = words(_STOCK_ALONE, _OWN_LISTS) if self.from_stock else words(_NETWORK, "-o", "Acquire::Retries=3")
+        online = words(_NETWORK, "-o", "Acquire::Retries=3")
+        sources = words(_BUNDLE_ONLY, _PRIVATE_LISTS) if self.from_bundle else online
         keep = sh("-o DPkg::Options::=--force-confdef -o DPkg::Options::=--force-confold")
         return sh_file(
             __name__,
             "apt_install.sh",
-            from_stock=self.from_stock,
+            from_stock=self.from_bundle,
             in_state=_IN_STATE,
             apt_get=sh('apt-get -q {sources} -o DPkg::Lock::Timeout={limit} "$@"', sources=sources, limit=lock_timeout),
-            apt_install=sh('apt_get {keep} {install} "$@"', keep=keep, install=_install(replacing)),
+            apt_install=sh('apt_get {keep} {install} "$@"', keep=keep, install=_install_arguments(replacing)),
             install_wanted=sh('apt_install "$@" {names}', names=names),
             refuse_removals=_refuse_removals(replacing),
         )

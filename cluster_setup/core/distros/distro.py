@@ -1,4 +1,4 @@
-"""What a distribution must tell us."""
+"""The description of one Linux distribution."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,15 +14,17 @@ class Distro:
     """The first major version that is supported."""
     manager: PackageManager
     packages: Mapping[str, tuple[str, ...]]
-    """Packages by purpose. For a container runtime, "PURPOSE RELEASE" goes before "PURPOSE"."""
+    """Packages by purpose. For a container runtime, the key "PURPOSE RELEASE" overrides "PURPOSE"."""
     kernel_headers: str
-    """With `{}` for the kernel's release."""
+    """The name of the headers' package, with `{}` for the kernel's release."""
     slurm_versions: Mapping[str, str] = field(default_factory=dict)
-    """What each release packages, by VERSION_ID."""
+    """The version of Slurm that each release ships, by VERSION_ID."""
     slurm_advice: str = ""
     """Where to get Slurm, if the distribution has none."""
     certificates: str
+    """The path of the system's CA certificates."""
     old_systemd: bool = False
+    """Whether systemd is older than 231, and so lacks the prefix `+` for a unit's commands."""
     sshd_unit: str
     chrony_unit: str
     chrony_conf: str
@@ -32,8 +34,9 @@ class Distro:
     cloud_init_hosts_template: str
     mpi_prefix: str = "/usr"
     mpi_suffix: str = ""
-    """What tells Open MPI's programs from MPICH's."""
+    """The suffix that tells Open MPI's programs from MPICH's."""
     mpi_parameters: str
+    """The path of Open MPI's MCA parameter file."""
 
     @property
     def mpirun(self) -> str:

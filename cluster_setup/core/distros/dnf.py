@@ -7,32 +7,34 @@ from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file, words
 
 # Development packages are in a repository that comes switched off, under one of these names.
-BUILDERS = "crb|powertools|codeready-builder-[a-z0-9_-]*[46]-rpms"
-STOCK_ID = "cluster-setup-bundle"
+DEVEL_REPOSITORIES = "crb|powertools|codeready-builder-[a-z0-9_-]*[46]-rpms"
+BUNDLE_REPOSITORY_ID = "cluster-setup-bundle"
 _NO_SOURCES = ("--disableplugin=subscription-manager", "--disablerepo=*")
 
 
 @dataclass(frozen=True)
 class Dnf:
+    """The `PackageManager` of the rpm family. `program` is dnf or yum."""
+
     program: str = "dnf"
-    from_stock: bool = False
+    from_bundle: bool = False
 
     def offline(self) -> "Dnf":
-        return Dnf(self.program, from_stock=True)
+        return Dnf(self.program, from_bundle=True)
 
-    def _run(self, replacing: str, *arguments: str) -> Shell:
-        """Run the program with our options and these arguments."""
-        own = (
+    def _command(self, replacing: str, *arguments: str) -> Shell:
+        """Return shell text that runs dnf or yum with our options and these arguments."""
+        option = (
             "--setopt=skip_missing_names_on_install=False" if self.program == "yum" else "--setopt=install_weak_deps=0"
         )
-        freely = ["--disableplugin=versionlock", *(["--allowerasing"] if self.program == "dnf" else [])]
-        program = words(self.program, own, freely if replacing else ())
-        if self.from_stock:
+        override_holds = ["--disableplugin=versionlock", *(["--allowerasing"] if self.program == "dnf" else [])]
+        program = words(self.program, option, override_holds if replacing else ())
+        if self.from_bundle:
             return sh(
                 """sed "s|@STOCK@|$stock|g" "$stock/repo" >"$scratch/stock.repo" || exit
                 {program} {sources} "--setopt=reposdir=$scratch" "--setopt=cachedir=$scratch" {arguments}""",
                 program=program,
-                sources=[*_NO_SOURCES, f"--enablerepo={STOCK_ID}-*"],
+                sources=[*_NO_SOURCES, f"--enablerepo={BUNDLE_REPOSITORY_ID}-*"],
                 arguments=arguments,
             )
         return sh(
@@ -41,12 +43,12 @@ class Dnf:
                 ${SSL_CERT_FILE:+"--setopt=sslcacert=$SSL_CERT_FILE"} \\
                 $(sed -snE {enable} /etc/yum.repos.d/*.repo 2>/dev/null) {arguments}""",
             program=program,
-            enable=rf"s/^\[({BUILDERS})\].*/--enablerepo=\1/p",
+            enable=rf"s/^\[({DEVEL_REPOSITORIES})\].*/--enablerepo=\1/p",
             arguments=arguments,
         )
 
     def installed(self, names: Sequence[str]) -> Shell:
-        # By what they provide, as curl-minimal does curl; or else by a name that has a version in it.
+        # A name counts if a package provides it, as curl-minimal does curl, or if it is a package's NAME-VERSION.
         # rpm's status is the number of names that it lacks.
         return sh(
             r"""lacking=$({ rpm --query --whatprovides {names} || true; } | sed -n 's/^no package provides //p')
@@ -58,7 +60,7 @@ class Dnf:
         )
 
     def interrupted(self) -> Shell:
-        return sh("false")  # rpm records a package only once it is whole.
+        return sh("false")  # rpm records a package only once it is fully installed.
 
     def lock_holders(self) -> Shell:
         return sh(
@@ -69,19 +71,19 @@ class Dnf:
             done"""
         )
 
-    def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
-        simulate = self._run(replacing, sh('"$@"'), "install", *names)
-        return sh_file(__name__, "dnf_rehearse.sh", removable=f" ({replacing or '$'})[^ ]*$", simulate=simulate)
+    def simulate(self, names: Sequence[str], replacing: str = "") -> Shell:
+        simulate = self._command(replacing, sh('"$@"'), "install", *names)
+        return sh_file(__name__, "dnf_simulate.sh", removable=f" ({replacing or '$'})[^ ]*$", simulate=simulate)
 
     def sources_digest_script(self) -> None:
-        """dnf cannot fetch a repository's checksums without its index."""
+        """Return None, since dnf cannot fetch a repository's checksums without its index."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
         # An index that stays stale can only make the installation fail.
-        refresh = sh("{expire} || true", expire=self._run(replacing, "clean", "expire-cache"))
-        # Only `replacing` lets it remove packages, and preflight cannot plan with sources that were only just added.
-        plan = sh("{ {plan}\n} >/dev/null", plan=self.rehearse(names, replacing)) if replacing else sh("")
-        return lines(plan, refresh, self._run(replacing, "--assumeyes", "install", *names))
+        refresh = sh("{expire} || true", expire=self._command(replacing, "clean", "expire-cache"))
+        # With `replacing`, dnf may remove packages. So check its plan here: preflight lacked any sources added since.
+        plan = sh("{ {plan}\n} >/dev/null", plan=self.simulate(names, replacing)) if replacing else sh("")
+        return lines(plan, refresh, self._command(replacing, "--assumeyes", "install", *names))
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
         signed = ["gpgcheck=1", f"gpgkey=file://{key}"] if repository.key else ["gpgcheck=0"]

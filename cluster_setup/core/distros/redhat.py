@@ -28,7 +28,7 @@ _PACKAGES = {
     "rdma": ("rdma-core", "libibverbs", "libibverbs-utils"),
     "driver-build": ("gcc", "make", "net-tools", "pciutils"),
     "python": ("python3", "python3-pip"),
-    "pdsh": (),  # Not all of the family have it.
+    "pdsh": (),  # Not every distribution of this family has pdsh.
     "docker": ("docker-ce",),
     "podman": ("podman",),
     "skopeo": ("skopeo",),

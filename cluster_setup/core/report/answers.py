@@ -14,7 +14,7 @@ from rich.text import Text
 from cluster_setup.core.names import fold
 from cluster_setup.core.remote import Outcome
 
-# Colours, and the control characters of ASCII and of UTF-8, by which a node could command the terminal.
+# Colour codes and the C0 and C1 control characters, by which a node could control the terminal.
 _CONTROLS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]|\xc2[\x80-\x9f]")
 
 
@@ -35,7 +35,7 @@ class Spool:
         self._file.flush()
 
     def chunks(self) -> Iterator[bytes]:
-        """Read it from the start. A chunk ends with a line, unless that is very long."""
+        """Yield the output from its start. Each chunk ends at the end of a line, unless the line is very long."""
         self._file.seek(0)
         while chunk := self._file.read(1 << 20):
             yield chunk + self._file.readline(1 << 20)
@@ -47,13 +47,15 @@ class Spool:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
+    """An exit status and an output, with all the nodes that gave them."""
+
     status: int
     output: Spool
     nodes: list[str] = field(default_factory=list)
 
 
 def show_answers(stdout: TextIO, answers: Sequence[Answer]) -> None:
-    """Print each below its nodes' names. Bytes that are not UTF-8 go out as they came."""
+    """Print each answer below its nodes' names. Bytes that are not UTF-8 go out as they came."""
     console = Console(file=stdout, highlight=False, soft_wrap=True)
     for index, answer in enumerate(answers):
         outcome = Outcome(answer.status)

@@ -20,7 +20,7 @@ _WIDTH, _HEIGHT = 400, 200
 @dataclass(frozen=True)
 class LossChart:
     curves: list[tuple[str, str]]
-    """A label, and the points of an SVG polyline."""
+    """Each curve's label, and its points as an SVG polyline."""
     ticks: list[tuple[str, float]]
     steps: int
 
@@ -42,19 +42,19 @@ def as_html(report: Report, inventory: str) -> str:
         signs=SIGNS,
         by_transport=BY_TRANSPORT,
         nodes=list(dict.fromkeys(cell.node for cell in report.checks)),
-        links=_shaded(report.links),
+        links=_with_hues(report.links),
         chart=_loss_chart([job for job in report.smoke.jobs if job.losses] if report.smoke else []),
     )
 
 
-def _shaded(links: Sequence[Link]) -> list[tuple[Link, int]]:
-    """Each link with a hue, from blue for the fastest to red for one 30 times slower."""
+def _with_hues(links: Sequence[Link]) -> list[tuple[Link, int]]:
+    """Pair each link with a hue, from blue for the fastest to red for one 30 times slower."""
     best = max((link.bandwidth_mb_s for link in links), default=0) or 1
     return [(link, round(max(0, 1 + log10(max(link.bandwidth_mb_s, 0.001) / best) / 1.5) * 210)) for link in links]
 
 
 def _loss_chart(jobs: Sequence[JobResult]) -> LossChart | None:
-    """On a logarithmic scale. A program has the same curve under every launcher, so it is drawn once."""
+    """Plot the losses on a logarithmic scale. A program is drawn once: its curve is the same under every launcher."""
     logs = {
         f"{job.program} ({job.env})" if job.env else job.program: [log10(max(loss, 1e-9)) for loss in job.losses]
         for job in jobs

@@ -1,4 +1,4 @@
-"""A job's output, byte for byte, and our few words around it. Both go to its log too."""
+"""The output of `run`: the job's own, byte for byte, and cluster-setup's messages around it."""
 
 import os
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ from cluster_setup.core.errors import UsageError
 
 
 class JobOutput:
+    """Writes to standard output and error, and also to the job's log while `logging` is active."""
+
     def __init__(self, logs: Path) -> None:
         self._logs = logs
         self._log: BinaryIO | None = None
@@ -20,7 +22,10 @@ class JobOutput:
 
     @contextmanager
     def logging(self, path: Path | None, job: str) -> Iterator[Path]:
-        """A new log is for its owner alone. One of the user's choosing is added to, so that nothing is lost."""
+        """Open the log at `path`, or else the job's default log, and yield its path.
+
+        A new log is readable only by its owner. An existing one is appended to, so that nothing is lost.
+        """
         try:
             if not path:
                 self._logs.mkdir(0o700, parents=True, exist_ok=True)
@@ -39,13 +44,16 @@ class JobOutput:
         self._write(2, data)
 
     def result(self, text: str) -> None:
+        """Write text that another program may read, such as a job's ID, to standard output."""
         self.stdout(os.fsencode(text))
 
     def say(self, text: str) -> None:
+        """Write a line for the user to standard error."""
         with suppress(OSError):  # The terminal may be gone.
             self.stderr(os.fsencode(f"{text}\n"))
 
     def explain(self, summary: str, evidence: str, advice: str) -> None:
+        """Tell the user why the job ended and what to do, if there is anything to tell."""
         if summary or advice:
             self.say("\n".join(["", *filter(None, [summary, indent(evidence, "  | "), advice])]))
 
@@ -61,6 +69,6 @@ class JobOutput:
                 return error
             return None
 
-        # In a thread, since a pager that is not reading must not silence us towards the job's guards.
+        # In a thread, since a pager that is not reading must not block the heartbeats to the job's guards.
         if error := get_hub().threadpool.apply(write):
             raise error

@@ -34,7 +34,7 @@ def _counts(cells: list[Cell]) -> dict[str, str]:
 
 
 def _details(report: Report, cell: Cell) -> str:
-    """The finding that the cell belongs to, which may be one that it only follows from."""
+    """Describe the findings that explain the cell, including those of which its failure is only a consequence."""
     related = [
         finding
         for finding in report.findings

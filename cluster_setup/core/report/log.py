@@ -11,17 +11,20 @@ from cluster_setup.core.report.terminal import describe, job_line
 from cluster_setup.core.results import Report
 from cluster_setup.core.shell import words
 
-_KEPT = 200
+_LOGS_KEPT = 200
 
 
 class LoggedProgress(Progress):
-    """A full disk or a read-only home here is no reason to leave a cluster half changed, so it never raises."""
+    """Passes progress on to `inner`, and writes it to a log too.
 
-    def __init__(self, shown: Progress, path: Path) -> None:
-        self._shown, self.path = shown, path
+    A failure to write is ignored: a full disk or a read-only home is no reason to leave a cluster half changed.
+    """
+
+    def __init__(self, inner: Progress, path: Path) -> None:
+        self._inner, self.path = inner, path
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            for old in sorted(path.parent.glob("*.log"))[: 1 - _KEPT]:
+            for old in sorted(path.parent.glob("*.log"))[: 1 - _LOGS_KEPT]:
                 old.unlink()
         self.write(words("cluster-setup", sys.argv[1:]))
 
@@ -32,21 +35,22 @@ class LoggedProgress(Progress):
     @contextmanager
     def stage(self, name: str, report: Report) -> Iterator[None]:
         self.write(name)
-        with self._shown.stage(name, report):
+        with self._inner.stage(name, report):
             yield
 
     @contextmanager
     def task(self, node: str, what: str, changes: bool = False) -> Iterator[None]:
         if changes:
             self.write(f"    {node}: {what}")
-        with self._shown.task(node, what, changes):
+        with self._inner.task(node, what, changes):
             yield
 
     def announce(self, what: str) -> None:
         self.write(f"    {what}")
-        self._shown.announce(what)
+        self._inner.announce(what)
 
     def conclude(self, report: Report) -> None:
+        """Log the run's smoke jobs, findings, notes and result."""
         for line in (*map(job_line, report.smoke.jobs if report.smoke else ()), *map(describe, report.findings)):
             self.write(line.plain)
         for note in report.notes:

@@ -1,4 +1,4 @@
-"""What is going on, while it goes on."""
+"""The display of a command's progress."""
 
 import time
 from collections import defaultdict
@@ -15,22 +15,24 @@ from cluster_setup.core.results import Report, has_error
 
 
 class Progress:
-    """Shows nothing."""
+    """Receives a command's progress. This base class shows nothing."""
 
     @contextmanager
     def stage(self, name: str, report: Report) -> Iterator[None]:
+        """Wrap one stage. The changes and findings that `report` gains meanwhile are that stage's."""
         yield
 
     @contextmanager
     def task(self, node: str, what: str, changes: bool = False) -> Iterator[None]:
+        """Wrap one node's task. `changes` says whether the task changes the node."""
         yield
 
     def announce(self, what: str) -> None:
-        pass
+        """Name the current work, where that is not one node's task."""
 
 
 class LiveProgress(Progress):
-    """A line for each finished stage. Below them, on a terminal, what each node is doing now."""
+    """Prints a line for each finished stage. On a terminal, it shows below them what each node is doing now."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -42,7 +44,7 @@ class LiveProgress(Progress):
     def stage(self, name: str, report: Report) -> Iterator[None]:
         self._stage, self._started, self._heading = name, time.monotonic(), ""
         changes, findings = len(report.changes), len(report.findings)
-        live = Live(console=self.console, get_renderable=self._now, transient=True, redirect_stdout=False)
+        live = Live(console=self.console, get_renderable=self._render, transient=True, redirect_stdout=False)
         with live if self.console.is_terminal else nullcontext():
             yield
         made, found = report.changes[changes:], report.findings[findings:]
@@ -68,7 +70,7 @@ class LiveProgress(Progress):
         if not self.console.is_terminal:
             self.console.print(Text(f"    {what}"))
 
-    def _now(self) -> RenderableType:
+    def _render(self) -> RenderableType:
         nodes = defaultdict(list)
         for node in sorted(self._tasks, key=lambda node: (len(node), node)):
             nodes[self._tasks[node]].append(node)

@@ -1,4 +1,4 @@
-"""The summary. Whatever came from a node or an inventory goes in as `Text`, so it is never read as markup."""
+"""A command's closing summary. Text from a node or an inventory goes in as `Text`, so it is never read as markup."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "passed": "green", "failed": "r
 
 
 def show(console: Console, report: Report, success: str, list_changes: bool = False) -> None:
-    """`success` is the last line, if there is no error."""
+    """Print the report. `success` is the last line, if there is no error."""
     sections = [
         list(_grid(report.checks)) if report.checks else [],
         list(_changes(report.changes)) if list_changes else [],
@@ -39,10 +39,12 @@ def show(console: Console, report: Report, success: str, list_changes: bool = Fa
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 node" or "2 nodes"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def describe(finding: Finding) -> Text:
+    """Format a finding: its nodes and cause, the evidence, the fix, and its first few consequences."""
     text = Text.assemble(
         (
             f"{finding.severity.title()}{f' on {fold(finding.nodes)}' if finding.nodes else ''}: ",
@@ -61,6 +63,7 @@ def describe(finding: Finding) -> Text:
 
 
 def job_line(job: JobResult) -> Text:
+    """Format one smoke job's result."""
     program = f"{job.program} ({job.env})" if job.env else job.program
     line = Text.assemble("  ", (f"{job.status:<8}", _COLOURS[job.status]), f"{program:<16} {job.launcher:<6} ")
     if job.status != "passed":
@@ -74,7 +77,7 @@ def job_line(job: JobResult) -> Text:
 
 
 def _changes(changes: Sequence[Change]) -> Iterator[Text]:
-    """A change that is the same on many nodes is shown once."""
+    """Yield the lines that list the changes. A change that is the same on many nodes is shown once."""
     nodes = defaultdict(list)
     for change in changes:
         nodes[change.stage, change.what, change.diff].append(change.node)
@@ -85,7 +88,7 @@ def _changes(changes: Sequence[Change]) -> Iterator[Text]:
 
 
 def _grid(cells: Sequence[Cell]) -> Iterator[Text]:
-    """A row for each check, since their names are long and a terminal is narrow."""
+    """Yield the grid's lines. Checks are the rows, since their names are long and a terminal is narrow."""
     table = grid(cells)
     width = max(map(len, table.checks))
     yield Text("  ".join([" " * width, *table.rows]), "bold")

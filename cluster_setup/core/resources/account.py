@@ -1,4 +1,4 @@
-"""Accounts and groups with fixed numbers. A conflict is refused: renumbering would orphan people's files."""
+"""Accounts and groups with fixed UIDs and GIDs. A conflict is refused: renumbering would orphan people's files."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -33,7 +33,8 @@ class Group(Resource):
         return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
-        gid, holder = fields(seen)["gid"], fields(seen).get("holder")
+        found = fields(seen)
+        gid, holder = found["gid"], found.get("holder")
         if gid == str(self.gid) or (holder and self.any_name):
             return None
         if gid:
@@ -73,7 +74,8 @@ class Account(Resource):
         return Script(text)
 
     def compare(self, seen: str) -> Difference | None:
-        ids, holder = fields(seen)["ids"], fields(seen).get("holder")
+        found = fields(seen)
+        ids, holder = found["ids"], found.get("holder")
         if ids == f"{self.uid}:{self.gid}":
             return None
         if ids:
@@ -109,9 +111,9 @@ class Home(Resource):
     user: str
     path: str
     share: str | None = None
-    """The one that it is on."""
+    """The path of the share that holds the home, if any."""
     is_new: bool = False
-    """Whether the account has yet to be made, so that root must look in the user's place."""
+    """Whether the account has yet to be made, so that the probe must run as root."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "for_user", job_user(self.user))
@@ -133,6 +135,7 @@ class Home(Resource):
 
 
 def group_member(user: str, group: str) -> Resource:
+    """Return a resource that adds the user to a group, and creates the group if it is missing."""
     return Ensure(
         f"add {user} to the group {group}",
         test=sh("""[[ " $(id -Gn {user}) " == *{group}* ]]""", user=user, group=f" {group} "),

@@ -21,9 +21,11 @@ _HIDDEN = "(a line that is not shown)"
 
 @dataclass(frozen=True)
 class Block(Resource):
+    """Lines between the markers `BEGIN` and `END` in a file."""
+
     path: str
     lines: tuple[str, ...]
-    """None at all: the block should not exist."""
+    """If there are none, here or in `own`, the block should not exist."""
     top: bool = False
     """Whether it must come first, in a file where the first match wins."""
     header: str = ""
@@ -33,7 +35,7 @@ class Block(Resource):
     mode: int = 0o644
     """The mode of a new file."""
     own: tuple[str, ...] = ()
-    """Further lines, for this node alone. Without them `lines` are often alike on all, and need only be hashed once."""
+    """Further lines, for this node alone. They are kept apart so that `lines`, if common to all, are hashed once."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "for_user", job_user(self.user))
@@ -44,9 +46,9 @@ class Block(Resource):
 
     @property
     def _digest(self) -> str:
-        whole = _begun(self.lines)()
-        whole.update(_joined(*self.own, END).encode(errors="surrogateescape"))
-        return whole.hexdigest()
+        hasher = _prefix_hasher(self.lines)()
+        hasher.update(_joined(*self.own, END).encode(errors="surrogateescape"))
+        return hasher.hexdigest()
 
     def probe(self) -> Script:
         text = sh_file(
@@ -64,7 +66,7 @@ class Block(Resource):
         if "unfit" in found and self.text:
             cause = f"{self.path} {found['unfit']}, so our lines cannot be kept in it"
             raise NodeError(cause, fix=f"Move {self.path} aside, then provision again.", id="file-unfit")
-        if "unreadable" in found:  # An earlier change may mend that.
+        if "unreadable" in found:  # An earlier change may fix that.
             return Difference(f"look at {self.path} once {self.user} can read it")
         marks = found.get("marks", "").replace(" cluster-setup", "")
         if not re.fullmatch(r"(\d+:# BEGIN \d+:# END ?)*", marks):
@@ -86,6 +88,7 @@ class Block(Resource):
         return None
 
     def edit(self, old: str) -> str:
+        """Return the file's text with this block in place of any that it had."""
         before, *after = _BLOCK.split(old)
         if self.top:
             kept = before.find("\n") + 1 if self.header and before.startswith(self.header) else 0
@@ -102,7 +105,7 @@ class Block(Resource):
         raise NodeError(f"another program keeps changing {self.path}")
 
     def swap_script(self, old: str, new: str) -> Shell:
-        """Shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
+        """Return shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
         attributes = sh(
             """if [ -e "$path" ]; then now=$(sha256sum <"$path"); else now={empty}; fi
             [ "${now%% *}" = {expected} ] || { echo changed; exit; }
@@ -119,7 +122,7 @@ class Block(Resource):
         return self.diff_from(outcome.stdout) if outcome.ok else ""
 
     def diff_from(self, old: str) -> str:
-        """Compare the blocks alone, since the other lines may hold secrets.
+        """Return the diff of the block alone, since the other lines may hold secrets.
 
         In a home, even a line between the markers may be the user's. So there only lines that we write are shown.
         """
@@ -138,5 +141,6 @@ def _joined(*lines: str) -> str:
 
 
 @cache
-def _begun(lines: tuple[str, ...]) -> Callable[[], "hashlib._Hash"]:
+def _prefix_hasher(lines: tuple[str, ...]) -> Callable[[], "hashlib._Hash"]:
+    """Return a function that makes a SHA-256 object which has already been fed the block's start."""
     return hashlib.sha256(_joined(BEGIN, *lines).encode(errors="surrogateescape")).copy

@@ -17,13 +17,13 @@ SYSTEM = sh(
     # shellcheck source=/dev/null
     . /etc/os-release; echo "$ID-$VERSION_ID-$(uname -m)" | tr -c 'A-Za-z0-9._\n-' _)"""
 )
-"""Prints the node's own name for its system. Rocky and Alma are one `Distro`, but do not share their packages."""
+"""Prints a name such as debian-12-x86_64. A `Distro` is too coarse: Rocky and Alma do not share their packages."""
 
 
-class Item(BaseModel, defer_build=True):
+class BundledPackage(BaseModel, defer_build=True):
     name: str
     file: str
-    """As the index calls it."""
+    """The file's name in the repository's index."""
 
     @property
     def member(self) -> str:
@@ -31,12 +31,14 @@ class Item(BaseModel, defer_build=True):
 
 
 class BundledRepository(BaseModel, defer_build=True):
+    """One system's package repository, as it is stored in a bundle."""
+
     index: dict[str, str]
     """The repository's files other than packages, in base64, by their paths in it."""
-    items: list[Item]
+    items: list[BundledPackage]
 
-    def laid_out(self, directory: str) -> Shell:
-        """Put the index in a directory, and name that "$stock"."""
+    def index_script(self, directory: str) -> Shell:
+        """Return shell text that writes the index into a directory, and sets "$stock" to that directory."""
         files = (
             sh(
                 'mkdir -p "$stock"/{parent}; printf %s {encoded} | base64 -d >"$stock"/{path}',
@@ -49,20 +51,20 @@ class BundledRepository(BaseModel, defer_build=True):
         return lines(sh("stock={directory}", directory=directory), *files)
 
     def upload(self, bundle: Archive, names: Collection[str], node: Remote, directory: str) -> None:
-        """The packages of those names, in one transfer. They lie end to end, because a minimal RHEL has no tar."""
+        """Upload the named packages in one transfer. They are simply concatenated, since a minimal RHEL has no tar."""
         items = [item for item in self.items if item.name in names]
-        sizes, whole = bundle.manifest.members, f"{directory}/joined"
-        with BufferedReader(_Joined(bundle, [item.member for item in items])) as joined:
+        members, whole = bundle.manifest.members, f"{directory}/joined"
+        with BufferedReader(_Concatenation(bundle, [item.member for item in items])) as joined:
             node.upload(joined, whole)
         cuts = (
-            sh("head -c {size} >{path}", size=sizes[item.member].size, path=f"{directory}/{item.file}")
+            sh("head -c {size} >{path}", size=members[item.member].size, path=f"{directory}/{item.file}")
             for item in items
         )
         node.check(lines(sh("exec <{whole}; rm {whole}", whole=whole), *cuts), timeout=600)
 
 
-class _Joined(RawIOBase):
-    """Members as one stream. A copy on disk for each of a hundred nodes would fill the controller's."""
+class _Concatenation(RawIOBase):
+    """Members of a bundle as one stream. A temporary file for each of 100 nodes would fill the controller's disk."""
 
     name = "the bundle's system packages"
 
@@ -80,11 +82,11 @@ class _Joined(RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        """pyinfra rewinds it before each attempt."""
+        """Rewind the stream, as pyinfra does before each attempt to upload it."""
         if offset or whence:
-            raise UnsupportedOperation("it can only be rewound")
-        self._rest = map(self._bundle.open, self._members)
-        self._file, self._position = next(self._rest, None), 0
+            raise UnsupportedOperation("this stream can only be rewound")
+        self._remaining = map(self._bundle.open, self._members)
+        self._file, self._position = next(self._remaining, None), 0
         return 0
 
     def readinto(self, buffer: Any) -> int:
@@ -93,16 +95,17 @@ class _Joined(RawIOBase):
                 buffer[: len(chunk)] = chunk
                 self._position += len(chunk)
                 return len(chunk)
-            self._file = next(self._rest, None)
+            self._file = next(self._remaining, None)
         return 0
 
 
 def repository_member(system: str) -> str:
+    """Return the name of the member that holds the system's `BundledRepository`."""
     return f"packages/{system}/stock.json"
 
 
-def needs_member(system: str, file: str) -> str:
-    """An empty member, which says that the stock has what an rpm file of the inventory depends on."""
+def dependencies_marker(system: str, file: str) -> str:
+    """Return the name of an empty member, which marks that the bundle has what an inventory's rpm file depends on."""
     return f"packages/{system}/needs/{file}"
 
 

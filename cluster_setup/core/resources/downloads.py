@@ -15,7 +15,7 @@ from cluster_setup.core.urls import without_logins
 
 CACHE = "/var/cache/cluster-setup"
 IN_BUNDLE = "bundle:"
-# The fastest first. Before 8.1, OpenSSH cannot be told just to prefer one.
+# The fastest first. The list is complete because OpenSSH before 8.1 cannot be told just to prefer one.
 _CIPHERS = "aes128-gcm@openssh.com,aes256-gcm@openssh.com,chacha20-poly1305@openssh.com,aes128-ctr,aes256-ctr"
 _SSH = f"ssh -o BatchMode=yes -o ConnectTimeout=20 -o Ciphers={_CIPHERS}"
 RSYNC = sh("rsync -aH --numeric-ids --timeout=120 -e {ssh}", ssh=_SSH)
@@ -31,7 +31,7 @@ _CERTIFICATE_VARIABLES = (
     "GIT_SSL_CAINFO",
 )
 
-_checksum_once = cache(file_checksum)
+_cached_checksum = cache(file_checksum)
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class Network:
     certificates: str = field(repr=False)
     system_certificates: str
     bundle: Archive | None = None
-    """With one, all that would be downloaded is taken from it."""
+    """If there is a bundle, everything that would be downloaded is taken from it."""
 
     @property
     def preamble(self) -> Shell:
-        """Shell text that sets up the environment for downloading, and a directory "$scratch" that ends with it."""
+        """Shell text that sets up the environment for downloading, and a temporary directory "$scratch"."""
         return lines(
             sh("scratch=$(mktemp -d --tmpdir .cluster-setup.XXXXXX)"),
             sh("""trap 'remove_tree "$scratch"' EXIT; chmod 755 "$scratch\""""),
@@ -82,6 +82,7 @@ class Download:
 
     @property
     def _member(self) -> str | None:
+        """The name of the bundle's member that holds the file, if it comes from a bundle."""
         if self.source.startswith(IN_BUNDLE):
             return self.source.removeprefix(IN_BUNDLE)
         return member_for(self.source) if self.is_url and self.network.bundle else None
@@ -91,15 +92,15 @@ class Download:
         return [Bundled(self._member, excerpt(self.source))] if self._member else []
 
     @property
-    def _expected(self) -> str | None:
+    def _expected_checksum(self) -> str | None:
         if (bundle := self.network.bundle) and self._member:
             return self.checksum or (bundle.manifest.members[self._member].sha256 if self._member in bundle else None)
-        return self.checksum or (None if self.is_url else _checksum_once(Path(self.source)))
+        return self.checksum or (None if self.is_url else _cached_checksum(Path(self.source)))
 
     @property
     def name(self) -> str:
-        """In a node's cache."""
-        return f"{self._expected or digest(self.source)}{self.suffix}"
+        """The file's name in a node's cache."""
+        return f"{self._expected_checksum or digest(self.source)}{self.suffix}"
 
     @property
     def path(self) -> str:
@@ -112,7 +113,8 @@ class Download:
         return self.path
 
     def _receive(self, node: Remote, holder: str | None = None) -> None:
-        expected, path, part = self._expected, self.path, f"{self.path}.part"
+        """Get the file from the node at the address `holder`, or else from its source, and verify it."""
+        expected, path, part = self._expected_checksum, self.path, f"{self.path}.part"
         if node.run(sh("test -f {path}", path=path)).ok:
             return
         node.check(sh("mkdir -p {cache}; remove_tree {path}.part*", cache=CACHE, path=path))
@@ -128,8 +130,8 @@ class Download:
         if expected and (found := node.check(sh("sha256sum <{part}", part=part), 600)[:64]) != expected:
             node.run(sh("rm {part}", part=part))
             raise NodeError(
-                "the file is not the one expected",
-                f"its SHA-256 is {found}, not {expected}",
+                "the file does not have the expected checksum",
+                f"the file's SHA-256 is {found}, not {expected}",
                 "Check the file's source, and the checksum in the inventory.",
                 id="checksum-mismatch",
             )
@@ -141,15 +143,15 @@ class Download:
 
 
 def curl_config(url: str) -> str:
-    """What `CURL` reads from its input to fetch `url`, which may hold a password."""
+    """Return the standard input that makes `CURL` fetch `url`. As an argument, a password in it would be visible."""
     return 'url = "{}"'.format(url.replace("\\", "\\\\").replace('"', '\\"'))
 
 
 def copy_command(holder: str, source: str, target: str) -> Shell:
-    """Copy a file from the node at the address `holder`."""
+    """Return a command that copies a file from the node at the address `holder`."""
     return sh("{rsync} {holder}:{source} {target}", rsync=RSYNC, holder=holder, source=source, target=target)
 
 
 def member_for(url: str) -> str:
-    """Named without its login, so that the site may leave that out."""
+    """Return the name of a URL's member in a bundle. It ignores any login, so the site's inventory may omit that."""
     return f"downloads/{digest(without_logins(url))}"

@@ -23,10 +23,12 @@ ENTER = sh_file(__name__, "enter.sh")
 
 @lru_cache(64)  # Every node has the same slurm.conf, with a line for each.
 def digest(text: str) -> str:
+    """Return the text's SHA-256, in hexadecimal."""
     return sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
 def read_script(path: str, user: str = "root") -> Shell:
+    """Return shell text that prints the file, or nothing if it is missing. `user` decides the size limit."""
     return sh_file(__name__, "read_file.sh", path=path, limit=_ROOTS_LIMIT if user == "root" else USERS_LIMIT)
 
 
@@ -36,7 +38,7 @@ def read(node: Remote, path: str, user: str = "root") -> str:
 
 
 def write_script(path: str, text: str, attributes: Shell) -> Shell:
-    """Shell text that writes beside `path`, lets `attributes` set up "$new", and renames.
+    """Return shell text that writes beside `path`, lets `attributes` set up "$new", and renames.
 
     It is a subshell, which `attributes` may leave with `exit`. Never put it where errors do not stop the shell.
     """
@@ -49,14 +51,17 @@ def text_diff(path: str, old: str, new: str, context: int = 3) -> str:
 
 
 def text_of(*content: str) -> str:
+    """Join the lines into a file's text, below the header that warns against editing it."""
     return "".join(f"{line}\n" for line in (HEADER, *content))
 
 
 @dataclass(frozen=True)
 class File(Resource):
+    """A file that root owns, with exactly this content and mode."""
+
     path: str
     content: str | None = field(repr=False)
-    """None: the file should not exist."""
+    """If this is None, the file should not exist."""
     mode: int = 0o644
     then: Shell = NOTHING
     """A command to run after a change."""

@@ -1,4 +1,4 @@
-"""A look at a file's mode, owner and checksum. Its cost is in starting two programs, so many files can share them."""
+"""Probes of a file's mode, owner and checksum. Starting two programs is most of the cost, so probes can be joined."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class FileProbe(Script):
 
 
 class JointProbe:
-    """Answers for those of the scripts that are `FileProbe`s."""
+    """One script that does the work of all the `FileProbe`s among `scripts`."""
 
     def __init__(self, scripts: Iterable[Script]) -> None:
         self.members = [script for script in scripts if isinstance(script, FileProbe)]
@@ -35,13 +35,13 @@ class JointProbe:
         )
 
     def answers(self, outcome: Outcome) -> dict[Script, Outcome]:
-        """None at all if it failed. Each must then be asked by itself, to tell which is at fault."""
+        """Split the outcome by probe. After a failure the result is empty: each must run alone, to tell which fails."""
         if not outcome.ok:
             return {}
         exists, *lines = outcome.stdout.split("\n")
         count = exists.count("y")
-        checksums = (line.removeprefix("\\")[:64] for line in lines[count:])  # That is how it marks an odd name.
+        # sha256sum starts a line with a backslash if it has escaped the file's name.
+        checksums = (line.removeprefix("\\")[:64] for line in lines[count:])
         found = (f"{owner}\n{checksum}  -\n" for owner, checksum in zip(lines[:count], checksums, strict=False))
-        return {
-            probe: Outcome(0, next(found) if it == "y" else "") for probe, it in zip(self.members, exists, strict=True)
-        }
+        outcomes = (Outcome(0, next(found) if flag == "y" else "") for flag in exists)
+        return dict(zip(self.members, outcomes, strict=True))

@@ -11,7 +11,7 @@ from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.bundled_repository import (
     SYSTEM,
     BundledRepository,
-    needs_member,
+    dependencies_marker,
     repository_in,
     repository_member,
 )
@@ -19,12 +19,12 @@ from cluster_setup.core.resources.downloads import CACHE, NETWORK_FIX, Network
 from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource, fields
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
-_STOCK = f"{CACHE}/packages"
+_REPOSITORY_DIRECTORY = f"{CACHE}/packages"
 _ALWAYS = sh("true")
 
 
 class PackageManager(Protocol):
-    """Shell text for one family of distributions. It may use what `Network.preamble` sets up.
+    """Builds the package commands of one family of distributions. They may use what `Network.preamble` sets up.
 
     `replacing` and `pattern` are extended regular expressions. Packages whose names start like `replacing` may be
     changed although they are held, or be removed.
@@ -34,41 +34,41 @@ class PackageManager(Protocol):
     def program(self) -> str: ...
 
     def offline(self) -> "PackageManager":
-        """One that installs from a bundle's repository in "$stock", and neither asks nor changes the node's sources."""
+        """Return a manager that installs from the bundled repository in "$stock", and ignores the node's sources."""
 
     def installed(self, names: Sequence[str]) -> Shell:
-        """Prints those of the packages that are fully installed."""
+        """Return a script that prints those of the packages that are fully installed."""
 
     def interrupted(self) -> Shell:
-        """Succeeds if a transaction has begun and not ended."""
+        """Return a test of whether a transaction has begun and not ended."""
 
     def lock_holders(self) -> Shell:
-        """Prints the processes that hold the manager's locks."""
+        """Return a script that prints the processes that hold the manager's locks."""
 
-    def rehearse(self, names: Sequence[str], replacing: str = "") -> Shell:
-        """Prints a plan, and succeeds if the packages can be had without removing others. Changes nothing."""
+    def simulate(self, names: Sequence[str], replacing: str = "") -> Shell:
+        """Return a read-only script that prints a plan, and fails unless it installs these and removes no others."""
 
     def sources_digest_script(self) -> Shell | None:
-        """Asks each source for its index's checksums, and prints a digest of all that a rehearsal depends on."""
+        """Return a script that prints a digest of all that `simulate` depends on, without downloading any index."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell: ...
 
     def repository(self, name: str, repository: Repository, key: str) -> tuple[str, list[str]]:
-        """The path and the lines of the file that adds it. `key` is where its key lies on the node."""
+        """Return the path and the lines of the file that adds the repository. `key` is its key's path on the node."""
 
     def unheld(self, pattern: str) -> Shell:
-        """Prints the installed packages whose names start like the pattern, and which an upgrade could change."""
+        """Return a script that prints the installed packages that start like the pattern and are not held."""
 
     def hold(self, names: Sequence[str]) -> Shell: ...
 
     def damaged(self, pattern: str) -> Shell:
-        """Prints the package and path of each missing or altered program or library, among the packages that match."""
+        """Return a script that prints "PACKAGE PATH" for each lost or altered binary of the packages that match."""
 
     def reinstall(self, names: Sequence[str]) -> Shell:
-        """A command for an administrator to type."""
+        """Return a command that reinstalls the packages, for an administrator to type."""
 
     def reach(self, url: str) -> Shell:
-        """Succeeds if the URL can be downloaded, using only what a bare node has."""
+        """Return a test of whether the URL can be downloaded. It uses only what a bare node has."""
 
 
 @dataclass(frozen=True)
@@ -81,16 +81,19 @@ class ThirdPartyPackages:
 
 @dataclass(frozen=True)
 class Packages(Resource):
+    """Packages that are installed, from the node's sources or from the bundle."""
+
     names: tuple[str, ...]
     manager: PackageManager
     network: Network
     lock_timeout: int
     files: tuple[Path, ...] = ()
-    """Rpm files on the controller. Less its ending, the name of one is what rpm knows it by."""
+    """Rpm files on the controller. A file's name without `.rpm` must be a name that `rpm --query` knows."""
     replacing: str = ""
+    """A pattern of the packages that may be removed, or changed although they are held."""
     third_party: ThirdPartyPackages | None = None
     sources_ready: Shell = _ALWAYS
-    """A test. Until the inventory's repositories have been added, preflight cannot tell what can be had."""
+    """A test of whether the inventory's repositories have been added. Until then, preflight cannot simulate."""
 
     def probe(self) -> Script:
         system = sh("printf system=; {system}", system=SYSTEM) if self.network.bundle else sh("")
@@ -111,19 +114,18 @@ class Packages(Resource):
         if not missing and "interrupted" not in fields(seen):
             return
         if bundle := self.network.bundle:
-            if stock := repository_in(bundle, fields(seen)["system"]):
+            if repository := repository_in(bundle, fields(seen)["system"]):
                 cause = "the bundle lacks system packages that this node needs"
-                yield Requirement(
-                    self._stock_rehearsal(stock, missing), NodeError(cause, fix=REMAKE_FIX, id="bundle-wrong")
-                )
+                error = NodeError(cause, fix=REMAKE_FIX, id="bundle-wrong")
+                yield Requirement(self._bundle_simulation(repository, missing), error)
             return
         if self.third_party and (third_party := [name for name in missing if name in self.third_party.names]):
-            yield Requirement(self._rehearsal(third_party), self.third_party.error)
+            yield Requirement(self._simulation(third_party), self.third_party.error)
             if not (missing := [name for name in missing if name not in third_party]):
                 return
         digest = self.manager.sources_digest_script()
         yield Requirement(
-            self._rehearsal(missing),
+            self._simulation(missing),
             NodeError(
                 "the system packages cannot be installed from the node's package sources",
                 fix=f"If a source was not reached: {NETWORK_FIX} If a package is unknown, check it and the sources.",
@@ -136,10 +138,10 @@ class Packages(Resource):
         system = fields(seen)["system"]
         what = f"the system packages for {system}"
         yield Bundled(repository_member(system), what)
-        if self.network.bundle and (stock := repository_in(self.network.bundle, system)):
-            yield from (Bundled(item.member, what) for item in stock.items)
+        if self.network.bundle and (repository := repository_in(self.network.bundle, system)):
+            yield from (Bundled(item.member, what) for item in repository.items)
             for file in self._missing_files(seen):
-                yield Bundled(needs_member(system, file.name), f"the packages that {file.name} depends on")
+                yield Bundled(dependencies_marker(system, file.name), f"the packages that {file.name} depends on")
 
     def space(self) -> Mapping[str, int]:
         return {"/usr": 700, "/var/cache": 600 if self.network.bundle else 300}
@@ -152,23 +154,23 @@ class Packages(Resource):
             node.upload(file, target)
         self._await_lock(node)
         wanted = [*(name for name in self._missing(seen) if name in self.names), *uploads]
-        manager, stock = self.manager, sh("")
+        manager, setup = self.manager, sh("")
         if bundle := self.network.bundle:
-            manager, stock = manager.offline(), self._supply(node, bundle, fields(seen)["system"], wanted)
-        install = lines(stock, manager.install(wanted, self.lock_timeout, self.replacing))
+            manager, setup = manager.offline(), self._upload_repository(node, bundle, fields(seen)["system"], wanted)
+        install = lines(setup, manager.install(wanted, self.lock_timeout, self.replacing))
         sheltered = sh_file(__name__, "sheltered.sh", install_packages=install)
         node.check(lines(self.network.preamble, sheltered), timeout=3600 + self.lock_timeout)
 
-    def _supply(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> Shell:
-        """Upload what the node's own solver picks. Return text that makes it a repository until its subshell ends."""
-        if not (stock := repository_in(bundle, system)):
+    def _upload_repository(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> Shell:
+        """Upload the packages that the node's solver picks. Return text that indexes them, and deletes them at exit."""
+        if not (repository := repository_in(bundle, system)):
             raise NodeError(f"the bundle has no system packages for {system}", fix=REMAKE_FIX, id="bundle-wrong")
-        rehearsal = self._stock_rehearsal(stock, wanted)
-        clear = sh("remove_tree {stock}", stock=_STOCK)
-        prepare = lines(clear, sh("mkdir -p {stock}", stock=_STOCK), rehearsal.text)
-        plan = node.check(prepare, rehearsal.timeout, fix=REMAKE_FIX)
-        stock.upload(bundle, set(plan.split()), node, _STOCK)
-        return lines(sh("trap {clear} EXIT", clear=clear.quoted), stock.laid_out(_STOCK))
+        simulation = self._bundle_simulation(repository, wanted)
+        clear = sh("remove_tree {path}", path=_REPOSITORY_DIRECTORY)
+        prepare = lines(clear, sh("mkdir -p {path}", path=_REPOSITORY_DIRECTORY), simulation.text)
+        plan = node.check(prepare, simulation.timeout, fix=REMAKE_FIX)
+        repository.upload(bundle, set(plan.split()), node, _REPOSITORY_DIRECTORY)
+        return lines(sh("trap {clear} EXIT", clear=clear.quoted), repository.index_script(_REPOSITORY_DIRECTORY))
 
     @property
     def _wanted(self) -> list[str]:
@@ -180,13 +182,14 @@ class Packages(Resource):
     def _missing_files(self, seen: str) -> list[Path]:
         return [file for file in self.files if file.stem in self._missing(seen)]
 
-    def _stock_rehearsal(self, stock: BundledRepository, names: Sequence[str]) -> Script:
-        rehearse = self.manager.offline().rehearse(names, self.replacing)
-        return Script(lines(self.network.preamble, stock.laid_out(sh('"$scratch/stock"')), rehearse), timeout=600)
+    def _bundle_simulation(self, repository: BundledRepository, names: Sequence[str]) -> Script:
+        simulate = self.manager.offline().simulate(names, self.replacing)
+        write_index = repository.index_script(sh('"$scratch/stock"'))
+        return Script(lines(self.network.preamble, write_index, simulate), timeout=600)
 
-    def _rehearsal(self, names: Sequence[str]) -> Script:
+    def _simulation(self, names: Sequence[str]) -> Script:
         ready = sh("{ {ready}\n} || exit 0", ready=self.sources_ready)
-        return Script(lines(ready, self.network.preamble, self.manager.rehearse(names, self.replacing)), timeout=600)
+        return Script(lines(ready, self.network.preamble, self.manager.simulate(names, self.replacing)), timeout=600)
 
     def _await_lock(self, node: Remote) -> None:
         wait = sh_file(__name__, "await_lock.sh", limit=self.lock_timeout, lock_holders=self.manager.lock_holders())
@@ -202,7 +205,7 @@ class Packages(Resource):
 
 @dataclass(frozen=True)
 class Held(Resource):
-    """Packages that work only together, and so must not be upgraded by themselves."""
+    """A hold on the packages that start like `pattern`. They work only together, so none may be upgraded alone."""
 
     pattern: str
     manager: PackageManager

@@ -1,4 +1,4 @@
-"""What every resource offers."""
+"""The interface of a resource, and the most general kinds."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -13,6 +13,8 @@ NOTHING = sh("")
 
 @dataclass(frozen=True)
 class Difference:
+    """How a node differs from a resource."""
+
     what: str
     """The change that is needed, such as "write /etc/hosts"."""
     update: bool = False
@@ -29,31 +31,34 @@ class Requirement:
     error: NodeError
     """What is reported if the script fails, with its output as evidence."""
     digest_script: Script | None = None
-    """At less cost, prints a digest of all that the script depends on. Of nodes with the same, one need run it."""
+    """A cheaper script that prints a digest of all that `script` depends on. Nodes with equal digests share a run."""
 
 
 @dataclass(frozen=True)
 class Bundled:
-    """A member of the bundle that a change needs. Preflight sees that it is there, and whole."""
+    """A member of the bundle that a change needs. Preflight checks that it is there and intact."""
 
     member: str
     what: str
-    """For people, such as "the environment train, as it is now listed"."""
+    """Its description in messages, such as "the environment train, as it is now listed"."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resource(ABC):
+    """Something that should be true of a node. In its methods, `seen` is the output of its probe."""
+
     membership: bool = False
-    """Whether it follows the list of nodes, and so is kept current even outside `--limit`."""
+    """Whether it depends on the list of nodes, and so is kept current even outside `--limit`."""
 
     for_user: str | None = None
-    """The job user whose own files are all that it concerns. Its failure then costs that user alone."""
+    """The job user, if it concerns only that user's files. Its failure then affects no one else."""
 
     in_use_by: Shell = field(default=NOTHING, repr=False)
     """A script of `running_work`, which lists what a change to it would break. Its stage waits while there is any."""
 
     permanent: bool = False
     """Whether `remove --undo` leaves it in place."""
+
     volatile: ClassVar[bool] = False
     """Whether it is a running state, which another fault can upset, rather than something that someone edited."""
 
@@ -62,44 +67,48 @@ class Resource(ABC):
 
     @abstractmethod
     def probe(self) -> Script:
-        """Shell text that only reads. It fails only if it could not look."""
+        """Return a read-only script that prints the current state. It fails only if it cannot read that state."""
 
     @abstractmethod
     def compare(self, seen: str) -> Difference | None:
-        """Judge the probe's output. Raise NodeError for a state that is not ours to change."""
+        """Return the change that is needed, or None. Raise NodeError for a state that is not ours to change."""
 
     @abstractmethod
-    def apply(self, node: Remote, seen: str) -> None: ...
+    def apply(self, node: Remote, seen: str) -> None:
+        """Make the change."""
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
+        """Return what preflight must confirm before the change is made."""
         return ()
 
     def bundled(self, seen: str) -> Iterable[Bundled]:
-        """Asked only if the inventory has a bundle."""
+        """Return the members of the bundle that the change needs. It is called only if the inventory has a bundle."""
         return ()
 
     def space(self) -> Mapping[str, int]:
-        """The megabytes that applying needs, by path."""
+        """Return the megabytes of disk space that applying needs, by path."""
         return {}
 
     def diff(self, node: Remote) -> str:
+        """Return the change as a unified diff, if it has one. This may read from the node."""
         return ""
 
     def writes(self) -> str | None:
+        """Return the path of the file that applying replaces, so that it can be backed up."""
         return None
 
     def reload(self) -> Shell:
-        """Shell text after which its files are in effect, once `rollback` has put them back."""
+        """Return shell text that puts its files into effect after `rollback` has restored them."""
         return NOTHING
 
     def follows(self, written: set[str]) -> Difference | None:
-        """What it will need once these files are written. A dry run cannot see that on the node."""
+        """Return the change that writing these files will make necessary. A dry run cannot see that on the node."""
         return None
 
 
 @dataclass(frozen=True)
 class Deferred(Resource):
-    """Stands for a resource that depends on a value which an earlier stage has yet to produce."""
+    """A placeholder for a resource that depends on a value which an earlier stage has yet to produce."""
 
     what: str
     after: str
@@ -121,14 +130,14 @@ class Deferred(Resource):
     def error(self) -> NodeError:
         fix = f"Include the stage {self.after}, and run all nodes together (no --serial or --no-wait)."
         if self.for_user:
-            fix += f" If another finding is about {self.for_user}'s files, mend that first."
-        cause = f"cannot {self.what} until the stage {self.after} has run on every node"
+            fix += f" If another finding is about {self.for_user}'s files, fix that first."
+        cause = f"cluster-setup cannot {self.what} until the stage {self.after} has run on every node"
         return NodeError(cause, fix=fix, id="stage-missing")
 
 
 @dataclass(frozen=True)
 class Blocked(Resource):
-    """Stands for work that a fault prevents. An earlier step may end the fault; if not, the node fails here."""
+    """A placeholder for work that a fault prevents. An earlier step may fix the fault; if not, the node fails here."""
 
     what: str
     error: NodeError
@@ -158,7 +167,7 @@ class Ensure(Resource):
     loads: Shell = NOTHING
     """A command that puts that file into effect."""
     tester: str | None = None
-    """As whom `test` runs, if not as `user`."""
+    """The user who runs `test`, if that is not `user`."""
 
     def reload(self) -> Shell:
         return self.loads
@@ -177,7 +186,7 @@ class Ensure(Resource):
 
 
 def job_user(user: str) -> str | None:
-    """Give the value of `for_user` for a resource in this user's home. The whole node depends on root's."""
+    """Return `for_user` for a resource in this user's home: None for root, since the whole node depends on root's."""
     return None if user == "root" else user
 
 

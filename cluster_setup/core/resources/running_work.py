@@ -7,11 +7,11 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.shell import Shell, sh, sh_file
 
 RESTORE_GUARDS: Hook[Cluster, tuple[str, Callable[[str], Shell]]] = Hook()
-"""Files whose older text can break running work. Each comes with a function from that text to a script listing it."""
+"""Files whose rollback can break running work: a path, and a function from the old text to a script listing it."""
 
 
 def all_jobs() -> Shell:
-    """The jobs on the node, whether Slurm or `run` has started them."""
+    """Return a script that lists the jobs on the node, whether Slurm or `run` has started them."""
     return work_listing(sh("in_a_job"))
 
 

@@ -1,7 +1,7 @@
 """systemd services that restart only when what they have loaded is out of date.
 
-As a unit starts, a drop-in has it note a digest of its files under /run. So the node itself knows that a restart is
-owed, whoever changed the file, and even if the run that changed it was interrupted.
+As a unit starts, a drop-in has it record a digest of its files under /run. So the node itself knows that a restart is
+due, whoever changed the file, and even if the run that changed it was interrupted.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,9 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.resource import NOTHING, Difference, Ensure, Resource, fields
 from cluster_setup.core.shell import Shell, sh, sh_file
 
-_LOADED = "/run/cluster-setup"
+LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")
+"""The service, object and interface by which `busctl` addresses systemd-logind."""
+_DIGESTS = "/run/cluster-setup"
 _STARTS_AT_BOOT = ("enabled", "static", "alias", "generated")
 _ALWAYS = sh("true")
 
@@ -22,14 +24,17 @@ def _digest_of(paths: Sequence[str]) -> Shell:
 
 
 def state_script(unit: str) -> Shell:
+    """Return shell text that prints the unit's state as `name=value` lines."""
     return sh_file(__name__, "unit_state.sh", unit=unit)
 
 
 @dataclass(frozen=True)
 class Service(Resource):
+    """A unit that is enabled and running, and has loaded the current version of its files."""
+
     unit: str
     reads: tuple[str, ...] = ()
-    """Its files. The last is our drop-in, without which the service is not yet ours."""
+    """The files that it loads. The last is our drop-in, without which the service is not yet ours."""
     ready: Shell = _ALWAYS
     """One condition, like the test of an `Ensure`, which holds once the service does its work."""
     volatile = True
@@ -43,7 +48,7 @@ class Service(Resource):
             { read -r it 2>/dev/null <{loaded} && [ "$({digest})" = "$it" ]; } ||
                 if [ -e {drop_in} ]; then echo Stale=yes; else echo Stale=; fi""",
             show=show,
-            loaded=f"{_LOADED}/{self.unit}",
+            loaded=f"{_DIGESTS}/{self.unit}",
             digest=_digest_of(self.reads),
             drop_in=self.reads[-1],
         )
@@ -67,13 +72,15 @@ class Service(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         unit, state = self.unit, fields(seen)
-        action, enable = "restart" if "Stale" in state else "start", state["UnitFileState"] not in _STARTS_AT_BOOT
+        action = "restart" if "Stale" in state else "start"
+        enable = state["UnitFileState"] not in _STARTS_AT_BOOT
         start = sh_file(__name__, "start_service.sh", unit=unit, action=action, enable=enable, ready=self.ready)
         outcome = node.run(start, timeout=240)
         if not outcome.ok:
             log = node.run(sh("journalctl --unit {unit} --lines 12 --output cat --no-pager", unit=unit)).complaint
             fix = f"Remove the cause that is shown (more: journalctl -u {unit}), then provision again."
-            raise NodeError("it does not come up", f"{outcome.complaint}\n{log}".strip(), fix, id="service-failed")
+            evidence = f"{outcome.complaint}\n{log}".strip()
+            raise NodeError(f"the service {unit} does not come up", evidence, fix, id="service-failed")
 
 
 def service(
@@ -84,23 +91,19 @@ def service(
     settings: Sequence[str] = (),
     membership: bool = False,
 ) -> Iterator[Resource]:
-    """A running service that has loaded the files `reads`. `settings` are further lines of its unit."""
+    """Yield a unit's drop-in and its `Service`, which loads the files `reads`. `settings` go into the drop-in."""
     drop_in = f"/etc/systemd/system/{unit}.service.d/cluster-setup.conf"
     files = (*reads, drop_in)
-    note = sh(
-        "mkdir -p {loaded}; umask 077; {digest} >{loaded}/{unit}", loaded=_LOADED, digest=_digest_of(files), unit=unit
-    )
+    record = sh("mkdir -p {dir}; umask 077; {digest} >{dir}/{unit}", dir=_DIGESTS, digest=_digest_of(files), unit=unit)
     as_root = "PermissionsStartOnly=true\nExecStartPre=-" if old_systemd else "ExecStartPre=-+"
-    yield File(drop_in, text_of("[Service]", f"{as_root}/bin/sh -c {note.quoted}", *settings))
+    yield File(drop_in, text_of("[Service]", f"{as_root}/bin/sh -c {record.quoted}", *settings))
     yield Service(unit, files, ready, membership=membership)
 
 
 def stopped(unit: str) -> Resource:
+    """Return a resource that stops and disables the unit."""
     return Ensure(
         f"stop and disable {unit}",
         test=sh("! systemctl is-active {unit} && ! systemctl is-enabled {unit} 2>/dev/null", unit=unit),
         fix=sh("systemctl disable --quiet --now {unit}", unit=unit),
     )
-
-
-LOGIND = sh("org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager")

@@ -17,10 +17,11 @@ RESTORE = sh_file(__name__, "restore_variables.sh")
 
 
 def imported(commands: Sequence[Shell], restorable: bool = False) -> Shell:
-    """Silent text for any shell, which takes over the variables that these commands of bash export.
+    """Return text for any shell that silently imports the variables which these bash commands export.
 
     Vendors' scripts need bash, print, die under `set -u`, and lengthen their lists each time. So they run in a bash of
-    their own, which prints what they have changed, with each list's entries once.
+    their own, which prints what they have changed, with each list's entries once. If `restorable`, the old values are
+    kept for `RESTORE`.
     """
     script = sh("trap _report EXIT\n{\n{commands}\n} </dev/null", commands=lines(*commands))
     return lines(
@@ -33,7 +34,7 @@ def imported(commands: Sequence[Shell], restorable: bool = False) -> Shell:
 
 
 def _report_function(restorable: bool) -> Shell:
-    """Note the variables, and define `_report`, which prints an assignment for each that has changed since."""
+    """Return bash text that saves the variables and defines `_report`, which prints those that have changed since."""
     changes = sh(
         """\
     for _name in $(compgen -e); do
@@ -52,6 +53,6 @@ def _report_function(restorable: bool) -> Shell:
 
 
 def prepend(name: str, *entries: str) -> Shell:
-    """Put entries in front of a list such as PATH, as in `export PATH=/a:/b"${PATH:+:$PATH}"`."""
+    """Return a command that puts entries in front of a list, as in `export PATH=/a:/b"${PATH:+:$PATH}"`."""
     rest = sh("{start}{name}{if_set}{name}{end}", name=name, start=sh('"${'), if_set=sh(":+:$"), end=sh('}"'))
     return sh("export {name}={entries}{rest}", name=name, entries=":".join(entries), rest=rest)

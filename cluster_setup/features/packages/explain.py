@@ -1,4 +1,4 @@
-"""A file of the cluster's software that is no longer what its package installed."""
+"""Explains a failing program by a file that is no longer what its package installed."""
 
 import re
 from dataclasses import replace
@@ -11,17 +11,15 @@ from cluster_setup.features.packages.hooks import ESSENTIAL
 
 
 def damaged_package(run: CheckRun, node: str, symptom: Symptom) -> Symptom | None:
+    """Return the symptom with a damaged package as its cause and reinstalling as its fix, or None if there is none."""
     manager = run.facts[node].distro.manager
-    damaged = re.findall(
-        r"(?m)^([\w.+:-]+) (/.*)",
-        run.on(node, manager.damaged("|".join(ESSENTIAL.gather(run.cluster))), timeout=20).stdout,
-    )
-    if not damaged:
+    listing = run.on(node, manager.damaged("|".join(ESSENTIAL.gather(run.cluster))), timeout=20).stdout
+    if not (damaged := re.findall(r"(?m)^([\w.+:-]+) (/.*)", listing)):
         return None
     packages = list(dict.fromkeys(package for package, _ in damaged))
     proxy = run.settings.proxy if run.settings.proxy != VIA_CONTROLLER else None
     command = manager.reinstall(packages)
-    if proxy and re.fullmatch(r"[\w.:/-]+", proxy):  # Never with a password.
+    if proxy and re.fullmatch(r"[\w.:/-]+", proxy):  # A proxy URL with a password must not be printed.
         command = sh("http_proxy={proxy} {command}", proxy=proxy, command=command)
     return replace(
         symptom,

@@ -1,4 +1,4 @@
-"""What other features tell the stage packages, beside the names of their packages."""
+"""What other features tell the stage `packages`, besides the names of their packages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class PackageFiles:
 REPOSITORIES: Hook[Cluster, tuple[str, Repository]] = Hook()
 """Sources of packages that every node needs, by name."""
 PACKAGE_FILES: Hook[Cluster, PackageFiles] = Hook()
+"""Rpm files to install in the same transaction as the named packages."""
 THIRD_PARTY: Hook[NodeContext, ThirdPartyPackages] = Hook()
 """Packages that the node's distribution lacks."""
 REPLACEABLE: Hook[Cluster, str] = Hook()

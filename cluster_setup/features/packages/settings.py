@@ -5,11 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.inventory.values import (
-    Model,
-    Name,
-    PackageName,
-)
+from cluster_setup.core.inventory.values import Model, Name, PackageName
 
 
 class PackageSettings(Model):

@@ -1,4 +1,4 @@
-"""Where a node's system packages come from, beside its own sources."""
+"""Where a node's system packages come from, besides its own sources."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -18,13 +18,13 @@ def repositories_of(cluster: Cluster, node: Node) -> dict[str, Repository]:
 
 
 def package_files(cluster: Cluster, node: Node, skipped: Collection[str] = ()) -> tuple[Path, ...]:
-    """Return the controller's rpm files that the node needs, but for those of the stages that are skipped."""
-    wanted = (each for each in PACKAGE_FILES.gather(cluster) if each.stage not in skipped)
-    return tuple(file for each in wanted for file in each.of_node(node))
+    """Return the controller's rpm files that the node needs, except those of skipped stages."""
+    wanted = (files for files in PACKAGE_FILES.gather(cluster) if files.stage not in skipped)
+    return tuple(file for files in wanted for file in files.of_node(node))
 
 
 def sources_ready(context: NodeContext) -> Shell:
-    """Return a shell test of whether the repositories have been added, as they are now."""
+    """Return a shell test of whether the repositories have been added, as the inventory defines them."""
     manager, test = context.distro.manager, sh("true")
     for name, repository in repositories_of(context.cluster, context.node).items():
         if repository.package:
@@ -37,4 +37,5 @@ def sources_ready(context: NodeContext) -> Shell:
 
 
 def key_path(repository: str) -> str:
+    """Return the path of a repository's signing key on a node."""
     return f"/etc/cluster-setup/keys/{repository}.asc"

@@ -30,12 +30,12 @@ def _repositories(context: NodeContext) -> Iterator[Resource]:
         if repository.url:
             path, lines = context.distro.manager.repository(name, repository, key_path(name))
             yield File(path, text_of(*lines))
-    if adding := [each.package for each in repositories.values() if each.package]:
-        yield _packages(context, *adding)
+    if release_packages := [repository.package for repository in repositories.values() if repository.package]:
+        yield _packages(context, *release_packages)
 
 
 def _install(context: NodeContext) -> Iterator[Resource]:
-    if not context.network.bundle:  # Which holds what they would have supplied.
+    if not context.network.bundle:  # A bundle holds what the repositories would have supplied.
         yield from _repositories(context)
     skipped = context.survey.skipped
     stages = (stage for stage in stages_of(context.cluster.features) if stage.name not in skipped)

@@ -1,4 +1,4 @@
-"""System packages with their dependencies, for nodes whose system need not be this machine's."""
+"""Collects system packages and their dependencies for a bundle. The nodes' system need not be this machine's."""
 
 from cluster_setup.core.bundle.order import BundleContext, Collector
 from cluster_setup.features.packages.bundle.state import question
@@ -6,12 +6,11 @@ from cluster_setup.features.packages.bundle.state import question
 __all__ = ["COLLECTOR", "collect", "question"]
 
 
-def collect(order: BundleContext) -> None:
-    from cluster_setup.features.packages.bundle.collector import (
-        collect,  # It needs the extra `bundle`; a survey does not.
-    )
+def collect(context: BundleContext) -> None:
+    # Imported late: the collector needs the extra `bundle`, and `survey` must work without that.
+    from cluster_setup.features.packages.bundle import collector
 
-    collect(order)
+    collector.collect(context)
 
 
 COLLECTOR = Collector(collect, "packages")

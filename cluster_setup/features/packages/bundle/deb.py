@@ -1,4 +1,8 @@
-"""Debian's packages. libsolv's wheel knows only rpm's, so each is described to it in those terms."""
+"""Debian's packages, described to libsolv as if they were rpm's.
+
+libsolv can read them itself, but its wheel (0.7.39) is built without that: it has no `Repo.add_debpackages`, and
+`Pool.setdisttype` refuses `DISTTYPE_DEB`.
+"""
 
 import gzip
 import re
@@ -16,21 +20,23 @@ from cluster_setup.features.packages.bundle import deb_sources
 from cluster_setup.features.packages.bundle.deb_sources import Source, Stanza, stanzas
 from cluster_setup.features.packages.bundle.deb_version import sortable
 from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable
-from cluster_setup.features.packages.bundle.state import State
+from cluster_setup.features.packages.bundle.state import PackageState
 
 _RELATION = re.compile(r"([^\s:(|,]+)(?::[\w-]+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+)\s*\))?")
-_SIGNS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
+_OPERATORS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
 # For rpm, but not for dpkg, a name that is provided without a version has all versions. So those have another name.
 _VERSIONED = "#"
-# What apt decides by. Without Phased-Update-Percentage, every node takes the same versions.
-_KEPT = (
+# The fields that apt's solver reads. Without Phased-Update-Percentage, every node takes the same versions.
+_INDEX_FIELDS = (
     *("package", "source", "version", "architecture", "multi-arch", "essential", "priority", "installed-size"),
     *("pre-depends", "depends", "provides", "conflicts", "breaks", "replaces", "size", "sha256"),
 )
 
 
 class Deb(Family[Source]):
-    ending = ".deb"
+    """The packages that apt could install on one system."""
+
+    suffix = ".deb"
 
     def __init__(self, web: Web, scratch: Path, architecture: str) -> None:
         super().__init__(web, scratch)
@@ -39,7 +45,7 @@ class Deb(Family[Source]):
         self._relations: dict[str, list[Any]] = {}
         self._sortable: dict[str, str] = {}
 
-    def sources(self, state: State, repositories: Iterable[Repository]) -> Iterator[Source]:
+    def sources(self, state: PackageState, repositories: Iterable[Repository]) -> Iterator[Source]:
         yield from deb_sources.of_node(state)
         yield from (deb_sources.of_inventory(each, self._architectures[0]) for each in repositories)
 
@@ -50,12 +56,12 @@ class Deb(Family[Source]):
         for stanza in filter(self._is_native, packages):
             self._origins[self._add(repo, stanza).id] = source, stanza
 
-    def add_installed(self, repo: Any, state: State) -> list[Solvable]:
+    def add_installed(self, repo: Any, state: PackageState) -> list[Solvable]:
         present = (each for each in stanzas(state.section("installed")) if each["status"].endswith(" installed"))
         added = [(self._add(repo, stanza), stanza["status"]) for stanza in filter(self._is_native, present)]
         return [package for package, status in added if status.startswith("hold ")]
 
-    def in_own_terms(self, problem: str) -> str:
+    def reword_problem(self, problem: str) -> str:
         versions = {numbers: version for version, numbers in self._sortable.items()}
         plain = problem.replace(_VERSIONED, "").replace(".noarch", "")
         return re.sub(r"\d+(\.\d+)+", lambda found: versions.get(found[0], found[0]), plain)
@@ -69,7 +75,7 @@ class Deb(Family[Source]):
         lines = []
         for package, file in files:
             stanza = self._origins[package.id][1]
-            lines += [f"{name.title()}: {stanza[name]}\n" for name in _KEPT if name in stanza]
+            lines += [f"{name.title()}: {stanza[name]}\n" for name in _INDEX_FIELDS if name in stanza]
             lines.append(f"Filename: ./{file}\n\n")
         return {"Packages.gz": gzip.compress("".join(lines).encode(), mtime=0)}
 
@@ -80,33 +86,33 @@ class Deb(Family[Source]):
         package = repo.add_solvable()
         # One architecture for all, since a package may change to or from `all` in an upgrade.
         package.name, package.evr, package.arch = stanza["package"], self._version(stanza["version"]), "noarch"
-        for name, signs, version in [
+        for name, operator, version in [
             (package.name, "=", stanza["version"]),
             *_RELATION.findall(stanza.get("provides", "")),
         ]:
             package.add_provides(self.pool.Dep(name))
-            if signs:
-                package.add_provides(self._dependency(name, signs, version))
-        for choices in self._parse(stanza.get("pre-depends", ""), stanza.get("depends", "")):
+            if operator:
+                package.add_provides(self._dependency(name, operator, version))
+        for choices in self._alternatives(stanza.get("pre-depends", ""), stanza.get("depends", "")):
             package.add_requires(reduce(lambda left, right: left.Rel(solv.REL_OR, right), choices))
             if len(choices) > 1:
                 package.add_recommends(choices[0])  # So that libsolv, like apt, prefers the first.
-        for conflict, *_ in self._parse(stanza.get("conflicts", ""), stanza.get("breaks", "")):
+        for conflict, *_ in self._alternatives(stanza.get("conflicts", ""), stanza.get("breaks", "")):
             package.add_conflicts(conflict)
         return package
 
-    def _parse(self, *values: str) -> Iterator[list[Any]]:
-        """The alternatives of each relation."""
+    def _alternatives(self, *values: str) -> Iterator[list[Any]]:
+        """Yield the alternatives of each relation in the values of fields such as Depends."""
         for text in ",".join(values).split(","):
             if text not in self._relations:
                 self._relations[text] = [self._dependency(*parts) for parts in _RELATION.findall(text)]
             if self._relations[text]:
                 yield self._relations[text]
 
-    def _dependency(self, name: str, signs: str, version: str) -> Any:
-        if not signs:
+    def _dependency(self, name: str, operator: str, version: str) -> Any:
+        if not operator:
             return self.pool.Dep(name)
-        flags = sum(_SIGNS[sign] for sign in set(signs))
+        flags = sum(_OPERATORS[sign] for sign in set(operator))
         return self.pool.Dep(name + _VERSIONED).Rel(flags, self.pool.Dep(self._version(version)))
 
     def _version(self, version: str) -> str:

@@ -1,4 +1,4 @@
-"""What the two formats of package have in common."""
+"""The interface that the deb and rpm families share, and their common handling of index files."""
 
 import bz2
 import gzip
@@ -18,7 +18,7 @@ import zstandard
 from cluster_setup.core.bundle.web import DownloadError, Web
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.features.packages.bundle.state import State
+from cluster_setup.features.packages.bundle.state import PackageState
 
 Solvable = Any
 Source = TypeVar("Source")
@@ -28,7 +28,7 @@ _OPENERS: Mapping[str, Callable[..., Any]] = {
     ".bz2": bz2.open,
     ".zst": zstandard.open,
 }
-ENDINGS = (*_OPENERS, "")
+COMPRESSION_SUFFIXES = (*_OPENERS, "")
 
 
 class SourceError(ClusterSetupError):
@@ -37,25 +37,29 @@ class SourceError(ClusterSetupError):
 
 @dataclass(frozen=True)
 class IndexedFile:
-    """A file that an index vouches for."""
+    """A file whose URL and checksum an index lists."""
 
     url: str
     algorithm: str
     checksum: str
 
     def fetch(self, web: Web) -> Path:
+        """Download the file, verify its checksum, and return its path."""
         if self.algorithm not in hashlib.algorithms_guaranteed or not self.checksum.isalnum():
-            raise DownloadError(self.url, "its index gives no usable checksum")
+            raise DownloadError(self.url, "the repository's index gives no usable checksum for it")
         if self.algorithm == "sha256":
             return web.fetch(self.url, self.checksum)
         path = web.fetch(self.url)
         if (found := hashlib.new(self.algorithm, path.read_bytes()).hexdigest()) != self.checksum:
-            raise DownloadError(self.url, f"its {self.algorithm} is {found}, not {self.checksum}")
+            raise DownloadError(self.url, f"the file's {self.algorithm} is {found}, not {self.checksum}")
         return path
 
 
-def expand(url: str, path: Path, target: IO[bytes]) -> None:
-    """Write out a downloaded index, whose URL says how it is compressed."""
+def decompress(url: str, path: Path, target: IO[bytes]) -> None:
+    """Decompress a downloaded index into `target`, and rewind that. The URL's suffix says how it is compressed.
+
+    libsolv's wheel (0.7.39) opens gzip, but not xz, bzip2 or zstd.
+    """
     try:
         with _OPENERS.get(PurePosixPath(url).suffix, open)(path, "rb") as file:
             copyfileobj(file, target)
@@ -65,44 +69,47 @@ def expand(url: str, path: Path, target: IO[bytes]) -> None:
 
 
 class Family(ABC, Generic[Source]):
-    """All that one system can install, as libsolv sees it."""
+    """A libsolv pool of all that one system can install. There is a subclass for each package format."""
 
-    ending: str
+    suffix: str
+    """The suffix of a package file."""
 
     def __init__(self, web: Web, scratch: Path) -> None:
         self.web, self.scratch = web, scratch
         self.pool = solv.Pool()
 
     @abstractmethod
-    def sources(self, state: State, repositories: Iterable[Repository]) -> Iterable[Source]:
-        """The node's own and the inventory's. They are hashable, and `str` names one."""
+    def sources(self, state: PackageState, repositories: Iterable[Repository]) -> Iterable[Source]:
+        """Return the node's own sources and the inventory's. They are hashable, and `str` names one."""
 
     @abstractmethod
     def load(self, source: Source) -> None:
-        """Add its packages to the pool, or raise SourceError or DownloadError."""
+        """Add the source's packages to the pool, or raise SourceError or DownloadError."""
 
     @abstractmethod
-    def add_installed(self, repo: Any, state: State) -> list[Solvable]:
-        """Return those that the administrator holds."""
+    def add_installed(self, repo: Any, state: PackageState) -> list[Solvable]:
+        """Add the node's installed packages to `repo`, and return those that the administrator holds."""
 
     def add_file(self, repo: Any, path: Path) -> Solvable:
+        """Add a package file of the controller's to `repo`, and return it."""
         raise ClusterSetupError(f"{path.name} is an rpm file, which these nodes cannot install.")
 
-    def standing_for(self, name: str) -> str:
-        """The name of the package that counts as this one on the node that is installed in the pool."""
+    def installed_provider(self, name: str) -> str:
+        """Return the name of an installed package that provides `name` and counts as it, or else `name`."""
         return name
 
-    def in_own_terms(self, problem: str) -> str:
-        """What libsolv says, for people."""
+    def reword_problem(self, problem: str) -> str:
+        """Return libsolv's description of a problem with the names and versions that the user knows."""
         return problem
 
     def policy(self) -> Iterable[Any]:
-        """Jobs that every solution obeys."""
+        """Return the solver jobs that every solution obeys."""
         return ()
 
     @abstractmethod
-    def file_of(self, package: Solvable) -> IndexedFile: ...
+    def file_of(self, package: Solvable) -> IndexedFile:
+        """Return the package's URL and checksum."""
 
     @abstractmethod
     def index(self, files: Sequence[tuple[Solvable, str]]) -> dict[str, bytes]:
-        """The metadata of a repository with these packages under these names, by path."""
+        """Return the metadata files, by path, of a repository that has these packages under these file names."""

@@ -1,4 +1,8 @@
-"""The rpm family's packages."""
+"""The rpm family's packages. libsolv reads the sources' indexes and orders the versions.
+
+Installed packages and rpm files are added to it by hand, from a text description. The node's rpm database is not on
+this machine, and libsolv's wheel (0.7.39) has no `Repo.add_rpm`.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,12 +18,12 @@ import solv
 from cluster_setup.core.bundle.web import DownloadError, Web
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle import rpm_header, rpm_index, rpm_sources
-from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable, SourceError, expand
+from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable, SourceError, decompress
 from cluster_setup.features.packages.bundle.rpm_sources import Source
-from cluster_setup.features.packages.bundle.state import State
+from cluster_setup.features.packages.bundle.state import PackageState
 
-_SIGNS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
-_KEYS = {
+_OPERATORS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
+_DEPENDENCY_KEYS = {
     "provide": solv.SOLVABLE_PROVIDES,
     "file": solv.SOLVABLE_PROVIDES,
     "require": solv.SOLVABLE_REQUIRES,
@@ -30,13 +34,17 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class _Loaded:
+    """A source in the pool, with the mirror that it came from and its decompressed primary.xml."""
+
     source: Source
     root: str
     primary: Path
 
 
 class Rpm(Family[Source]):
-    ending = ".rpm"
+    """The packages that dnf or yum could install on one system."""
+
+    suffix = ".rpm"
 
     def __init__(self, web: Web, scratch: Path, architecture: str, release: str) -> None:
         super().__init__(web, scratch)
@@ -46,11 +54,11 @@ class Rpm(Family[Source]):
         self._loaded: dict[int, _Loaded] = {}
         self._modular: list[int] = []
 
-    def sources(self, state: State, repositories: Iterable[Repository]) -> Iterator[Source]:
+    def sources(self, state: PackageState, repositories: Iterable[Repository]) -> Iterator[Source]:
         variables = dict(self._variables)
         if release := re.search(r"(?m)^provide system-release\(releasever\) = (\S+)", state.section("installed")):
             variables["releasever"] = release[1]
-        variables |= {name: text.strip() for name, text in state.named("variable").items()}
+        variables |= {name: text.strip() for name, text in state.sections("variable").items()}
         yield from rpm_sources.of_node(state, variables)
         yield from (rpm_sources.of_inventory(each, variables) for each in repositories)
 
@@ -77,20 +85,20 @@ class Rpm(Family[Source]):
 
     def _read(self, repo: Any, indexed: IndexedFile, path: Path, flags: int) -> None:
         with path.open("wb") as target:
-            expand(indexed.url, indexed.fetch(self.web), target)
+            decompress(indexed.url, indexed.fetch(self.web), target)
         with closing(solv.xfopen(str(path))) as file:
             if not repo.add_rpmmd(file, None, flags):
                 raise SourceError(f"{indexed.url} cannot be read: {self.pool.errstr}")
 
-    def add_installed(self, repo: Any, state: State) -> list[Solvable]:
+    def add_installed(self, repo: Any, state: PackageState) -> list[Solvable]:
         self._add(repo, state.section("installed").splitlines())
         return []
 
     def add_file(self, repo: Any, path: Path) -> Solvable:
         return self._add(repo, rpm_header.describe(path))
 
-    def standing_for(self, name: str) -> str:
-        providers = self.pool.whatprovides(self.pool.Dep(name))  # As curl-minimal is for curl.
+    def installed_provider(self, name: str) -> str:
+        providers = self.pool.whatprovides(self.pool.Dep(name))  # Such as curl-minimal for curl.
         return next((package.name for package in providers if package.isinstalled()), name)
 
     def policy(self) -> Iterator[Any]:
@@ -110,8 +118,9 @@ class Rpm(Family[Source]):
         entries: dict[bool, list[Element]] = {True: [], False: []}
         keys: list[bytes] = []
         for repo, loaded in self._loaded.items():
-            own = [(package, file) for package, file in files if package.repo.id == repo]
-            if wanted := {self.file_of(package).checksum: (file, _paths(package)) for package, file in own}:
+            from_repo = [(package, file) for package, file in files if package.repo.id == repo]
+            wanted = {self.file_of(package).checksum: (file, _required_paths(package)) for package, file in from_repo}
+            if wanted:
                 entries[loaded.source.signed] += rpm_index.entries(loaded.primary, wanted)
                 keys += map(self._key, loaded.source.keys if loaded.source.signed else ())
         return rpm_index.index(entries[True], entries[False], list(dict.fromkeys(filter(None, keys))))
@@ -120,26 +129,26 @@ class Rpm(Family[Source]):
         return key if isinstance(key, bytes) else self.web.fetch(key).read_bytes()
 
     def _add(self, repo: Any, lines: Iterable[str]) -> Solvable:
-        """Return the last package."""
+        """Add the packages that the lines describe, in the survey's format, and return the last."""
         package = None
         for kind, _, rest in (line.partition(" ") for line in lines):
             if kind == "package":
                 package = repo.add_solvable()
                 package.name, version, package.arch = rest.split()
                 package.evr = version.removeprefix("0:")
-            elif package and kind in _KEYS and not rest.startswith("rpmlib("):
-                package.add_deparray(_KEYS[kind], self._dependency(rest.strip()))
+            elif package and kind in _DEPENDENCY_KEYS and not rest.startswith("rpmlib("):
+                package.add_deparray(_DEPENDENCY_KEYS[kind], self._dependency(rest.strip()))
         return package
 
     def _dependency(self, text: str) -> Any:
         if text.startswith("("):
             return self.pool.parserpmrichdep(text)
         if found := re.fullmatch(r"(\S+) ([<=>]+) (?:0:)?(\S+)", text):
-            return self.pool.Dep(found[1]).Rel(sum(_SIGNS[sign] for sign in found[2]), self.pool.Dep(found[3]))
+            return self.pool.Dep(found[1]).Rel(sum(_OPERATORS[sign] for sign in found[2]), self.pool.Dep(found[3]))
         return self.pool.Dep(text)
 
 
-def _paths(package: Solvable) -> list[str]:
-    """Those of its files on which some package depends, which libsolv has added to what it provides."""
+def _required_paths(package: Solvable) -> list[str]:
+    """Return the package's files that some package depends on. libsolv has added those to what it provides."""
     provides = map(str, package.lookup_deparray(solv.SOLVABLE_PROVIDES, 0))
     return [each for each in provides if each.startswith("/")]

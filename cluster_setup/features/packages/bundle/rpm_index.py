@@ -1,4 +1,8 @@
-"""The metadata of a bundle's rpm repositories, cut from that of their sources."""
+"""The metadata of a bundle's rpm repositories, made of entries that are copied from their sources' metadata.
+
+The libraries that write such metadata do not fit. createrepo_c is under the GPL. rpmrepo-metadata (0.9) compresses only
+with zstd, which CentOS 7's yum cannot read, and libsolv writes only its own format.
+"""
 
 import gzip
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from cluster_setup.core.distros.dnf import STOCK_ID
+from cluster_setup.core.distros.dnf import BUNDLE_REPOSITORY_ID
 
 _COMMON, _RPM = "http://linux.duke.edu/metadata/common", "http://linux.duke.edu/metadata/rpm"
 # dnf knows the elements by these very prefixes.
@@ -16,7 +20,10 @@ ElementTree.register_namespace("rpm", _RPM)
 
 
 def entries(primary: Path, wanted: Mapping[str, tuple[str, list[str]]]) -> Iterator[Element]:
-    """`wanted` has each package's new file name and the paths that others need of it, by its checksum."""
+    """Yield the wanted packages' entries in a primary.xml, changed to point to their files in the bundle.
+
+    `wanted` maps a package's checksum to its new file name, and to those of its paths that other packages require.
+    """
     for _, package in ElementTree.iterparse(primary):
         if package.tag != f"{{{_COMMON}}}package":
             continue
@@ -27,13 +34,13 @@ def entries(primary: Path, wanted: Mapping[str, tuple[str, list[str]]]) -> Itera
         for location in package.iterfind("{*}location"):
             location.attrib = {"href": f"../{file}"}
         for provides in package.iterfind("{*}format/{*}provides"):
-            for path in paths:  # Which saves the lists of all files.
+            for path in paths:  # With these among the provides, no filelists.xml is needed.
                 SubElement(provides, f"{{{_RPM}}}entry", name=path)
         yield package
 
 
 def index(signed: Sequence[Element], unsigned: Sequence[Element], keys: Sequence[bytes]) -> dict[str, bytes]:
-    """Two repositories, so that dnf checks a package's signature just where its source had it do so."""
+    """Return the files of two repositories, by path, so that dnf checks a signature only if the source asked for it."""
     files = {f"keys/{number}": key for number, key in enumerate(keys)}
     key_urls = " ".join(f"file://@STOCK@/{path}" for path in files)
     lines = []
@@ -41,7 +48,8 @@ def index(signed: Sequence[Element], unsigned: Sequence[Element], keys: Sequence
         if name == "signed" and not packages:
             continue  # dnf would insist on a key.
         files |= {f"{name}/repodata/{path}": content for path, content in _repodata(packages).items()}
-        lines += [f"[{STOCK_ID}-{name}]", f"name={name}", f"baseurl=file://@STOCK@/{name}", f"gpgcheck={trust}"]
+        section = f"[{BUNDLE_REPOSITORY_ID}-{name}]"
+        lines += [section, f"name={name}", f"baseurl=file://@STOCK@/{name}", f"gpgcheck={trust}"]
         # Modular packages come without their modules' metadata.
         lines += ["repo_gpgcheck=0", "module_hotfixes=1", "skip_if_unavailable=0"]
     return files | {"repo": "\n".join([*lines, ""]).encode()}

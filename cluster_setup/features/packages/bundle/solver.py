@@ -1,4 +1,4 @@
-"""Which packages a node needs."""
+"""Resolves with libsolv which packages a node needs."""
 
 import re
 from collections.abc import Sequence
@@ -10,29 +10,32 @@ from solv import Job, Selection, Solver
 from cluster_setup.core.distros.apt import TIME_DAEMONS
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.features.packages.bundle.family import Family, Solvable
-from cluster_setup.features.packages.bundle.state import State, parsing
+from cluster_setup.features.packages.bundle.state import PackageState, parsing
 
 _BY_NAME = Selection.SELECTION_NAME | Selection.SELECTION_PROVIDES | Selection.SELECTION_CANON
 
 
 class Unsolvable(ClusterSetupError):
-    pass
+    """The wanted packages cannot be installed from the sources."""
 
 
 def resolve(
-    family: Family[Any], state: State, names: Sequence[str], files: Sequence[Path], replacing: Sequence[str]
+    family: Family[Any], state: PackageState, names: Sequence[str], files: Sequence[Path], replacing: Sequence[str]
 ) -> list[Solvable]:
-    """What the node must get; and what it has already of the same dependencies, for a barer node or a repair."""
+    """Return the packages to bundle for a node that wants `names` and `files`, or raise Unsolvable.
+
+    Besides what the node lacks, they include the dependencies that it already has, for a barer node or a repair.
+    """
     pool = family.pool
     replaceable = re.compile("|".join([f"({TIME_DAEMONS})$", *replacing]))  # What provisioning may remove.
     installed, local = pool.add_repo("installed"), pool.add_repo("files")
     with parsing():
         held = family.add_installed(installed, state)
     present = {package.name for package in installed.solvables}
-    own = [_job(pool, Job.SOLVER_INSTALL, family.add_file(local, file)) for file in files]
+    file_jobs = [_job(pool, Job.SOLVER_INSTALL, family.add_file(local, file)) for file in files]
     pool.installed = installed
     _prepare(pool)
-    names = [family.standing_for(name) for name in names]
+    names = [family.installed_provider(name) for name in names]
     selections = {name: pool.select(name, _BY_NAME) for name in names}
     if unknown := [name for name, selection in selections.items() if selection.isempty()]:
         raise Unsolvable(f"no source has {', '.join(unknown)}")
@@ -41,7 +44,7 @@ def resolve(
         *(_job(pool, Job.SOLVER_LOCK, each) for each in held if not replaceable.match(each.name)),
         *(_job(pool, Job.SOLVER_ALLOWUNINSTALL, each) for each in installed.solvables if replaceable.match(each.name)),
     ]
-    needed = _solve(family, [*family.policy(), *own, *jobs])
+    needed = _solve(family, [*family.policy(), *file_jobs, *jobs])
 
     pool.installed = None
     installed.empty()
@@ -53,7 +56,10 @@ def resolve(
 
 
 def _spares(family: Family[Any], names: Sequence[str], needed: list[Solvable], present: set[str]) -> list[Any]:
-    """Solved as for an empty system that makes the node's choices. What no source has any longer is left out."""
+    """Return the further packages that an empty system would need, if it chose the same alternatives as the node.
+
+    What no source has any longer is left out.
+    """
     pool, if_possible = family.pool, Job.SOLVER_INSTALL | Job.SOLVER_WEAK
     jobs = [
         *family.policy(),
@@ -79,5 +85,5 @@ def _solve(family: Family[Any], jobs: list[Any]) -> list[Solvable]:
     solver.set_flag(Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
     solver.set_flag(Solver.SOLVER_FLAG_ALLOW_VENDORCHANGE, 1)
     if problems := solver.solve(jobs):
-        raise Unsolvable("; ".join(dict.fromkeys(family.in_own_terms(str(each)) for each in problems)))
+        raise Unsolvable("; ".join(dict.fromkeys(family.reword_problem(str(each)) for each in problems)))
     return list(solver.transaction().newsolvables())

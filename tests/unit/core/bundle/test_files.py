@@ -87,7 +87,7 @@ def test_a_survey_reads_the_same_as_windows_saves_it(tmp_path):
     (tmp_path / "s").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert survey_file.read(tmp_path / "s") == {"n1": MACHINE, "n2": MACHINE} and text.count("munge") == 1
     (tmp_path / "s").write_text(text[:-20])
-    with pytest.raises(UsageError, match="not a whole file"):
+    with pytest.raises(UsageError, match="is incomplete"):
         survey_file.read(tmp_path / "s")
 
 
