@@ -1,4 +1,4 @@
-"""The nodes agree on the time. MUNGE's and Slurm's credentials expire within minutes."""
+"""Check that the nodes agree on the time. MUNGE's and Slurm's credentials expire within minutes."""
 
 import time
 from dataclasses import dataclass
@@ -10,11 +10,12 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.survey.answers import parsing
 
 TOLERANCE = 5.0
+"""The seconds by which two clocks may differ."""
 
 
 @dataclass(frozen=True)
 class Offset:
-    """Seconds ahead of the controller: somewhere between the two, since the question took time."""
+    """How many seconds a node's clock is ahead of the controller's. It is a range, since asking takes time."""
 
     least: float
     most: float
@@ -28,7 +29,7 @@ class Offset:
 
 
 def reference(offsets: dict[str, Offset]) -> str:
-    """The node with which most agree. In a tie, the controller's clock decides."""
+    """Return the node with which most agree. In a tie, the one closest to the controller's clock wins."""
     return max(offsets, key=lambda node: (sum(map(offsets[node].agrees, offsets.values())), -abs(offsets[node].middle)))
 
 
@@ -46,7 +47,7 @@ def _agreement(run: CheckRun) -> Observations:
     for node, offset in offsets.items():
         if not offset.agrees(offsets[good]):
             ahead = offset.middle - offsets[good].middle
-            cause = f"its clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
+            cause = f"the node's clock is {abs(ahead):.0f} s {'ahead of' if ahead > 0 else 'behind'} {good}'s"
             unit = run.facts[node].distro.chrony_unit
             sources = sh('echo {unit} is "$(systemctl is-active {unit})"; chronyc -n sources', unit=unit)
             evidence = run.on(node, sources).stdout.strip()
@@ -58,6 +59,4 @@ def _agreement(run: CheckRun) -> Observations:
 
 
 CHECK = Check("clocks", _agreement, stages=("time",), order=50)
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

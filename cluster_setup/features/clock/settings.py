@@ -1,9 +1,6 @@
 """Where the time comes from."""
 
-from cluster_setup.core.inventory.values import (
-    HostName,
-    Model,
-)
+from cluster_setup.core.inventory.values import HostName, Model
 
 
 class ClockSettings(Model):

@@ -1,4 +1,4 @@
-"""One time for the cluster: chrony on the head serves it, with or without an upstream."""
+"""Give the cluster one time: chrony on the head serves it, with or without an upstream server."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,9 @@ _TRACKING = sh("chronyc tracking")
 
 
 def _needs_time(survey: Survey, facts: Facts) -> bool:
-    return not facts.container and (
-        not facts[ClockFacts].keeps_time or bool(survey.settings[ClockSettings].time_servers)
-    )
+    """Return whether the node needs chrony for its own clock."""
+    has_servers = bool(survey.settings[ClockSettings].time_servers)
+    return not facts.container and (has_servers or not facts[ClockFacts].keeps_time)
 
 
 def _runs_chrony(context: NodeContext) -> bool:
@@ -29,14 +29,16 @@ def _runs_chrony(context: NodeContext) -> bool:
 
 
 def _chrony(context: NodeContext, lines: list[str], ready: Shell) -> Iterator[Resource]:
+    """Yield chrony's configuration, with these `lines`, and its service. `ready` tests that the service works."""
+    distro = context.distro
     # Installing chrony removes the time daemon that was there. Its servers carry over.
     servers = (
         *(context.settings[ClockSettings].time_servers if context.is_head else ()),
         *context.facts[ClockFacts].time_servers,
     )
     lines += [f"server {server} iburst" for server in dict.fromkeys(servers)]
-    yield File(context.distro.chrony_drop_in, text_of(*lines), membership=True)
-    conf, directory = context.distro.chrony_conf, context.distro.chrony_drop_in.rpartition("/")[0]
+    yield File(distro.chrony_drop_in, text_of(*lines), membership=True)
+    conf, directory = distro.chrony_conf, distro.chrony_drop_in.rpartition("/")[0]
     append = sh('cp --preserve=all "$path" "$new"; printf %s {line} >>"$new"', line=f"\ninclude {directory}/*.conf\n")
     yield Ensure(
         f"have {conf} read {directory}",
@@ -44,8 +46,8 @@ def _chrony(context: NodeContext, lines: list[str], ready: Shell) -> Iterator[Re
         fix=write_script(conf, "", append),
         path=conf,
     )
-    files = [conf, context.distro.chrony_drop_in]
-    yield from service(context.distro.chrony_unit, files, ready, context.distro.old_systemd, membership=True)
+    files = [conf, distro.chrony_drop_in]
+    yield from service(distro.chrony_unit, files, ready, distro.old_systemd, membership=True)
 
 
 def _serve(context: NodeContext) -> Iterator[Resource]:

@@ -12,7 +12,7 @@ class ClockFacts:
     keeps_time: bool = False
     """Whether a daemon other than chrony has the clock synchronised."""
     time_servers: tuple[str, ...] = ()
-    """Those that other daemons are, or were, configured with."""
+    """The servers that other time daemons are, or were, configured with."""
 
 
 def _read(answers: Answers) -> ClockFacts:

@@ -1,4 +1,4 @@
-"""On every node, every node's names lead to that node."""
+"""Check that on every node, every node's names resolve to that node."""
 
 import re
 from collections import defaultdict
@@ -42,16 +42,15 @@ def _resolution(run: CheckRun) -> Observations:
 
 
 def _explain(run: CheckRun, node: str, wrong: dict[str, tuple[list[str], str]]) -> Symptom:
+    """Find out why names resolve wrongly. `wrong` has, by name, the addresses found and the right one."""
     name, (found, address) = next(iter(wrong.items()))
     if found == ["slow"]:
         id, cause = "name-slow", f"looking up {name} takes several seconds"
-    elif loopback := [each for each in found if each.startswith("127.")]:
+    elif loopback := [ip for ip in found if ip.startswith("127.")]:
         id, cause = "hostname-loopback", f"{name} resolves to the loopback address {loopback[0]}, not only to {address}"
     else:
-        id, cause = (
-            "name-wrong",
-            f"{name} resolves to {found[0]}, not to {address}" if found else f"{name} does not resolve",
-        )
+        id = "name-wrong"
+        cause = f"{name} resolves to {found[0]}, not to {address}" if found else f"{name} does not resolve"
     if blocked := blocked_path(run, node, run.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
         return blocked
     for line in find_lines(run, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
@@ -77,13 +76,17 @@ def _duplicates(run: CheckRun) -> Observations:
     for hostname, nodes in holders.items():
         for node in nodes if len(nodes) > 1 else ():
             if short(run.label(node)).lower() != hostname:
-                cause = f"its host name, {hostname}, is also that of {next(each for each in nodes if each != node)}"
+                twin = next(other for other in nodes if other != node)
+                cause = f"the node's host name, {hostname}, is also that of {twin}"
                 rename = sh("hostname {name} && echo {name} >/etc/hostname", name=run.label(node))
                 yield Symptom("hostname-duplicate", (node,), cause, commands=(rename,))
 
 
 def _cloud_init(run: CheckRun) -> Observations:
-    """Its user data outranks its files, and cannot be edited. So the fix is in the template that it writes from."""
+    """Warn where cloud-init will rewrite /etc/hosts without the nodes' names.
+
+    Its user data overrides its configuration files and cannot be edited, so the fix changes its hosts template.
+    """
     files = sh("/etc/cloud/cloud.cfg /etc/cloud/cloud.cfg.d/*.cfg /var/lib/cloud/instance/cloud-config.txt")
     for node in (node for node in run.nodes if run.facts[node][HostsFacts].cloud_init):
         lines = find_lines(run, node, files, r"^manage_etc_hosts:", ours=True)
@@ -92,7 +95,7 @@ def _cloud_init(run: CheckRun) -> Observations:
         template = run.facts[node].distro.cloud_init_hosts_template
         listed = run.on(node, words("cat", template)).stdout.split()
         if missing := [
-            f"{run.facts[each].address} {run.label(each)}" for each in run.nodes if run.label(each) not in listed
+            f"{run.facts[peer].address} {run.label(peer)}" for peer in run.nodes if run.label(peer) not in listed
         ]:
             cause = "cloud-init will rewrite /etc/hosts at the next boot, without the nodes' names"
             add = sh(r"printf '%s\n' {missing} >>{template}", missing=missing, template=template)
@@ -103,6 +106,4 @@ def _cloud_init(run: CheckRun) -> Observations:
 
 
 CHECK = Check("names", _resolution, stages=("hosts",), order=20, blocks_training=True)
-
-
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_PATHS.always(HOSTS),))

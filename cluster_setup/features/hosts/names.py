@@ -22,7 +22,7 @@ def hosts_lines(survey: Survey) -> tuple[str, ...]:
 
 
 def node_addresses(survey: Survey) -> dict[str, str]:
-    """Return the address of every node that answers or ever has, by its name."""
+    """Return each node's address by its name. A node that does not answer keeps the one in the head's /etc/hosts."""
     return survey.once(_addresses)
 
 
@@ -34,8 +34,9 @@ def hostnames(survey: Survey) -> dict[str, str]:
 def names_of(survey: Survey, node: Node) -> list[str]:
     """Return every name by which a node that answered may be looked up. The first is what `hostname -f` will print."""
     facts, hostname = survey.facts[node.name], hostnames(survey)[node.name]
-    fqdn = [facts[HostsFacts].fqdn] if facts[HostsFacts].fqdn and hostname == facts.hostname else []
-    return list(dict.fromkeys([*fqdn, node.label, short(node.label), hostname, short(hostname)]))
+    fqdn = facts[HostsFacts].fqdn
+    first = [fqdn] if fqdn and hostname == facts.hostname else []
+    return list(dict.fromkeys([*first, node.label, short(node.label), hostname, short(hostname)]))
 
 
 def _addresses(survey: Survey) -> dict[str, str]:

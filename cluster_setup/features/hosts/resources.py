@@ -32,6 +32,7 @@ class HostsBlock(Block):
         return text_diff(self.path, old, self.edit(old), context=0)
 
     def _strip(self, text: str) -> str:
+        """Return the text with our names taken off its loopback lines."""
         ours, kept = _names(self.lines), []
         for line in text.splitlines(keepends=True):
             entry, mark, comment = line.partition("#")

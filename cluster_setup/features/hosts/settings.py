@@ -1,8 +1,6 @@
 """Whether nodes are renamed."""
 
-from cluster_setup.core.inventory.values import (
-    Model,
-)
+from cluster_setup.core.inventory.values import Model
 
 
 class HostsSettings(Model):

@@ -1,4 +1,4 @@
-"""Host names, and an /etc/hosts in which every node's name leads to its cluster address."""
+"""Set host names, and write an /etc/hosts in which every node's name resolves to its cluster address."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from cluster_setup.features.hosts.names import hostnames, hosts_lines, node_addr
 from cluster_setup.features.hosts.resources import HostsBlock
 from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
-_OWN_NAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
+_LOOPBACK_HOSTNAME = r"/^127\.[0-9.]+\s.*\{\{ *(fqdn|hostname) *\}\}/"
 
 
 def _names(context: NodeContext) -> Iterator[Resource]:
@@ -35,23 +35,25 @@ def _names(context: NodeContext) -> Iterator[Resource]:
 
 
 def _restrain_cloud_init(template: str, entries: tuple[str, ...]) -> Iterator[Resource]:
+    """Yield what keeps cloud-init from undoing our host name and /etc/hosts at the next boot."""
     settings = text_of("manage_etc_hosts: false", "preserve_hostname: true")
     yield File("/etc/cloud/cloud.cfg.d/99-zz-cluster-setup.cfg", settings)
-    # User data outranks that file. So the template, from which /etc/hosts would be made anew, must be right too.
+    # User data overrides that file. So the template from which cloud-init would rewrite /etc/hosts must be right too.
     yield Block(template, entries, top=True, header="## template:", membership=True)
     yield Ensure(
         f"take the host name off loopback in {template}",
-        test=sh('[ -z "$(sed -nE {program} {template})" ]', program=f"{_OWN_NAME}p", template=template),
+        test=sh('[ -z "$(sed -nE {program} {template})" ]', program=f"{_LOOPBACK_HOSTNAME}p", template=template),
         fix=off_loopback(template),
         path=template,
     )
 
 
 def off_loopback(template: str) -> Shell:
-    return sh("sed -i -E {program} {template}", program=f"{_OWN_NAME}s/^/# /", template=template)
+    """Return a command that comments out the template's lines which put the host name on a loopback address."""
+    return sh("sed -i -E {program} {template}", program=f"{_LOOPBACK_HOSTNAME}s/^/# /", template=template)
 
 
-def _shared_addresses(survey: Survey) -> Iterator[Finding]:
+def _duplicate_addresses(survey: Survey) -> Iterator[Finding]:
     holders = defaultdict(list)
     for name, address in node_addresses(survey).items():
         holders[address].append(name)
@@ -61,9 +63,9 @@ def _shared_addresses(survey: Survey) -> Iterator[Finding]:
                 id="address-duplicate",
                 nodes=tuple(names),
                 cause=f"more than one node has the address {address}",
-                fix="If they are one machine, list it once. If they are behind NAT, as under Vagrant, set each "
+                fix="If these nodes are one machine, list it once. If they are behind NAT, as under Vagrant, set each "
                 "host's `address` to its address on the cluster network.",
             )
 
 
-STAGE = Stage("hosts", (_names,), preflight=_shared_addresses, resurvey=True)
+STAGE = Stage("hosts", (_names,), preflight=_duplicate_addresses, resurvey=True)

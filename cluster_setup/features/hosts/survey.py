@@ -1,4 +1,4 @@
-"""What decides a node's names, beside its host name."""
+"""Survey a node's fully qualified name, and whether it has cloud-init."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""No node or link is much slower than the rest. A job runs at the pace of its slowest."""
+"""Check that no node or link is much slower than the rest. A job runs at the speed of its slowest."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,14 +13,14 @@ from cluster_setup.core.shell import words
 from cluster_setup.features.network.check_traffic import PACKETS, PORTS, blame
 from cluster_setup.features.network.listeners import agent, listeners
 
-_SLOW, _CRIPPLING = 4, 20
-"""How many times slower than the usual link is a warning, and an error."""
-_LEAST_MB_S = 2
+_WARNING_FACTOR, _ERROR_FACTOR = 4, 20
+"""How many times slower than the usual link a link must be for a warning, and for an error."""
+_MIN_MB_S = 2
 """Below this, a link is slow even if it has none to be compared with."""
 
 
 def _measure(run: CheckRun, pairs: Sequence[Pair]) -> dict[Pair, Link]:
-    """At once. The target asks, and the source sends."""
+    """Measure the pairs' latency and bandwidth, all at the same time. The target asks, and the source sends."""
     found, sources = listeners(run)[0], {pair.target: pair.source for pair in pairs}
 
     def script(node: str) -> Script:
@@ -36,11 +36,14 @@ def _measure(run: CheckRun, pairs: Sequence[Pair]) -> dict[Pair, Link]:
 
 
 def slowness(link: Link, links: Sequence[Link], timeout_scale: int = 1) -> float:
-    """How many times worse than usual. With three nodes one can spoil most links, so "usual" is the better quartile."""
+    """Return how many times worse than usual a link is.
+
+    With three nodes one can spoil most links, so "usual" is the better quartile and not the median.
+    """
     quartile = len(links) // 4
-    bandwidth = sorted((each.bandwidth_mb_s for each in links), reverse=True)[quartile]
-    latency = sorted(each.latency_us for each in links)[quartile]
-    floor = _LEAST_MB_S * _CRIPPLING if link.bandwidth_mb_s < _LEAST_MB_S / timeout_scale else 0
+    bandwidth = sorted((other.bandwidth_mb_s for other in links), reverse=True)[quartile]
+    latency = sorted(other.latency_us for other in links)[quartile]
+    floor = _MIN_MB_S * _ERROR_FACTOR if link.bandwidth_mb_s < _MIN_MB_S / timeout_scale else 0
     # Differences of under a millisecond come and go with the nodes' load.
     return max(
         max(bandwidth, floor) / max(link.bandwidth_mb_s, 0.001), link.latency_us / max(latency, 500 * timeout_scale)
@@ -52,7 +55,7 @@ def _speed(run: CheckRun) -> Observations:
     busy = list(BUSY_NODES.gather(run))
     unfit = run.faulty(PORTS.name, PACKETS.name).union(busy)
     nodes = [node for node in found if node not in unfit]
-    yield from (skipped, Skipped(busy, "a job runs there"))
+    yield from (skipped, Skipped(busy, "a job runs on the node"))
     links: dict[Pair, Link] = {}
     for pairs in run.costly_rounds(nodes, least=2):
         links |= _measure(run, pairs)
@@ -61,16 +64,17 @@ def _speed(run: CheckRun) -> Observations:
         alive = run.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
         links |= {failed[node]: Link(*failed[node], 3e6, 0) for node in alive if alive[node].ok}
     yield Skipped(
-        set(found) - set(busy) - {node for pair in links for node in pair}, "no link of its could be measured"
+        set(found) - set(busy) - {node for pair in links for node in pair}, "none of the node's links could be measured"
     )
 
-    # A link is slow only if it still is with the network to itself.
     usual = list(links.values())
-    suspects = sorted(
-        (pair for pair in links if slowness(links[pair], usual, run.fleet.timeout_scale) >= _SLOW),
-        key=lambda pair: links[pair].bandwidth_mb_s,
-    )
-    for pair in suspects[:32]:
+
+    def factor(pair: Pair) -> float:
+        return slowness(links[pair], usual, run.fleet.timeout_scale)
+
+    # A link is slow only if it still is with the network to itself.
+    suspects = [pair for pair in links if factor(pair) >= _WARNING_FACTOR]
+    for pair in sorted(suspects, key=lambda pair: links[pair].bandwidth_mb_s)[:32]:
         if again := _measure(run, [pair]).get(pair):
             first = links[pair]
             links[pair] = Link(
@@ -79,15 +83,11 @@ def _speed(run: CheckRun) -> Observations:
     run.links += links.values()
 
     best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
-    slow = {
-        pair: _figures(link) for pair, link in links.items() if slowness(link, usual, run.fleet.timeout_scale) >= _SLOW
-    }
+    slow = {pair: _figures(link) for pair, link in links.items() if factor(pair) >= _WARNING_FACTOR}
     for symptom in blame(run, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
-        worst = max(
-            slowness(links[pair], usual, run.fleet.timeout_scale) for pair in slow if set(pair) & set(symptom.nodes)
-        )
+        worst = max(factor(pair) for pair in slow if set(pair) & set(symptom.nodes))
         evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
-        yield replace(symptom, evidence=evidence, severity="error" if worst >= _CRIPPLING else "warning")
+        yield replace(symptom, evidence=evidence, severity="error" if worst >= _ERROR_FACTOR else "warning")
 
 
 def _figures(link: Link) -> str:

@@ -1,4 +1,4 @@
-"""Ports are open both ways, and packets of full size get through."""
+"""Check that ports are open both ways, and that packets of full size get through."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,33 +12,35 @@ from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, Value, sh, words
 from cluster_setup.features.network.explain import obstacles
 from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
-from cluster_setup.features.network.listeners import TORCHRUN_PORT, Listener, agent, give_ports_back, listeners
+from cluster_setup.features.network.listeners import TORCHRUN_PORT, Listener, agent, listeners, release_ports
 
-_SAVE = "Change the saved configuration too, or a reboot undoes this."
+_PERSIST_ADVICE = "Change the saved configuration too, or a reboot undoes this."
 
 
 def _ask_pairs(
     run: CheckRun, ports: Mapping[Pair, Sequence[int]], mode: Mapping[str, Sequence[Value]]
 ) -> dict[Pair, dict[int, str]]:
-    """Have the agent on each source try its targets' ports, and return what it says of each."""
+    """Have the agent on each source try its targets' ports, and return its result for each pair and port."""
     targets: dict[str, dict[str, tuple[Pair, int]]] = defaultdict(dict)
     for pair, numbers in ports.items():
         targets[pair.source] |= {f"{run.facts[pair.target].address}:{port}": (pair, port) for port in numbers}
     answers: dict[Pair, dict[int, str]] = defaultdict(dict)
-    for node, outcome in run.ask(
-        lambda node: Script(agent(*mode[node], *targets[node]), 30 + len(targets[node]) // 10), targets
-    ).items():
+    outcomes = run.ask(lambda node: Script(agent(*mode[node], *targets[node]), 30 + len(targets[node]) // 10), targets)
+    for node, outcome in outcomes.items():
         with run.reading(node):
-            for target, _, said in (line.partition(" ") for line in outcome.stdout.splitlines()):
+            for target, _, result in (line.partition(" ") for line in outcome.stdout.splitlines()):
                 pair, port = targets[node][target]
-                answers[pair][port] = said
+                answers[pair][port] = result
     return answers
 
 
 def blame(
     run: CheckRun, id: str, what: str, failed: Mapping[Pair, str], tried: Sequence[Pair], slow: bool = False
 ) -> Iterator[Symptom]:
-    """Blame failed pairs on few nodes, with what on each is in the way. `what` has `{}` for "to it" and the like."""
+    """Blame failed pairs on as few nodes as possible, and yield a symptom for each with any obstacle found there.
+
+    `what` is the cause, with `{}` in place of the direction, such as "to the node".
+    """
     peers = defaultdict(list)
     for source, target in failed:
         peers[source].append(target)
@@ -46,8 +48,9 @@ def blame(
     found = obstacles(run, {node: list(dict.fromkeys(others)) for node, others in peers.items()}, slow)
     for nodes, pairs in culprits(failed, tried, found if len(found) < len(peers) or len(failed) == len(tried) else ()):
         inward, outward = (all(pair[end] in nodes for pair in pairs) for end in (1, 0))
-        way = "between them" if len(nodes) > 1 else "to it" if inward else "from it" if outward else "to and from it"
-        advice = "No rule on the node explains it. Look at its cable, its switch port and any firewall outside it."
+        way = "to" if inward else "from" if outward else "to and from"
+        way = "between the nodes" if len(nodes) > 1 else f"{way} the node"
+        advice = "No rule on the node explains this. Look at its cable, its switch port and any external firewall."
         symptom = Symptom(id, nodes, what.format(way), summary(failed, pairs), advice, involves=in_all(pairs))
         if guilty := [node for node in nodes if node in found]:
             obstacle = found[guilty[0]]
@@ -55,7 +58,7 @@ def blame(
                 symptom,
                 cause=f"{symptom.cause}: {obstacle.what}",
                 evidence=f"{symptom.evidence}\n{obstacle.evidence}".strip(),
-                advice=_SAVE,
+                advice=_PERSIST_ADVICE,
                 commands=tuple(Command((node,), command) for node in guilty for command in found[node].commands),
                 root=True,
             )
@@ -63,8 +66,11 @@ def blame(
 
 
 def _port_pairs(run: CheckRun, found: Mapping[str, Listener]) -> dict[Pair, list[int]]:
-    """A daemon's port is tried only if it listens. So a failure means a filter, and a dead daemon is not seen here."""
-    pairs = [pair for each in run.rounds(list(found)) for pair in each]
+    """Return the pairs to try, each with the target's ports.
+
+    A daemon's port is tried only if it listens. So a failure means a filter, and a dead daemon is not seen here.
+    """
+    pairs = [pair for one_round in run.rounds(list(found)) for pair in one_round]
     hubs = {run.head, *SERVERS.gather(run)} & found.keys()
     pairs += [pair for hub in hubs for node in found if node != hub for pair in (Pair(node, hub), Pair(hub, node))]
     daemons = dict(SERVICE_PORTS.gather(run)).keys()
@@ -76,20 +82,21 @@ def _ports(run: CheckRun) -> Observations:
     yield skipped
     for node, listener in found.items():
         if not listener.loopback_up:
-            cause = "its loopback interface is down, so it cannot connect to itself"
+            cause = "the node's loopback interface is down, so the node cannot connect to itself"
             yield Symptom("loopback-down", (node,), cause, commands=(sh("ip link set lo up"),), root=True)
         if len(listener.ephemeral) < 1000:
-            cause = f"it has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
+            cause = f"the node has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
             command = sh("echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range")
-            yield Symptom("few-ports", (node,), cause, advice=_SAVE, commands=(command,), root=True)
+            yield Symptom("few-ports", (node,), cause, advice=_PERSIST_ADVICE, commands=(command,), root=True)
     wanted = _port_pairs(run, found)
     answers = _ask_pairs(run, wanted, dict.fromkeys(found, ("connect",)))
     yield Skipped(
         {pair.source for pair in wanted if len(answers.get(pair, ())) < len(wanted[pair])}, "not all ports were tried"
     )
-    give_ports_back(run)
+    release_ports(run)
     closed = {
-        pair: {port: said for port, said in sorted(ports.items()) if said != "ok"} for pair, ports in answers.items()
+        pair: {port: result for port, result in sorted(ports.items()) if result != "ok"}
+        for pair, ports in answers.items()
     }
     closed = {pair: ports for pair, ports in closed.items() if ports}
     # Not every node has every daemon, so a pair can clear a node only if it tried a port that failed elsewhere.
@@ -98,7 +105,7 @@ def _ports(run: CheckRun) -> Observations:
     for pair, ports in closed.items():
         service = min(ports) if ports.keys() <= services.keys() else None
         by_service[service][pair] = "; ".join(
-            f"port {port} is listening, but: {said}" for port, said in list(ports.items())[:2]
+            f"port {port} is listening, but: {result}" for port, result in list(ports.items())[:2]
         )
     for service, failed in by_service.items():
         shut = {port for pair in failed for port in closed[pair]}
@@ -112,16 +119,16 @@ def _packets(run: CheckRun) -> Observations:
     yield skipped
     if not found:
         return
-    # In a tie, the usual size is right.
+    # In a tie, the standard MTU of 1500 wins.
     good, different = outliers(
         {node: found[node].mtu for node in sorted(found, key=lambda node: found[node].mtu != 1500)}
     )
     ports = {pair: [found[pair.target].udp] for pairs in run.rounds(list(found)) for pair in pairs}
     answers = _ask_pairs(run, ports, {node: ("packets", min(listener.mtu, 65535)) for node, listener in found.items()})
     sizes: dict[Pair, int] = {}
-    for pair, said in answers.items():
+    for pair, results in answers.items():
         with run.reading(pair.source):
-            if size := max(map(int, said.values())):
+            if size := max(map(int, results.values())):
                 sizes[pair] = size
     yield Skipped(found.keys() - {node for pair in sizes for node in pair} if ports else (), "UDP does not get through")
     failed = {
@@ -133,10 +140,9 @@ def _packets(run: CheckRun) -> Observations:
         if pairs := [pair for pair in failed if node in pair]:
             interface, mtu = run.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
-            advice = _SAVE
-            command = _set_mtu(run, node, mtu)
-            yield Symptom("mtu-mismatch", (node,), cause, summary(failed, pairs, 2), advice, (command,), root=True)
-    failed = {pair: said for pair, said in failed.items() if not set(pair) & set(different)}
+            evidence, command = summary(failed, pairs, 2), _set_mtu(run, node, mtu)
+            yield Symptom("mtu-mismatch", (node,), cause, evidence, _PERSIST_ADVICE, (command,), root=True)
+    failed = {pair: error for pair, error in failed.items() if not set(pair) & set(different)}
     for symptom in blame(run, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
         if not symptom.root:
             mtu = min(sizes[pair] for pair in failed)

@@ -1,4 +1,4 @@
-"""What on a node holds up packets: its firewall, its routes, or a traffic shaper."""
+"""Find what on a node blocks or slows packets: its firewall, its routes, an ARP entry or a traffic shaper."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import Shell, keep_going, sh, words
 from cluster_setup.features.hosts.names import node_addresses
-from cluster_setup.features.network.resources import trusting
+from cluster_setup.features.network.resources import trust_commands
 
 _FRONT_END_RULES = re.compile(r"^(-A ufw|-P ).*|^table \w+ firewalld \{(?s:.*?)^\}", re.MULTILINE)
-_LOOKS = (
+_LISTINGS = (
     sh("ufw status verbose"),
     sh("firewall-cmd --state && firewall-cmd --zone=trusted --list-sources"),
     sh("iptables -S"),
@@ -24,6 +24,8 @@ _LOOKS = (
 
 @dataclass(frozen=True)
 class Obstacle:
+    """A setting on a node that blocks or slows traffic, with the commands that remove it."""
+
     what: str
     evidence: str
     commands: tuple[Shell, ...]
@@ -32,12 +34,12 @@ class Obstacle:
 
 
 def obstacles(run: CheckRun, peers: dict[str, list[str]], slow: bool) -> dict[str, Obstacle]:
-    """For each node, the likeliest reason on it why its traffic with its `peers` fails, or is `slow`."""
+    """Return, by node, the likeliest reason on it why its traffic with its `peers` fails, or is `slow`."""
 
     def scripts(node: str) -> list[Script]:
         addresses = [run.facts[peer].address for peer in peers[node][:8]]
         routes = sh('for peer in {peers}; do ip -4 route get "$peer" 2>&1 | sed -n 1p; done', peers=addresses)
-        return [Script(keep_going(text), 10) for text in (routes, *_LOOKS)]
+        return [Script(keep_going(text), 10) for text in (routes, *_LISTINGS)]
 
     cluster = list(node_addresses(run.survey).values())
     found = {}
@@ -57,43 +59,48 @@ def obstacles(run: CheckRun, peers: dict[str, list[str]], slow: bool) -> dict[st
     return found
 
 
-def wrong_route(routes: str, table: str, interface: str | None, own: str, peers: Sequence[str]) -> Obstacle | None:
+def wrong_route(routes: str, table: str, interface: str | None, source: str, peers: Sequence[str]) -> Obstacle | None:
+    """Find a route that misdirects traffic to a peer. `routes` has a line of `ip route get` for each peer."""
     for peer, route in zip(peers, routes.splitlines(), strict=False):
         for entry in table.splitlines():
             if re.match(rf"(blackhole |unreachable |prohibit )?{re.escape(peer)} ", entry + " "):
                 command = words(
                     "ip", "route", "del", [word for word in entry.split() if word not in ("linkdown", "dead")]
                 )
-                return Obstacle(f"it has a route of its own to {peer}", entry.strip(), (command,))
+                return Obstacle(f"the node has a special route to {peer}", entry.strip(), (command,))
         if interface and f" dev {interface} " not in route + " ":
-            commands = tuple(words("ip", "route", "replace", each, "dev", interface, "src", own) for each in peers)
-            return Obstacle(f"its route to {peer} does not use {interface}", route.strip(), commands)
+            commands = tuple(words("ip", "route", "replace", ip, "dev", interface, "src", source) for ip in peers)
+            return Obstacle(f"the node's route to {peer} does not use {interface}", route.strip(), commands)
     return None
 
 
 def fixed_neighbour(neighbours: str, peers: Sequence[str]) -> Obstacle | None:
+    """Find a permanent ARP entry for one of the peers."""
     for entry, peer, interface in re.findall(r"(?m)^((\S+) dev (\S+) .*)", neighbours):
         if peer in peers:
             command = words("ip", "neighbour", "del", peer, "dev", interface)
-            return Obstacle(f"it has a fixed ARP entry for {peer}", entry.strip(), (command,))
+            return Obstacle(f"the node has a fixed ARP entry for {peer}", entry.strip(), (command,))
     return None
 
 
 def front_end(ufw: str, firewalld: str, cluster: Sequence[str]) -> Obstacle | None:
+    """Find an active ufw or firewalld that does not trust all of the cluster's addresses."""
     if "Status: active" in ufw and (
-        missing := [each for each in cluster if not re.search(rf"Anywhere +ALLOW IN +{each}\b", ufw)]
+        missing := [address for address in cluster if not re.search(rf"Anywhere +ALLOW IN +{address}\b", ufw)]
     ):
-        commands = trusting("ufw", missing)
+        commands = trust_commands("ufw", missing)
         return Obstacle(
             "ufw does not trust the cluster", f"no rule allows {', '.join(missing[:4])}", commands, only_blocks=True
         )
     if firewalld.startswith("running") and not set(cluster) <= set(firewalld.replace("/32", "").split()):
-        return Obstacle("firewalld does not trust the cluster", "", trusting("firewalld", cluster), only_blocks=True)
+        return Obstacle(
+            "firewalld does not trust the cluster", "", trust_commands("firewalld", cluster), only_blocks=True
+        )
     return None
 
 
 def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | None:
-    """The fix leaves the rules alone, and puts the cluster's addresses ahead of them."""
+    """Find iptables or nftables rules that drop or reject. The fix keeps them, and accepts the cluster first."""
     rules, commands = [], []
     if stops := re.findall(r"(?m)^-[AP] (?!FORWARD|DOCKER).*\b(?:DROP|REJECT)\b.*", iptables):
         rules += stops
@@ -117,10 +124,11 @@ def filter_rules(iptables: str, nft: str, cluster: Sequence[str]) -> Obstacle | 
     if not rules:
         return None
     only_blocks = not any(re.search(r"limit|statistic|numgen|length", rule) for rule in rules)
-    return Obstacle("its firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands), only_blocks)
+    return Obstacle("the node's firewall drops or rejects packets", "\n".join(rules[:6]), tuple(commands), only_blocks)
 
 
 def shaper(qdiscs: str, interface: str | None) -> Obstacle | None:
+    """Find a queueing discipline that shapes the interface's traffic."""
     for line in qdiscs.splitlines():
         match = re.match(r"qdisc (tbf|netem|htb|hfsc|cake|ingress) \S+ dev (\S+) ", line)
         if match and match[2] == interface:

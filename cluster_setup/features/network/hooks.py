@@ -6,4 +6,4 @@ from cluster_setup.core.hooks import Hook
 SERVICE_PORTS: Hook[CheckRun, tuple[int, str]] = Hook()
 """The TCP ports of daemons, each with the daemon's name. A port is tried wherever something listens on it."""
 SERVERS: Hook[CheckRun, str] = Hook()
-"""The nodes that all others must reach, beside the head."""
+"""The nodes that all others must reach, besides the head."""

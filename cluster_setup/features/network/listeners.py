@@ -11,17 +11,19 @@ from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, Value, sh, words
 
-# One that the kernel picks, as for srun and gloo, and one from where Open MPI starts counting. Both try another if
-# theirs is taken. torchrun does not, so its port is borrowed only where no job may be starting, and soon given back.
+# A port that the kernel picks, as for srun and gloo, and one near the start of Open MPI's range. These programs try
+# another if theirs is taken. torchrun does not, so its port is borrowed only where no job may be starting, and briefly.
 _PORTS = ("0", "1030")
 TORCHRUN_PORT = 29500
-_TORCHRUN = sh(
+_BORROW_TORCHRUN_PORT = sh(
     "pgrep -f 'torch[r]un|torch[.]distributed|deep[s]peed' >/dev/null || borrowed={port}", port=TORCHRUN_PORT
 )
 
 
 @dataclass(frozen=True)
 class Listener:
+    """One node's running listener, and the node's network settings."""
+
     pid: int
     tcp: tuple[int, ...]
     udp: int
@@ -30,6 +32,7 @@ class Listener:
     """The TCP ports on which other programs of the node listen."""
     loopback_up: bool
     ephemeral: range
+    """The node's ip_local_port_range."""
 
 
 @cache
@@ -38,6 +41,7 @@ def _program() -> str:
 
 
 def agent(*arguments: Value) -> Shell:
+    """Return a command that runs agents/network.pl with these arguments."""
     return sh("printf %s {program} | perl - {arguments}", program=_program(), arguments=arguments)
 
 
@@ -53,7 +57,7 @@ def _start(run: CheckRun) -> dict[str, Listener]:
             borrowed=; {borrow}
             {serve}""",
             interface=(facts.interface or "").partition(":")[0],
-            borrow=() if busy else _TORCHRUN,
+            borrow=() if busy else _BORROW_TORCHRUN_PORT,
             serve=agent("serve", facts.address, _PORTS, sh('${borrowed:+"$borrowed"}')),
         )
         return Script(text, 10, _owner(run, node))
@@ -67,13 +71,15 @@ def _start(run: CheckRun) -> dict[str, Listener]:
     return found
 
 
-def _listener(said: dict[str, str]) -> Listener:
-    pid, (first, *more), (low, high) = int(said["pid"]), map(int, said["tcp"].split()), map(int, said["range"].split())
-    if pid < 2:  # To kill, 0 and -1 mean many processes.
+def _listener(values: dict[str, str]) -> Listener:
+    pid = int(values["pid"])
+    first, *more = map(int, values["tcp"].split())
+    low, high = map(int, values["range"].split())
+    if pid < 2:  # For `kill`, 0 and -1 mean many processes.
         raise ValueError(f"{pid} is not a listener's PID")
-    others, loopback_up = frozenset(map(int, said["others"].split())), bool(int(said["loopback"], 16) & 1)
+    others, loopback_up = frozenset(map(int, values["others"].split())), bool(int(values["loopback"], 16) & 1)
     return Listener(
-        pid, (first, *more), int(said["udp"]), int(said["mtu"] or 1500), others, loopback_up, range(low, high)
+        pid, (first, *more), int(values["udp"]), int(values["mtu"] or 1500), others, loopback_up, range(low, high)
     )
 
 
@@ -82,16 +88,20 @@ def _owner(run: CheckRun, node: str) -> str:
 
 
 def _signal(run: CheckRun, node: str, name: str, pid: int) -> Script:
-    """Signal as the listener's user, who could have ended it and let another process take its number."""
+    """Return a script that sends a signal as the listener's user.
+
+    That user could have ended the listener and let another process take its PID, so root must not send it.
+    """
     return Script(words("kill", "-s", name, "--", pid), 5, _owner(run, node))
 
 
 def listeners(run: CheckRun) -> tuple[dict[str, Listener], Skipped]:
+    """Start the listeners, once for all checks. Return them by node, and the nodes where none could be started."""
     found = run.once(_start)
-    return found, Skipped(set(run.nodes) - set(found), "no listener could be started there; that needs Perl")
+    return found, Skipped(set(run.nodes) - set(found), "no listener could be started on the node; that needs Perl")
 
 
-def give_ports_back(run: CheckRun) -> None:
-    """Keep only each listener's first TCP port."""
+def release_ports(run: CheckRun) -> None:
+    """Have each listener close all its TCP ports but the first."""
     found = run.once(_start)
     run.ask(lambda node: _signal(run, node, "USR1", found[node].pid), found)

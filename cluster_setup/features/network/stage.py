@@ -1,4 +1,4 @@
-"""An active firewall trusts the cluster's addresses. It is never switched on or off."""
+"""Have an active firewall trust the cluster's addresses. The firewall is never switched on or off."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What other features contribute to the stage users."""
+"""What other features contribute to the stage `users`."""
 
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.inventory import Cluster

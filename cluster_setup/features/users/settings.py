@@ -20,7 +20,8 @@ from cluster_setup.core.inventory.values import (
 PublicKey = Annotated[Line, matching(r"(.* )?(ssh|ecdsa|sk)-\S+ AAAA\S+( .*)?", "a public key: ssh-ed25519 AAAA...")]
 
 
-def _bare_names(users: Any) -> Any:
+def _expand_bare_names(users: Any) -> Any:
+    """Turn a list of names, or a name without a value, into entries with default settings."""
     if isinstance(users, list | tuple) and all(isinstance(name, str) for name in users):
         users = dict.fromkeys(users)
     return {name: {} if user is None else user for name, user in users.items()} if isinstance(users, dict) else users
@@ -44,7 +45,7 @@ class User(Model):
 
 
 class UserSettings(Model):
-    users: Annotated[dict[AccountName, User], BeforeValidator(_bare_names)] = Field(default={})
+    users: Annotated[dict[AccountName, User], BeforeValidator(_expand_bare_names)] = Field(default={})
     """Job users, as `{name: user}` or a list of names. Jobs run as the first, else as root."""
     user_groups: Annotated[tuple[AccountName, ...], ONE_OR_MORE] = ()
     """Groups, as the head knows them, whose members are job users too."""
@@ -54,7 +55,7 @@ def conflicts(cluster: Cluster) -> Iterator[str]:
     users = cluster.settings[UserSettings].users
     yield from duplicates("users", "uid", ((name, user.uid) for name, user in users.items()))
     if reserved := users.keys() & {"root", *cluster.service_accounts}:
-        yield f"users: {min(reserved)} is set up without being listed"
+        yield f"users: {min(reserved)} is set up without being listed; take it out of this setting"
 
 
 def with_users(cluster: Cluster, names: Iterable[str]) -> Cluster:

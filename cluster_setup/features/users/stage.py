@@ -1,4 +1,4 @@
-"""Job users and service accounts, with the same numbers on every node."""
+"""Create job users and service accounts, with the same UID and GID on every node."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ from cluster_setup.features.users.hooks import JOB_USER_GROUPS
 from cluster_setup.features.users.settings import UserSettings
 from cluster_setup.features.users.survey import FREE_IDS, Directory, in_directory
 
-_NO_HOMES = {*SYSTEM_DIRECTORIES, ".", "/home", "/root", "/tmp", "/var/tmp", "/nonexistent"}
+_NEVER_HOMES = {*SYSTEM_DIRECTORIES, ".", "/home", "/root", "/tmp", "/var/tmp", "/nonexistent"}
 
 
 def _existing(survey: Survey, name: str) -> Passwd | None:
-    """The account as most nodes have it."""
+    """Return the account as most nodes have it, or None if no node has it."""
     found = [facts.accounts[name] for _, facts in survey.present if name in facts.accounts]
     return mode(found) if found else None
 
@@ -30,31 +30,32 @@ def _from_directory(survey: Survey, name: str) -> bool:
     return any(in_directory(facts, name) for facts in survey.facts.values())
 
 
-def _numbers(survey: Survey) -> dict[str, tuple[int, int]]:
-    """The UID and GID of each job user whom we may create."""
-    users, everyone = survey.settings[UserSettings].users, survey.facts.values()
+def _user_ids(survey: Survey) -> dict[str, tuple[int, int]]:
+    """Return the UID and GID of each job user whom we may create."""
+    users = survey.settings[UserSettings].users
+    directories = [facts[Directory] for facts in survey.facts.values()]
     taken = {number for user in users.values() for number in (user.uid, user.gid)}
-    taken = taken.union(*(facts[Directory].taken for facts in everyone))
-    # Beside a directory, a name without a number is more likely misspelt than new.
-    has_directory = any(facts[Directory].services for facts in everyone)
+    taken = taken.union(*(directory.taken for directory in directories))
+    # Where there is a user directory, an unknown name without a `uid` is more likely misspelt than new.
+    has_directory = any(directory.services for directory in directories)
     free = iter(() if has_directory else (number for number in FREE_IDS if number not in taken))
-    found = {}
+    ids = {}
     for name, user in users.items():
         existing = _existing(survey, name)
-        begun = (facts[Directory].lone_groups.get(name) for facts in everyone if not has_directory)
-        uid = user.uid or (existing.uid if existing else next(filter(None, begun), None) or next(free, None))
+        leftover_gids = (directory.lone_groups.get(name) for directory in directories if not has_directory)
+        uid = user.uid or (existing.uid if existing else next(filter(None, leftover_gids), None) or next(free, None))
         if uid and not _from_directory(survey, name):
-            found[name] = uid, user.gid or (existing.gid if existing else uid)
-    return found
+            ids[name] = uid, user.gid or (existing.gid if existing else uid)
+    return ids
 
 
 def _job_users(context: NodeContext) -> Iterator[Resource]:
     groups = set()
     for name, user in context.settings[UserSettings].users.items():
-        if numbers := context.survey.once(_numbers).get(name):
+        if numbers := context.survey.once(_user_ids).get(name):
             uid, gid = numbers
             if gid not in groups:
-                # Unless someone chose that number, a group that has it is a stranger's, and grants who knows what.
+                # Reuse a group of another name only if its GID was chosen on purpose: it may grant unknown rights.
                 yield Group(name, gid, any_name=bool(user.gid) or gid != uid or name in context.facts.accounts)
             groups.add(gid)
             yield Account(name, uid, gid, home_of(context, name), user.shell)
@@ -77,7 +78,7 @@ def _memberships(context: NodeContext) -> Iterator[Resource]:
     common = list(JOB_USER_GROUPS.gather(context.cluster)) if context.cluster.job_users else []
     yield from common
     for name, user in context.settings[UserSettings].users.items():
-        for group in (*user.groups, *(each.name for each in common)):
+        for group in (*user.groups, *(common_group.name for common_group in common)):
             yield group_member(name, group)
 
 
@@ -88,43 +89,41 @@ def _accounts(context: NodeContext) -> Iterator[Resource]:
 
 
 def directory_faults(survey: Survey) -> Iterator[Finding]:
+    """Yield a finding for each node whose user directory is down, or that lacks a user whom we may not create."""
     settings = survey.settings[UserSettings]
-    needed = {*settings.users, *(name for name, each in survey.cluster.service_accounts.items() if each.needed)}
-    silent = {node.name for node, facts in survey.present if facts[Directory].down and needed - facts[Directory].local}
-    for node, facts in survey.present:
-        if node.name in silent:
-            yield facts[Directory].error.finding(node.name)
-    for name in settings.users.keys() - survey.once(_numbers).keys() if not silent else ():
+    needed = {*settings.users, *(name for name, account in survey.cluster.service_accounts.items() if account.needed)}
+    directories = {node.name: facts[Directory] for node, facts in survey.present}
+    down = [node for node, directory in directories.items() if directory.down and needed - directory.local]
+    yield from (directories[node].error.finding(node) for node in down)
+    for name in settings.users.keys() - survey.once(_user_ids).keys() if not down else ():
         if lacking := tuple(node.name for node, facts in survey.present if name not in facts.accounts):
-            cause, fix = (
-                f"it does not know {name}, whom other nodes have from a directory",
-                "Join it to that directory.",
-            )
+            cause = f"the node does not know the user {name}, whom other nodes get from a user directory"
+            fix = "Join the node to that directory."
             if not _from_directory(survey, name):
                 cause, fix = f"there is no user {name}", "Check the spelling. For a new local account, give a `uid`."
             yield Finding(id="account-missing", nodes=lacking, cause=cause, fix=fix)
 
 
-def _common_homes(survey: Survey) -> Iterator[Finding]:
-    """We give a home to its user, as sshd demands. So it must be nobody else's."""
+def _homes_not_own(survey: Survey) -> Iterator[Finding]:
+    """Yield a finding for each home that is not its user's alone. sshd demands that we give it to that user."""
     for node, facts in survey.present:
         homes = {
             name: PurePosixPath(home_of(NodeContext(survey, node), name))
             for name in survey.settings[UserSettings].users
         }
-        uses = Counter(path for own in homes.values() for path in (own, *own.parents))
+        uses = Counter(path for home in homes.values() for path in (home, *home.parents))
         for name, path in homes.items():
             if name in facts.accounts and (
-                uses[path] > 1 or str(path) in _NO_HOMES or str(path) in survey.cluster.shared_paths
+                uses[path] > 1 or str(path) in _NEVER_HOMES or str(path) in survey.cluster.shared_paths
             ):
                 cause = f"{name}'s home, {path}, is not {name}'s alone"
                 fix = "Give the account a home of its own, or take it out of `users` and of the `user_groups`."
                 yield Finding(id="home-not-own", nodes=(node.name,), cause=cause, fix=fix)
 
 
-def _obstacles(survey: Survey) -> Iterator[Finding]:
+def _preflight(survey: Survey) -> Iterator[Finding]:
     yield from directory_faults(survey)
-    yield from _common_homes(survey)
+    yield from _homes_not_own(survey)
     for name, user in survey.settings[UserSettings].users.items():
         found = _existing(survey, name) if _from_directory(survey, name) else None
         if found and (user.uid or found.uid, user.gid or found.gid) != found[:2]:
@@ -133,4 +132,4 @@ def _obstacles(survey: Survey) -> Iterator[Finding]:
             yield Finding(id="uid-gid-mismatch", nodes=(survey.cluster.head.name,), cause=cause, fix=fix)
 
 
-STAGE = Stage("users", (_accounts,), preflight=_obstacles, resurvey=True, refusals=("uid-gid-mismatch",))
+STAGE = Stage("users", (_accounts,), preflight=_preflight, resurvey=True, refusals=("uid-gid-mismatch",))

@@ -13,7 +13,7 @@ def test_dockers_rules_are_no_obstacle():
     assert filter_rules(DOCKER_IPTABLES, NFT.format("forward priority filter"), CLUSTER) is None
 
 
-def test_a_policy_of_dropping_is_one():
+def test_a_policy_of_dropping_is_an_obstacle():
     obstacle = filter_rules("", NFT.format("input priority filter"), CLUSTER)
     assert obstacle.commands == (
         "nft 'insert rule inet site in ip saddr { 192.0.2.1, 192.0.2.2 } accept'",
@@ -21,7 +21,7 @@ def test_a_policy_of_dropping_is_one():
     )
 
 
-def test_ufw_is_told_only_of_those_it_lacks():
+def test_ufw_is_told_only_the_addresses_that_it_lacks():
     status = "Status: active\nAnywhere      ALLOW IN    192.0.2.1\nAnywhere      ALLOW IN    192.0.2.22\n"
     assert front_end(status, "", CLUSTER).commands == ("ufw prepend allow from 192.0.2.2 comment cluster-setup",)
 

@@ -12,23 +12,23 @@ ADA = {"ada": Passwd(7001, 7000, "/home/ada")}
 LDAP = Directory(services=("ldap",))
 
 
-def made(found, node="n1"):
+def created_ids(found, node="n1"):
     return {each.name: (each.uid, each.gid) for each in resources(found, node, "users") if isinstance(each, Account)}
 
 
 @pytest.mark.parametrize("listed", [["ada", "bob"], {"ada": None, "bob": {}}])
 def test_a_user_without_a_uid_gets_one_that_is_free_everywhere(listed):
     found = survey(unusual={"n3": {"directory": Directory(taken=frozenset({2000, 2002}))}}, users=listed, slurm=False)
-    assert made(found) == {"ada": (2001, 2001), "bob": (2003, 2003)}
+    assert created_ids(found) == {"ada": (2001, 2001), "bob": (2003, 2003)}
 
 
-def test_or_the_one_that_another_node_has():
-    assert made(survey(unusual={"n2": {"accounts": ADA}}, users=["ada"], slurm=False)) == {"ada": (7001, 7000)}
+def test_a_user_without_a_uid_gets_the_one_that_another_node_has():
+    assert created_ids(survey(unusual={"n2": {"accounts": ADA}}, users=["ada"], slurm=False)) == {"ada": (7001, 7000)}
 
 
 def test_a_directorys_account_is_not_made_where_it_is_missing():
     found = survey(unusual={"n2": {"accounts": ADA, "directory": LDAP}}, users={"ada": {"uid": 7001}}, slurm=False)
-    assert made(found) == made(found, "n2") == {}
+    assert created_ids(found) == created_ids(found, "n2") == {}
     assert [(each.id, each.nodes) for each in users.STAGE.preflight(found)] == [("account-missing", ("n1", "n3"))]
 
 
@@ -43,7 +43,7 @@ def test_a_dead_directory_matters_only_if_an_account_may_be_there():
 
 def test_a_group_that_a_killed_run_has_left_keeps_its_number():
     unusual = {"n2": {"directory": Directory(taken=frozenset({2000}), lone_groups={"ada": 2000})}}
-    assert made(survey(unusual=unusual, users=["ada", "bob"], slurm=False)) == {
+    assert created_ids(survey(unusual=unusual, users=["ada", "bob"], slurm=False)) == {
         "ada": (2000, 2000),
         "bob": (2001, 2001),
     }
