@@ -45,7 +45,7 @@ def seen(resource):
 
 
 def converge(resource):
-    """Return whether there was something to do."""
+    """Apply the resource if it differs, and return whether it did."""
     before = seen(resource)
     if difference := resource.compare(before):
         resource.apply(HERE, before)
@@ -73,7 +73,7 @@ def state(directory):
 
 @pytest.fixture
 def top():
-    """Users cannot reach pytest's own directories."""
+    """A temporary directory that users can enter. They cannot reach pytest's own."""
     with TemporaryDirectory(dir="/tmp") as name:
         Path(name).chmod(0o755)
         yield Path(name)
@@ -131,7 +131,7 @@ def test_a_link_to_roots_directory_gives_the_user_nothing(share, vault, name, ta
         resource.apply(HERE, "home=root\n")
 
 
-def test_nor_does_a_link_in_the_place_of_ssh(share, vault):
+def test_a_link_in_the_place_of_dot_ssh_gives_the_user_nothing(share, vault):
     link(make(share / "carol", USER) / ".ssh", vault / "carol")
     resource = SshPermissions(USER, f"{share}/carol")
     with pytest.raises(NodeError, match="is a user's link"):
@@ -139,7 +139,7 @@ def test_nor_does_a_link_in_the_place_of_ssh(share, vault):
     resource.apply(HERE, "wrong=.ssh\n")
 
 
-def test_nor_does_renaming_roots_directory_in_a_parent_of_hers(share):
+def test_roots_directory_under_a_users_parent_is_not_handed_over(share):
     home = make(make(share / "homes", USER) / "carol")
     with pytest.raises(NodeError):
         converge(SshPermissions(USER, str(home)))

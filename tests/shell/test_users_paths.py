@@ -56,7 +56,7 @@ def check_run(top):
     return CheckRun(survey(["n1"], {"n1": has_user}, users={USER: {}}), fleet, ["n1"])
 
 
-def typed(command):
+def run_as_root(command):
     return subprocess.run(["bash", "-c", command], capture_output=True, timeout=30).returncode
 
 
@@ -71,7 +71,7 @@ def test_a_private_line_is_named_and_mended_but_not_shown(check_run, top):
     file = users_file(top / "home/.bashrc", "true\nexport TMPDIR=/none TOKEN=secret\n")
     (line,) = find_lines(check_run, "n1", words(file), "TMPDIR=", user=USER)
     assert str(line) == f"{file}:2"
-    assert typed(line.comment_out) == 0
+    assert run_as_root(line.comment_out) == 0
     assert file.read_text() == "true\n# export TMPDIR=/none TOKEN=secret\n"
 
 
@@ -88,7 +88,7 @@ def test_a_link_made_after_the_finding_does_not_redirect_its_fix(check_run, top)
     (line,) = find_lines(check_run, "n1", words(file), "TMPDIR=", user=USER)
     file.unlink()
     file.symlink_to(top / "precious")
-    assert typed(line.comment_out) != 0
+    assert run_as_root(line.comment_out) != 0
     assert (top / "precious").read_text() == "TMPDIR=roots-secret\n"
 
 
@@ -118,11 +118,11 @@ def test_who_decides_where_a_path_leads(check_run, top, path, expected):
     assert controlling_user(check_run, "n1", f"{top}/{path}") == expected
 
 
-@pytest.mark.parametrize("said", ["Bad owner or permissions on {}", "{}: line 1: Bad configuration option: x"])
-def test_a_message_that_only_looks_like_sshs_gives_root_nothing_to_change(check_run, top, said):
+@pytest.mark.parametrize("error", ["Bad owner or permissions on {}", "{}: line 1: Bad configuration option: x"])
+def test_a_message_that_only_looks_like_sshs_gives_root_nothing_to_change(check_run, top, error):
     file = top / "precious"
-    (command,) = client_fault(check_run, "n1", USER, "n1", said.format(file)).commands
-    assert typed(command) != 0
+    (command,) = client_fault(check_run, "n1", USER, "n1", error.format(file)).commands
+    assert run_as_root(command) != 0
     assert (file.stat().st_uid, file.stat().st_mode & 0o777, file.read_text()) == (0, 0o600, "TMPDIR=roots-secret\n")
 
 
@@ -158,7 +158,7 @@ def test_a_test_file_that_was_made_in_advance_is_not_opened(top, make):
 def test_files_keep_their_owner_if_the_account_was_not_renumbered(top):
     _, hand_over = accounts._renumber(USER, (UID, GID), (4242, GID), units=())
     assert "find " in hand_over
-    typed(f"find() {{ touch {top}/ran; }}; {hand_over}")
+    run_as_root(f"find() {{ touch {top}/ran; }}; {hand_over}")
     assert not (top / "ran").exists()
 
 

@@ -1,4 +1,4 @@
-"""The daemons that jobs rely on are running, and will after a reboot."""
+"""Check that the daemons which jobs rely on are running, and will start after a reboot."""
 
 from collections import defaultdict
 
@@ -34,6 +34,4 @@ def _judge(run: CheckRun, daemon: Daemon, state: Outcome) -> Observations:
 
 
 CHECK = Check("daemons", _running, needs=("accounts", "names", "scratch"), stages=("munge", "slurm", "nfs"), order=70)
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

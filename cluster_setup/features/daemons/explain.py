@@ -12,10 +12,11 @@ from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.packages.explain import damaged_package
 
-_COMPLAINT = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
+_ERROR_LINE = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
 
 
 def restart(unit: str) -> Shell:
+    """Return a command that restarts the unit, even if it has failed or its files have changed."""
     return sh("systemctl daemon-reload && systemctl reset-failed {unit} && systemctl restart {unit}", unit=unit)
 
 
@@ -24,18 +25,18 @@ def then_restart(command: Shell, unit: str) -> Shell:
 
 
 def complaints(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
-    """The last errors that the unit has logged within so many seconds.
+    """Return the last errors that the unit has logged in the past `seconds`.
 
     Its own log file is read too, since the errors of a daemon that fails to start may not reach the journal.
     """
     logs = sh_file(__name__, "unit_log.sh", unit=daemon.unit, seconds=seconds, logs=daemon.log_directory)
-    said = run.on(daemon.node, logs).stdout
-    errors = [line for line in said.splitlines() if _COMPLAINT.search(line)]
+    output = run.on(daemon.node, logs).stdout
+    errors = [line for line in output.splitlines() if _ERROR_LINE.search(line)]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 
 def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
-    """Blame the newest local override of the unit that has a line like `pattern`."""
+    """Return the symptom blamed on the unit's newest local override that has a line like `pattern`, if any."""
     script = sh(
         """systemctl show --property=DropInPaths {unit} | cut -d = -f 2- | xargs -r ls -t | while read -r file; do
             case $file in */cluster-setup.conf | /run/systemd/generator*) ;;
@@ -44,14 +45,14 @@ def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, patte
         unit=unit,
         pattern=pattern,
     )
-    said = run.on(node, script).stdout
-    if not said:
+    matches = run.on(node, script).stdout
+    if not matches:
         return None
-    file = said.partition(":")[0]
+    file = matches.partition(":")[0]
     return replace(
         symptom,
         cause=f"{symptom.cause}, under the override {file}",
-        evidence=f"{symptom.evidence}\n{excerpt(said, 5)}".strip(),
+        evidence=f"{symptom.evidence}\n{excerpt(matches, 5)}".strip(),
         advice="Correct that override, or set it aside.",
         commands=(then_restart(set_aside("root", file), unit),),
         root=True,
@@ -59,16 +60,15 @@ def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, patte
 
 
 def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
-    """`seen` is the output of `state_script`. None: the unit runs."""
+    """Return why the unit is not running, or None if it runs. `seen` is the output of `state_script`."""
     node, unit, state = daemon.node, daemon.unit, fields(seen)
 
     def found(cause: str, command: Shell, evidence: str = "", root: bool = True) -> Symptom:
         return Symptom(f"{unit}-down", (node,), f"{unit} {cause}", evidence, commands=(command,), root=root)
 
     if state.get("LoadState") == "masked" and state["ActiveState"] != "active":
-        return found(
-            "is masked, so it cannot start", sh("systemctl unmask {unit} && systemctl start {unit}", unit=unit)
-        )
+        command = sh("systemctl unmask {unit} && systemctl start {unit}", unit=unit)
+        return found("is masked, so it cannot start", command)
     if state.get("LoadState") == "not-found":
         return Symptom(f"{unit}-down", (node,), f"{unit} is not installed", advice=f"Install {unit}.", root=True)
     if state.get("Process", "").startswith("T"):
@@ -85,7 +85,7 @@ def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
         return symptom
     if daemon.port and "Address already in use" in log:
         holders = sh("ss -Htlnp sport = :{port}", port=daemon.port)
-        # From the end, since a process may have any name.
+        # Match at the end of the line, since a process's name may imitate the rest.
         if match := re.search(r'"([^"]*)",pid=([0-9]+),fd=\d+\)\)\s*\Z', run.on(node, holders).stdout):
             cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {daemon.port}"
             kill = sh("{holders} | grep -F pid={pid}, && kill {pid}", holders=holders, pid=match[2])

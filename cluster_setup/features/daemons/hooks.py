@@ -1,4 +1,4 @@
-"""What other features tell the check daemons."""
+"""What other features contribute to the check `daemons`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,9 +17,10 @@ class Daemon:
     port: int | None = None
     """The TCP port that it listens on."""
     log_directory: str = ""
-    """Where it writes UNIT.log, beside the journal."""
+    """The directory in which it writes UNIT.log, if it logs to a file as well as to the journal."""
     explain: Callable[[CheckRun, "Daemon", str], Symptom | None] = lambda run, daemon, log: None
     """Looks in the errors that it has logged for a cause which only this daemon has."""
 
 
 DAEMONS: Hook[CheckRun, Daemon] = Hook()
+"""The services that must run."""

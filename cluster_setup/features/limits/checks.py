@@ -1,4 +1,4 @@
-"""The limits that a rank really gets, over SSH and in a Slurm step, and whether its shared memory is safe."""
+"""Check the limits that a rank really gets, by every route, and that its shared memory survives a logout."""
 
 import re
 from dataclasses import replace
@@ -15,15 +15,17 @@ from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.explain_server import LIMITS_FILES, SSHD_FILES, reload_command
 
 _GIB = 1 << 30
-_UNITS = {"": 1, " s": 60, " bytes": 1024}
-"""Those of limits.conf."""
+_LIMITS_CONF_UNITS = {"": 1, " s": 60, " bytes": 1024}
+"""By `Limit.unit`, how many of prlimit's units make one in limits.conf, which counts minutes and KiB."""
 
 
 class Limit(NamedTuple):
+    """A resource limit, and the lowest value that is fit for training."""
+
     name: str
-    """As in limits.conf; prlimit and systemd write it in capitals."""
+    """Its name in limits.conf; prlimit and systemd write it in capitals."""
     flag: str
-    """ulimit's."""
+    """Its option letter for ulimit."""
     what: str
     floor: int
     unit: str = ""
@@ -42,7 +44,9 @@ _LIMITS = (
 
 
 def too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
-    ceilings = {"memlock": facts[HardLimits].max_memlock, "nofile": facts[HardLimits].max_open_files}
+    """Return the limits in `values` that are below their floor and that the node could raise, with their values."""
+    hard = facts[HardLimits]
+    ceilings = {"memlock": hard.max_memlock, "nofile": hard.max_open_files}
     return [
         (limit, int(value))
         for limit in _LIMITS
@@ -63,6 +67,7 @@ def _limits(run: CheckRun) -> Observations:
 
 
 def low_limit(run: CheckRun, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
+    """Return the symptom for a limit that is too low. `where` names the route, such as "in logins"."""
     cause = f"{run.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
     # A distribution's defaults are low, and many jobs get by with them.
     severity: Literal["error", "warning"] = "error" if run.managed else "warning"
@@ -70,6 +75,7 @@ def low_limit(run: CheckRun, node: str, limit: Limit, value: int, where: str, *c
 
 
 def _in_login(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
+    """Return the symptom for a limit that is too low in logins, with the line that sets it if one is found."""
     user, wanted = run.user, "65536" if limit.name == "nofile" else "unlimited"
     if limit.name == "memlock" and (ceiling := run.facts[node][HardLimits].max_memlock):
         wanted = str(ceiling >> 10)
@@ -77,7 +83,7 @@ def _in_login(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
     symptom = low_limit(run, node, limit, value, "in logins", add)
     lines = login_lines(run, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
-        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _UNITS[limit.unit]}(?!\d)"
+        entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _LIMITS_CONF_UNITS[limit.unit]}(?!\d)"
         lines = find_lines(run, node, LIMITS_FILES, entry)
 
     if lines:
@@ -113,6 +119,4 @@ def _remove_ipc(run: CheckRun, node: str) -> Symptom:
 
 
 CHECK = Check("limits", _limits, stages=("limits", "slurm"), phase=Phase.STEPS, order=40)
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

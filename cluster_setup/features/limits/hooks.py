@@ -1,4 +1,4 @@
-"""What other features contribute to the check limits."""
+"""What other features contribute to the check `limits`."""
 
 from cluster_setup.core.diagnosis.check import Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun

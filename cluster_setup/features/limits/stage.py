@@ -1,4 +1,4 @@
-"""Limits fit for training, in logins. Slurm jobs get theirs from slurmd's unit."""
+"""Give logins limits that are fit for training. Slurm jobs get theirs from slurmd's unit."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.limits.survey import HardLimits
 
-# Asking it would start it. The link is the quicker sign, but an old systemd makes none.
+# Asking logind itself would start it. Testing the link is quicker than systemctl, but an old systemd makes none.
 _LOGIND_RUNS = sh(
     "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
 )
@@ -19,20 +19,21 @@ _KEEPS_IPC = sh("""[ "$(busctl get-property {logind} RemoveIPC)" != 'b true' ]""
 
 
 def open_files(facts: Facts) -> tuple[int, int]:
-    """Soft and hard. The soft limit is lower because some programs close every possible descriptor, one by one."""
-    return min(131_072, facts[HardLimits].max_open_files), min(1_048_576, facts[HardLimits].max_open_files)
+    """Return the soft and hard limit. The soft one is lower because some programs close every possible descriptor."""
+    ceiling = facts[HardLimits].max_open_files
+    return min(131_072, ceiling), min(1_048_576, ceiling)
 
 
 def _limits(context: NodeContext) -> Iterator[Resource]:
     # Never more than can be granted: pam_limits would refuse the login.
-    most = context.facts[HardLimits].max_memlock
-    memlock = "unlimited" if most is None else most // 1024
+    ceiling = context.facts[HardLimits].max_memlock
+    memlock = "unlimited" if ceiling is None else ceiling // 1024
     soft, hard = open_files(context.facts)
     limits = (f"- memlock {memlock}", f"soft nofile {soft}", f"hard nofile {hard}")
     lines = [f"{user} {limit}" for user in context.cluster.logins for limit in limits]
     yield File("/etc/security/limits.d/90-cluster-setup.conf", text_of(*lines))
 
-    # Or logind deletes a running job's shared memory when its user logs out.
+    # Otherwise logind deletes a running job's shared memory when its user logs out.
     yield File("/etc/systemd/logind.conf.d/90-cluster-setup.conf", text_of("[Login]", "RemoveIPC=no"))
     yield Ensure(
         "have logind keep shared memory after logout",

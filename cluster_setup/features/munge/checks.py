@@ -1,4 +1,4 @@
-"""A MUNGE credential that is made on one node is accepted on the others."""
+"""Check that a MUNGE credential which is made on one node is accepted on the others."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,7 @@ _ENCODE = sh(
     echo "credential=$made"; echo "now=$(date +%s)"
     echo "$said" | sed -nE 's/^ENCODE_TIME:.*\(([0-9]+)\)/stamped=\1/p'"""
 )
-_AGES = sh(
+_KEY_TIMES = sh(
     r"""stat --printf 'written=%Y\nchanged=%Z\n' {key}
     started=$(systemctl show --property=ExecMainStartTimestamp munge | cut -d = -f 2)
     printf 'started=%s\n' "$(date +%s -d "$started")" """,
@@ -33,40 +33,41 @@ _AGES = sh(
 
 def _credentials(run: CheckRun) -> Observations:
     yield Skipped(set(run.nodes) - set(run.with_job_user), f"there is no user {run.user}")
-    made = {}
+    credentials = {}
     for node, outcome in run.ask(Script(_ENCODE, 6, run.user), run.with_job_user).items():
         with run.reading(node):
-            if symptom := _not_encoded(run, node, outcome):
+            if symptom := _encoding_fault(run, node, outcome):
                 yield symptom
             else:
-                made[node] = fields(outcome.stdout)["credential"]
+                credentials[node] = fields(outcome.stdout)["credential"]
 
-    tried = [pair for pairs in run.rounds(list(made))[:4] for pair in pairs]
+    tried = [pair for pairs in run.rounds(list(credentials))[:4] for pair in pairs]
 
     def decode(node: str) -> list[Script]:
         return [
-            Script(sh("echo {made} | unmunge", made=made[pair.source]), 6, run.user)
+            Script(sh("echo {made} | unmunge", made=credentials[pair.source]), 6, run.user)
             for pair in tried
             if pair.target == node
         ]
 
     failed = {
         pair: re.sub(r"\s+", " ", outcome.stderr.strip() or outcome.stdout.partition("\n")[0])
-        for node, outcomes in run.ask_many(decode, made).items()
+        for node, outcomes in run.ask_many(decode, credentials).items()
         for pair, outcome in zip([pair for pair in tried if pair.target == node], outcomes, strict=True)
         if not outcome.ok
     }
     if failed:
-        yield from _explain(run, list(made), failed, tried)
+        yield from _explain(run, list(credentials), failed, tried)
 
 
-def _not_encoded(run: CheckRun, node: str, outcome: Outcome) -> Symptom | None:
+def _encoding_fault(run: CheckRun, node: str, outcome: Outcome) -> Symptom | None:
+    """Return a symptom if the node made no credential, or if munged's clock differs from the node's."""
     if not outcome.ok:
         cause = f"{run.user} cannot get a MUNGE credential"
         blocked = blocked_path(run, node, run.user, paths_in(outcome.stderr), cause, outcome.complaint)
         return blocked or Symptom("munge-unusable", (node,), cause, outcome.complaint, commands=(restart("munge"),))
-    said = fields(outcome.stdout)
-    if abs(ahead := int(said["stamped"]) - int(said["now"])) <= 30:
+    values = fields(outcome.stdout)
+    if abs(ahead := int(values["stamped"]) - int(values["now"])) <= 30:
         return None
     cause = f"munged's clock is {abs(ahead)} s {'ahead of' if ahead > 0 else 'behind'} the node's"
     symptom = Symptom("clock-skew", (node,), cause, commands=(restart("munge"),), root=True)
@@ -74,7 +75,10 @@ def _not_encoded(run: CheckRun, node: str, outcome: Outcome) -> Symptom | None:
 
 
 def _copy_key(target: str) -> Shell:
-    """The key is replaced only once it has arrived whole, and the old one is kept."""
+    """Return a command that copies this node's key to `target` and restarts munged there.
+
+    The key is replaced only once it has arrived whole, and the old one is kept.
+    """
     receive = sh(
         "umask 077 && cat >{key}.new && [ -s {key}.new ] && mv --backup=numbered {key}.new {key}", key=MUNGE_KEY
     )
@@ -83,29 +87,27 @@ def _copy_key(target: str) -> Shell:
 
 
 def _explain(run: CheckRun, nodes: list[str], failed: dict[Pair, str], tried: list[Pair]) -> Observations:
+    """Yield why credentials were refused: a key that differs, a key that munged has not loaded, or something else."""
     unknown = dict.fromkeys(("written", "changed", "started"), "")
     ages = {
-        node: unknown | fields(outcome.stdout) for node, outcome in run.ask(Script(keep_going(_AGES)), nodes).items()
+        node: unknown | fields(outcome.stdout)
+        for node, outcome in run.ask(Script(keep_going(_KEY_TIMES)), nodes).items()
     }
     # In a tie, the older key is the cluster's.
-    good, different = outliers(
-        {
-            node: run.facts[node][MungeFacts].key_checksum
-            for node in sorted(ages, key=lambda node: ages[node]["written"])
-        }
-    )
+    oldest_first = sorted(ages, key=lambda node: ages[node]["written"])
+    good, different = outliers({node: run.facts[node][MungeFacts].key_checksum for node in oldest_first})
     stale = [node for node, age in ages.items() if age["changed"] >= age["started"]]
     last = max(stale, key=lambda node: ages[node]["changed"], default="")
     for blamed, pairs in culprits(failed, tried, different or ([last] if last and len(nodes) == 2 else [])):
         evidence = summary(failed, pairs, 2)
         if not any("Invalid credential" in failed[pair] for pair in pairs):
-            cause = "its MUNGE credentials are not accepted"
+            cause = "the node's MUNGE credentials are not accepted"
             yield Symptom(
                 "munge-refused", blamed, cause, evidence, commands=(restart("munge"),), involves=in_all(pairs)
             )
         elif set(blamed) <= set(different):
             copies = tuple(Command((good,), _copy_key(run.label(node))) for node in blamed)
-            cause = f"its MUNGE key differs from {good}'s"
+            cause = f"the node's MUNGE key differs from {good}'s"
             yield Symptom("munge-key-differs", blamed, cause, evidence, commands=copies, root=True, involves=nodes)
         else:
             cause = "munged runs with another key than the one in its key file, and needs a restart"
@@ -114,17 +116,11 @@ def _explain(run: CheckRun, nodes: list[str], failed: dict[Pair, str], tried: li
             yield foreign_drop_in(run, blamed[0], "munge", other, "key-file") or symptom
 
 
-CHECK = Check(
-    "munge",
-    _credentials,
-    needs=("accounts", "daemons", "clocks"),
-    stages=("munge",),
-    order=100,
-)
-
-
 def _writable_by_others(run: CheckRun, daemon: Daemon, log: str) -> Symptom | None:
-    """munged names a path that is too open. Its log can be believed, since it repeats nothing that users type."""
+    """Return a symptom if munged refuses to start because others can write to a path that its log names.
+
+    That log can be trusted, since it repeats nothing that users type.
+    """
     node = daemon.node
     for path in re.findall(r'writable permissions.* on "(/[^"]*)"', log):
         if run.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
@@ -138,10 +134,5 @@ def _daemons(run: CheckRun) -> list[Daemon]:
     return [Daemon(node, "munge", explain=_writable_by_others) for node in run.nodes if uses_munge(run.cluster)]
 
 
-DIAGNOSIS = Diagnosis(
-    (CHECK,),
-    hooks=(
-        DAEMONS.add(_daemons),
-        PUBLIC_TREES.always("/run/munge"),
-    ),
-)
+CHECK = Check("munge", _credentials, needs=("accounts", "daemons", "clocks"), stages=("munge",), order=100)
+DIAGNOSIS = Diagnosis((CHECK,), hooks=(DAEMONS.add(_daemons), PUBLIC_TREES.always("/run/munge")))

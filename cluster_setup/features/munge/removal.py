@@ -1,4 +1,4 @@
-"""What a node that leaves the cluster gives up of MUNGE."""
+"""MUNGE's part in `remove`: a node that leaves the cluster gives up the key."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""MUNGE, with the head's key on every node."""
+"""Make the MUNGE key on the head, copy it to every node, and run munged."""
 
 from collections.abc import Iterator
 

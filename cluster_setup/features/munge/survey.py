@@ -11,7 +11,7 @@ MUNGE_KEY = "/etc/munge/munge.key"
 @dataclass(frozen=True)
 class MungeFacts:
     key_checksum: str = field(repr=False)
-    """The SHA-256 of its key. Empty: it has none."""
+    """The SHA-256 of the node's key, or empty if it has none."""
 
 
 QUESTIONS = Questions(

@@ -1,4 +1,4 @@
-"""The InfiniBand and RoCE ports of jobs are up, as fast as the other nodes', and open to the job user."""
+"""Check that jobs' InfiniBand and RoCE ports are up, as fast as the other nodes', and open to the job user."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,13 +15,15 @@ from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
 from cluster_setup.features.rdma.stage import unknown_ports
 from cluster_setup.features.rdma.survey import Port
 
-_CABLE = "Look at that port's cable, its transceiver and its switch port."
-_LEAVE_OUT = "If it is not meant for jobs, name the ports that are in this host's `rdma_ports`, or give [] for none."
+_CABLE_ADVICE = "Look at that port's cable, its transceiver and its switch port."
+_LEAVE_OUT_ADVICE = (
+    "If the port is not meant for jobs, list the right ones in this host's `rdma_ports`, or give [] for none."
+)
 
 
 def _ports(run: CheckRun) -> Observations:
-    chosen = {node: own for node in run.nodes if (own := selection.ports(run.survey, node))}
-    yield Skipped(set(run.nodes) - set(chosen), "it has no InfiniBand or RoCE port for jobs")
+    chosen = {node: ports for node in run.nodes if (ports := selection.ports(run.survey, node))}
+    yield Skipped(set(run.nodes) - set(chosen), "the node has no InfiniBand or RoCE port for jobs")
     yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(run.survey))
     for node in run.computing:
         yield from (_down(node, port) for port in chosen.get(node, ()) if not port.active)
@@ -29,50 +31,60 @@ def _ports(run: CheckRun) -> Observations:
             yield from _unmanaged_subnet(node, selection.visible(run.facts[node]))
     active = {node: [port for port in chosen.get(node, ()) if port.active] for node in run.computing}
     yield from _slow(active)
-    yield from _closed(run, {node: active[node] for node in run.with_job_user if active.get(node)})
+    yield from _unopenable_devices(run, {node: active[node] for node in run.with_job_user if active.get(node)})
 
 
 def _down(node: str, port: Port) -> Symptom:
-    cause, advice = f"its {port.kind} port {port.name} is down", _CABLE
+    cause, advice = f"the node's {port.kind} port {port.name} is down", _CABLE_ADVICE
     if port.state in ("INIT", "ARMED"):
-        cause = f"its {port.kind} port {port.name} has a link, but no subnet manager has brought it up"
+        cause = f"the node's {port.kind} port {port.name} has a link, but no subnet manager has brought it up"
         advice = "Start the subnet manager: the switch's own, or opensm on one node."
     elif port.interface:
-        advice = f"See that {port.interface} is up and has its address. {_CABLE}"
-    return Symptom("rdma-port-down", (node,), cause, str(port), f"{advice} {_LEAVE_OUT}", root=True)
+        advice = f"See that {port.interface} is up and has its address. {_CABLE_ADVICE}"
+    return Symptom("rdma-port-down", (node,), cause, str(port), f"{advice} {_LEAVE_OUT_ADVICE}", root=True)
 
 
 def _unmanaged_subnet(node: str, ports: selection.Ports) -> Iterator[Symptom]:
-    """Without a subnet manager no node has an active port, so none is missed by comparison."""
+    """Warn of each port that waits for a subnet manager.
+
+    Without one no node has an active port, so comparing the nodes would not reveal the fault.
+    """
     for port in ports:
         if port.state == "INIT":
             yield replace(_down(node, port), severity="warning")
 
 
 def _slow(active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
-    """Names differ among nodes, and rates among a node's ports. So its fastest is set against theirs, and so on."""
+    """Warn of each port that is slower than its counterparts on most nodes.
+
+    Names differ among nodes, and rates among a node's ports. So the nodes' fastest ports are compared, then their
+    second fastest, and so on.
+    """
     for kind in ("InfiniBand", "RoCE"):
         ranked = {
-            node: sorted((port for port in own if port.kind == kind), key=lambda port: -port.gigabits)
-            for node, own in active.items()
+            node: sorted((port for port in ports if port.kind == kind), key=lambda port: -port.gigabits)
+            for node, ports in active.items()
         }
-        for place in range(max(map(len, ranked.values()), default=0)):
-            rivals = {node: own[place] for node, own in ranked.items() if place < len(own)}
-            votes = Counter(port.gigabits for port in rivals.values())
+        for rank in range(max(map(len, ranked.values()), default=0)):
+            peers = {node: ports[rank] for node, ports in ranked.items() if rank < len(ports)}
+            votes = Counter(port.gigabits for port in peers.values())
             _, usual = max((count, rate) for rate, count in votes.items())
-            good = next(node for node, port in rivals.items() if port.gigabits == usual)
-            for node, port in rivals.items():
+            good = next(node for node, port in peers.items() if port.gigabits == usual)
+            for node, port in peers.items():
                 if port.gigabits < usual:
-                    cause = f"its port {port.name} runs at {port.gigabits:g} Gb/s, where {usual:g} is usual"
-                    advice = f"An all-reduce is as slow as its slowest link. {_CABLE}"
-                    evidence = f"on {good}: {rivals[good]}"
+                    cause = f"the node's port {port.name} runs at {port.gigabits:g} Gb/s, where {usual:g} is usual"
+                    advice = f"An all-reduce is as slow as its slowest link. {_CABLE_ADVICE}"
+                    evidence = f"on {good}: {peers[good]}"
                     yield Symptom("rdma-port-slow", (node,), cause, evidence, advice, root=True, severity="warning")
 
 
-def _closed(run: CheckRun, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
-    """An active port is of no use without the library for its card, or if the user may not open its device."""
+def _unopenable_devices(run: CheckRun, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
+    """Yield a symptom for each node on which the job user cannot open an active port's device.
 
-    def opening(node: str) -> Script:
+    The library for its card may be missing, or the device file may be closed to the user.
+    """
+
+    def script(node: str) -> Script:
         text = sh(
             """command -v ibv_devinfo >/dev/null || exit 0
             for device in {devices}; do ibv_devinfo -d "$device" >/dev/null || { echo "$device"; exit; }; done""",
@@ -80,7 +92,7 @@ def _closed(run: CheckRun, active: Mapping[str, list[Port]]) -> Iterator[Symptom
         )
         return Script(text, 10, run.user)
 
-    for node, outcome in run.ask(opening, active).items():
+    for node, outcome in run.ask(script, active).items():
         if device := outcome.stdout.strip():
             advice = (
                 "See that all may read and write /dev/infiniband/uverbs*, and that libibverbs has the card's driver."
@@ -106,6 +118,4 @@ CHECK = Check(
     blocks_training=True,
     supersedes=("rdma-port-missing",),
 )
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

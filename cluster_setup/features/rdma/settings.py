@@ -4,11 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.inventory.values import (
-    ONE_OR_MORE,
-    Model,
-    matching,
-)
+from cluster_setup.core.inventory.values import ONE_OR_MORE, Model, matching
 
 RdmaPort = Annotated[str, matching(r"(?a)[A-Za-z][\w.-]*(:\d+)?", "a device, with its port if need be: mlx5_0:1")]
 
@@ -24,7 +20,6 @@ class RdmaNodeSettings(Model):
 
 
 def conflicts(cluster: Cluster) -> Iterator[str]:
-    if not cluster.settings[RdmaSettings].rdma and any(
-        node.settings[RdmaNodeSettings].rdma_ports for node in cluster.nodes
-    ):
+    names_ports = any(node.settings[RdmaNodeSettings].rdma_ports for node in cluster.nodes)
+    if names_ports and not cluster.settings[RdmaSettings].rdma:
         yield "rdma_ports: these would not be used, since rdma is False"

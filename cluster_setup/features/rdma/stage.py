@@ -1,4 +1,4 @@
-"""What the ports that jobs use need of their node. The stage mpi does this work."""
+"""The packages, kernel module and preflight that jobs' RDMA ports need. The stage `mpi` calls these."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
 from cluster_setup.features.rdma.survey import Fabric
 
 _NAMING_RULE = "/etc/udev/rules.d/60-rdma-persistent-naming.rules"
-_KERNELS_NAME = re.compile(r"(mlx\d_|hns_|bnxt_re|irdma|qedr)\d+")
+_KERNEL_DEVICE_NAME = re.compile(r"(mlx\d_|hns_|bnxt_re|irdma|qedr)\d+")
 
 
 def packages(context: NodeContext) -> Iterator[str]:
@@ -23,6 +23,7 @@ def packages(context: NodeContext) -> Iterator[str]:
 
 
 def devices(context: NodeContext) -> Iterator[Resource]:
+    """Yield what makes the node's RDMA devices usable from user space, under names that survive a reboot."""
     ports = selection.ports(context.survey, context.node.name)
     if not ports or context.facts.container or context.facts[Fabric].ofed:
         return
@@ -31,8 +32,8 @@ def devices(context: NodeContext) -> Iterator[Resource]:
         test=sh("[ -d /sys/class/infiniband_verbs ]"),
         fix=sh("modprobe ib_uverbs"),
     )
-    if any(_KERNELS_NAME.fullmatch(port.device) for port in ports):
-        # Or Debian's rdma-core renames mlx5_0 to the like of ibp59s0 at the next boot, and env.sh names no device.
+    if any(_KERNEL_DEVICE_NAME.fullmatch(port.device) for port in ports):
+        # Otherwise Debian's rdma-core renames mlx5_0 to, say, ibp59s0 at the next boot, and env.sh is then wrong.
         yield Ensure(
             "keep the RDMA devices' names across boots",
             test=sh("[ -e {rule} ]", rule=_NAMING_RULE),
@@ -41,6 +42,7 @@ def devices(context: NodeContext) -> Iterator[Resource]:
 
 
 def unknown_ports(survey: Survey) -> Iterator[Finding]:
+    """Yield a finding for each node that lacks a port which its `rdma_ports` names."""
     for node, facts in survey.present:
         present = selection.visible(facts)
         missing = [
@@ -53,8 +55,8 @@ def unknown_ports(survey: Survey) -> Iterator[Finding]:
             yield Finding(
                 id="rdma-port-missing",
                 nodes=(node.name,),
-                cause=f"it lacks {', '.join(missing)}, which `rdma_ports` names",
-                evidence=f"its ports: {', '.join(map(str, present)) or 'none'}",
+                cause=f"the node lacks {', '.join(missing)}, which `rdma_ports` names",
+                evidence=f"the node's ports: {', '.join(map(str, present)) or 'none'}",
                 fix="Give the container its host's /dev/infiniband."
                 if hidden
                 else "Correct this host's `rdma_ports`, or load the card's driver. `rdma link` lists the ports.",
@@ -62,6 +64,7 @@ def unknown_ports(survey: Survey) -> Iterator[Finding]:
 
 
 def preflight_findings(survey: Survey) -> Iterator[Finding | str]:
+    """Yield the findings of `unknown_ports`, and a note on active RoCE ports that were not chosen."""
     yield from unknown_ports(survey)
     idle = [
         node.name

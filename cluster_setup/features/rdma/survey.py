@@ -22,7 +22,7 @@ class Port:
     """LinkUp, Polling, Disabled and so on."""
     gigabits: float
     interface: str = ""
-    """The one whose addresses a RoCE port uses."""
+    """The network interface whose addresses a RoCE port uses."""
     software: bool = False
     """Whether it is Soft-RoCE."""
     has_file: bool = True
@@ -46,6 +46,8 @@ class Port:
 
 @dataclass(frozen=True)
 class Fabric:
+    """A node's RDMA ports, and what the site has set up for them."""
+
     ports: tuple[Port, ...] = ()
     ofed: bool = False
     """Whether a vendor's OFED provides the drivers and libraries."""
@@ -54,18 +56,20 @@ class Fabric:
 
 
 def read(answer: str) -> Fabric:
-    said = {path.strip(): value.strip() for path, _, value in (line.partition(":") for line in answer.split(";"))}
-    found = (re.fullmatch(r"(?a)([\w.-]+)/ports/(\d+)/link_layer", path) for path in said)
-    ports = (_port(said, *match.groups()) for match in found if match)
-    return Fabric(tuple(port for port in ports if port), "ofed" in said, "nccl" in said)
+    """Parse the output of fabric.sh."""
+    sysfs = {path.strip(): value.strip() for path, _, value in (line.partition(":") for line in answer.split(";"))}
+    found = (re.fullmatch(r"(?a)([\w.-]+)/ports/(\d+)/link_layer", path) for path in sysfs)
+    ports = (_port(sysfs, *match.groups()) for match in found if match)
+    return Fabric(tuple(port for port in ports if port), "ofed" in sysfs, "nccl" in sysfs)
 
 
-def _port(said: dict[str, str], device: str, number: str) -> Port | None:
+def _port(sysfs: dict[str, str], device: str, number: str) -> Port | None:
     def value(name: str) -> str:
-        return said.get(f"{device}/ports/{number}/{name}", "").rpartition(": ")[2]
+        return sysfs.get(f"{device}/ports/{number}/{name}", "").rpartition(": ")[2]
 
-    # iWARP is no channel adapter. Omni-Path claims InfiniBand's link layer, but has libraries of its own.
-    kind, is_adapter = _KINDS.get(value("link_layer")), said.get(f"{device}/node_type", "").endswith(" CA")
+    # An iWARP device is not a channel adapter (CA).
+    # Omni-Path claims InfiniBand's link layer, but has libraries of its own.
+    kind, is_adapter = _KINDS.get(value("link_layer")), sysfs.get(f"{device}/node_type", "").endswith(" CA")
     if not kind or not is_adapter or device.startswith(("hfi1", "opa")):
         return None
     rate = re.match(r"\d+(\.\d+)?", value("rate"))
@@ -77,8 +81,8 @@ def _port(said: dict[str, str], device: str, number: str) -> Port | None:
         value("phys_state"),
         float(rate[0]) if rate else 0,
         interface=value("gid_attrs/ndevs/0"),
-        software=f"{device}/parent" in said,
-        has_file=f"{device}/verbs" in said,
+        software=f"{device}/parent" in sysfs,
+        has_file=f"{device}/verbs" in sysfs,
     )
 
 

@@ -2,7 +2,4 @@
 
 from cluster_setup.core.feature import Feature, lazy
 
-FEATURE = Feature(
-    name="scratch",
-    diagnosis=lazy(__name__, "checks:DIAGNOSIS"),
-)
+FEATURE = Feature(name="scratch", diagnosis=lazy(__name__, "checks:DIAGNOSIS"))

@@ -1,4 +1,4 @@
-"""Temporary directories, shared memory, the home and Slurm's spool can be written, and have room."""
+"""Check that /tmp, /dev/shm, the job user's home and other features' directories are writable and have room."""
 
 import re
 import secrets
@@ -23,6 +23,7 @@ _MIN_INODES = 100
 
 
 def _places(run: CheckRun, node: str) -> list[WritableDirectory]:
+    """Return the directories to test on the node. A home on a share is left to the check `shares`."""
     places = job_directories(run.user)
     account = run.facts[node].accounts.get(run.user)
     if account and not any(f"{account.home}/".startswith(f"{share}/") for share in run.cluster.shared_paths):
@@ -32,7 +33,10 @@ def _places(run: CheckRun, node: str) -> list[WritableDirectory]:
 
 
 def try_writing(path: str, name: str) -> Shell:
-    """Shell text for `abandonable`, whose output `unusable` explains. It opens nothing that someone put there first."""
+    """Return shell text that prints the free space at `path`, enters it, and creates the file `name` there.
+
+    It never opens a file that someone put there first. Run it under `abandonable`; `unusable` explains its output.
+    """
     return sh(
         """stat -f -c 'space=%a %b %S %d %c %T' {path}/. && cd {path} || exit
         echo x | dd of={name} conv=excl status=none || { rm -f {name}; exit 1; }""",
@@ -42,7 +46,7 @@ def try_writing(path: str, name: str) -> Shell:
 
 
 def _try_places(run: CheckRun, node: str, places: list[WritableDirectory]) -> dict[WritableDirectory, str]:
-    """One user's places, in turn. After one that hangs, the rest get another turn."""
+    """Try one user's directories in turn, and return the output for each. If one hangs, try the rest anew."""
 
     def attempt(number: int, place: WritableDirectory) -> Shell:
         path = place.path
@@ -54,19 +58,21 @@ def _try_places(run: CheckRun, node: str, places: list[WritableDirectory]) -> di
     text = lines(SECTION, sh("section 0"), *(attempt(number, place) for number, place in enumerate(places)))
     output = run.on(node, abandonable(text, 5), places[0].user, timeout=30).stdout
     answers = list(sections(output).values()) or [output]
-    said, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
-    return said | (_try_places(run, node, rest) if rest else {})
+    outputs, rest = dict(zip(places, answers, strict=False)), places[len(answers) :]
+    return outputs | (_try_places(run, node, rest) if rest else {})
 
 
 def _usable(run: CheckRun) -> Observations:
     def look(node: Remote) -> dict[WritableDirectory, str]:
         users = groupby(_places(run, node.name), key=lambda place: place.user)
-        return {place: said for _, places in users for place, said in _try_places(run, node.name, list(places)).items()}
+        return {
+            place: output for _, places in users for place, output in _try_places(run, node.name, list(places)).items()
+        }
 
     for node, answers in run.fleet.each(run.nodes, look)[0].items():
         with run.reading(node):
-            for place, said in answers.items():
-                if node not in run.lost and (symptom := unusable(run, node, place, said)):
+            for place, output in answers.items():
+                if node not in run.lost and (symptom := unusable(run, node, place, output)):
                     yield symptom
     for node, login in routes.in_logins(run)[0].items():
         if path := login.get("bad-tmpdir"):
@@ -83,9 +89,10 @@ def _mount_point(run: CheckRun, node: str, place: WritableDirectory) -> str:
     return run.on(node, script, place.user).stdout.strip() or place.path
 
 
-def unusable(run: CheckRun, node: str, place: WritableDirectory, said: str) -> Symptom | None:
-    state, path = fields(said), words(place.path)
-    error = excerpt("\n".join(line for line in said.splitlines() if not re.match(r"(space|status)=", line)))
+def unusable(run: CheckRun, node: str, place: WritableDirectory, output: str) -> Symptom | None:
+    """Return what is wrong with a directory, judging by the `output` of `try_writing`, or None if it is usable."""
+    state, path = fields(output), words(place.path)
+    error = excerpt("\n".join(line for line in output.splitlines() if not re.match(r"(space|status)=", line)))
     if state.get("status") in (None, "137"):
         return Symptom(
             "mount-hung", (node,), f"{place.path} does not answer", error, f"See `findmnt -T {path}` and `dmesg`."
@@ -108,7 +115,7 @@ def unusable(run: CheckRun, node: str, place: WritableDirectory, said: str) -> S
     is_refused = "Permission denied" in error or "not permitted" in error
     symptom = Symptom("unwritable", (node,), cause, f"{error}\n{listing}".strip(), root=is_refused)
     if controlling_user(run, node, place.path) != "root":
-        advice = f"Let {place.user} write there. Others can change the way to it, so first see that it is not a link."
+        advice = f"Let {place.user} write there. Other users can change that path, so first see that it is not a link."
         return replace(symptom, advice=advice)
     return replace(symptom, commands=(_make_writable(run, place, is_immutable=len(listing.splitlines()) > 1),))
 
@@ -125,6 +132,7 @@ def _make_writable(run: CheckRun, place: WritableDirectory, is_immutable: bool) 
 
 
 def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, str]) -> Symptom | None:
+    """Return a symptom if the directory's file system is short of space or inodes."""
     *numbers, kind = state["space"].split(maxsplit=5)
     available, blocks, block_size, free_inodes, inodes = map(int, numbers)
     free, size = available * block_size >> 20, blocks * block_size >> 20
@@ -136,32 +144,16 @@ def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, s
     if no_inodes:
         cause, evidence = f"{mount} has run out of inodes", f"{free_inodes} of {inodes} are free"
         if kind == "tmpfs":
-            return Symptom(
-                id,
-                (node,),
-                cause,
-                evidence,
-                commands=(words("mount", "-o", f"remount,nr_inodes={max(2 * inodes, 10**6)}", target),),
-                root=True,
-            )
-        return Symptom(
-            id, (node,), cause, evidence, f"Delete small files: see `du --inodes -x {target} | sort -n`.", root=True
-        )
+            command = words("mount", "-o", f"remount,nr_inodes={max(2 * inodes, 10**6)}", target)
+            return Symptom(id, (node,), cause, evidence, commands=(command,), root=True)
+        advice = f"Delete small files: see `du --inodes -x {target} | sort -n`."
+        return Symptom(id, (node,), cause, evidence, advice, root=True)
     evidence = f"{free} MB of {size} MB are free; {place.path} needs at least {place.megabytes} MB"
     if kind == "tmpfs" and size < 2 * place.megabytes:
-        advice, command = (
-            "To last beyond a reboot, the new size must be in /etc/fstab or in the container's settings.",
-            words("mount", "-o", "remount,size=50%", target),
-        )
-        return Symptom(
-            id,
-            (node,),
-            f"{mount} is too small" if free else f"{mount} is too small, and full",
-            evidence,
-            advice,
-            (command,),
-            root=True,
-        )
+        cause = f"{mount} is too small" if free else f"{mount} is too small, and full"
+        advice = "To last beyond a reboot, the new size must be in /etc/fstab or in the container's settings."
+        command = words("mount", "-o", "remount,size=50%", target)
+        return Symptom(id, (node,), cause, evidence, advice, (command,), root=True)
     # A line break in a name would let its owner forge the next entry.
     largest = sh(
         r"""timeout 5 find {target} -xdev -type f -size +1M ! -path '*[[:cntrl:]]*' -printf '%k %u %p\n' |
@@ -170,25 +162,16 @@ def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, s
     )
     files = re.findall(r"(?m)^(\d+) (\S+) (/.*)", run.on(node, largest).stdout)
     evidence += "".join(f"\n{int(kilobytes) >> 10} MB, of {owner}: {file}" for kilobytes, owner, file in files)
-    # Only what is temporary by its place is offered for deletion.
-    temporary = (f"{each.path}/" for each in WRITABLE_DIRECTORIES.gather(run) if each.temporary)
+    # Offer to delete a file only if it lies in a temporary directory.
+    temporary = (f"{directory.path}/" for directory in WRITABLE_DIRECTORIES.gather(run) if directory.temporary)
     prefixes = ("/tmp/", "/var/tmp/", "/dev/shm/", *temporary)
-    spare = (file for _, _, file in files if file.startswith(prefixes))
+    deletable = (file for _, _, file in files if file.startswith(prefixes))
     commands = tuple(
-        acting_as(rights, "rm", file) for file in islice(spare, 1) if (rights := controlling_user(run, node, file))
+        acting_as(user, "rm", file) for file in islice(deletable, 1) if (user := controlling_user(run, node, file))
     )
-    return Symptom(
-        id,
-        (node,),
-        f"{mount} is full",
-        evidence,
-        "Free some space. Before you delete a file, make sure that nobody needs it.",
-        commands,
-        root=True,
-    )
+    advice = "Free some space. Before you delete a file, make sure that nobody needs it."
+    return Symptom(id, (node,), f"{mount} is full", evidence, advice, commands, root=True)
 
 
 CHECK = Check("scratch", _usable, needs=("accounts",), order=60, blocks_training=True)
-
-
 DIAGNOSIS = Diagnosis((CHECK,))

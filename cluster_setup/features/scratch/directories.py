@@ -15,5 +15,5 @@ class WritableDirectory(NamedTuple):
 
 
 def job_directories(user: str) -> list[WritableDirectory]:
-    """Return those that every job needs."""
+    """Return the directories that every job needs."""
     return [WritableDirectory("/tmp", user, 100), WritableDirectory("/dev/shm", user, 128)]

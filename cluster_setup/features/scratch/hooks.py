@@ -1,4 +1,4 @@
-"""What other features tell the check scratch."""
+"""What other features contribute to the check `scratch`."""
 
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.hooks import Hook

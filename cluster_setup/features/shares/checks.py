@@ -1,4 +1,4 @@
-"""What the job user writes to a share on one node can be read on the others."""
+"""Check that what the job user writes to a share on one node can be read on the others."""
 
 import secrets
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from cluster_setup.features.scratch.checks import try_writing, unusable
 from cluster_setup.features.scratch.directories import WritableDirectory
 from cluster_setup.features.shares.settings import shares_of
 
-_PATIENCE = 8
+_TIMEOUT = 8
 
 
 class _Mount(NamedTuple):
@@ -39,21 +39,22 @@ def _sharing(run: CheckRun) -> Observations:
 
 
 def _share(run: CheckRun, nodes: list[str], path: str) -> Observations:
+    """Write a file to the share on each node, and read it on others. If the job user may not write, only look."""
     share = shares_of(run.cluster)[path]
-    files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # No name gives away the next.
+    files = {node: f".cluster-setup.{secrets.token_hex(8)}" for node in nodes}  # So that no name can be guessed.
     only_reads = share.read_only or (share.root_squash if run.user == "root" else path == "/home")
 
     def script(text: Shell) -> Script:
-        return Script(abandonable(text, _PATIENCE), user=run.user)
+        return Script(abandonable(text, _TIMEOUT), user=run.user)
 
     def write(node: str) -> Script:
         look = sh("stat -f {path}/. >/dev/null; find {path}/. -mindepth 1 -maxdepth 1 -quit || true", path=path)
         return script(look if only_reads else try_writing(path, files[node]))
 
-    said = {node: outcome.stdout for node, outcome in run.ask(write, nodes).items()}
-    wrote = [node for node in said if fields(said[node]).get("status") == "0"]
+    outputs = {node: outcome.stdout for node, outcome in run.ask(write, nodes).items()}
+    wrote = [node for node in outputs if fields(outputs[node]).get("status") == "0"]
     try:
-        yield from _unusable(run, path, said)
+        yield from _unusable(run, path, outputs)
         if only_reads:
             return
         tried = [pair for pairs in run.rounds(wrote) for pair in pairs]
@@ -80,17 +81,18 @@ def _share(run: CheckRun, nodes: list[str], path: str) -> Observations:
             run.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
 
 
-def _unusable(run: CheckRun, path: str, said: dict[str, str]) -> Observations:
+def _unusable(run: CheckRun, path: str, outputs: dict[str, str]) -> Observations:
+    """Explain why nodes cannot use the share, from each node's output of the attempt."""
     share = shares_of(run.cluster)[path]
     server = share.server if share.server in run.cluster.by_name else None
     found = {}
-    for node in said:
+    for node in outputs:
         with run.reading(node):
-            if symptom := unusable(run, node, WritableDirectory(path, run.user, 1), said[node]):
+            if symptom := unusable(run, node, WritableDirectory(path, run.user, 1), outputs[node]):
                 found[node] = symptom
-    stale = tuple(node for node in found if "Stale file handle" in said[node])
+    stale = tuple(node for node in found if "Stale file handle" in outputs[node])
     hung = tuple(node for node in found if found[node].id == "mount-hung")
-    clients = [node for node in said if node != server]
+    clients = [node for node in outputs if node != server]
     remount = sh("umount --lazy --types nfs,nfs4 {path}; ls {path} >/dev/null || mount {path}", path=path)
     if stale:
         cause = f"the directory exported as {path} was replaced or withdrawn, so its mount is stale"
@@ -98,23 +100,17 @@ def _unusable(run: CheckRun, path: str, said: dict[str, str]) -> Observations:
         blamed = (server,) if server and len(stale) == len(clients) else stale
         yield Symptom("nfs-stale", blamed, cause, found[stale[0]].evidence, commands=commands, involves=stale)
     if hung and server and server not in hung and len(hung) == len(clients):
-        cause = f"its share {path} does not answer on any client"
+        cause = f"the node exports {path}, but the share does not answer on any client"
         command = restart(run.facts[hung[0]].distro.nfs_unit)
-        yield Symptom(
-            "nfs-dead-server",
-            (server,),
-            cause,
-            f"no answer in {_PATIENCE * run.fleet.timeout_scale} s",
-            commands=(command,),
-            involves=hung,
-        )
+        evidence = f"no answer in {_TIMEOUT * run.fleet.timeout_scale} s"
+        yield Symptom("nfs-dead-server", (server,), cause, evidence, commands=(command,), involves=hung)
     elif hung:
-        advice = f"Check that {share.server or 'the server of the share'} is up and can be reached from there."
+        advice = f"Check that {share.server or 'the server of the share'} is up and can be reached from the node."
         yield replace(found[hung[0]], nodes=hung, advice=advice, involves=[server] if server else [])
 
     rest = {node: symptom for node, symptom in found.items() if node not in stale + hung}
     if (
-        len(rest) == len(said) > 1
+        len(rest) == len(outputs) > 1
         and _is_mounted(run, next(reversed(rest)), path)
         and len({symptom.id for symptom in rest.values()}) == 1
     ):
@@ -122,7 +118,7 @@ def _unusable(run: CheckRun, path: str, said: dict[str, str]) -> Observations:
         yield rest.get(server or run.head, next(iter(rest.values())))
         return
     for node, symptom in rest.items():
-        if "No such file" in said[node] or not _is_mounted(run, node, path):
+        if "No such file" in outputs[node] or not _is_mounted(run, node, path):
             symptom = _wrong_mount(run, node, path, f"{path} is not mounted", symptom.evidence)
         yield replace(symptom, involves=[server] if server else [])
 
@@ -132,10 +128,10 @@ def _is_mounted(run: CheckRun, node: str, path: str) -> bool:
 
 
 def _mounts(run: CheckRun, node: str, path: str) -> list[_Mount]:
-    """What is mounted at the path or above it, short of the root, from the bottom up."""
+    """Return what is mounted at the path or at a parent other than `/`, in the order of mounting."""
     program = '$2 != "/" && $3 != "autofs" && index(path "/", $2 "/") == 1 { print $1, $2, $3 }'
-    said = run.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
-    return [_Mount(*parts) for parts in map(str.split, said.splitlines()) if len(parts) == len(_Mount._fields)]
+    listing = run.on(node, words("awk", "-v", f"path={path}", program, "/proc/mounts")).stdout
+    return [_Mount(*parts) for parts in map(str.split, listing.splitlines()) if len(parts) == len(_Mount._fields)]
 
 
 def _not_shared(run: CheckRun, path: str, unseen: dict[Pair, str], tried: list[Pair]) -> Observations:
@@ -157,9 +153,6 @@ def _wrong_mount(run: CheckRun, node: str, path: str, cause: str, evidence: str)
     return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")
 
 
-CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"), order=80)
-
-
 def _servers(run: CheckRun) -> list[str]:
     servers = {share.server for share in shares_of(run.cluster).values()}
     return [node for node in run.nodes if node in servers]
@@ -170,11 +163,7 @@ def _daemons(run: CheckRun) -> Iterator[Daemon]:
         yield Daemon(node, run.facts[node].distro.nfs_unit)
 
 
+CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"), order=80)
 DIAGNOSIS = Diagnosis(
-    (CHECK,),
-    hooks=(
-        DAEMONS.add(_daemons),
-        SERVERS.add(_servers),
-        SERVICE_PORTS.always((2049, "NFS")),
-    ),
+    (CHECK,), hooks=(DAEMONS.add(_daemons), SERVERS.add(_servers), SERVICE_PORTS.always((2049, "NFS")))
 )

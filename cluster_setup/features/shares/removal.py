@@ -28,11 +28,11 @@ def _objections(cluster: Cluster, leaving: Collection[str]) -> Iterator[str]:
 
 
 def _leave(context: NodeContext, declared: Sequence[Resource]) -> Iterator[Resource]:
-    for each in declared:
-        if isinstance(each, Block) and each.path == "/etc/fstab":
-            yield replace(each, lines=())
-        elif isinstance(each, Mount) and each.ours:
-            yield _unmounted(each.path)
+    for resource in declared:
+        if isinstance(resource, Block) and resource.path == "/etc/fstab":
+            yield replace(resource, lines=())
+        elif isinstance(resource, Mount) and resource.ours:
+            yield _unmounted(resource.path)
 
 
 REMOVAL = Removal(objections=_objections, leave=_leave)

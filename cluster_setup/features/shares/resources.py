@@ -43,7 +43,7 @@ class Mount(Resource):
     """Ways to write the one source: `server:/directory`, or a local directory for a bind mount."""
     read_only: bool = False
     ours: bool = True
-    """Whether the line in fstab is."""
+    """Whether its line in fstab is ours, and not the administrator's."""
     volatile = True
 
     @property
@@ -60,7 +60,7 @@ class Mount(Resource):
         if source is None and state["entry"]:
             raise NodeError(
                 f"mounting the share on {self.path} would hide the files that are there",
-                f"it holds {state['entry']!r}",
+                f"the directory holds {state['entry']!r}",
                 f"Move the files out of {self.path}, or give the share another path.",
                 id="mount-hides-files",
             )
@@ -72,7 +72,7 @@ class Mount(Resource):
             raise NodeError(
                 f"{self.path} has {source} mounted, not {self.sources[0]}",
                 fix=f"Unmount it (umount {self.path}), or give the share another path. "
-                "If it is the share already, set its server to None.",
+                "If that mount is the share already, set the share's server to None.",
                 id="mount-conflict",
             )
         if "silent" in state:
@@ -96,5 +96,5 @@ class Mount(Resource):
 
 
 def losing_their_share(fstab: str) -> Shell:
-    """The users of each share that is mounted by a line of our block which `fstab`, the new text, does not have."""
+    """Return shell text that lists the work which uses a mount of ours that the new text `fstab` drops."""
     return work_listing(sh("using_dropped_mounts {fstab}", fstab=fstab))

@@ -8,12 +8,7 @@ from pydantic import Field
 
 from cluster_setup.core.inventory.cluster import Cluster
 from cluster_setup.core.inventory.problems import suggestion
-from cluster_setup.core.inventory.values import (
-    Model,
-    NodeName,
-    NodePath,
-    matching,
-)
+from cluster_setup.core.inventory.values import Model, NodeName, NodePath, matching
 
 MountOptions = Annotated[str, matching(r"(?a)[\w.:=,-]*", "comma-separated mount options, such as vers=4.2,nconnect=4")]
 
@@ -54,9 +49,9 @@ def shares_of(cluster: Cluster) -> dict[str, Share]:
 
 
 def _resolve(cluster: Cluster) -> dict[str, Share]:
-    def served(share: Share, chosen: bool) -> Share:
-        """A server written as `head` is the node of that name, if there is one. The default is always the head."""
-        if share.server != "head" or (chosen and "head" in cluster.by_name):
+    def resolved(share: Share, is_explicit: bool) -> Share:
+        """Resolve the server `head` to the head, unless the user wrote it and a node has that very name."""
+        if share.server != "head" or (is_explicit and "head" in cluster.by_name):
             return share
         return share.model_copy(update={"server": cluster.head.name})
 
@@ -68,8 +63,8 @@ def _resolve(cluster: Cluster) -> dict[str, Share]:
         options=settings.nfs_options,
     )
     return {
-        settings.shared_dir: served(main, chosen="nfs_server" in settings.model_fields_set),
-        **{path: served(share, "server" in share.model_fields_set) for path, share in settings.shares.items()},
+        settings.shared_dir: resolved(main, is_explicit="nfs_server" in settings.model_fields_set),
+        **{path: resolved(share, "server" in share.model_fields_set) for path, share in settings.shares.items()},
     }
 
 

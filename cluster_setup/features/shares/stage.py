@@ -1,4 +1,4 @@
-"""Shared directories, at the same path on every node."""
+"""Export and mount the shared directories, at the same path on every node."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -23,15 +23,13 @@ from cluster_setup.features.users.homes import home_of
 from cluster_setup.features.users.hooks import JOB_USER_GROUPS
 
 SHARE_GROUP, _SHARE_GID = "cluster-share", 64901
-
-
 _EXPORTS = "/etc/exports.d/cluster-setup.exports"
 # Mounted on first use, so that neither the order of boots nor a dead server holds up a node.
 _ON_DEMAND = "_netdev,nofail,x-systemd.automount,x-systemd.mount-timeout=30"
 
 
 def _served(context: NodeContext) -> dict[str, Share]:
-    """By the directory on this node."""
+    """Return the shares that this node exports, by their directory on it."""
     return {
         share.export or path: share
         for path, share in shares_of(context.cluster).items()
@@ -46,7 +44,10 @@ def _packages(context: NodeContext) -> Iterator[str]:
 
 
 def _directory(context: NodeContext, path: str) -> Resource:
-    """Inside another share, a user may have put a link in its place, to have something of root's exported."""
+    """Return the resource that creates a directory to export.
+
+    Inside another share a user may have put a link in its place, to have something of root's exported.
+    """
     enter = sh("{functions}\nenter {path}", functions=ENTER, path=path)
     test = sh("[ -d {path} ]", path=path)
     if context.cluster.share_of(str(PurePosixPath(path).parent)):
@@ -77,9 +78,8 @@ def _open_to_job_users(path: str) -> Resource:
 
 def _export(context: NodeContext) -> Iterator[Resource]:
     served, exports = _served(context), []
-    clients = (
-        tuple(at for name, at in node_addresses(context.survey).items() if name != context.node.name) if served else ()
-    )
+    addresses = node_addresses(context.survey) if served else {}
+    clients = tuple(address for name, address in addresses.items() if name != context.node.name)
     for path, share in served.items():
         yield _directory(context, path)
         if context.cluster.job_users and not share.read_only and path != "/home":
@@ -97,6 +97,7 @@ def _export(context: NodeContext) -> Iterator[Resource]:
 
 
 def _mount(context: NodeContext) -> Iterator[Resource]:
+    admins_mounts = context.facts[ShareFacts].own_mounts
     lines, mounts = {}, []
     for path, share in shares_of(context.cluster).items():
         export = share.export or path
@@ -108,15 +109,9 @@ def _mount(context: NodeContext) -> Iterator[Resource]:
             address = node_addresses(context.survey).get(share.server, share.server)
             options = ",".join(filter(None, ["ro" if share.read_only else "rw", _ON_DEMAND, share.options]))
             lines[path] = f"{address}:{export} {path} nfs {options} 0 0"
-            mounts.append(
-                Mount(
-                    path,
-                    (f"{address}:{export}", f"{share.server}:{export}"),
-                    share.read_only,
-                    path not in context.facts[ShareFacts].own_mounts,
-                )
-            )
-    ours = tuple(line for path, line in lines.items() if path not in context.facts[ShareFacts].own_mounts)
+            sources = f"{address}:{export}", f"{share.server}:{export}"
+            mounts.append(Mount(path, sources, share.read_only, ours=path not in admins_mounts))
+    ours = tuple(line for path, line in lines.items() if path not in admins_mounts)
     yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
     yield from mounts
 
@@ -130,30 +125,19 @@ def _shared_homes(context: NodeContext) -> Iterator[Resource]:
                 yield Home(user, home_of(context, user), path, is_new=user not in context.facts.accounts)
 
 
-def _containers(survey: Survey) -> Iterator[Finding]:
+def _servers_in_containers(survey: Survey) -> Iterator[Finding]:
+    shared_dir = survey.settings[ShareSettings].shared_dir
     for path, share in shares_of(survey.cluster).items():
-        setting = (
-            "nfs_server" if path == survey.settings[ShareSettings].shared_dir else f"the server of {path} under shares"
-        )
+        setting = "nfs_server" if path == shared_dir else f"the server of {path} under shares"
         server = survey.facts.get(share.server or "")
         if share.server and server and server.container and len(survey.cluster.nodes) > 1:
             yield Finding(
                 id="nfs-in-container",
                 nodes=(share.server,),
-                cause=f"it is to export {path}, but it is a container, and an NFS server is part of the kernel",
+                cause=f"the node cannot export {path}: it is a container, and an NFS server is part of the kernel",
                 fix=f"Bind-mount one directory of the host at {path} in every container, and set {setting} to None. "
                 "Or set it to a server that is not a container.",
             )
-
-
-STAGE = Stage(
-    "nfs",
-    (_export, _mount, _shared_homes),
-    _packages,
-    _containers,
-    resurvey=True,
-    refusals=("mount-hides-files", "mount-conflict"),
-)
 
 
 def _share_group(cluster: Cluster) -> Iterator[Group]:
@@ -161,6 +145,14 @@ def _share_group(cluster: Cluster) -> Iterator[Group]:
         yield Group(SHARE_GROUP, _SHARE_GID)
 
 
+STAGE = Stage(
+    "nfs",
+    (_export, _mount, _shared_homes),
+    _packages,
+    _servers_in_containers,
+    resurvey=True,
+    refusals=("mount-hides-files", "mount-conflict"),
+)
 HOOKS = (
     SHARED_PATHS.add(lambda cluster: [(path, bool(share.server)) for path, share in shares_of(cluster).items()]),
     JOB_USER_GROUPS.add(_share_group),

@@ -1,4 +1,4 @@
-"""What the administrator has a node mount."""
+"""Survey the mounts that the administrator has put in a node's fstab."""
 
 from dataclasses import dataclass
 

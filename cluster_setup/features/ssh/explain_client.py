@@ -1,4 +1,4 @@
-"""Why ssh on one node does not get through to another, by a fault on its own side."""
+"""Find the faults on the client's side that keep ssh from logging in to another node."""
 
 import re
 
@@ -9,10 +9,13 @@ from cluster_setup.core.diagnosis.explain.rights import acting_as
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.features.ssh.paths import SSH_CONFIG
 
-OWN_FAULT = re.compile(r"Host key verification|Could not resolve|Bad owner|[Bb]ad configuration|UNPROTECTED|not found")
+CLIENT_ERROR = re.compile(
+    r"Host key verification|Could not resolve|Bad owner|[Bb]ad configuration|UNPROTECTED|not found"
+)
+"""Matches those of ssh's errors whose cause is on the client."""
 
 # Options that would send the login elsewhere or withhold the key, each with what it should be.
-_USUAL = {
+_EXPECTED_OPTIONS = {
     "hostname": "{target}|{address}",
     "user": "{user}",
     "port": "{port}",
@@ -27,32 +30,35 @@ _BAD_MODE = re.compile(r"Bad owner or permissions on (/\S+)|Permissions \d+ for 
 _BAD_LINE = re.compile(r"(/\S+?):? line ([0-9]+): (Bad|no argument|unsupported)")
 
 
-def client_fault(run: CheckRun, node: str, user: str, target: str, said: str) -> Symptom | None:
-    """A user can make ssh name any path, so root edits only what it names on reading the system's files alone."""
+def client_fault(run: CheckRun, node: str, user: str, target: str, error: str) -> Symptom | None:
+    """Return the fault in the node's SSH client files that explains ssh's `error`, if there is one.
+
+    A user can make ssh name any path, so root edits only a path that ssh names when it reads the system's files alone.
+    """
 
     def found(id: str, why: str, evidence: object, command: Shell) -> Symptom:
-        cause = f"{user} cannot log in from there to other nodes: {why}"
-        return Symptom(id, (node,), cause, f"{said}\n{evidence}".strip(), commands=(command,), root=True)
+        cause = f"{user} cannot log in from the node to others: {why}"
+        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=(command,), root=True)
 
     label = run.label(target)
     system = run.on(node, words("ssh", "-G", "-F", SSH_CONFIG, label)).stderr
     effective = run.on(node, words("ssh", "-G", label), user)
-    for editor, complaint in (("root", system), (user, f"{effective.stderr}\n{said}")):
+    for editor, complaint in (("root", system), (user, f"{effective.stderr}\n{error}")):
         if match := _BAD_MODE.search(complaint):
             path = match[1] or match[2]
-            return found("ssh-key-perms", f"{path} has the wrong owner or mode", "", _own_mode(editor, path))
+            return found("ssh-key-perms", f"{path} has the wrong owner or mode", "", _fix_owner_and_mode(editor, path))
         if match := _BAD_LINE.search(complaint):
             line = Line(match[1], int(match[2]), editor=editor)
             return found("ssh-config", f"ssh rejects {line.place}", "", line.comment_out)
-    if match := re.search(r"Offending \S+ key in (/\S+/\.ssh/known_hosts):([0-9]+)", said):
+    if match := re.search(r"Offending \S+ key in (/\S+/\.ssh/known_hosts):([0-9]+)", error):
         line = Line(match[1], int(match[2]), editor=user)
         return found("host-key-changed", f"{line.place} has an old host key of {target}", "", line.comment_out)
 
     values = {"target": re.escape(label), "address": run.facts[target].address, "user": re.escape(user)}
     files = sh("~{user}/.ssh/config /etc/ssh/ssh_config.d/*.conf /etc/ssh/ssh_config", user=user)
-    for option, usual in _USUAL.items():
+    for option, expected in _EXPECTED_OPTIONS.items():
         given = re.findall(rf"(?m)^{option} (.*)", effective.stdout)
-        pattern = usual.format(**values, port=run.facts[target].ssh_port)
+        pattern = expected.format(**values, port=run.facts[target].ssh_port)
         if given and not any(re.fullmatch(pattern, value, re.IGNORECASE) for value in given):
             matches = find_lines(run, node, files, rf"^{option}\b", user=user)
             for line in sorted(matches, key=lambda line: given[0] not in line.text):
@@ -61,8 +67,11 @@ def client_fault(run: CheckRun, node: str, user: str, target: str, said: str) ->
     return None
 
 
-def _own_mode(user: str, path: str) -> Shell:
-    """A user takes over a file in a directory of their own by replacing it with a copy, which `sed -i` does."""
+def _fix_owner_and_mode(user: str, path: str) -> Shell:
+    """Return a command that gives the file to the user, with a mode that ssh accepts.
+
+    A user takes over a file in a directory of their own by replacing it with a copy, which `sed -i` does.
+    """
     if user == "root":
         return sh(
             "chown -h root {path} && chmod {mode} {path}", path=path, mode=644 if path.startswith("/etc/") else 600

@@ -1,4 +1,4 @@
-"""Why a node refuses, or garbles, a user's login."""
+"""Find out why a node refuses, or garbles, a user's login."""
 
 import re
 import time
@@ -15,8 +15,8 @@ from cluster_setup.features.ssh.survey import SshFacts
 
 SSHD_FILES = sh("/etc/ssh/sshd_config.d/*.conf /etc/ssh/sshd_config")
 LIMITS_FILES = sh("/etc/security/limits.conf /etc/security/limits.d/*.conf")
-# A log message, the file that it comes from, and the lines there that refuse.
-_GATES = (
+# For each: its message in the log, its configuration files, and a pattern for the lines there that refuse a login.
+_ACCESS_CONTROLS = (
     ("pam_access", sh("/etc/security/access.conf /etc/security/access.d/*.conf"), r"^-"),
     ("refused connect from", sh("/etc/hosts.deny"), r"^(sshd|all)\b"),
     ("too many logins", LIMITS_FILES, r"\smax(sys)?logins\s"),
@@ -28,25 +28,25 @@ def reload_command(run: CheckRun, node: str) -> Shell:
 
 
 def recent_log(run: CheckRun, node: str) -> str:
-    """What sshd has logged during the exam, without the lines that every login causes."""
+    """Return what sshd has logged since the checks began, without the lines that every login causes."""
     journal = sh("journalctl -t sshd -t sshd-session --since=-{age}s --lines 400 --output cat --no-pager", age=run.age)
-    said = run.on(node, journal).stdout
+    log = run.on(node, journal).stdout
     routine = r"Accepted |pam_unix\(sshd:session|Received disconnect|Disconnected from user|pam_env|Server listening"
-    return "\n".join(line for line in said.splitlines() if not re.match(routine, line))
+    return "\n".join(line for line in log.splitlines() if not re.match(routine, line))
 
 
-def refusal(run: CheckRun, node: str, user: str, source: str, said: str) -> Symptom | None:
-    """`said` is what ssh printed on the node `source`."""
+def refusal(run: CheckRun, node: str, user: str, source: str, error: str) -> Symptom | None:
+    """Return why the node refuses the user's login, if that can be found. `error` is what ssh printed on `source`."""
     account = sh_file(__name__, "account.sh", user=user, host=run.label(source), address=run.facts[source].address)
     state, log = fields(run.on(node, account).stdout), recent_log(run, node)
 
     def found(id: str, why: str, evidence: object, *commands: Shell) -> Symptom:
         cause = f"{user} cannot log in: {why}"
-        return Symptom(id, (node,), cause, f"{said}\n{evidence}".strip(), commands=commands, root=True)
+        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=commands, root=True)
 
-    if "nologin" not in state:  # The last line of the answer.
+    if "nologin" not in state:  # That is the answer's last line, so the answer is incomplete.
         return None
-    for keyword, value, remedy in _against(state, user):
+    for keyword, value, remedy in _blocking_settings(state, user):
         for line in find_lines(run, node, SSHD_FILES, rf"^{keyword}[\s=]+{value}"):
             edit = line.edit(f"s/$/ {remedy}/") if remedy else line.comment_out
             command = sh("{edit} && {reload}", edit=edit, reload=reload_command(run, node))
@@ -77,41 +77,45 @@ def refusal(run: CheckRun, node: str, user: str, source: str, said: str) -> Symp
                 return replace(
                     symptom, commands=(sh("chown {user} {home} && {close}", user=user, home=home, close=close),)
                 )
-            return replace(symptom, advice=f"Give it back to {user}, and let nobody else write to it.")
-    for message, files, pattern in _GATES:
-        if message in f"{log}\n{said.lower()}" and (matches := find_lines(run, node, files, pattern)):
+            return replace(symptom, advice=f"Give {path} back to {user}, and let nobody else write to it.")
+    for message, files, pattern in _ACCESS_CONTROLS:
+        if message in f"{log}\n{error.lower()}" and (matches := find_lines(run, node, files, pattern)):
             line = next((line for line in matches if user in line.text), matches[0])
             return found("login-refused", f"{line.place} forbids it", line, line.comment_out)
     return None
 
 
-def _against(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
-    """sshd's effective settings that keep the user out: keyword, a pattern for the value, and what to append."""
-    words, groups = {key: value.split() for key, value in state.items()}, state["groups"].split()
+def _blocking_settings(state: dict[str, str], user: str) -> list[tuple[str, str, str]]:
+    """Return sshd's effective settings that keep the user out.
+
+    Each is a keyword, a pattern for its value, and what to append to its line (nothing: comment the line out).
+    """
+    values, groups = {key: value.split() for key, value in state.items()}, state["groups"].split()
 
     def lists(keyword: str, names: list[str]) -> bool:
-        return any(fnmatchcase(name, pattern.partition("@")[0]) for pattern in words.get(keyword, []) for name in names)
+        return any(fnmatchcase(name, glob.partition("@")[0]) for glob in values.get(keyword, []) for name in names)
 
-    def only(keyword: str, *harmless: str) -> bool:
-        return bool(words.get(keyword)) and not set(harmless) & set(words[keyword])
+    def lacks(keyword: str, *harmless: str) -> bool:
+        """Return whether the keyword is set, but to none of the harmless values."""
+        return bool(values.get(keyword)) and not set(harmless) & set(values[keyword])
 
     tests = [
         (
-            user == "root" and only("permitrootlogin", "yes", "without-password", "prohibit-password"),
+            user == "root" and lacks("permitrootlogin", "yes", "without-password", "prohibit-password"),
             "PermitRootLogin",
             "(no|forced)",
             "",
         ),
-        (only("pubkeyauthentication", "yes"), "PubkeyAuthentication", "no", ""),
+        (lacks("pubkeyauthentication", "yes"), "PubkeyAuthentication", "no", ""),
         (lists("denyusers", [user]), "DenyUsers", "", ""),
         (lists("denygroups", groups), "DenyGroups", "", ""),
-        ("allowusers" in words and not lists("allowusers", [user]), "AllowUsers", "", user),
-        ("allowgroups" in words and not lists("allowgroups", groups), "AllowGroups", "", groups[0] if groups else ""),
-        (only("authenticationmethods", "any", "publickey"), "AuthenticationMethods", "", ""),
-        (only("authorizedkeysfile", ".ssh/authorized_keys", "%h/.ssh/authorized_keys"), "AuthorizedKeysFile", "", ""),
-        (only("forcecommand", "none"), "ForceCommand", "", ""),
-        (only("chrootdirectory", "none"), "ChrootDirectory", "", ""),
-        ("0" in words.get("maxsessions", []), "MaxSessions", "0", ""),
+        ("allowusers" in values and not lists("allowusers", [user]), "AllowUsers", "", user),
+        ("allowgroups" in values and not lists("allowgroups", groups), "AllowGroups", "", groups[0] if groups else ""),
+        (lacks("authenticationmethods", "any", "publickey"), "AuthenticationMethods", "", ""),
+        (lacks("authorizedkeysfile", ".ssh/authorized_keys", "%h/.ssh/authorized_keys"), "AuthorizedKeysFile", "", ""),
+        (lacks("forcecommand", "none"), "ForceCommand", "", ""),
+        (lacks("chrootdirectory", "none"), "ChrootDirectory", "", ""),
+        ("0" in values.get("maxsessions", []), "MaxSessions", "0", ""),
         (
             "ed25519" not in state.get("pubkeyacceptedalgorithms", "ed25519"),
             "PubkeyAccepted(Algorithms|KeyTypes)",
@@ -134,6 +138,7 @@ def noisy_line(run: CheckRun, node: str, user: str) -> Line | None:
 
 
 def _trace(run: CheckRun, node: str, user: str, files: Shell, home: Shell) -> Line | None:
+    """Source the files under `set -x`, and return the line that first prints, exits or hangs."""
     trace = sh(
         """PS4='+@${BASH_SOURCE}:${LINENO}@ '; set -x
         for file in {files}; do [ ! -f "$file" ] || . "$file"; done; set +x; echo +end""",
@@ -152,12 +157,13 @@ def _trace(run: CheckRun, node: str, user: str, files: Shell, home: Shell) -> Li
                 place, command = Line(match[1], int(match[2]), editor=user, is_private=True), match[3]
         elif line == "+end":
             return None
-        elif place and command.count("'") % 2 == 0:  # Else this continues a traced command.
+        elif place and command.count("'") % 2 == 0:  # With an open quote, this continues a traced command.
             break
     return place
 
 
 def invalid_config(run: CheckRun, node: str) -> Symptom:
+    """Return the symptom for a node whose configuration sshd rejects."""
     complaint = run.facts[node][SshFacts].sshd_complaint or ""
     match = re.search(r"(/\S+?):? line (\d+)", complaint)
     cause = "sshd's configuration is invalid, so its next restart would lock everyone out"

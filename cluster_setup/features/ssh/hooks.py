@@ -1,4 +1,4 @@
-"""What other features contribute to the stage ssh."""
+"""What other features contribute to the stage `ssh`."""
 
 from cluster_setup.core.hooks import Hook
 from cluster_setup.core.stage import NodeContext

@@ -1,4 +1,4 @@
-"""A user's own SSH key, and the owners and modes that it needs. It is made by the user, and never replaced."""
+"""A user's own SSH key, and the owners and modes that it needs. The key is made as the user, and never replaced."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _KEYS = (USUAL_KEY, SPARE_KEY)
 
 
 def public_key_script(user: str) -> Shell:
-    """Shell text that prints the name and the public half of the first usable key, or fails. Run it as the user."""
+    """Return shell text that prints the first usable key's name and public half, or fails. Run it as the user."""
     return sh(
         """( cd ~{user}/.ssh || exit
         for name in {names}; do
@@ -26,6 +26,7 @@ def public_key_script(user: str) -> Shell:
 
 
 def ssh_key(user: str, home: str) -> Resource:
+    """Return the resource that gives the user a key without a passphrase."""
     usable = public_key_script(user)
     make = sh_file(__name__, "make_key.sh", home=home, names=_KEYS, usable=usable)
     return Ensure(f"make an SSH key for {user}", test=usable, fix=make, user=user, for_user=job_user(user))
@@ -35,8 +36,8 @@ def ssh_key(user: str, home: str) -> Resource:
 class SshPermissions(Resource):
     """The owners and modes that sshd and ssh insist on before they use a key.
 
-    The user looks at them and mends them. Root only hands over a home that is root's, and that no user can have put
-    in its place.
+    They are examined and corrected as the user. Root only hands over a home that belongs to root, and that no user can
+    have swapped for another directory.
     """
 
     user: str
@@ -55,7 +56,7 @@ class SshPermissions(Resource):
             fix = f"Find out who made the link. Put {user}'s own directory in its place, then provision again."
             raise NodeError(cause, fix=fix, id="home-not-own")
         if (foreign := found.get("foreign")) and user != "root":
-            fix = f"If what it holds is {user}'s, give it to {user} with chown. If not, move it aside. Provision again."
+            fix = f"If the content is {user}'s, give it to {user} with chown. If not, move it aside. Provision again."
             raise NodeError(f"{foreign} does not belong to {user}", fix=fix, id="home-not-own")
         if unfit := found.get("unfit"):
             fix = f"Move {unfit} aside, then provision again."

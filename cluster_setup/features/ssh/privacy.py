@@ -8,12 +8,12 @@ from cluster_setup.core.shell import Shell, lines, sh
 MARK = "cluster-setup: logged in\n"
 _SSH_FAILED = 255
 # What sshd, PAM and our own script say about a login.
-_FROM_THE_SYSTEM = re.compile(
+_SYSTEM_MESSAGE = re.compile(
     r"(There were t|T)oo many logins|This account is currently not|Your (account|password) has expired"
     r"|Password change required|\"?System is (booting|going)|Could not chdir to home|(timeout|runuser): "
     r"|/[\w/]+: (No such file or directory|Permission denied)$|bash: line \d+: ssh: command not found$"
 )
-_QUOTES_OWN_FILE = re.compile(r"^(/(?!etc/).*?:? line \d+): .*")
+_QUOTES_USERS_FILE = re.compile(r"^(/(?!etc/).*?:? line \d+): .*")
 
 
 def marked(text: Shell) -> Shell:
@@ -29,11 +29,11 @@ def after_mark(outcome: Outcome) -> Outcome:
     return Outcome(outcome.status, stdout, system_messages(outcome.status, outcome.stderr) or "the command was not run")
 
 
-def system_messages(status: int, said: str) -> str:
+def system_messages(status: int, output: str) -> str:
     """Pick the lines of a failed login that ssh or the system wrote. ssh ends its own with a carriage return."""
     kept = (
         line.rstrip()
-        for line in said.split("\n")
-        if (status == _SSH_FAILED and line.endswith("\r")) or _FROM_THE_SYSTEM.match(line)
+        for line in output.split("\n")
+        if (status == _SSH_FAILED and line.endswith("\r")) or _SYSTEM_MESSAGE.match(line)
     )
-    return "\n".join(_QUOTES_OWN_FILE.sub(r"\1 is rejected", line) for line in kept)
+    return "\n".join(_QUOTES_USERS_FILE.sub(r"\1 is rejected", line) for line in kept)

@@ -1,4 +1,4 @@
-"""Root's password."""
+"""Set root's password, from a hash or from plain text."""
 
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.shell import sh

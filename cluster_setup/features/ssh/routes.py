@@ -1,4 +1,4 @@
-"""What a rank finds when it starts, by each of its two routes: an SSH login, and a Slurm step."""
+"""Run scripts in SSH logins of the job user, to see what a remote rank finds when it starts."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -14,7 +14,9 @@ from cluster_setup.features.ssh.privacy import MARK, after_mark, marked
 from cluster_setup.features.ssh.survey import SshFacts
 
 LIMITS = sh("prlimit --noheadings --raw --output RESOURCE,SOFT | sed 's/ /=/'")
+"""Prints the shell's soft limits, as lines of NAME=VALUE."""
 PYTHON_VARIABLES = r"PYTHON\w*|LD_\w+|CONDA_EXE"
+"""A pattern for the environment variables that change what Python loads."""
 _LOGIN = sh_file(
     __name__,
     "login.sh",
@@ -23,16 +25,20 @@ _LOGIN = sh_file(
     limits=LIMITS,
     remove_ipc=sh("busctl --auto-start=no --timeout=3 get-property {logind} RemoveIPC", logind=LOGIND),
 )
-_WHOLE_ANSWER = {"host", "mpirun", "mpirun-version", "python", "remove-ipc", "done"}
+_REQUIRED_FIELDS = {"host", "mpirun", "mpirun-version", "python", "remove-ipc", "done"}
 
 
 def _with_recent_ssh(run: CheckRun) -> set[str]:
-    said = run.ask(Script(sh("ssh -V 2>&1"), 10))
-    return {node for node, each in said.items() if tuple(map(int, re.findall(r"\d+", each.stdout)[:2])) >= (8, 5)}
+    outcomes = run.ask(Script(sh("ssh -V 2>&1"), 10))
+    numbers = {node: re.findall(r"\d+", outcome.stdout)[:2] for node, outcome in outcomes.items()}
+    return {node for node, version in numbers.items() if tuple(map(int, version)) >= (8, 5)}
 
 
 def ssh(run: CheckRun, node: str) -> Shell:
-    """Logs in from the node as mpirun does. From 8.5 on, OpenSSH is told to prefer a key exchange that costs less."""
+    """Return an ssh command that logs in from the node as mpirun does.
+
+    From 8.5 on, OpenSSH is told to prefer a key exchange that costs less.
+    """
     cheap = ("-o", "KexAlgorithms=^curve25519-sha256") if node in run.once(_with_recent_ssh) else ()
     return sh("ssh -o BatchMode=yes -o ConnectTimeout=$((5 * PACE)) -o LogLevel=ERROR {cheap}", cheap=cheap)
 
@@ -47,7 +53,7 @@ def ask_in_logins(
 ) -> dict[str, Outcome]:
     """Run each node's text as the job user, in a login like that of a remote rank.
 
-    It only reads, and as in a rank's shell an error does not stop it. What the login itself prints is dropped.
+    The text must only read. As in a rank's shell, an error does not stop it. What the login itself prints is dropped.
     """
     nodes = [node for node in nodes if run.user not in run.facts[node][SshFacts].fifos]
     answers = run.ask(lambda node: _through_login(run, node, node, text(node), timeout), nodes)
@@ -55,7 +61,7 @@ def ask_in_logins(
 
 
 def ring(run: CheckRun) -> dict[Pair, Outcome]:
-    """Each node logs in to the next. Those logins that were flawless, and told what a rank finds."""
+    """Have each node log in to the next and report what a rank finds. Return only the flawless logins."""
     pairs = {pair.source: pair for pairs in run.rounds(open_to(run, run.user))[:1] for pair in pairs}
     return {
         pairs[node]: after_mark(outcome)
@@ -67,8 +73,11 @@ def ring(run: CheckRun) -> dict[Pair, Outcome]:
     }
 
 
-def logins(run: CheckRun) -> dict[str, Outcome]:
-    """Logins take much of a quick run, so the ring's are used again. A node that it missed logs in to itself."""
+def login_outcomes(run: CheckRun) -> dict[str, Outcome]:
+    """Return each node's output of login.sh.
+
+    Logins take much of a quick run, so the ring's are reused. A node that the ring missed logs in to itself.
+    """
     found = {pair.target: outcome for pair, outcome in run.once(ring).items()}
     missed = [node for node in run.with_job_user if node not in found]
     found |= ask_in_logins(run, lambda _: _LOGIN, missed)
@@ -76,14 +85,14 @@ def logins(run: CheckRun) -> dict[str, Outcome]:
 
 
 def open_to(run: CheckRun, user: str) -> list[str]:
-    """The nodes on which a login of the user is worth trying: the account exists, and no FIFO would hang it."""
+    """Return the nodes on which the user's login is worth trying: the account exists, and no FIFO would hang it."""
     return [
         node for node in run.nodes if user in run.facts[node].accounts and user not in run.facts[node][SshFacts].fifos
     ]
 
 
 def in_logins(run: CheckRun) -> tuple[dict[str, dict[str, str]], Skipped]:
-    """What each node's login has, and the nodes where that is not known."""
-    found = {node: fields(outcome.stdout) for node, outcome in run.once(logins).items()}
-    found = {node: values for node, values in found.items() if values.keys() >= _WHOLE_ANSWER}
+    """Return, by node, the fields that login.sh prints in the job user's login, and the nodes where that failed."""
+    found = {node: fields(outcome.stdout) for node, outcome in run.once(login_outcomes).items()}
+    found = {node: values for node, values in found.items() if values.keys() >= _REQUIRED_FIELDS}
     return found, Skipped(set(run.nodes) - set(found), f"{run.user} cannot log in")

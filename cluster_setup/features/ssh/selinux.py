@@ -1,4 +1,4 @@
-"""What SELinux needs before sshd may read a user's keys. It is never switched off."""
+"""What SELinux needs before sshd may read a user's keys. SELinux is never switched off."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,9 @@ from cluster_setup.features.users.homes import home_of
 def key_access(context: NodeContext, user: str) -> Iterator[Resource]:
     if not context.facts.selinux:
         return
-    ssh = f"{home_of(context, user)}/.ssh"
-    on_nfs = sh('[ "$(stat -f -c %T {home}/.)" = nfs ]', home=home_of(context, user))
+    home = home_of(context, user)
+    ssh = f"{home}/.ssh"
+    on_nfs = sh('[ "$(stat -f -c %T {home}/.)" = nfs ]', home=home)
     # The policy has no rule for a home outside /home, so restorecon would not do.
     label = sh("find {ssh} -user {user} -exec chcon -h -t ssh_home_t {} +", ssh=ssh, user=user)
     yield Ensure(

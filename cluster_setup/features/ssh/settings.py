@@ -7,12 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.inventory.values import (
-    ANY_CASE,
-    Model,
-    Name,
-    matching,
-)
+from cluster_setup.core.inventory.values import ANY_CASE, Model, Name, matching
 
 PasswordHash = Annotated[str, matching(r"(?a)\$\w+\$[\w./$=,+-]+", "a hash from `openssl passwd -6`")]
 

@@ -22,10 +22,13 @@ _BY_PASSWORD: dict[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class RootLogin(Resource):
-    """Adds only the lines that sshd lacks, so a more open policy of the administrator's stays."""
+    """Root may log in by key, or by password.
+
+    Only the lines that sshd lacks are added, so a more open policy of the administrator's stays.
+    """
 
     path: str
-    """The file that sshd reads first. It keeps the first value it meets."""
+    """The file that sshd reads first. For each keyword, sshd keeps the first value that it meets."""
     unit: str
     password: bool
     peer: str
@@ -59,13 +62,11 @@ class RootLogin(Resource):
             # Taking our password lines out has uncovered a stricter policy.
             self._load(node, self._block(seen), read(node, self.path))
         if lacking := self._lacking(node.check(self.probe().text)):
-            cause, evidence = (
-                "a Match block in sshd's configuration overrides us",
-                "; ".join(lacking) + " is not in effect",
-            )
+            cause = "a Match block in sshd's configuration overrides the settings for root's login"
+            evidence = "; ".join(lacking) + " is not in effect"
             fix = "Exempt the cluster's addresses from that block: grep -rn -A5 '^Match' /etc/ssh/sshd_config*"
         elif not node.accepts_new_login():
-            cause, evidence = "sshd refused a new login with these settings", "\n".join(block.lines)
+            cause, evidence = "sshd refused a new login with the new settings for root", "\n".join(block.lines)
             fix = "Read the node's log of that login: journalctl -u " + self.unit
         else:
             return
@@ -73,7 +74,10 @@ class RootLogin(Resource):
         raise NodeError(f"{cause}, so they were undone", evidence, fix, id="sshd-override")
 
     def _load(self, node: Remote, block: Block, old: str) -> bool:
-        """Write, validate and reload in one script, which outlives a lost connection. Say if lines were dropped."""
+        """Write, validate and reload in one script, which outlives a lost connection.
+
+        Return whether any line was dropped.
+        """
         new = block.edit(old)
         text = sh(
             """trap '' HUP PIPE
@@ -99,10 +103,12 @@ class RootLogin(Resource):
         return _BY_PASSWORD if self.password else _BY_KEY
 
     def _lacking(self, seen: str) -> list[str]:
+        """Return the policy's lines that are not in effect."""
         effective = dict(line.split()[:2] for line in seen.splitlines())
         return [line for line, enough in self._policy.items() if effective[line.split()[0].lower()] not in enough]
 
     def _lines(self, seen: str) -> tuple[str, ...]:
+        """Return the lines that our block should have: those of the policy that it has already, or that sshd lacks."""
         return tuple(line for line in self._policy if line in _ours(seen) or line in self._lacking(seen))
 
     def _block(self, seen: str) -> Block:

@@ -1,4 +1,4 @@
-"""Logins that never prompt, from every node to every other, for root and each job user."""
+"""Set up logins that never prompt, from every node to every other, for root and each job user."""
 
 import os
 from collections.abc import Iterator
@@ -27,16 +27,14 @@ _KEY_LINE = r"^\S+ \S+ \S+@{}$"
 
 
 def _root_login(context: NodeContext) -> Iterator[Resource]:
-    settings, facts = context.settings[SshSettings], context.facts
+    settings, facts, address = context.settings[SshSettings], context.facts[SshFacts], context.facts.address
     if settings.root_password_hash:
         yield root_password_hash(settings.root_password_hash)
     if settings.root_password_env:
         yield root_password(os.environ[settings.root_password_env])
-    path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts[SshFacts].sshd_drop_ins else "/etc/ssh/sshd_config"
-    peer = next(
-        (address for address in node_addresses(context.survey).values() if address != facts.address), facts.address
-    )
-    if facts[SshFacts].sshd_complaint is None:
+    path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts.sshd_drop_ins else "/etc/ssh/sshd_config"
+    peer = next((other for other in node_addresses(context.survey).values() if other != address), address)
+    if facts.sshd_complaint is None:
         yield RootLogin(path, context.distro.sshd_unit, settings.root_login == "password", peer)
 
 
@@ -74,11 +72,10 @@ def _known_hosts(context: NodeContext) -> Iterator[Resource]:
 
 def _authorized_keys(context: NodeContext, user: str) -> Iterator[Resource]:
     def key(node: Node, facts: Facts) -> list[str] | None:
-        if user in facts[SshFacts].user_keys:
-            return [f"{facts[SshFacts].user_keys[user].public} {user}@{node.label}"]
-        if (
-            user in facts[SshFacts].hung_homes
-        ):  # It keeps the line that the head has for it, and holds up no other node.
+        ssh = facts[SshFacts]
+        if user in ssh.user_keys:
+            return [f"{ssh.user_keys[user].public} {user}@{node.label}"]
+        if user in ssh.hung_homes:  # The node keeps the line that the head has for it, so that it holds up no other.
             return context.survey.recall(f"~{user}", _KEY_LINE, node) or None
         return None
 
@@ -93,12 +90,13 @@ def _authorized_keys(context: NodeContext, user: str) -> Iterator[Resource]:
     yield Block(
         f"{directory}/authorized_keys", mesh, own=outside, user=user, mode=0o600, membership=True, permanent=True
     )
-    if user in context.facts[SshFacts].user_keys and context.facts[SshFacts].user_keys[user].file == SPARE_KEY:
+    if (own_key := context.facts[SshFacts].user_keys.get(user)) and own_key.file == SPARE_KEY:
         lines = context.survey.once(_offer_spare_key)
         yield Block(f"{directory}/config", lines, top=True, user=user, mode=0o600, membership=True)
 
 
 def _offer_spare_key(survey: Survey) -> tuple[str, ...]:
+    """Return the lines of ~/.ssh/config that make ssh offer the spare key to the cluster's nodes."""
     return f"Host {' '.join(hosts_lines(survey))} localhost", f"    IdentityFile ~/.ssh/{SPARE_KEY}", "Host *"
 
 
@@ -106,11 +104,10 @@ def _mesh(context: NodeContext) -> Iterator[Resource]:
     yield from _known_hosts(context)
     for user in context.cluster.logins:
         yield from _authorized_keys(context, user)
-    # The survey also asks for the accounts in the list that the last run left. Our own login may need its block.
-    for user in sorted(
-        context.facts.accounts.keys()
-        - {*context.cluster.logins, *context.cluster.service_accounts, context.facts.login}
-    ):
+    # Users who have left the inventory lose the nodes' keys. The survey knows them from the last run's list in USERS.
+    # Our own login is spared, since it may need its block.
+    current = {*context.cluster.logins, *context.cluster.service_accounts, context.facts.login}
+    for user in sorted(context.facts.accounts.keys() - current):
         yield Block(f"{home_of(context, user)}/.ssh/authorized_keys", (), user=user, permanent=True)
     yield File(USERS, text_of(*context.cluster.job_users))
 

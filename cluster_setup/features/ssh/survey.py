@@ -1,4 +1,4 @@
-"""A node's sshd and its keys, and each user's key."""
+"""Survey a node's sshd, its host keys, and each user's key."""
 
 import re
 from collections.abc import Mapping
@@ -44,6 +44,7 @@ def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
 
 
 def _records(cluster: Cluster) -> dict[str, Script]:
+    """Return the scripts that print our blocks in the files which list all nodes."""
     blocks = {path: Script(words(PRINT_BLOCK, path)) for path in (KNOWN_HOSTS, SSH_CONFIG)}
     return blocks | {f"~{user}": Script(_authorized_keys(user), 8, user) for user in cluster.logins}
 
@@ -59,20 +60,21 @@ def _fifos(user: str) -> Shell:
 
 
 def _authorized_keys(user: str) -> Shell:
+    """Print our block of the user's authorized_keys."""
     read = sh('head -c {limit} "$keys" | {block}', limit=USERS_LIMIT, block=PRINT_BLOCK)
     return sh('keys=~{user}/.ssh/authorized_keys; [ ! -f "$keys" ] || {read}', user=user, read=read)
 
 
 def _read(answers: Answers) -> SshFacts:
     sshd, homes = answers.outcomes["sshd"], named("key", answers.outcomes)
-    keys = {user: re.search(rf"(?m)^(\w+) ({_PUBLIC_KEY})", each.stdout) for user, each in homes.items()}
-    fifos = {user: re.findall(r"(?m)^fifo=(/[^\x00-\x1f]+)$", each.stdout) for user, each in homes.items()}
+    keys = {user: re.search(rf"(?m)^(\w+) ({_PUBLIC_KEY})", outcome.stdout) for user, outcome in homes.items()}
+    fifos = {user: re.findall(r"(?m)^fifo=(/[^\x00-\x1f]+)$", outcome.stdout) for user, outcome in homes.items()}
     return SshFacts(
         sshd_drop_ins=bool(answers.said["sshd-drop-ins"]),
         sshd_complaint=None if sshd.ok else sshd.complaint,
         host_keys=tuple(re.findall(rf"(?m)^{_PUBLIC_KEY}", sshd.stdout)),
         user_keys={user: UserKey(*match.groups()) for user, match in keys.items() if match},
-        hung_homes=frozenset(user for user, each in homes.items() if each.timed_out),
+        hung_homes=frozenset(user for user, outcome in homes.items() if outcome.timed_out),
         fifos={user: tuple(paths) for user, paths in fifos.items() if paths},
     )
 

@@ -52,14 +52,14 @@ def down(port):
 
 
 def having(*ports, named=None, more=None, **settings):
-    """A node for each list of ports. `named` has some nodes' `rdma_ports`, and `more` further facts of all."""
+    """Return a survey with a node for each list of ports.
+
+    `named` has some nodes' `rdma_ports`, and `more` has further facts for all nodes.
+    """
     unusual = {f"n{number}": {"fabric": Fabric(tuple(own)), **(more or {})} for number, own in enumerate(ports, 1)}
     hosts = [(node, {"rdma_ports": named[node]} if node in (named or {}) else {}) for node in unusual]
     source = InventorySource("inventory.py", Path(), {"all": (hosts, settings)}, all_features())
-    return replace(
-        survey(unusual, unusual, **settings),
-        cluster=source.read()[1],
-    )
+    return replace(survey(unusual, unusual, **settings), cluster=source.read()[1])
 
 
 def chosen(cluster):
@@ -149,7 +149,7 @@ def test_each_node_names_its_own_ports_and_open_mpi_is_told_the_same_everywhere(
     assert "NCCL_IB_HCA==none" in text(cluster, "n2", "slurm", "/etc/cluster-setup/slurm-task-prolog")
 
 
-def test_the_user_space_comes_only_where_it_is_needed_and_no_ofed_has_brought_it():
+def test_rdma_core_is_installed_only_where_there_are_ports_and_no_ofed():
     clusters = (
         having([ib()]),
         having([]),
@@ -210,7 +210,7 @@ def with_mpi(*answers, ports=()):
     return survey(unusual, unusual, mpi_prefix=PREFIX)
 
 
-def test_their_mpi_is_on_the_path_and_neither_joined_by_another_nor_written_to():
+def test_the_sites_mpi_is_on_the_path_and_neither_joined_by_another_nor_written_to():
     cluster = with_mpi(OWN_MPI)
     assert set(STAGE.packages(context(cluster))) == {"gcc", "libc6-dev"}
     assert f"PATH={PREFIX}/bin:" in text(cluster, "n1", "mpi", ENV_SH)
@@ -222,7 +222,7 @@ def test_a_missing_mpi_and_an_odd_version_are_named():
     assert findings(cluster) == [("mpi-missing", ("n4",)), ("mpi-versions-differ", ("n1",))]
 
 
-def test_their_mpi_reaches_the_ports_by_what_it_has():
+def test_the_sites_mpi_uses_the_ports_only_if_it_has_a_component_for_them():
     assert variables(context(with_mpi(OWN_MPI, ports=(ib(),))))["OMPI_MCA_btl_openib_if_include"] == "mlx5_0:1"
     cluster = with_mpi(*[OWN_MPI.replace("btl:openib", "")] * 2, ports=(ib(),))
     assert findings(cluster) == [("mpi-without-rdma", ("n1", "n2"))]
@@ -232,7 +232,7 @@ def test_their_mpi_reaches_the_ports_by_what_it_has():
 @pytest.mark.parametrize(
     ("pmix", "by_mpirun"), [("", True), (f"{PREFIX}/lib/libpmix.so.2", True), ("/lib64/libpmix.so.2", False)]
 )
-def test_srun_starts_the_ranks_only_if_their_mpi_has_slurms_pmix(pmix, by_mpirun):
+def test_srun_starts_the_ranks_only_if_the_sites_mpi_has_slurms_pmix(pmix, by_mpirun):
     cluster = with_mpi(*[OWN_MPI.replace("pmix=", f"pmix={pmix}")] * 2)
     scripts = LAUNCHERS["srun"].script(job(cluster)), sbatch.batch_script(job(cluster, launcher="sbatch"))
     assert [f"{PREFIX}/bin/mpirun" in script for script in scripts] == [by_mpirun] * 2

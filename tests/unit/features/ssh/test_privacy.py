@@ -7,7 +7,7 @@ from cluster_setup.features.ssh.privacy import MARK, after_mark, system_messages
 
 
 @pytest.mark.parametrize(
-    ("status", "said", "shown"),
+    ("status", "output", "shown"),
     [
         (255, "ada@n2: Permission denied (publickey).\r", "ada@n2: Permission denied (publickey)."),
         (255, "+ export TOKEN=secret\nConnection to n2 closed.\r\n", "Connection to n2 closed."),
@@ -18,8 +18,8 @@ from cluster_setup.features.ssh.privacy import MARK, after_mark, system_messages
         (1, "secret\nThis account is currently not available.\n", "This account is currently not available."),
     ],
 )
-def test_system_messages(status, said, shown):
-    assert system_messages(status, said) == shown
+def test_system_messages(status, output, shown):
+    assert system_messages(status, output) == shown
 
 
 def test_only_what_follows_the_mark_is_kept():
