@@ -1,5 +1,5 @@
 # A head and workers with nothing but Debian and SSH, for `cluster-setup provision inventories/vagrant.py`.
-# The inventory reads CLUSTER_WORKERS and CLUSTER_SUBNET too. See docs/vagrant.md.
+# The inventory reads CLUSTER_WORKERS and CLUSTER_SUBNET too. See docs/how-to/vagrant.md.
 
 def number(variable, default, range)
   value = Integer(ENV.fetch(variable, default.to_s), 10, exception: false)

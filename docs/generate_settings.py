@@ -21,7 +21,7 @@ _INTRODUCTION = """\
 
 <!-- Generated from the settings models by `python docs/generate_settings.py`. Edit the models, not this page. -->
 
-[Inventories](inventory.md) says where settings go, and covers the `ssh_*` settings and `_sudo_password`.
+[Inventories](reference/inventory.md) says where settings go, and covers the `ssh_*` settings and `_sudo_password`.
 Values are shown as in Python; in YAML, write `null`, `true` and `false`.
 """
 _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "path", NoneType: "`None`", Any: "any"}

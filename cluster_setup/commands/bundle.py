@@ -9,9 +9,9 @@ from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.commands.survey import survey
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import packing
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import BundleContext
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.files import cache_directory
@@ -21,7 +21,7 @@ from cluster_setup.features.conda.recipe import system_packages
 from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.packages.settings import PackageSettings
 
-_EXTRA = ("packaging", "rattler", "solv", "tomli", "uv", "zstandard")
+_EXTRA = ("packaging", "rattler", "rpmfile", "solv", "tomli", "uv", "zstandard")
 
 
 def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progress) -> Report:
@@ -38,7 +38,7 @@ def bundle(inventory: str, output: Path, surveyed: Path | None, progress: Progre
         return report
     systems = {name: machine.system for name, machine in machines.items()}
     try:
-        web = Web(cache_directory() / "downloads", cluster.settings.ca_bundle)
+        web = Downloader(cache_directory() / "downloads", cluster.settings.ca_bundle)
         with packing(output, f"cluster-setup {version('cluster-setup')}", systems) as packer:
             context = BundleContext(cluster, machines, web, packer, progress.announce, report.findings.append)
             for title in dict.fromkeys(each.title for each in collectors):

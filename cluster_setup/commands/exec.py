@@ -51,7 +51,7 @@ def execute(
     with ExitStack() as spools:
         with open_run(load_inventory(inventory), Progress(), limit) as run:
             try:
-                answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.wanted), ask)
+                answers, errors = run.fleet.each((name for name in run.cluster.by_name if name in run.in_limit), ask)
             except KeyboardInterrupt:
                 remote_command.stop(run.fleet)
                 raise

@@ -20,12 +20,12 @@ from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.report.terminal import count
 from cluster_setup.core.shell import words
 from cluster_setup.features.jobs import guards
-from cluster_setup.features.jobs.assembly import Assembly
-from cluster_setup.features.jobs.ending import Ending, hint
-from cluster_setup.features.jobs.guards import Guards, Taken
+from cluster_setup.features.jobs.builder import JobBuilder
+from cluster_setup.features.jobs.ending import JobOutcome, hint
+from cluster_setup.features.jobs.guards import ClaimConflict, Guards
 from cluster_setup.features.jobs.launchers import Job, sbatch, wrapper_files
-from cluster_setup.features.jobs.placement import Placement, Use, place
-from cluster_setup.features.jobs.request import Request, check, check_member
+from cluster_setup.features.jobs.placement import NodeUsage, Placement, place
+from cluster_setup.features.jobs.request import Request, check, check_user
 from cluster_setup.features.jobs.send import send
 from cluster_setup.features.jobs.watch import Watch
 from cluster_setup.features.shares.settings import ShareSettings, shares_of
@@ -37,7 +37,7 @@ _CONTAINER_NETWORK_WARNING = (
 )
 
 
-def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
+def run_job(inventory: str, request: Request, output: JobOutput) -> JobOutcome:
     with open_run(load_inventory(inventory), Progress()) as run:
         request = replace(request, hosts=list(dict.fromkeys(named_nodes(run.cluster, request.hosts, "--hosts"))))
         check(request, run.cluster)
@@ -46,66 +46,66 @@ def run_job(inventory: str, request: Request, output: JobOutput) -> Ending:
         run.connect_and_survey()
         if error := run.failed.get(run.cluster.head.name):
             raise error.on(run.cluster.head.name)
-        check_member(request, run.cluster)
-        assembly = Assembly(request, run.survey, f"job-{secrets.token_hex(4)}")
+        check_user(request, run.cluster)
+        builder = JobBuilder(request, run.survey, f"job-{secrets.token_hex(4)}")
         try:
             if request.print_only or request.detach:
-                return _print_or_submit(run, assembly, output)
-            return _run_attached(run, assembly, output)
+                return _print_or_submit(run, builder, output)
+            return _run_attached(run, builder, output)
         except NodeError as error:
             raise error.on(run.cluster.head.name) from None
-        except Taken:
+        except ClaimConflict:
             raise ClusterSetupError("Other jobs keep taking the ports or devices first. Try again.") from None
 
 
-def _place(run: Run, assembly: Assembly, output: JobOutput) -> Placement:
+def _place(run: Run, builder: JobBuilder, output: JobOutput) -> Placement:
     """Choose the job's nodes, devices and ports, given what is in use."""
-    request, head = assembly.request, run.fleet[run.cluster.head.name]
-    uses, errors = run.fleet.each(run.nodes, guards.look)
+    request, head = builder.request, run.fleet[run.cluster.head.name]
+    uses, errors = run.fleet.each(run.nodes, guards.read_usage)
     # A job that is only printed may run at any time, whatever is going on now.
-    uses = {node: Use() if request.print_only else use for node, use in uses.items()}
+    uses = {node: NodeUsage() if request.print_only else use for node, use in uses.items()}
     try:
         states = node_states.ask(head, run.survey, list(uses), patience=0) if uses_slurm(run.cluster) else {}
         uses = {node: replace(use, slurm=states.get(node)) for node, use in uses.items()}
     except NodeError:
         if request.queues(run.cluster):  # The other launchers work while Slurm does not.
             raise
-    obstacles = {node: why for node, facts in run.survey.facts.items() if (why := assembly.obstacle(facts))}
+    obstacles = {node: why for node, facts in run.survey.facts.items() if (why := builder.obstacle(facts))}
     obstacles |= {node: error.cause for node, error in (run.failed | errors).items()}
-    placement = place(request, run.survey, uses, obstacles, assembly.on_cpu)
+    placement = place(request, run.survey, uses, obstacles, builder.on_cpu)
     for note in placement.notes:
         output.say(note)
     return placement
 
 
-def _print_or_submit(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+def _print_or_submit(run: Run, builder: JobBuilder, output: JobOutput) -> JobOutcome:
     """Print the job's script, or submit it as a batch job. Either uses the wrapper that `provision` has installed."""
-    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
-    as_batch = request.detach or assembly.launcher.name == "sbatch"
+    request, head, placement = builder.request, run.fleet[run.cluster.head.name], _place(run, builder, output)
+    as_batch = request.detach or builder.launcher.name == "sbatch"
 
-    def job_of(assembly: Assembly) -> Job:
-        return assembly.launcher.for_batch(assembly.job(placement)) if as_batch else assembly.job(placement)
+    def job_of(builder: JobBuilder) -> Job:
+        return builder.launcher.for_batch(builder.job(placement)) if as_batch else builder.job(placement)
 
-    if outdated := _outdated_wrappers(run, placement, job_of(assembly)):
+    if outdated := _outdated_wrappers(run, placement, job_of(builder)):
         raise ClusterSetupError(f"The rank wrapper on {fold(outdated)} is out of date. Provision with --only mpi.")
-    assembly = _send(run, assembly, output)
-    job = job_of(assembly)
-    if assembly.copy and assembly.copy.is_exposed and _outdated_wrappers(run, placement, job):
+    builder = _send(run, builder, output)
+    job = job_of(builder)
+    if builder.copy and builder.copy.is_exposed and _outdated_wrappers(run, placement, job):
         # The last release's wrapper cannot guard the copy. `_send` has warned of the danger.
-        job = job_of(replace(assembly, copy=assembly.copy._replace(is_exposed=False)))
+        job = job_of(replace(builder, copy=builder.copy._replace(is_exposed=False)))
     if request.print_only and as_batch:
         output.result(sbatch.batch_script(job))
     elif request.print_only:
         where = f"# Run this on {run.cluster.head.label}, as {job.user}."
-        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{assembly.launcher.program(job)}\n")
+        output.result(f"#!/bin/bash\n{where}\n. {ENV_SH}\n{builder.launcher.program(job)}\n")
     else:
         submit = as_login(job.user, ["bash", "-c", sbatch.detached(job).quoted])
         answer = head.check(submit, fix="Correct what sbatch names, and submit the job again.")
         id, _, path = answer.splitlines()[-1].partition(" ")
-        output.say(f"Submitted. Its output goes to {path}; it works in {assembly.directory}.")
+        output.say(f"Submitted. Its output goes to {path}; it works in {builder.directory}.")
         output.say(f"On a node, `squeue --job {id}` shows it, and `scancel {id}` ends it.")
         output.result(f"{id}\n")
-    return Ending(0)
+    return JobOutcome(0)
 
 
 def _outdated_wrappers(run: Run, placement: Placement, job: Job) -> list[str]:
@@ -115,11 +115,11 @@ def _outdated_wrappers(run: Run, placement: Placement, job: Job) -> list[str]:
     return [node for node, usage in usages.items() if not used <= set(usage.split())]
 
 
-def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
+def _send(run: Run, builder: JobBuilder, output: JobOutput) -> JobBuilder:
     """Copy the files to be sent, if any, to the share, and return the assembly with that copy."""
-    if not assembly.request.send:
-        return assembly
-    copy = send(run.fleet[run.cluster.head.name], run.cluster, assembly.request.send, assembly.user, assembly.name)
+    if not builder.request.send:
+        return builder
+    copy = send(run.fleet[run.cluster.head.name], run.cluster, builder.request.send, builder.user, builder.name)
     shared = run.cluster.settings[ShareSettings].shared_dir
     if copy.is_ownerless:
         output.say(
@@ -131,18 +131,18 @@ def _send(run: Run, assembly: Assembly, output: JobOutput) -> Assembly:
             f"Warning: {shared} is not sticky, so other users can replace the job's files while it runs. "
             f"On its server, run as root: {words('chmod', '+t', shares_of(run.cluster)[shared].export or shared)}"
         )
-    return replace(assembly, copy=copy)
+    return replace(builder, copy=copy)
 
 
 @contextmanager
-def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Guards]:
+def _guarded(run: Run, builder: JobBuilder, placement: Placement) -> Iterator[Guards]:
     """Claim the job's ports and devices on its nodes until the block ends."""
     ports = [f"port {port}" for port in placement.ports]
     own_devices = placement.on_devices and not placement.partition
     claims = {run.cluster.head.name: ports} | {
         node: [*ports, *(f"device {id}" for id in slots if own_devices)] for node, slots in placement.slots.items()
     }
-    posted = Guards(run.fleet, assembly.name, assembly.user)
+    posted = Guards(run.fleet, builder.name, builder.user)
     try:
         posted.post(claims)
         yield posted
@@ -150,19 +150,19 @@ def _guarded(run: Run, assembly: Assembly, placement: Placement) -> Iterator[Gua
         posted.dismiss()
 
 
-@retry(retry=retry_if_exception_type(Taken), stop=stop_after_attempt(5), wait=wait_random(0, 1), reraise=True)
-def _run_attached(run: Run, assembly: Assembly, output: JobOutput) -> Ending:
+@retry(retry=retry_if_exception_type(ClaimConflict), stop=stop_after_attempt(5), wait=wait_random(0, 1), reraise=True)
+def _run_attached(run: Run, builder: JobBuilder, output: JobOutput) -> JobOutcome:
     """Run the job and relay its output until it ends. Start over if another job takes its ports or devices first."""
-    request, head, placement = assembly.request, run.fleet[run.cluster.head.name], _place(run, assembly, output)
-    with _guarded(run, assembly, placement) as posted, output.logging(request.log, assembly.name) as log:
-        assembly = _send(run, assembly, output)
-        job = assembly.job(placement).with_options("--record", posted.records)
-        job = replace(job, wrapper=f"{posted.directory}/rank", joiners=posted.joiners)
+    request, head, placement = builder.request, run.fleet[run.cluster.head.name], _place(run, builder, output)
+    with _guarded(run, builder, placement) as posted, output.logging(request.log, builder.name) as log:
+        builder = _send(run, builder, output)
+        job = builder.job(placement).with_options("--record", posted.records)
+        job = replace(job, wrapper=f"{posted.directory}/rank", join_directory=posted.join_directory)
         chosen = placement.count == len(placement.slots)
         nodes = fold(placement.slots) if chosen else count(placement.count, "node")
         size = count(job.ranks, "rank") + (f" of {count(job.queue.per_rank, 'processor')}" if job.queue else "")
-        output.say(f"{size} on {nodes} by {assembly.launcher.name}, in {assembly.directory}. Log: {log}")
+        output.say(f"{size} on {nodes} by {builder.launcher.name}, in {builder.directory}. Log: {log}")
         watch = Watch(posted, head, placement.slots if chosen else ())
-        ending = watch.run(assembly.launcher.program(job), job.queue, output.stdout, output.stderr)
+        ending = watch.run(builder.launcher.program(job), job.queue, output.stdout, output.stderr)
         output.explain(ending.summary, ending.evidence, ending.advice or hint(ending, request))
         return ending

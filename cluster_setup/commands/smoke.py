@@ -38,7 +38,7 @@ def run_smoke(run: Run, partial: bool = False, only: Launcher | None = None) -> 
     `partial` says that stages were left out, so that what they set up may rightly be missing.
     """
     facts, head = run.survey.facts, run.cluster.head.name
-    nodes = [name for name in run.nodes if name in run.wanted or facts[name].provisioned or name == head]
+    nodes = [name for name in run.nodes if name in run.in_limit or facts[name].provisioned or name == head]
     slurm = uses_slurm(run.cluster)
     if partial:
         if not all(

@@ -81,4 +81,4 @@ def _drift(run: Run, plans: dict[str, Plan], check_run: CheckRun) -> list[Drift]
 
 def _unreachable(node: str, error: NodeError) -> Symptom:
     commands = (*error.commands, PROVISION) if error.commands else ()
-    return Symptom(error.id, (node,), error.cause, error.evidence, error.fix, commands, root=True, check=REACH)
+    return Symptom(error.id, (node,), error.cause, error.evidence, error.fix, commands, is_cause=True, check=REACH)

@@ -17,7 +17,7 @@ from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.questions import Questions
 
 if TYPE_CHECKING:
-    from cluster_setup.core.bundle.order import Collector
+    from cluster_setup.core.bundle.context import Collector
     from cluster_setup.core.diagnosis.check import Diagnosis
 
 S = TypeVar("S", NodeContext, Survey)

@@ -8,6 +8,6 @@ def without_logins(text: str) -> str:
     return re.sub(r'(?<=://)[^/\s"]*@', "", text)
 
 
-def public(url: str) -> str:
+def without_secrets(url: str) -> str:
     """Return the URL without its login or its `/t/TOKEN` part."""
     return re.sub(r"/t/[\w-]+(?=/|$)", "", without_logins(url), count=1)

@@ -77,7 +77,7 @@ def wait_until(condition: Callable[[], object], seconds: float, interval: float 
 
 def require_root() -> None:
     if sys.platform != "linux":
-        raise ClusterSetupError("The lab needs Linux. On other systems, use the Vagrantfile (docs/vagrant.md).")
+        raise ClusterSetupError("The lab needs Linux. On other systems, use the Vagrantfile (docs/how-to/vagrant.md).")
     if os.geteuid() != 0:
         raise ClusterSetupError("The lab needs root, for its namespaces and mounts. Run this again with sudo.")
 

@@ -20,9 +20,9 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import BundleContext
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.remote.batch import Batch
@@ -101,7 +101,9 @@ class Site:
     def collect(self, env, machine=MACHINE, **settings):
         with packing(self.bundle, "test", {}) as packer:
             cluster = self.survey(env, **settings).cluster
-            collect(BundleContext(cluster, {"n1": machine}, Web(self.cache), packer, print, self.warnings.append))
+            collect(
+                BundleContext(cluster, {"n1": machine}, Downloader(self.cache), packer, print, self.warnings.append)
+            )
         return Archive(self.bundle)
 
     def built_env(self, env, **settings):
@@ -298,7 +300,9 @@ def test_an_installer_at_a_url_is_bundled_and_what_the_nodes_have_is_not(site, p
     settings = {"conda_installer": f"{private}/installer.sh", "container_runtime": "apptainer"}
     with packing(site.bundle, "test", {}) as packer:
         machines = {"n1": MACHINE.model_copy(update={"runtimes": ("apptainer",)})}
-        collect(BundleContext(survey(["n1"], **settings).cluster, machines, Web(site.cache), packer, print, print))
+        collect(
+            BundleContext(survey(["n1"], **settings).cluster, machines, Downloader(site.cache), packer, print, print)
+        )
     bare = survey(["n1"], {"n1": {"has_conda": False}}, bundle=str(site.bundle), **settings)
     (conda,) = resources(bare, "n1", "conda")
     assert conda.requirements("") == ()

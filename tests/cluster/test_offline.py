@@ -65,7 +65,10 @@ def test_a_bundle_for_something_else_is_refused_before_any_change(site):
     edit = "sed -i --follow-symlinks '/^VERSION_ID/s/{}/{}/' /etc/os-release"
     with site.broken("n2", edit.format(12, 13), edit.format(13, 12)):
         ((id, cause),) = refusal(site, slurm=False)
-    assert (id, cause) == ("bundle-wrong", "it runs debian 13 x86_64, but the bundle was made for debian 12 x86_64")
+    assert (id, cause) == (
+        "bundle-wrong",
+        "the node runs debian 13 x86_64, but the bundle was made for debian 12 x86_64",
+    )
 
 
 def test_it_trains_with_the_proxy_stopped(site):

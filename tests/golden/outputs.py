@@ -21,9 +21,9 @@ from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.questions import questions
 from cluster_setup.core.survey.reading import parse
 from cluster_setup.features import all_stages
-from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.builder import JobBuilder
 from cluster_setup.features.jobs.launchers import LAUNCHERS
-from cluster_setup.features.jobs.placement import Use, place
+from cluster_setup.features.jobs.placement import NodeUsage, place
 from cluster_setup.features.jobs.request import Request
 from cluster_setup.features.slurm.node_states import SlurmNode
 from tests.golden.machines import SYSTEMS, Machine
@@ -96,11 +96,11 @@ def _show_preflight(survey):
 
 def _show_launch(survey, launcher):
     request = Request(command=["python", "train.py"], launcher=launcher)
-    assembly = Assembly(request, survey, "job-1")
-    uses = dict.fromkeys(survey.facts, Use(slurm=SlurmNode("", ("main",), "idle")))
+    builder = JobBuilder(request, survey, "job-1")
+    uses = dict.fromkeys(survey.facts, NodeUsage(slurm=SlurmNode("", ("main",), "idle")))
     with suppress(ClusterSetupError):
-        placement = replace(place(request, survey, uses, {}, assembly.on_cpu), port=20000)
-        return f"=== {launcher}\n{assembly.launcher.program(assembly.job(placement))}\n"
+        placement = replace(place(request, survey, uses, {}, builder.on_cpu), port=20000)
+        return f"=== {launcher}\n{builder.launcher.program(builder.job(placement))}\n"
     return f"=== {launcher} is refused\n"
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext
-from cluster_setup.features.mpi.rdma_variables import setting
+from cluster_setup.features.mpi.rdma_variables import assignment_lines
 from cluster_setup.features.rdma.survey import Fabric, Port
 from tests.support.surveys import survey
 
@@ -16,7 +16,7 @@ def lines(node):
         for name, device in devices.items()
     }
     cluster = survey(devices, unusual)
-    return "\n".join(setting(NodeContext(cluster, cluster.cluster.by_name[node]), sh("export")))
+    return "\n".join(assignment_lines(NodeContext(cluster, cluster.cluster.by_name[node]), sh("export")))
 
 
 def test_another_nodes_values_are_replaced_and_a_jobs_own_are_kept():

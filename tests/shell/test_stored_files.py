@@ -17,7 +17,7 @@ from cluster_setup.features.conda.access import Readable
 from cluster_setup.features.conda.installation import Conda
 from cluster_setup.features.containers import resources as image
 from cluster_setup.features.containers.image import Image
-from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, StoredImage
 from cluster_setup.features.slurm import build as slurm_build
 from cluster_setup.features.slurm.build import Build, BuiltSlurm, InstalledSlurm
 from tests.support.chroot import serving
@@ -28,7 +28,7 @@ NO_SYSTEM = sh("ldconfig() { :; }; systemctl() { :; }; restorecon() { :; }")
 
 
 def stored(version):
-    return Stored("i", Image(source=f"docker://registry.example/i:{version}"), "apptainer")
+    return StoredImage("i", Image(source=f"docker://registry.example/i:{version}"), "apptainer")
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_a_download_is_kept_only_if_it_has_its_checksum(images, tmp_path, monkey
     node = LocalNode(sh('apptainer() { echo "${4%%:*}" >"$3"; }'))
     node.fleet = SimpleNamespace(relay=lambda *_: Relay(None, lambda _: True))
     with serving(tmp_path) as url, nullcontext() if content == b"right" else pytest.raises(NodeError, match="expected"):
-        wanted = Stored("i", Image.model_construct(source=f"{url}/i.tar", sha256=checksum), "apptainer")
+        wanted = StoredImage("i", Image.model_construct(source=f"{url}/i.tar", sha256=checksum), "apptainer")
         FetchedImage(wanted, Network(None, (), "", ""), "n1", "x86_64").apply(node, "")
     assert ((images / "i.sif").read_text(), tree(cache)) == ("docker-archive\n" if content == b"right" else "old\n", {})
 
@@ -80,7 +80,7 @@ def test_the_first_image_that_was_loaded_gets_both_tags(tmp_path):
         else echo "$*" >>{said}; fi; }""",
         said=tmp_path / "said",
     )
-    loaded = Stored("i", stored(1).image, "docker")
+    loaded = StoredImage("i", stored(1).image, "docker")
     LoadedImage(loaded, "root").apply(LocalNode(docker), "")
     tags = ("latest", loaded.image.fingerprint)
     assert (tmp_path / "said").read_text().splitlines() == [f"tag a {loaded.reference}:{tag}" for tag in tags]

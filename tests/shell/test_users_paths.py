@@ -142,7 +142,7 @@ def test_root_sets_aside_nothing_of_its_own_on_a_users_word(check_run, top):
 
 def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(check_run, top, monkeypatch):
     monkeypatch.setattr(scratch, "_places", lambda *_: [])
-    monkeypatch.setattr(routes, "in_logins", lambda _: ({"n1": {"bad-tmpdir": str(top)}}, None))
+    monkeypatch.setattr(routes, "login_fields", lambda _: ({"n1": {"bad-tmpdir": str(top)}}, None))
     (symptom,) = scratch.CHECK.run(check_run)
     assert symptom.commands == () and "Set TMPDIR" in symptom.advice
 

@@ -15,9 +15,9 @@ from gevent.lock import BoundedSemaphore
 from pyinfra.api.util import get_file_io
 
 from cluster_setup.core.bundle.archive import Archive, packing
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import BundleContext
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.downloads import Network
 from cluster_setup.core.resources.packages import Packages
@@ -123,5 +123,5 @@ def collect(directory, *machines, **settings):
     warnings, path = [], directory / "site.bundle"
     with packing(path, "a test", {}) as packer:
         cluster = survey(tuple(named), **settings).cluster
-        packages.collect(BundleContext(cluster, named, Web(directory / "cache"), packer, print, warnings.append))
+        packages.collect(BundleContext(cluster, named, Downloader(directory / "cache"), packer, print, warnings.append))
     return Archive(path), warnings

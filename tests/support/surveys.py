@@ -27,14 +27,14 @@ from cluster_setup.features.rdma.survey import Fabric
 from cluster_setup.features.shares.survey import ShareFacts
 from cluster_setup.features.slurm.survey import SlurmFacts
 from cluster_setup.features.ssh.survey import SshFacts, UserKey
-from cluster_setup.features.users.survey import Directory
+from cluster_setup.features.users.survey import UserDirectory
 
 HARDWARE = {"CPUs": 8, "Boards": 1, "SocketsPerBoard": 1, "CoresPerSocket": 4, "ThreadsPerCore": 2, "RealMemory": 1000}
 
 
 def facts(name, number, cluster):
     parts = (
-        Directory(),
+        UserDirectory(),
         HostsFacts(),
         NetworkFacts(),
         ClockFacts(),

@@ -35,14 +35,14 @@ def preflight(run: Run, stages: Sequence[Stage]) -> tuple[dict[str, Plan], bool]
     # Neither running work nor what is wrong with one user's own files stops the other changes.
     user_findings = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
     run.report.findings += [*findings, *waiting, *user_findings]
-    unfit = any(error.id not in _SKIPPED and name in run.wanted for name, error in run.failed.items())
+    unfit = any(error.id not in _SKIPPED and name in run.in_limit for name, error in run.failed.items())
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
 def _obstacles(run: Run, node: Remote, plan: Plan, stages: set[str], results: RequirementResults) -> Iterator[Finding]:
     """Yield what keeps one node from being changed: refusals, a noisy shell, unmet requirements or a full disk."""
     yield from (finding for finding, resource in plan.refusals.items() if not resource.for_user)
-    if node.name not in run.wanted:
+    if node.name not in run.in_limit:
         return
     if node.stray_text:
         yield Finding(

@@ -47,7 +47,7 @@ class Run:
         self.cluster, self.fleet, self.progress = cluster, fleet, progress
         self.report, self.backups = Report(), Backups()
         self.survey = Survey(cluster, {}, frozenset(limit or cluster.by_name), frozenset(take_over), may_reboot)
-        self.wanted = self.survey.targets
+        self.in_limit = self.survey.targets
         """The nodes within --limit, even if they fail. On the others, only the lists of nodes are updated."""
         self.failed: dict[str, NodeError] = {}
         """The nodes that have failed, and take no further part."""
@@ -69,7 +69,7 @@ class Run:
         """Whether the head is still taking part."""
         return self.cluster.head.name not in self.failed
 
-    def offer_downloads(self) -> None:
+    def set_up_tunnel(self) -> None:
         """Set up the tunnel through which nodes download, if the inventory asks for it. Call it before connecting."""
         if self.cluster.settings.proxy == VIA_CONTROLLER and not self.cluster.bundle:
             self.fleet.tunnel = Tunnel()
@@ -141,7 +141,7 @@ class Run:
         def changes(name: str) -> Iterator[Pending]:
             yield from plans[name].pending
             context = NodeContext(self.survey, self.cluster.by_name[name])
-            for stage in (stage for stage in stages if stage.name in list_stages and name not in self.wanted):
+            for stage in (stage for stage in stages if stage.name in list_stages and name not in self.in_limit):
                 for each in (each for step in stage.steps for each in step(context)):
                     if each.in_use_by and not each.membership and (difference := self.probers[name].compare(each)):
                         yield Pending(stage.name, each, difference.what)
@@ -243,12 +243,12 @@ class Run:
     def _resources(self, name: str, step: Step) -> list[Resource]:
         """Return the step's resources for a node. Outside the limit, those are only the lists of nodes."""
         resources = step(NodeContext(self.survey, self.cluster.by_name[name]))
-        return [resource for resource in resources if name in self.wanted or resource.membership]
+        return [resource for resource in resources if name in self.in_limit or resource.membership]
 
     def _difference(self, name: str, resource: Resource) -> Difference | None:
         """Return the change that a resource needs, if any. Outside the limit, only updates to what exists count."""
         difference = self.probers[name].compare(resource)
-        return difference if difference and (name in self.wanted or difference.update) else None
+        return difference if difference and (name in self.in_limit or difference.update) else None
 
     def _probe(self, name: str, resources: Iterable[Resource]) -> None:
         self.probers[name].probe(resources, self.survey.facts[name][SshFacts].hung_homes)

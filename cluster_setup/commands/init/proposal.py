@@ -15,7 +15,7 @@ from cluster_setup.core.inventory import Node
 from cluster_setup.core.inventory.values import is_address
 from cluster_setup.core.names import fold
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.core.survey.survey import short
+from cluster_setup.core.survey.survey import short_name
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.hosts.names import hostnames
 from cluster_setup.features.slurm.survey import SlurmFacts
@@ -32,8 +32,8 @@ class Proposal:
     def hosts(self, logins: Mapping[str, Mapping[str, Any]]) -> list[Entry]:
         """Return an entry for each host. One given by address gets its host name, unless generic or a duplicate."""
         survey = self.survey
-        names = {node.name: short(hostnames(survey)[node.name]) for node, _ in survey.present}
-        taken = {name.lower() for name in (*names.values(), *map(short, names))}
+        names = {node.name: short_name(hostnames(survey)[node.name]) for node, _ in survey.present}
+        taken = {name.lower() for name in (*names.values(), *map(short_name, names))}
         spare = (name for number in count(1) if (name := f"node{number}") not in taken)
         entries = []
         for node, facts in survey.present:

@@ -83,11 +83,11 @@ def _survey_and_preflight(run: Run, options: Options, chosen: Sequence[Stage]) -
         raise UsageError("--rotate-munge-key: the inventory leaves out Slurm and MUNGE.")
     accepted = named_nodes(run.cluster, options.accept_host_key, "--accept-host-key")
     with run.progress.stage("preflight", run.report):
-        run.offer_downloads()
+        run.set_up_tunnel()
         run.connect_and_survey(exclusive=not options.dry_run, accept_keys=accepted)
         if options.rotate_munge_key and run.has_head:
             checksum = run.survey.head[MungeFacts].key_checksum
-            run.survey = replace(run.survey, spent_keys=frozenset(filter(None, [checksum])))
+            run.survey = replace(run.survey, keys_to_rotate=frozenset(filter(None, [checksum])))
         return preflight(run, chosen)
 
 

@@ -102,7 +102,7 @@ def _has_changes_that_wait(run: Run) -> bool:
     Rewriting the lists of nodes would bring those changes along.
     """
     lists_only = copy(run)
-    lists_only.wanted, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
+    lists_only.in_limit, lists_only.survey = frozenset(), replace(run.survey, targets=frozenset())
     findings = lists_only.hold_back(all_stages(), lists_only.plans(all_stages()))
     fix = "Take that change out of the inventory, or provision it, before you remove a node."
     run.report.findings += [replace(finding, fix=fix) for finding in findings]
@@ -164,7 +164,7 @@ def _busy(jobs: str) -> NodeError:
 def _update_node_lists(run: Run, rest: Cluster) -> None:
     """Rewrite the lists of nodes on those that remain. As outside --limit, nothing else is changed."""
     facts = {name: each for name, each in run.survey.facts.items() if name in rest.by_name}
-    run.cluster, run.wanted = rest, frozenset()
+    run.cluster, run.in_limit = rest, frozenset()
     run.survey = Survey(rest, facts, frozenset())
     for stage in all_stages():
         run.apply(stage)

@@ -106,7 +106,7 @@ class Archive:
             return False
 
 
-class Packer:
+class BundleWriter:
     """Writes the members of a new bundle. A name that is added again keeps its first content."""
 
     def __init__(self, zipped: zipfile.ZipFile, scratch: Path) -> None:
@@ -146,10 +146,10 @@ def _root_owned_and_readable(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 @contextmanager
-def packing(path: Path, made_by: str, systems: dict[str, str]) -> Iterator[Packer]:
+def packing(path: Path, made_by: str, systems: dict[str, str]) -> Iterator[BundleWriter]:
     """Yield a packer for a new bundle, then write the manifest. A file at `path` is replaced only on success."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
-        packer = Packer(zipped, path.parent)
+        packer = BundleWriter(zipped, path.parent)
         yield packer
         manifest = Manifest(format=FORMAT, made_by=made_by, systems=systems, members=packer.members)
         zipped.writestr(_MANIFEST, manifest.model_dump_json(indent=1))

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
-from cluster_setup.core.inventory.files import carried_member
+from cluster_setup.core.bundle.context import BundleContext, Collector
+from cluster_setup.core.inventory.files import bundled_file_member
 
 
 def collect(context: BundleContext) -> None:
     for as_written, path in context.cluster.files.items():
         context.announce(f"add {as_written}")
-        context.packer.add_tar(carried_member(as_written), dict(_contents(Path(as_written).name, path.resolve())))
+        context.packer.add_tar(bundled_file_member(as_written), dict(_contents(Path(as_written).name, path.resolve())))
 
 
 def _contents(name: str, path: Path) -> Iterator[tuple[str, Path]]:

@@ -17,17 +17,17 @@ from cluster_setup.core.bundle.archive import file_checksum
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.resources.file import digest
 from cluster_setup.core.text import excerpt
-from cluster_setup.core.urls import public
+from cluster_setup.core.urls import without_secrets
 
 
 class DownloadError(ClusterSetupError):
     def __init__(self, url: str, reason: object) -> None:
-        super().__init__(excerpt(f"{public(url)} could not be downloaded: {reason}"))
+        super().__init__(excerpt(f"{without_secrets(url)} could not be downloaded: {reason}"))
         self.absent = isinstance(reason, HTTPError) and reason.code in (403, 404, 410)
         """Whether the server answered that it has no such file."""
 
 
-class Web:
+class Downloader:
     """A downloader that keeps its files in `cache` for the next bundle."""
 
     def __init__(self, cache: Path, ca_bundle: Path | None = None) -> None:

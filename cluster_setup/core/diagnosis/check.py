@@ -28,11 +28,11 @@ class Symptom:
     advice: str = ""
     commands: tuple[Shell | Command, ...] = ()
     """The commands that fix it. Plain shell text is for root on each of `nodes`."""
-    root: bool = False
+    is_cause: bool = False
     """Whether `cause` is a root cause, and so follows from no other symptom."""
     involves: Collection[str] = ()
     """The other nodes on which a fault would explain it."""
-    lingers: bool = False
+    outlasts_cause: bool = False
     """Whether it outlasts its cause, so that its own commands are needed even if it only follows from another."""
     severity: Literal["error", "warning"] = "error"
     check: str = ""

@@ -24,7 +24,9 @@ def find_drift(survey: Survey, plans: Mapping[str, Plan]) -> Iterator[Drift]:
     for node, entries in changed.items():
         evidence = "\n".join(line[:200] for file, old, new in entries[:3] for line in _entry_evidence(file, old, new))
         cause = f"the node differs from what the cluster has on record, in {', '.join(file for file, _, _ in entries)}"
-        symptom = Symptom("drift-membership", (node,), cause, evidence, commands=(PROVISION,), root=True, check=DRIFT)
+        symptom = Symptom(
+            "drift-membership", (node,), cause, evidence, commands=(PROVISION,), is_cause=True, check=DRIFT
+        )
         yield from (Drift(stage, symptom) for stage in stages)
     for node, needs in pending.items():
         needs = [each for each in needs if not (changed and each.resource.membership)]
@@ -44,7 +46,7 @@ def _drift(node: str, stage: str, needs: list[Pending]) -> Drift:
     evidence = "\n".join(excerpt("\n".join(changes), 8) for each in needs if (changes := _changed_lines(each.diff)))
     edited = any(not each.resource.volatile for each in needs)
     return Drift(
-        stage, Symptom(f"drift-{stage}", (node,), cause, evidence, commands=(PROVISION,), root=edited, check=DRIFT)
+        stage, Symptom(f"drift-{stage}", (node,), cause, evidence, commands=(PROVISION,), is_cause=edited, check=DRIFT)
     )
 
 

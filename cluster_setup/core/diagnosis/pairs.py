@@ -68,7 +68,7 @@ def culprits(
         remaining = [pair for pair in remaining if pair not in settled]
 
 
-def in_all(pairs: Collection[Pair]) -> set[str]:
+def common_nodes(pairs: Collection[Pair]) -> set[str]:
     """Return the nodes that take part in every one of the pairs."""
     return set.intersection(*map(set, pairs))
 

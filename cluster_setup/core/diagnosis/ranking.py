@@ -53,17 +53,17 @@ def rank(
         return [drift for drift in related if set(drift.symptom.nodes) & set(symptom.nodes)]
 
     claimed: list[Drift] = []
-    for symptom in sorted(symptoms, key=lambda each: (order[each.check], not each.root)):
+    for symptom in sorted(symptoms, key=lambda each: (order[each.check], not each.is_cause)):
         own = own_drift(symptom) if symptom.severity == "error" else []
         # An edited file is a root cause, so a symptom that it explains follows from no other fault.
-        independent = symptom.root or any(drift.symptom.root and drift not in claimed for drift in own)
+        independent = symptom.is_cause or any(drift.symptom.is_cause and drift not in claimed for drift in own)
         fault = next(
             (each for each in reversed(faults) if _explains(each, symptom, needs, overruled, independent)), None
         )
-        if fault is None and not symptom.root:
+        if fault is None and not symptom.is_cause:
             fault = next((each for each in faults if any(drift.symptom in each.drifts for drift in own)), None)
         if fault is None and not independent and not own:
-            elsewhere = (drift for drift in drifts if drift.symptom.root and drift not in claimed)
+            elsewhere = (drift for drift in drifts if drift.symptom.is_cause and drift not in claimed)
             for drift in elsewhere:
                 if drift.stage in stages.get(symptom.check, ()) and set(drift.symptom.nodes) & set(symptom.involves):
                     fault = _Fault(drift.symptom, order[symptom.check], [drift.symptom])
@@ -132,10 +132,10 @@ def _causes_drift(fault: _Fault, drift: Drift, stages: _ByCheck, overruled: _ByC
     lead, nodes = fault.lead, set(drift.symptom.nodes)
     if lead.severity != "error":
         return False
-    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage, overruled) or not drift.symptom.root):
+    if nodes & set(lead.nodes) and (_overrules(lead, drift.stage, overruled) or not drift.symptom.is_cause):
         return True
     # One node's fault can make others drift, as when a key on the head is replaced and their copies no longer match.
-    wide = [each for each in fault.symptoms if each.root or not drift.symptom.root]
+    wide = [each for each in fault.symptoms if each.is_cause or not drift.symptom.is_cause]
     return any(drift.stage in stages.get(each.check, ()) and nodes <= set(each.involves) for each in wide)
 
 
@@ -165,13 +165,15 @@ def _finding(fault: _Fault, provision: Shell) -> Finding:
             for each in list(dict.fromkeys(fault.drifts))[:4]
             if each.cause != lead.cause
         )
-        if not lead.root and PROVISION not in commands and any(each.commands for each in fault.drifts):
+        if not lead.is_cause and PROVISION not in commands and any(each.commands for each in fault.drifts):
             advice, commands = "", []
     # The same fault may have struck other users, each of whom needs a command of their own.
-    repeats = (each for each in fault.consequences if each.root and (each.check, each.id) == (lead.check, lead.id))
+    repeats = (each for each in fault.consequences if each.is_cause and (each.check, each.id) == (lead.check, lead.id))
     commands += [command for repeat in repeats for command in _commands(repeat)]
     commands += [PROVISION] if any(PROVISION in each.commands for each in fault.drifts) else []
-    commands += [command for each in fault.consequences if each.lingers and commands for command in _commands(each)]
+    commands += [
+        command for each in fault.consequences if each.outlasts_cause and commands for command in _commands(each)
+    ]
     commands = list(dict.fromkeys(commands))
     commands = [Command((), provision) if command == PROVISION else command for command in commands]
     return replace(

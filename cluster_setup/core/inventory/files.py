@@ -18,7 +18,7 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cluster-setup")
 
 
-def carried_member(written: str) -> str:
+def bundled_file_member(written: str) -> str:
     """Return the name of the bundle's member that holds a file, given its path as the inventory writes it."""
     return _CARRIED + parse.quote(written, safe="")
 
@@ -39,8 +39,8 @@ class Files:
     def find(self, written: str) -> Path:
         """Return the path of a file or folder. If only the bundle has it, unpack that copy and return its path."""
         path, written = self.directory / Path(written).expanduser(), os.path.normpath(written)
-        if self._bundle and not os.path.lexists(path) and carried_member(written) in self._bundle:
-            path = _unpacked(self._bundle, carried_member(written)) / os.path.basename(written)  # noqa: PTH119
+        if self._bundle and not os.path.lexists(path) and bundled_file_member(written) in self._bundle:
+            path = _unpacked(self._bundle, bundled_file_member(written)) / os.path.basename(written)  # noqa: PTH119
         # Never bundle a folder that holds the inventory: the site has it already, and it may hold keys and bundles.
         if not Path(os.path.realpath(self.directory)).is_relative_to(os.path.realpath(path)):
             self.used[written] = path

@@ -8,7 +8,7 @@ from pathlib import Path
 from cluster_setup.core.bundle.archive import Archive, file_checksum
 from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.resources.file import digest
-from cluster_setup.core.resources.resource import Bundled
+from cluster_setup.core.resources.resource import BundleMember
 from cluster_setup.core.shell import Shell, lines, sh
 from cluster_setup.core.text import excerpt
 from cluster_setup.core.urls import without_logins
@@ -88,8 +88,8 @@ class Download:
         return member_for(self.source) if self.is_url and self.network.bundle else None
 
     @property
-    def bundled(self) -> list[Bundled]:
-        return [Bundled(self._member, excerpt(self.source))] if self._member else []
+    def bundled(self) -> list[BundleMember]:
+        return [BundleMember(self._member, excerpt(self.source))] if self._member else []
 
     @property
     def _expected_checksum(self) -> str | None:

@@ -16,7 +16,7 @@ from cluster_setup.core.resources.bundled_repository import (
     repository_member,
 )
 from cluster_setup.core.resources.downloads import CACHE, NETWORK_FIX, Network
-from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource, fields
+from cluster_setup.core.resources.resource import BundleMember, Difference, Requirement, Resource, fields
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
 _REPOSITORY_DIRECTORY = f"{CACHE}/packages"
@@ -134,14 +134,14 @@ class Packages(Resource):
             Script(lines(self.network.preamble, digest), timeout=60) if digest else None,
         )
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         system = fields(seen)["system"]
         what = f"the system packages for {system}"
-        yield Bundled(repository_member(system), what)
+        yield BundleMember(repository_member(system), what)
         if self.network.bundle and (repository := repository_in(self.network.bundle, system)):
-            yield from (Bundled(item.member, what) for item in repository.items)
+            yield from (BundleMember(item.member, what) for item in repository.items)
             for file in self._missing_files(seen):
-                yield Bundled(dependencies_marker(system, file.name), f"the packages that {file.name} depends on")
+                yield BundleMember(dependencies_marker(system, file.name), f"the packages that {file.name} depends on")
 
     def space(self) -> Mapping[str, int]:
         return {"/usr": 700, "/var/cache": 600 if self.network.bundle else 300}

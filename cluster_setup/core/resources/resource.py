@@ -35,7 +35,7 @@ class Requirement:
 
 
 @dataclass(frozen=True)
-class Bundled:
+class BundleMember:
     """A member of the bundle that a change needs. Preflight checks that it is there and intact."""
 
     member: str
@@ -81,7 +81,7 @@ class Resource(ABC):
         """Return what preflight must confirm before the change is made."""
         return ()
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         """Return the members of the bundle that the change needs. It is called only if the inventory has a bundle."""
         return ()
 
@@ -166,7 +166,7 @@ class Ensure(Resource):
     """The file that `fix` replaces, which is then backed up."""
     loads: Shell = NOTHING
     """A command that puts that file into effect."""
-    tester: str | None = None
+    test_user: str | None = None
     """The user who runs `test`, if that is not `user`."""
 
     def reload(self) -> Shell:
@@ -176,7 +176,9 @@ class Ensure(Resource):
         return self.path
 
     def probe(self) -> Script:
-        return Script(sh("if { {test}\n} >/dev/null; then echo yes; fi", test=self.test), user=self.tester or self.user)
+        return Script(
+            sh("if { {test}\n} >/dev/null; then echo yes; fi", test=self.test), user=self.test_user or self.user
+        )
 
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(self.what)

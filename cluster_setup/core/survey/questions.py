@@ -22,7 +22,7 @@ class Answers:
     node: Node
     facts: Facts
     """The node's general facts, without any feature's."""
-    said: Mapping[str, str]
+    sections: Mapping[str, str]
     """The text of each section, with its white space collapsed."""
     outcomes: Mapping[str, Outcome]
     """The outcome of each script, by its name."""

@@ -16,7 +16,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def short(name: str) -> str:
+def short_name(name: str) -> str:
     """Return a host name without its domain."""
     return name.partition(".")[0]
 
@@ -34,7 +34,7 @@ class Survey:
     may_reboot: bool = False
     skipped: frozenset[str] = frozenset()
     """The stages that --skip names."""
-    spent_keys: frozenset[str] = field(default=frozenset(), repr=False)
+    keys_to_rotate: frozenset[str] = field(default=frozenset(), repr=False)
     """The SHA-256 of each secret key that is to be replaced."""
     tunnel: str | None = field(default=None, repr=False)
     """The URL at which nodes find the controller's proxy."""
@@ -67,7 +67,7 @@ class Survey:
         known: T = self._known[key]
         return known
 
-    def holder_of(self, download: str) -> str | None:
+    def node_with_download(self, download: str) -> str | None:
         """Return the address of a node that has the download in its cache, if any has."""
         return self._holders.get(download)
 
@@ -75,7 +75,7 @@ class Survey:
     def _holders(self) -> dict[str, str]:
         return {name: facts.address for _, facts in reversed(self.present) for name in facts.cached}
 
-    def recall(self, file: str, pattern: str, node: Node) -> list[str]:
+    def recorded_entries(self, file: str, pattern: str, node: Node) -> list[str]:
         """Return a node's entries in one of the head's files. `pattern` has `{}` for the name, in its first line."""
         if self.cluster.head.name not in self.facts:
             return []
@@ -90,7 +90,7 @@ class Survey:
         """Return the lines of a file that lists the nodes, or None while a target has yet to produce its own.
 
         `lines` gives one node's, or None if they are not known. A node that cannot be asked keeps the lines that the
-        head has for it, which `recall` finds by `pattern`.
+        head has for it, which `recorded_entries` finds by `pattern`.
         """
         if file not in self._rosters:
             self._rosters[file] = None
@@ -99,7 +99,7 @@ class Survey:
                 own = lines(node, self.facts[node.name]) if node.name in self.facts else None
                 if own is None and node.name in self.targets:
                     return None
-                found += self.recall(file, pattern, node) if own is None else own
+                found += self.recorded_entries(file, pattern, node) if own is None else own
                 self._entries.extend([] if own is None else [(file, pattern, node, own)])
             self._rosters[file] = tuple(found)
         return self._rosters[file]
@@ -108,7 +108,7 @@ class Survey:
         """Return (file, the head's lines, current lines) for each node whose entry in a `roster` so far has changed."""
         changed = defaultdict(list)
         for file, pattern, node, lines in self._entries:
-            if (recorded := self.recall(file, pattern, node)) != lines:
+            if (recorded := self.recorded_entries(file, pattern, node)) != lines:
                 changed[node.name].append((file, recorded, lines))
         return changed
 

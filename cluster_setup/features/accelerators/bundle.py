@@ -1,6 +1,6 @@
 """Adds the vendors' installers that are given as URLs to a bundle."""
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
+from cluster_setup.core.bundle.context import BundleContext, Collector
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 
 

@@ -49,7 +49,7 @@ def _links(run: CheckRun) -> Observations:
         faults = {id: fault for id in ports[node] if (fault := _port_fault(outputs.get(id, "no answer")))}
         for id, fault in faults.items() if len(ports) > 1 else ():
             cause = f"the network port of NPU {id} {fault}"
-            yield Symptom("device-link-down", (node,), cause, outputs.get(id, "")[:200], _CABLE_ADVICE, root=True)
+            yield Symptom("device-link-down", (node,), cause, outputs.get(id, "")[:200], _CABLE_ADVICE, is_cause=True)
         up[node] = {id: device for id, device in ports[node].items() if id not in faults}
         tls |= {f"{node} {id}": match[1] for id in outputs if (match := re.search(r"tls switch\[(\d)\]", outputs[id]))}
     yield from _tls_mismatches(tls)
@@ -72,7 +72,7 @@ def _conf_mismatches(node: str, ports: dict[int, Device], conf: dict[str, str]) 
             cause = f"NPU {id} has the address {rank_table.ip(device)}, but /etc/hccn.conf has {recorded} for it"
             evidence = "HCCL reads that file, and the device takes its address from there at the next boot."
             command = set_address(id, device.address)
-            yield Symptom("rank-table-wrong", (node,), cause, evidence, commands=(command,), root=True)
+            yield Symptom("rank-table-wrong", (node,), cause, evidence, commands=(command,), is_cause=True)
 
 
 def _tls_mismatches(switches: dict[str, str]) -> Iterator[Symptom]:
@@ -80,7 +80,7 @@ def _tls_mismatches(switches: dict[str, str]) -> Iterator[Symptom]:
     for node, id in map(str.split, different):
         cause = f"the TLS switch of NPU {id} differs from the other devices', so HCCL will not start (EI0016)"
         command = words(HCCN_TOOL, "-i", id, "-tls", "-s", "enable", switches[good])
-        yield Symptom("device-tls-differs", (node,), cause, commands=(command,), root=True)
+        yield Symptom("device-tls-differs", (node,), cause, commands=(command,), is_cause=True)
 
 
 def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
@@ -109,7 +109,7 @@ def _pings(run: CheckRun, up: Ports) -> Iterator[Symptom]:
         }
         for nodes, lost in culprits(failed, list(answers)):
             cause = f"pings to or from NPU {id} are lost"
-            yield Symptom("device-link-down", nodes, cause, summary(failed, lost, 2), _CABLE_ADVICE, root=True)
+            yield Symptom("device-link-down", nodes, cause, summary(failed, lost, 2), _CABLE_ADVICE, is_cause=True)
 
 
 CHECK = Check(

@@ -32,14 +32,14 @@ def _devices(run: CheckRun) -> Observations:
     stacks = working_stacks(run)
     for node in run.nodes:
         if trouble := run.facts[node][Stack].trouble:
-            yield replace(Symptom.of(trouble.finding(node)), root=True)
+            yield replace(Symptom.of(trouble.finding(node)), is_cause=True)
         elif node not in stacks:
             yield Skipped([node], "the node has no accelerator")
     for node, stack in stacks.items():
         for device in (device for device in stack.devices if device.health != "ok"):
             cause = f"device {device.id} is unhealthy: {device.condition}"
             advice = f"See `{stack.accelerator.tool}` and `dmesg`."
-            symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, root=True)
+            symptom = Symptom("device-unhealthy", (node,), cause, device.file, advice, is_cause=True)
             yield symptom if device.health == "error" else replace(symptom, severity="warning")
         if stack.accelerator is NVIDIA:
             yield from _fabric_manager(run, node, stack)
@@ -53,7 +53,7 @@ def _fabric_manager(run: CheckRun, node: str, stack: Stack) -> Iterator[Symptom]
     if manager and driver and manager != driver:
         cause = f"Fabric Manager is version {manager}, but the NVIDIA driver is {driver}"
         advice = f"Install Fabric Manager {driver}. Name both in `nvidia_packages`, and they are held together."
-        yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, root=True)
+        yield Symptom("nvidia-driver-mismatch", (node,), cause, advice=advice, is_cause=True)
     elif has_switch(stack.pci):
         state = run.on(node, state_script(FABRIC_MANAGER)).stdout
         with run.reading(node):
@@ -114,12 +114,12 @@ def _access_denied(run: CheckRun, node: str, files: list[str]) -> Symptom:
     if mode[4:6] == "rw" and group not in ("root", "UNKNOWN"):
         cause += f", for not being in the group {group}"
         command = words("usermod", "-aG", group, run.user)
-        return Symptom("device-access", (node,), cause, evidence, commands=(command,), root=True)
+        return Symptom("device-access", (node,), cause, evidence, commands=(command,), is_cause=True)
     advice = "Also correct the udev rule that sets this, or a reboot undoes it."
     command = words("chmod", "g+rw", files)
     if group in ("root", "UNKNOWN"):
         command = sh('chgrp "$(id -g {user})" {files} && {chmod}', user=run.user, files=files, chmod=command)
-    return Symptom("device-access", (node,), cause, evidence, advice, (command,), root=True)
+    return Symptom("device-access", (node,), cause, evidence, advice, (command,), is_cause=True)
 
 
 def _no_library(run: CheckRun, node: str, library: str, values: dict[str, str]) -> Symptom:
@@ -127,7 +127,7 @@ def _no_library(run: CheckRun, node: str, library: str, values: dict[str, str]) 
     evidence = f"{values['library'].strip()}\nLD_LIBRARY_PATH={values.get('path', '')}"
     if lines := login_lines(run, node, r"\bunset\b.*LD_LIBRARY_PATH|LD_LIBRARY_PATH=(?!.*\$)"):
         evidence, edits = "\n".join([evidence, *map(str, lines)]), tuple(line.comment_out for line in lines)
-        return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, root=True)
+        return Symptom("vendor-env-missing", (node,), cause, evidence, commands=edits, is_cause=True)
     advice = f"Source the toolkit's script at the top of ~{run.user}/.bashrc. If it is there, reinstall the toolkit."
     commands: tuple[Command, ...] = (PROVISION,) if run.managed and not values.get("path") else ()
     return Symptom("vendor-env-missing", (node,), cause, evidence, "" if commands else advice, commands)

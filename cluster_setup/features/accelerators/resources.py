@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import CACHE, Download
-from cluster_setup.core.resources.resource import Bundled, Difference, Resource
+from cluster_setup.core.resources.resource import BundleMember, Difference, Resource
 from cluster_setup.core.shell import Shell, keep_going, sh, sh_file
 
 
@@ -35,7 +35,7 @@ class FetchedInstaller(Resource):
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"fetch {self.name}")
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         return self.download.bundled
 
     def space(self) -> Mapping[str, int]:

@@ -34,7 +34,7 @@ def _install(context: NodeContext) -> Iterator[Resource]:
     for part, file in vendor_context.installers.items():
         if vendor_context.must_install(part):
             download = vendor_context.download(part)
-            origin = context.survey.holder_of(download.name)
+            origin = context.survey.node_with_download(download.name)
             yield FetchedInstaller(file.name, download, context.facts.address, origin, stack.accelerator.install_dir)
     yield from (WhileIdle(resource, stack.holders) for resource in stack.accelerator.install(vendor_context))
 

@@ -41,7 +41,7 @@ def _part(name: str, text: Shell) -> Shell:
     return sh("section {name}; ({text}\n) 2>&1; status=$?; section {name}.status; echo $status", name=name, text=text)
 
 
-def question(settings: AcceleratorNodeSettings) -> Script:
+def stack_script(settings: AcceleratorNodeSettings) -> Script:
     """Return the script that queries each kind that the node may have. A part that fails does not stop the rest."""
     vendors = (
         _vendor(accelerator, named=settings.accelerator != "auto")
@@ -83,7 +83,7 @@ def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, 
     return defaultdict(lambda: _UNANSWERED, found)
 
 
-def read(text: str, settings: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
+def parse_stack(text: str, settings: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
     """Parse the output of `question`: decide which kind of accelerator the node has, and list its devices."""
     if settings.accelerator == "cpu":
         return Stack(CPU)
@@ -171,12 +171,14 @@ def _miscount(stack: Stack, expected: Mapping[str, int | None], exact: bool) -> 
 
 def _scripts(cluster: Cluster, node: Node) -> dict[str, Script]:
     settings = node.settings[AcceleratorNodeSettings]
-    return {} if settings.accelerator == "cpu" else {"accelerator": question(settings)}
+    return {} if settings.accelerator == "cpu" else {"accelerator": stack_script(settings)}
 
 
 def _read(answers: Answers) -> Stack:
     text, node = answers.outcomes.get("accelerator", Outcome(0)).stdout, answers.node
-    return read(text, node.settings[AcceleratorNodeSettings], answers.cluster.computes(node), answers.facts.container)
+    return parse_stack(
+        text, node.settings[AcceleratorNodeSettings], answers.cluster.computes(node), answers.facts.container
+    )
 
 
 QUESTIONS = Questions(

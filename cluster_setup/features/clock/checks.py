@@ -53,9 +53,9 @@ def _agreement(run: CheckRun) -> Observations:
             evidence = run.on(node, sources).stdout.strip()
             step = sh("date --set {by} && systemctl try-restart {unit}", by=f"{-ahead:+.0f} seconds", unit=unit)
             if run.facts[node].container:
-                yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", root=True)
+                yield Symptom("clock-skew", (node,), cause, "", "Set the clock of the container's host.", is_cause=True)
             else:
-                yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), root=True)
+                yield Symptom("clock-skew", (node,), cause, evidence, commands=(step,), is_cause=True)
 
 
 CHECK = Check("clocks", _agreement, stages=("time",), order=50)

@@ -16,8 +16,8 @@ class ClockFacts:
 
 
 def _read(answers: Answers) -> ClockFacts:
-    servers = re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", answers.said["time-servers"])
-    return ClockFacts(bool(answers.said["other-time-daemon"]), tuple(dict.fromkeys(servers)))
+    servers = re.findall(r"(?<!\S)(?!127\.)[\w.:-]+(?!\S)", answers.sections["time-servers"])
+    return ClockFacts(bool(answers.sections["other-time-daemon"]), tuple(dict.fromkeys(servers)))
 
 
 QUESTIONS = Questions(read=_read, sections=sh_file(__name__, "survey.sh"))

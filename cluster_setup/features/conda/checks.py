@@ -59,7 +59,7 @@ def _import_script(run: CheckRun, place: EnvLocation) -> Shell:
 
 
 def _environments(run: CheckRun) -> Observations:
-    logins, skipped = routes.in_logins(run)
+    logins, skipped = routes.login_fields(run)
     yield skipped
     settings = run.settings[CondaSettings]
     for name in settings.conda_envs:
@@ -143,7 +143,7 @@ def _broken(run: CheckRun, node: str, place: EnvLocation, outcome: Outcome, good
     editable = any(step.editable for step in run.settings[CondaSettings].conda_envs[place.name].steps)
     origin = values.get(f"origin:{module}", "")
     if editable and origin.startswith(tuple(run.cluster.shared_paths)):
-        return replace(symptom, advice=f"{module} is installed editable, so repair {origin}.", root=True)
+        return replace(symptom, advice=f"{module} is installed editable, so repair {origin}.", is_cause=True)
     if shadowed := _shadowed(run, place, {f"origin:{module}": origin}, symptom):
         return shadowed
     pattern = rf"\b({routes.PYTHON_VARIABLES})="
@@ -151,7 +151,7 @@ def _broken(run: CheckRun, node: str, place: EnvLocation, outcome: Outcome, good
     if lines := [line for line in login_lines(run, node, pattern) if line.text not in harmless]:
         evidence, commands = "\n".join([error, *map(str, lines)]), tuple(line.comment_out for line in lines)
         cause += f", with the variable at {lines[0].place}"
-        return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True)
+        return replace(symptom, cause=cause, evidence=evidence, commands=commands, is_cause=True)
     return _restore(run, node, place, good, symptom)
 
 
@@ -166,8 +166,8 @@ def _shadowed(run: CheckRun, place: EnvLocation, values: dict[str, str], symptom
             cause = f"{symptom.cause}: {key.partition(':')[2]} comes from {origin}, outside the environment"
             if controlling_user(run, symptom.nodes[0], path) != run.user:
                 advice = f"Take {path} off the job user's Python path, or rename it."
-                return replace(symptom, cause=cause, advice=advice, root=True)
-            return replace(symptom, cause=cause, commands=(set_aside(run.user, path),), root=True)
+                return replace(symptom, cause=cause, advice=advice, is_cause=True)
+            return replace(symptom, cause=cause, commands=(set_aside(run.user, path),), is_cause=True)
     return None
 
 

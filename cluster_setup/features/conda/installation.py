@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import Download
-from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.core.resources.resource import BundleMember, Difference, Requirement, Resource
 from cluster_setup.core.shell import sh, sh_file
 
 
@@ -58,7 +58,7 @@ class Conda(Resource):
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return self.reachable
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         return () if self.origin else self.installer.bundled
 
     def space(self) -> Mapping[str, int]:

@@ -12,7 +12,7 @@ from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
 from cluster_setup.features.conda.pins import parse_pins, read_pins_script
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.settings import CondaSettings, environments_of
 from cluster_setup.features.conda.stage import origin_of, requests
 from cluster_setup.features.conda.state import EnvLocation
@@ -35,7 +35,7 @@ def update_lock_file(survey: Survey, fleet: Fleet, failed: Collection[str], repo
             report.notes.append(f"{path} now pins the environment {place.name} for {platform}.")
 
 
-def _unpinned(survey: Survey, failed: Collection[str]) -> Iterator[tuple[str, EnvLocation, Request]]:
+def _unpinned(survey: Survey, failed: Collection[str]) -> Iterator[tuple[str, EnvLocation, EnvRequest]]:
     """Yield each built environment that has no pins, with the node from which the others copied it."""
     by_platform = {facts.platform: node for node, facts in reversed(survey.present)}
     for node in by_platform.values():
@@ -46,7 +46,7 @@ def _unpinned(survey: Survey, failed: Collection[str]) -> Iterator[tuple[str, En
                 yield origin.name, place, request
 
 
-def _read(cluster: Cluster, node: Remote, place: EnvLocation, request: Request) -> Pins:
+def _read(cluster: Cluster, node: Remote, place: EnvLocation, request: EnvRequest) -> Pins:
     output = node.check(read_pins_script(place.prefix, place.path), timeout=120)
     try:
         return parse_pins(output, request.key, environments_of(cluster)[place.name].pip_steps)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from cluster_setup.core.resources.downloads import CURL, curl_config
 from cluster_setup.core.shell import Shell, lines, sh, words
-from cluster_setup.core.urls import public
+from cluster_setup.core.urls import without_secrets
 from cluster_setup.features.conda.channels import download_url, file_name
 from cluster_setup.features.conda.lock_file import Pins, pip_pin
 
@@ -127,7 +127,7 @@ def parse_pins(output: str, request: str, pip_steps: Iterable[int]) -> Pins:
         return Pins.model_validate_json(found["pins"])
     return Pins(
         request=request,
-        conda=tuple(sorted((public(pin) for name, pin in pairs if name == "conda"), key=file_name)),
+        conda=tuple(sorted((without_secrets(pin) for name, pin in pairs if name == "conda"), key=file_name)),
         pip={step: pip_pins(found.get(f"pip.{step}", found["pip"])) for step in pip_steps},
         commits=commits(output),
     )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from cluster_setup.core.resources.file import digest
-from cluster_setup.core.urls import public
+from cluster_setup.core.urls import without_secrets
 from cluster_setup.features.conda.channels import file_name
 from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.lock_file import LockFile, Pins
@@ -13,7 +13,7 @@ from cluster_setup.features.conda.state import EnvState
 
 
 @dataclass(frozen=True)
-class Request:
+class EnvRequest:
     """The lists and steps from which an environment is built."""
 
     packages: tuple[str, ...]
@@ -27,7 +27,7 @@ class Request:
     """The lock file's pins for these lists."""
 
     @classmethod
-    def of(cls, name: str, env: CondaEnv, settings: CondaSettings, platform: str, lock: LockFile) -> "Request":
+    def of(cls, name: str, env: CondaEnv, settings: CondaSettings, platform: str, lock: LockFile) -> "EnvRequest":
         request = cls(
             env.packages,
             env.pip,
@@ -56,8 +56,10 @@ class Request:
     @property
     def key(self) -> str:
         """The digest for lock files and bundles. It reveals nothing of a password, and survives a change of one."""
-        packages, pip, channels = (tuple(map(public, each)) for each in (self.packages, self.pip, self.channels))
-        return Request(packages, pip, channels, self.public_steps).digest
+        packages, pip, channels = (
+            tuple(map(without_secrets, each)) for each in (self.packages, self.pip, self.channels)
+        )
+        return EnvRequest(packages, pip, channels, self.public_steps).digest
 
     def is_met(self, state: EnvState) -> bool:
         """Return whether the environment is intact, was built from these lists, and agrees with any pins."""

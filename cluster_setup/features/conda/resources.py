@@ -8,14 +8,14 @@ from posixpath import dirname
 from cluster_setup.core.bundle.archive import REMAKE_FIX
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import CACHE, IN_BUNDLE, NETWORK_FIX, RELAY_FIX, RSYNC, Download, Network
-from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.core.resources.resource import BundleMember, Difference, Requirement, Resource
 from cluster_setup.core.resources.running_work import work_listing
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
-from cluster_setup.core.urls import public
+from cluster_setup.core.urls import without_secrets
 from cluster_setup.features.conda.lock_file import Pins
 from cluster_setup.features.conda.pins import fetch_script, install_script
 from cluster_setup.features.conda.recipe import Recipe
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvLocation, EnvState
 
 _TIMEOUT = 4 * 3600
@@ -25,7 +25,7 @@ _PACKAGES = sh('"$TMPDIR/packages"')
 @dataclass(frozen=True)
 class _Env(Resource):
     place: EnvLocation
-    request: Request
+    request: EnvRequest
 
     def probe(self) -> Script:
         return self.place.probe()
@@ -91,9 +91,9 @@ class BuiltEnv(_Env):
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return self.reachable
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         how = "as the lock file pins it" if self.request.pins else "as it is now listed"
-        return [Bundled(self._member, f"the environment {self.place.name} for {self.platform}, {how}")]
+        return [BundleMember(self._member, f"the environment {self.place.name} for {self.platform}, {how}")]
 
     def space(self) -> Mapping[str, int]:
         bundle = self.network.bundle
@@ -132,7 +132,7 @@ class BuiltEnv(_Env):
         """Return shell text that has conda solve the lists and create "$env"."""
         # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
         channels = self.request.channels
-        names = {url: f"private-{number}" for number, url in enumerate(channels) if url != public(url)}
+        names = {url: f"private-{number}" for number, url in enumerate(channels) if url != without_secrets(url)}
         return sh(
             """printf %s {condarc} >"$CONDARC"
             {prefix}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \\
@@ -207,6 +207,6 @@ class CopiedEnv(_Env):
         node.fleet.relay((self.place, self.origin), self.origin_address).receive(self.address, copy_from)
 
 
-def environment_users(path: str) -> Shell:
+def environment_work_script(path: str) -> Shell:
     """Return shell text that lists the processes running from the environment, and the jobs that activated it."""
     return work_listing(sh("using_environment {path}", path=path))

@@ -18,8 +18,8 @@ from cluster_setup.features.conda.access import Readable
 from cluster_setup.features.conda.installation import Conda
 from cluster_setup.features.conda.lock_file import LockFile, read_lock_file
 from cluster_setup.features.conda.recipe import Recipe, system_packages
-from cluster_setup.features.conda.request import Request
-from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv, environment_users
+from cluster_setup.features.conda.request import EnvRequest
+from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv, environment_work_script
 from cluster_setup.features.conda.settings import PINNED_MINICONDA, CondaNodeSettings, CondaSettings, environments_of
 from cluster_setup.features.conda.state import BASE, EnvLocation
 from cluster_setup.features.conda.survey import CondaFacts
@@ -67,7 +67,7 @@ def _install(context: NodeContext) -> Iterator[Resource]:
     conda = Conda(settings.conda_prefix, installer, context.facts.address, holds_existing=existing)
     if context.facts[CondaFacts].has_conda or existing:
         yield conda
-    elif origin := survey.holder_of(installer.name):
+    elif origin := survey.node_with_download(installer.name):
         yield replace(conda, origin=origin)
     else:
         # The first node that needs it fetches it for all, so only that one must reach the site.
@@ -104,23 +104,23 @@ def _lock_file(survey: Survey) -> LockFile:
     return read_lock_file(survey.settings[CondaSettings].lock_file)
 
 
-def requests(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[tuple[EnvLocation, Request]]:
+def requests(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[tuple[EnvLocation, EnvRequest]]:
     """Yield the location and request of each environment that is ours to build: of `names`, or the inventory's."""
     settings = context.settings[CondaSettings]
     for name in (settings.conda_envs if names is None else names) if has_own_conda(context) else ():
         env = environments_of(context.cluster)[name]
         if not env.existing:
-            request = Request.of(name, env, settings, context.facts.platform, context.survey.once(_lock_file))
+            request = EnvRequest.of(name, env, settings, context.facts.platform, context.survey.once(_lock_file))
             yield EnvLocation(settings.conda_prefix, name), request
 
 
-def origin_of(context: NodeContext, name: str, request: Request) -> tuple[Node, str | None]:
+def origin_of(context: NodeContext, name: str, request: EnvRequest) -> tuple[Node, str | None]:
     """Return the node whose environment the others copy, and its fingerprint if it has been built."""
     origin, contents = context.survey.once(_origin, name, request, context.facts.platform)
     return origin or context.node, contents
 
 
-def _origin(survey: Survey, name: str, request: Request, platform: str) -> tuple[Node | None, str | None]:
+def _origin(survey: Survey, name: str, request: EnvRequest, platform: str) -> tuple[Node | None, str | None]:
     """Choose an up-to-date node of the majority, so a new or damaged node gets what the rest have; else a builder."""
     alike = [(node, facts[CondaFacts].envs[name]) for node, facts in survey.present if facts.platform == platform]
     current = [(node, env.contents) for node, env in alike if request.is_met(env)]
@@ -147,7 +147,7 @@ def _recipe(context: NodeContext, place: EnvLocation) -> Recipe:
     )
 
 
-def _channel_indexes(request: Request, mirror: str | None) -> list[str]:
+def _channel_indexes(request: EnvRequest, mirror: str | None) -> list[str]:
     """Return the URLs by which preflight tests that the channels can be reached."""
     named = (name for name in request.channels if name != "defaults")
     channels = (name if "://" in name else f"{(mirror or '').rstrip('/')}/{name}" for name in named)
@@ -172,7 +172,7 @@ def build_environments(context: NodeContext, names: Iterable[str] | None = None)
             mirror, platform = settings.conda_mirror, context.facts.platform
             reachable = context.reachable(_channel_indexes(request, mirror), NETWORK_FIX)
             how = (context.network, variables, reachable, _recipe(context, place), platform, mirror)
-            yield BuiltEnv(place, request, *how, in_use_by=environment_users(place.path))
+            yield BuiltEnv(place, request, *how, in_use_by=environment_work_script(place.path))
 
 
 def copy_environments(context: NodeContext, names: Iterable[str] | None = None) -> Iterator[Resource]:
@@ -181,7 +181,7 @@ def copy_environments(context: NodeContext, names: Iterable[str] | None = None) 
         origin, contents = origin_of(context, place.name, request)
         if origin != context.node:
             route = (context.facts.address, origin.name, node_addresses(context.survey)[origin.name])
-            yield CopiedEnv(place, request, *route, contents, in_use_by=environment_users(place.path))
+            yield CopiedEnv(place, request, *route, contents, in_use_by=environment_work_script(place.path))
 
 
 def _activation(context: NodeContext) -> Iterator[Resource]:

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
+from cluster_setup.core.bundle.context import BundleContext, Collector
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.text import excerpt

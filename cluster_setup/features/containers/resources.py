@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import IN_BUNDLE, NETWORK_FIX, RELAY_FIX, Download, Network, copy_command
-from cluster_setup.core.resources.resource import Bundled, Difference, Resource
+from cluster_setup.core.resources.resource import BundleMember, Difference, Resource
 from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
 from cluster_setup.features.containers.image import Image
 
@@ -36,7 +36,7 @@ def auth_file(image: Image, password: str) -> str:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredImage:
     """An image as a node stores it for one runtime."""
 
     name: str
@@ -81,7 +81,7 @@ class Stored:
 class FetchedImage(Resource):
     """An image file on the node that gets it first, by download, upload or pull."""
 
-    stored: Stored
+    stored: StoredImage
     network: Network
     address: str
     architecture: str
@@ -92,8 +92,8 @@ class FetchedImage(Resource):
     def compare(self, seen: str) -> Difference | None:
         return None if seen else Difference(f"fetch the image {self.stored.name}")
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
-        return [Bundled(item.member, f"the image {self.stored.name}") for item in self._file.bundled]
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
+        return [BundleMember(item.member, f"the image {self.stored.name}") for item in self._file.bundled]
 
     def apply(self, node: Remote, seen: str) -> None:
         stored, image = self.stored, self.stored.image
@@ -152,7 +152,7 @@ class FetchedImage(Resource):
 class CopiedImage(Resource):
     """An image file that is copied from `origin`, or from a node that has copied it already."""
 
-    stored: Stored
+    stored: StoredImage
     address: str
     origin: str
     origin_address: str
@@ -188,7 +188,7 @@ class CopiedImage(Resource):
 class LoadedImage(Resource):
     """An image in Docker's store, or in one user's Podman store. A second tag tells which file it came from."""
 
-    stored: Stored
+    stored: StoredImage
     user: str
 
     def probe(self) -> Script:

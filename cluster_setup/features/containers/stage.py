@@ -16,7 +16,7 @@ from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.hooks import ToolEnvironment
 from cluster_setup.features.conda.settings import CondaNodeSettings, CondaSettings, environments_of
 from cluster_setup.features.conda.stage import build_environments, copy_environments
-from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, Stored, runs_sif
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, LoadedImage, StoredImage, runs_sif
 from cluster_setup.features.containers.settings import ContainerSettings
 from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.hosts.names import node_addresses
@@ -71,11 +71,11 @@ def _runtime(context: NodeContext) -> Iterator[Resource]:
         yield from (group_member(user, "docker") for user in context.cluster.job_users)
 
 
-def _images(context: NodeContext) -> Iterator[tuple[Stored, Node, str | None]]:
+def _images(context: NodeContext) -> Iterator[tuple[StoredImage, Node, str | None]]:
     """Yield each image, the node that the others copy it from, and the size and time of that node's file."""
     settings = context.settings[ContainerSettings]
     for name, image in settings.container_images.items():
-        stored = Stored(name, image, settings.container_runtime or "")
+        stored = StoredImage(name, image, settings.container_runtime or "")
         origin, stamp = context.survey.once(_origin, stored.file, context.facts.architecture)
         yield stored, origin or context.node, stamp
 

@@ -21,8 +21,8 @@ class ContainerFacts:
 
 
 def _read(answers: Answers) -> ContainerFacts:
-    runtimes, images = (fields(answers.said[name].replace(" ", "\n")) for name in ("runtimes", "images"))
-    return ContainerFacts(runtimes, images, frozenset(answers.said["overlays"].split()))
+    runtimes, images = (fields(answers.sections[name].replace(" ", "\n")) for name in ("runtimes", "images"))
+    return ContainerFacts(runtimes, images, frozenset(answers.sections["overlays"].split()))
 
 
 QUESTIONS = Questions(

@@ -24,7 +24,7 @@ def then_restart(command: Shell, unit: str) -> Shell:
     return sh("{command} && {restart}", command=command, restart=restart(unit))
 
 
-def complaints(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
+def logged_errors(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
     """Return the last errors that the unit has logged in the past `seconds`.
 
     Its own log file is read too, since the errors of a daemon that fails to start may not reach the journal.
@@ -35,7 +35,7 @@ def complaints(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 
-def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
+def blame_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, pattern: str = r"^\w+=") -> Symptom | None:
     """Return the symptom blamed on the unit's newest local override that has a line like `pattern`, if any."""
     script = sh(
         """systemctl show --property=DropInPaths {unit} | cut -d = -f 2- | xargs -r ls -t | while read -r file; do
@@ -55,7 +55,7 @@ def foreign_drop_in(run: CheckRun, node: str, unit: str, symptom: Symptom, patte
         evidence=f"{symptom.evidence}\n{excerpt(matches, 5)}".strip(),
         advice="Correct that override, or set it aside.",
         commands=(then_restart(set_aside("root", file), unit),),
-        root=True,
+        is_cause=True,
     )
 
 
@@ -63,14 +63,14 @@ def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
     """Return why the unit is not running, or None if it runs. `seen` is the output of `state_script`."""
     node, unit, state = daemon.node, daemon.unit, fields(seen)
 
-    def found(cause: str, command: Shell, evidence: str = "", root: bool = True) -> Symptom:
-        return Symptom(f"{unit}-down", (node,), f"{unit} {cause}", evidence, commands=(command,), root=root)
+    def found(cause: str, command: Shell, evidence: str = "", is_cause: bool = True) -> Symptom:
+        return Symptom(f"{unit}-down", (node,), f"{unit} {cause}", evidence, commands=(command,), is_cause=is_cause)
 
     if state.get("LoadState") == "masked" and state["ActiveState"] != "active":
         command = sh("systemctl unmask {unit} && systemctl start {unit}", unit=unit)
         return found("is masked, so it cannot start", command)
     if state.get("LoadState") == "not-found":
-        return Symptom(f"{unit}-down", (node,), f"{unit} is not installed", advice=f"Install {unit}.", root=True)
+        return Symptom(f"{unit}-down", (node,), f"{unit} is not installed", advice=f"Install {unit}.", is_cause=True)
     if state.get("Process", "").startswith("T"):
         command = words("systemctl", "kill", "--signal=CONT", unit)
         return found("is frozen by a stop signal", command, f"PID {state['MainPID']}")
@@ -80,7 +80,7 @@ def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
         return found("is stopped", words("systemctl", "enable", "--now", unit), f"inactive, {state['UnitFileState']}")
 
     last_lines = sh("journalctl -u {unit} -n 6 -o cat --no-pager", unit=unit)
-    log = complaints(run, daemon) or run.on(node, last_lines).complaint
+    log = logged_errors(run, daemon) or run.on(node, last_lines).complaint
     if symptom := daemon.explain(run, daemon, log):
         return symptom
     if daemon.port and "Address already in use" in log:
@@ -90,5 +90,5 @@ def explain_unit(run: CheckRun, daemon: Daemon, seen: str) -> Symptom | None:
             cause = f"cannot start, since {match[1]} (PID {match[2]}) holds its port {daemon.port}"
             kill = sh("{holders} | grep -F pid={pid}, && kill {pid}", holders=holders, pid=match[2])
             return found(cause, then_restart(kill, unit), log)
-    failed = found("has failed", restart(unit), log, root=False)
-    return damaged_package(run, node, failed) or foreign_drop_in(run, node, unit, failed) or failed
+    failed = found("has failed", restart(unit), log, is_cause=False)
+    return damaged_package(run, node, failed) or blame_drop_in(run, node, unit, failed) or failed

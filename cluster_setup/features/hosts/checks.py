@@ -10,7 +10,7 @@ from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh, sh_file, words
-from cluster_setup.core.survey.survey import short
+from cluster_setup.core.survey.survey import short_name
 from cluster_setup.features.hosts.stage import off_loopback
 from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
@@ -55,7 +55,7 @@ def _explain(run: CheckRun, node: str, wrong: dict[str, tuple[list[str], str]]) 
         return blocked
     for line in find_lines(run, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
         cause = f"{cause}, since {line.place} does not put /etc/hosts first"
-        return Symptom(id, (node,), cause, str(line), commands=(line.edit("s/hosts:/hosts: files/"),), root=True)
+        return Symptom(id, (node,), cause, str(line), commands=(line.edit("s/hosts:/hosts: files/"),), is_cause=True)
 
     pattern = rf"\s({'|'.join(map(re.escape, wrong))})(\s|$)"
     lines = find_lines(run, node, sh("/etc/hosts"), pattern, ours=True)
@@ -66,16 +66,16 @@ def _explain(run: CheckRun, node: str, wrong: dict[str, tuple[list[str], str]]) 
         remove, add = rf"s/\s{literal}(\s|$)/\1/I", f"$a {address} {name}"
         commands.append(words("sed", "-i", "-E", "-e", remove, "-e", add, "/etc/hosts"))
     evidence = "\n".join(map(str, lines[:6])) or f"/etc/hosts has no line for {', '.join(list(wrong)[:6])}"
-    return Symptom(id, (node,), cause, evidence, commands=tuple(commands), root=not run.managed)
+    return Symptom(id, (node,), cause, evidence, commands=tuple(commands), is_cause=not run.managed)
 
 
 def _duplicates(run: CheckRun) -> Observations:
     holders = defaultdict(list)
     for node in run.nodes:
-        holders[short(run.facts[node].hostname).lower()].append(node)
+        holders[short_name(run.facts[node].hostname).lower()].append(node)
     for hostname, nodes in holders.items():
         for node in nodes if len(nodes) > 1 else ():
-            if short(run.label(node)).lower() != hostname:
+            if short_name(run.label(node)).lower() != hostname:
                 twin = next(other for other in nodes if other != node)
                 cause = f"the node's host name, {hostname}, is also that of {twin}"
                 rename = sh("hostname {name} && echo {name} >/etc/hostname", name=run.label(node))
@@ -101,7 +101,7 @@ def _cloud_init(run: CheckRun) -> Observations:
             add = sh(r"printf '%s\n' {missing} >>{template}", missing=missing, template=template)
             commands = (add, off_loopback(template))
             yield Symptom(
-                "cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, root=True, severity="warning"
+                "cloud-init-hosts", (node,), cause, str(lines[-1]), commands=commands, is_cause=True, severity="warning"
             )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 from cluster_setup.core.inventory import Node
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.core.survey.survey import short
+from cluster_setup.core.survey.survey import short_name
 from cluster_setup.features.hosts.settings import HostsSettings
 from cluster_setup.features.hosts.survey import HOSTS, HostsFacts
 
@@ -36,7 +36,7 @@ def names_of(survey: Survey, node: Node) -> list[str]:
     facts, hostname = survey.facts[node.name], hostnames(survey)[node.name]
     fqdn = facts[HostsFacts].fqdn
     first = [fqdn] if fqdn and hostname == facts.hostname else []
-    return list(dict.fromkeys([*first, node.label, short(node.label), hostname, short(hostname)]))
+    return list(dict.fromkeys([*first, node.label, short_name(node.label), hostname, short_name(hostname)]))
 
 
 def _addresses(survey: Survey) -> dict[str, str]:
@@ -45,14 +45,14 @@ def _addresses(survey: Survey) -> dict[str, str]:
 
 
 def _hostnames(survey: Survey) -> dict[str, str]:
-    uses = Counter(short(facts.hostname).lower() for facts in survey.facts.values())
-    labels = {short(node.label).lower() for node in survey.cluster.nodes}
+    uses = Counter(short_name(facts.hostname).lower() for facts in survey.facts.values())
+    labels = {short_name(node.label).lower() for node in survey.cluster.nodes}
 
     def choose(node: Node, hostname: str) -> str:
-        name = short(hostname).lower()
+        name = short_name(hostname).lower()
         if survey.settings[HostsSettings].rename_hosts or not re.fullmatch(r"(?a)\w[\w.-]*", hostname):
             return node.label
-        if name == short(node.label).lower():
+        if name == short_name(node.label).lower():
             return hostname
         return node.label if _GENERIC_HOSTNAME.fullmatch(name) or uses[name] > 1 or name in labels else hostname
 

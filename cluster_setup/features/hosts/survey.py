@@ -18,7 +18,7 @@ class HostsFacts:
 
 
 def _read(answers: Answers) -> HostsFacts:
-    return HostsFacts(answers.said["fqdn"].partition(" ")[0], bool(answers.said["cloud-init"]))
+    return HostsFacts(answers.sections["fqdn"].partition(" ")[0], bool(answers.sections["cloud-init"]))
 
 
 QUESTIONS = Questions(

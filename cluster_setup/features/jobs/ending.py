@@ -27,7 +27,7 @@ class Rank:
 
 
 @dataclass(frozen=True)
-class Ending:
+class JobOutcome:
     """A job's exit status, and what to tell the user about it."""
 
     status: int
@@ -47,7 +47,7 @@ def failed_ranks(node: str, stdout: str) -> Iterator[Rank]:
         yield Rank(int(number), node, int(status), stopped == "1", float(time), output)
 
 
-def first_failure(ranks: Sequence[Rank]) -> Ending | None:
+def first_failure(ranks: Sequence[Rank]) -> JobOutcome | None:
     """Blame the rank that failed first, or return None if all were only told to stop.
 
     A rank can outlive the peers that die of its failure, so one that reports a lost peer is blamed last.
@@ -59,10 +59,10 @@ def first_failure(ranks: Sequence[Rank]) -> Ending | None:
     signals = {128 + each: each.name for each in signal.Signals}
     how = f"was killed by {signals[first.status]}" if first.status in signals else f"ended with status {first.status}"
     summary = f"Rank {first.number} on {first.node} failed{' first' if len(ranks) > 1 else ''}: it {how}."
-    return Ending(first.status, summary, excerpt(first.output.replace("\r", "\n")))
+    return JobOutcome(first.status, summary, excerpt(first.output.replace("\r", "\n")))
 
 
-def hint(ending: Ending, request: Request) -> str:
+def hint(ending: JobOutcome, request: Request) -> str:
     """Return advice if the job ended like one of the usual mistakes, or else ""."""
     program = request.command[0]
     local = next((word for word in request.command if word in ending.evidence and isfile(word)), None)  # noqa: PTH113

@@ -14,23 +14,23 @@ from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.jobs.cgroups import SILENCE_SECONDS, with_cgroups
 from cluster_setup.features.jobs.launchers import LISTENING, wrapper_files, write_files
-from cluster_setup.features.jobs.placement import Use
+from cluster_setup.features.jobs.placement import NodeUsage
 
 _CLAIMS = "/run/cluster-setup/claims"
 
 
-class Taken(Exception):
+class ClaimConflict(Exception):
     """Another job has claimed a port or a device since `look` found it free."""
 
 
-def look(node: Remote) -> Use:
+def read_usage(node: Remote) -> NodeUsage:
     """Return the ports and devices that are in use on the node, and its number of jobs."""
     stdout = node.check(sh_file(__name__, "look.sh", listening=LISTENING, all_claims=_CLAIMS))
 
     def numbers(kind: str) -> list[int]:
         return list(map(int, re.findall(rf"(?m)^{kind} (\d+)$", stdout)))
 
-    return Use(frozenset(numbers("port")), frozenset(numbers("device")), len(numbers("job")))
+    return NodeUsage(frozenset(numbers("port")), frozenset(numbers("device")), len(numbers("job")))
 
 
 class Guards:
@@ -40,7 +40,7 @@ class Guards:
         self.fleet, self.job, self.user = fleet, job, user
         self.directory = f"{STATE}/{job}"
         self.records = f"{self.directory}/ranks"
-        self.joiners = f"{self.directory}/as"
+        self.join_directory = f"{self.directory}/as"
         self.states: dict[str, str] = {}
         """Each guard's last answer: ready, idle, running, failed, or stopped and the PIDs that would not end."""
         self.lost: list[str] = []
@@ -68,7 +68,7 @@ class Guards:
         return with_cgroups(self.job, guard)
 
     def post(self, claims: Mapping[str, Sequence[str]]) -> None:
-        """Start a guard on each node, with that node's claims. Raise `Taken` if another job holds one of them."""
+        """Start a guard on each node, with that node's claims. Raise `ClaimConflict` if another job holds one."""
 
         def start(node: Remote) -> str:
             stream = self._streams[node.name] = node.stream(self.script(claims[node.name]))
@@ -84,7 +84,7 @@ class Guards:
         for node, error in errors.items():
             raise error.on(node)
         if set(answers.values()) != {"ready"}:
-            raise Taken
+            raise ClaimConflict
 
     def stop(self) -> None:
         """End the job, and wait until none of its processes is left on the nodes that are still reachable."""

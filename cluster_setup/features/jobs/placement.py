@@ -18,7 +18,7 @@ from cluster_setup.features.slurm.survey import processors
 
 
 @dataclass(frozen=True)
-class Use:
+class NodeUsage:
     """What is in use on a node."""
 
     ports: frozenset[int] = frozenset()
@@ -58,7 +58,7 @@ class _Unfit(Exception):
 
 
 def place(
-    request: Request, survey: Survey, uses: Mapping[str, Use], obstacles: Mapping[str, str], on_cpu: bool
+    request: Request, survey: Survey, uses: Mapping[str, NodeUsage], obstacles: Mapping[str, str], on_cpu: bool
 ) -> Placement:
     """Choose the job's nodes, slots and ports. `obstacles` has, by node, the known reasons why it cannot take part."""
     queued = request.queues(survey.cluster)
@@ -88,7 +88,7 @@ def place(
     return Placement(slots, count, on_devices, port, partition, notes)
 
 
-def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cpu: bool) -> _Candidates:
+def _candidates(request: Request, survey: Survey, uses: Mapping[str, NodeUsage], on_cpu: bool) -> _Candidates:
     """Return the nodes to choose from. Unless --hosts named them, unsuitable ones are left out while any remain."""
     cluster, notes = survey.cluster, list[str]()
     nodes = list(request.hosts) or [node.name for node in cluster.nodes if cluster.computes(node)]
@@ -111,7 +111,7 @@ def _candidates(request: Request, survey: Survey, uses: Mapping[str, Use], on_cp
     return _Candidates(nodes, partition, on_devices, notes)
 
 
-def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, Use], head: str) -> list[str]:
+def _idlest(nodes: Sequence[str], count: int, uses: Mapping[str, NodeUsage], head: str) -> list[str]:
     """Return the `count` nodes with the fewest jobs, in their given order but with the head first."""
 
     def jobs(node: str) -> int:
@@ -150,7 +150,7 @@ def _named_slots(request: Request, node: str, available: int, what: str) -> tupl
     return named[: request.per_node]
 
 
-def _cores(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
+def _cores(request: Request, survey: Survey, node: str, use: NodeUsage) -> tuple[int, ...]:
     """Choose the cores for the node's ranks. Cores may be shared, among ranks and among jobs."""
     facts = survey.facts[node]
     available = processors(facts)
@@ -160,7 +160,7 @@ def _cores(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, 
     return _named_slots(request, node, facts.cores, "cores") or tuple(range(request.per_node or capacity))
 
 
-def _devices(request: Request, survey: Survey, node: str, use: Use) -> tuple[int, ...]:
+def _devices(request: Request, survey: Survey, node: str, use: NodeUsage) -> tuple[int, ...]:
     """Choose a free device for each of the node's ranks."""
     stack = survey.facts[node][Stack]
     if stack.trouble:

@@ -86,7 +86,7 @@ def check(request: Request, cluster: Cluster) -> None:
         raise UsageError("\n".join(problems))
 
 
-def check_member(request: Request, cluster: Cluster) -> None:
+def check_user(request: Request, cluster: Cluster) -> None:
     """Raise UsageError if --user is unknown. This must wait until the head has said who is in `user_groups`."""
     for problem in _unknown_user(request, cluster):
         raise UsageError(problem)

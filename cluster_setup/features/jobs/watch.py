@@ -14,7 +14,7 @@ from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.features.jobs import ending
 from cluster_setup.features.jobs.cgroups import SILENCE_SECONDS
-from cluster_setup.features.jobs.ending import Ending
+from cluster_setup.features.jobs.ending import JobOutcome
 from cluster_setup.features.jobs.guards import Guards
 from cluster_setup.features.jobs.launchers import Queue
 
@@ -30,11 +30,11 @@ class Watch:
     def __init__(self, guards: Guards, head: Remote, nodes: Collection[str]) -> None:
         """`nodes` are certain to be part of the job. Others count once a rank has started there."""
         self.guards, self.head, self.nodes = guards, head, {head.name, *nodes}
-        self._interruption: Ending | None = None
+        self._interruption: JobOutcome | None = None
         self._over = False
         self._slurm_reason = ""
 
-    def run(self, script: Shell, queue: Queue | None, output: Write, errors: Write) -> Ending:
+    def run(self, script: Shell, queue: Queue | None, output: Write, errors: Write) -> JobOutcome:
         """Run the launcher's script until it ends, a rank fails, a node is lost or a signal comes; then stop all."""
         guards = self.guards
         with self._signals():
@@ -53,7 +53,7 @@ class Watch:
         self._over = True
         gevent.joinall(pumps)
         if self._slurm_reason and not self._interruption:
-            result = Ending(result.status or 1, f"Slurm ended the job: {self._slurm_reason}.")
+            result = JobOutcome(result.status or 1, f"Slurm ended the job: {self._slurm_reason}.")
         stuck = [f"{node} (PID {state[8:]})" for node, state in guards.states.items() if state.startswith("stopped ")]
         if stuck:
             advice = f"Some processes still wait for a device or a mount. See `dmesg` on {', '.join(stuck)}."
@@ -66,7 +66,7 @@ class Watch:
 
     def _launch(self, script: Shell, queue: Queue | None) -> Stream:
         directory, user = self.guards.directory, self.guards.user
-        start = as_login(user, [f"{self.guards.joiners}/launcher", "bash", f"{directory}/launch"])
+        start = as_login(user, [f"{self.guards.join_directory}/launcher", "bash", f"{directory}/launch"])
         flags = {"through-mpirun": queue and queue.through_mpirun, "queued": queue}
         write = sh("printf %s {script} | install -m 600 -o {user} /dev/stdin launch", script=script.quoted, user=user)
         return self.head.stream(
@@ -92,11 +92,15 @@ class Watch:
         try:
             launch.copy(pass_on, errors, lambda: self._over)
         except BrokenPipeError:
-            self._interrupt(Ending(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped."))
+            self._interrupt(
+                JobOutcome(128 + signal.SIGPIPE, "Nobody reads the job's output any more, so it was stopped.")
+            )
         except OSError as error:
-            self._interrupt(Ending(1, f"The job was stopped, since its output cannot be written: {error.strerror}."))
+            self._interrupt(
+                JobOutcome(1, f"The job was stopped, since its output cannot be written: {error.strerror}.")
+            )
 
-    def _interrupt(self, reason: Ending) -> None:
+    def _interrupt(self, reason: JobOutcome) -> None:
         self._interruption = self._interruption or reason
         self.guards.changed.set()
 
@@ -104,7 +108,7 @@ class Watch:
     def _signals(self) -> Iterator[None]:
         """Make SIGINT, SIGTERM and SIGHUP stop the job. Under nohup, SIGHUP stays ignored."""
         handlers = [
-            gevent.signal_handler(signum, self._interrupt, Ending(128 + signum, f"Stopped by {signum.name}."))
+            gevent.signal_handler(signum, self._interrupt, JobOutcome(128 + signum, f"Stopped by {signum.name}."))
             for signum in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
             if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN
         ]
@@ -114,7 +118,7 @@ class Watch:
             for handler in handlers:
                 handler.cancel()
 
-    def _ending(self) -> Ending:
+    def _ending(self) -> JobOutcome:
         """Work out how the job ended, once it has stopped."""
         guards = self.guards
         if self._interruption:
@@ -124,7 +128,7 @@ class Watch:
                 f"Ranks there end by themselves within {SILENCE_SECONDS + 15} s. "
                 "With --detach, a job needs no connection."
             )
-            return Ending(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
+            return JobOutcome(1, f"The connection to {fold(self._lost)} was lost, so the job was stopped.", "", advice)
         script = ending.records_script(guards.records, guards.user)
         reached = (node for node in guards.states if node not in guards.lost)
         records, _ = guards.fleet.each(reached, lambda node: node.batch([script])[0].stdout)
@@ -133,6 +137,8 @@ class Watch:
             return failure
         status = self.head.run(words("cat", f"{guards.directory}/status")).stdout.strip()
         if status == "0":
-            return Ending(0)
+            return JobOutcome(0)
         advice = "The launcher's own message is above. If that points at the cluster, run `cluster-setup verify`."
-        return Ending(int(status or 1), "The launcher failed or was stopped, and no rank failed before it.", "", advice)
+        return JobOutcome(
+            int(status or 1), "The launcher failed or was stopped, and no rank failed before it.", "", advice
+        )

@@ -43,7 +43,7 @@ _LIMITS = (
 )
 
 
-def too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
+def low_limits(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
     """Return the limits in `values` that are below their floor and that the node could raise, with their values."""
     hard = facts[HardLimits]
     ceilings = {"memlock": hard.max_memlock, "nofile": hard.max_open_files}
@@ -56,17 +56,17 @@ def too_low(facts: Facts, values: dict[str, str]) -> list[tuple[Limit, int]]:
 
 
 def _limits(run: CheckRun) -> Observations:
-    logins, skipped = routes.in_logins(run)
+    logins, skipped = routes.login_fields(run)
     yield skipped
     for node, values in logins.items():
-        for limit, value in too_low(run.facts[node], values):
+        for limit, value in low_limits(run.facts[node], values):
             yield _in_login(run, node, limit, value)
         if "true" in values["remove-ipc"] and run.user != "root":
             yield _remove_ipc(run, node)
     yield from OTHER_ROUTES.gather(run)
 
 
-def low_limit(run: CheckRun, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
+def low_limit_symptom(run: CheckRun, node: str, limit: Limit, value: int, where: str, *commands: Shell) -> Symptom:
     """Return the symptom for a limit that is too low. `where` names the route, such as "in logins"."""
     cause = f"{run.user}'s limit on {limit.what} ({limit.name}) is only {value}{limit.unit} {where}"
     # A distribution's defaults are low, and many jobs get by with them.
@@ -80,7 +80,7 @@ def _in_login(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
     if limit.name == "memlock" and (ceiling := run.facts[node][HardLimits].max_memlock):
         wanted = str(ceiling >> 10)
     add = sh("echo {entry} >>/etc/security/limits.d/zz-training.conf", entry=f"{user} - {limit.name} {wanted}")
-    symptom = low_limit(run, node, limit, value, "in logins", add)
+    symptom = low_limit_symptom(run, node, limit, value, "in logins", add)
     lines = login_lines(run, node, rf"\bulimit\b[^;&|]*\s-\w*{limit.flag}")
     if not lines:
         entry = rf"^({re.escape(user)}|\*|@\S+)\s+\S+\s+{limit.name}\s+{value // _LIMITS_CONF_UNITS[limit.unit]}(?!\d)"
@@ -89,16 +89,20 @@ def _in_login(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
     if lines:
         commands = tuple(line.comment_out for line in lines)
         cause, evidence = f"{symptom.cause}, by {lines[-1].place}", "\n".join(map(str, lines))
-        return replace(symptom, cause=cause, evidence=evidence, commands=commands, root=True, severity="error")
+        return replace(symptom, cause=cause, evidence=evidence, commands=commands, is_cause=True, severity="error")
     if not find_lines(run, node, sh("/etc/pam.d/{sshd,common-session,password-auth}"), "pam_limits"):
         command = sh("sed -i --follow-symlinks '$a session required pam_limits.so' /etc/pam.d/sshd")
         return replace(
-            symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), root=True
+            symptom, cause=f"{symptom.cause}: /etc/pam.d/sshd lacks pam_limits", commands=(command,), is_cause=True
         )
     for line in find_lines(run, node, SSHD_FILES, r"^UsePAM[\s=]+no"):
         command = sh("{edit} && {reload}", edit=line.comment_out, reload=reload_command(run, node))
         return replace(
-            symptom, cause=f"{symptom.cause}: sshd does not use PAM", evidence=str(line), commands=(command,), root=True
+            symptom,
+            cause=f"{symptom.cause}: sshd does not use PAM",
+            evidence=str(line),
+            commands=(command,),
+            is_cause=True,
         )
     return symptom
 
@@ -111,7 +115,7 @@ def _remove_ipc(run: CheckRun, node: str) -> Symptom:
     reload = sh("systemctl kill --kill-who=main --signal=HUP systemd-logind")
     if lines and not re.search(r"(?i)=\s*(no|false|0|off)", lines[-1].text):
         edit = lines[-1].edit("s/=.*/=no/")
-        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), root=True)
+        return Symptom("remove-ipc", (node,), cause, str(lines[-1]), commands=(edit, reload), is_cause=True)
     drop_in = "/etc/systemd/logind.conf.d"
     write = sh(r"mkdir -p {drop_in} && printf '[Login]\nRemoveIPC=no\n' >{drop_in}/keep-ipc.conf", drop_in=drop_in)
     severity: Literal["error", "warning"] = "error" if run.managed else "warning"

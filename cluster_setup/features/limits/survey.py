@@ -14,7 +14,7 @@ class HardLimits:
 
 
 def _read(answers: Answers) -> HardLimits:
-    memlock, open_files = answers.said["hard-limits"].split()
+    memlock, open_files = answers.sections["hard-limits"].split()
     return HardLimits(int(memlock) if memlock.isdigit() else None, int(open_files))
 
 

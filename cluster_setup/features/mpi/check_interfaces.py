@@ -31,7 +31,7 @@ def _in_subnet(subnet: str, address: str) -> bool:
 
 
 def _interfaces(run: CheckRun) -> Observations:
-    logins, skipped = routes.in_logins(run)
+    logins, skipped = routes.login_fields(run)
     yield skipped
     holders = Counter(address for node in run.nodes for address in run.facts[node].addresses)
     for node, values in logins.items():
@@ -77,7 +77,7 @@ def _wrong_pin(run: CheckRun, node: str, variable: str, value: str) -> Symptom:
     settings = [line for search in (login_lines, mca_lines) for line in search(run, node, rf"{variable}\s*=")]
     if lines := [line for line in settings if value in line.text]:
         commands = tuple(line.comment_out for line in lines)
-        return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, root=True)
+        return Symptom("wrong-nic", (node,), cause, "\n".join(map(str, lines)), commands=commands, is_cause=True)
     return Symptom("wrong-nic", (node,), cause, advice=f"Set {variable} to {facts.interface} in {run.user}'s logins.")
 
 

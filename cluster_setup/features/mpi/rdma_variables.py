@@ -86,7 +86,7 @@ def _for_rdma_component(survey: Survey) -> dict[str, str]:
     }
 
 
-def setting(context: NodeContext, action: Shell) -> Iterator[Shell]:
+def assignment_lines(context: NodeContext, action: Shell) -> Iterator[Shell]:
     """Yield shell text that runs `action` on each NAME=VALUE, unless the site or the job has set NAME itself."""
     assignments = {name: f"{name}={value}" for name, value in variables(context).items()}
     for name, assignment in assignments.items():

@@ -76,7 +76,7 @@ def _environment(context: NodeContext) -> Iterator[Resource]:
         "PRTE_MCA_prte_if_include": subnets,
     }
     lines = [sh("export {name}={value}", name=name, value=value) for name, value in variables.items()]
-    lines += rdma_variables.setting(context, sh("export"))
+    lines += rdma_variables.assignment_lines(context, sh("export"))
     if (prefix := site_prefix or context.distro.mpi_prefix) != "/usr":
         lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
     if toolkit := stack.accelerator.toolkit_lines():
@@ -114,7 +114,7 @@ def _slots(survey: Survey) -> str:
         if not survey.cluster.computes(node):
             return []
         if facts[Stack].trouble:
-            return survey.recall(HOSTFILE, _SLOTS, node)
+            return survey.recorded_entries(HOSTFILE, _SLOTS, node)
         return [f"{node.label} slots={len(facts[Stack].devices) or facts.cores}"] if ready else None
 
     return "".join(f"{line}\n" for line in survey.roster(HOSTFILE, _SLOTS, slots) or ())
@@ -126,7 +126,7 @@ def _hostfile(context: NodeContext) -> Iterator[Resource]:
 
 def _packages(context: NodeContext) -> Iterator[str]:
     # An MPI of the site's still needs the compiler, for the smoke job.
-    has_site_mpi = context.facts[Mpi].theirs
+    has_site_mpi = context.facts[Mpi].from_site
     yield from (name for name in context.distro.packages["mpi"] if not (has_site_mpi and "openmpi" in name))
     yield from rdma.packages(context)
     yield from LAUNCH_PACKAGES.gather(context)

@@ -23,7 +23,7 @@ class Mpi:
     mpicc: str
     parameters: str
     """Its file of MCA parameters."""
-    theirs: bool = False
+    from_site: bool = False
     """Whether it is the site's own, in `mpi_prefix`. Only that is examined: a distribution's may come later."""
     trouble: str = ""
     """Why it does not work, if it does not."""
@@ -54,7 +54,7 @@ def read(answer: str, prefix: str | None, distro: Distro) -> Mpi:
         f"{prefix}/bin/mpirun",
         f"{prefix}/bin/mpicc",
         f"{prefix}/etc/openmpi-mca-params.conf",
-        theirs=True,
+        from_site=True,
         trouble="" if version else values.get("trouble") or "ompi_info prints no version",
         version=version,
         target=values.get("target", ""),

@@ -8,12 +8,12 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
 from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
 from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, outliers, summary
+from cluster_setup.core.diagnosis.pairs import Pair, common_nodes, culprits, outliers, summary
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, keep_going, sh, words
-from cluster_setup.features.daemons.explain import foreign_drop_in, restart, then_restart
+from cluster_setup.features.daemons.explain import blame_drop_in, restart, then_restart
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.munge.hooks import uses_munge
 from cluster_setup.features.munge.survey import MUNGE_KEY, MungeFacts
@@ -70,8 +70,8 @@ def _encoding_fault(run: CheckRun, node: str, outcome: Outcome) -> Symptom | Non
     if abs(ahead := int(values["stamped"]) - int(values["now"])) <= 30:
         return None
     cause = f"munged's clock is {abs(ahead)} s {'ahead of' if ahead > 0 else 'behind'} the node's"
-    symptom = Symptom("clock-skew", (node,), cause, commands=(restart("munge"),), root=True)
-    return foreign_drop_in(run, node, "munge", symptom) or symptom
+    symptom = Symptom("clock-skew", (node,), cause, commands=(restart("munge"),), is_cause=True)
+    return blame_drop_in(run, node, "munge", symptom) or symptom
 
 
 def _copy_key(target: str) -> Shell:
@@ -103,17 +103,17 @@ def _explain(run: CheckRun, nodes: list[str], failed: dict[Pair, str], tried: li
         if not any("Invalid credential" in failed[pair] for pair in pairs):
             cause = "the node's MUNGE credentials are not accepted"
             yield Symptom(
-                "munge-refused", blamed, cause, evidence, commands=(restart("munge"),), involves=in_all(pairs)
+                "munge-refused", blamed, cause, evidence, commands=(restart("munge"),), involves=common_nodes(pairs)
             )
         elif set(blamed) <= set(different):
             copies = tuple(Command((good,), _copy_key(run.label(node))) for node in blamed)
             cause = f"the node's MUNGE key differs from {good}'s"
-            yield Symptom("munge-key-differs", blamed, cause, evidence, commands=copies, root=True, involves=nodes)
+            yield Symptom("munge-key-differs", blamed, cause, evidence, commands=copies, is_cause=True, involves=nodes)
         else:
             cause = "munged runs with another key than the one in its key file, and needs a restart"
-            symptom = Symptom("munge-stale-key", blamed, cause, evidence, commands=(restart("munge"),), root=True)
+            symptom = Symptom("munge-stale-key", blamed, cause, evidence, commands=(restart("munge"),), is_cause=True)
             other = replace(symptom, cause="munged runs with another key")
-            yield foreign_drop_in(run, blamed[0], "munge", other, "key-file") or symptom
+            yield blame_drop_in(run, blamed[0], "munge", other, "key-file") or symptom
 
 
 def _writable_by_others(run: CheckRun, daemon: Daemon, log: str) -> Symptom | None:
@@ -126,7 +126,7 @@ def _writable_by_others(run: CheckRun, daemon: Daemon, log: str) -> Symptom | No
         if run.on(node, words("find", "-H", path, "-maxdepth", 0, "-perm", "/go+w")).stdout:
             close = acting_as(controlling_user(run, node, path) or "munge", "chmod", "go-w", path)
             cause = f"munge refuses to start, since others can write to {path}"
-            return Symptom("munge-down", (node,), cause, log, commands=(then_restart(close, "munge"),), root=True)
+            return Symptom("munge-down", (node,), cause, log, commands=(then_restart(close, "munge"),), is_cause=True)
     return None
 
 

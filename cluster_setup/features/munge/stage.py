@@ -17,7 +17,7 @@ def _make_key(context: NodeContext) -> Iterator[Resource]:
     if context.is_head:
         write = write_script(MUNGE_KEY, "", sh('head -c 128 /dev/urandom >"$new"; chown munge: "$new"'))
         yield Ensure("make the MUNGE key", test=sh("[ -s {key} ]", key=MUNGE_KEY), fix=write, path=MUNGE_KEY)
-        for spent in context.survey.spent_keys:
+        for spent in context.survey.keys_to_rotate:
             is_new = sh("[[ $(sha256sum <{key}) != {spent}* ]]", key=MUNGE_KEY, spent=spent)
             yield Ensure("replace the MUNGE key", test=is_new, fix=write, path=MUNGE_KEY)
 
@@ -26,7 +26,7 @@ def _run(context: NodeContext) -> Iterator[Resource]:
     for path, mode in _DIRECTORIES.items():
         yield Directory(path, "munge", mode)
     head, checksum = context.cluster.head.name, context.survey.head[MungeFacts].key_checksum
-    if checksum and checksum not in context.survey.spent_keys:
+    if checksum and checksum not in context.survey.keys_to_rotate:
         yield Secret(MUNGE_KEY, "munge", head, checksum)
     elif not context.is_head:
         yield Deferred(f"copy {MUNGE_KEY} from {head}", after="munge", path=MUNGE_KEY)

@@ -15,6 +15,6 @@ class MungeFacts:
 
 
 QUESTIONS = Questions(
-    read=lambda answers: MungeFacts(answers.said["munge-key"].partition(" ")[0]),
+    read=lambda answers: MungeFacts(answers.sections["munge-key"].partition(" ")[0]),
     sections=sh("section munge-key; sha256sum <{key}", key=MUNGE_KEY),
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cluster_setup.core.diagnosis.check import Check, Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, outliers, summary
+from cluster_setup.core.diagnosis.pairs import Pair, common_nodes, culprits, outliers, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, Value, sh, words
@@ -51,7 +51,7 @@ def blame(
         way = "to" if inward else "from" if outward else "to and from"
         way = "between the nodes" if len(nodes) > 1 else f"{way} the node"
         advice = "No rule on the node explains this. Look at its cable, its switch port and any external firewall."
-        symptom = Symptom(id, nodes, what.format(way), summary(failed, pairs), advice, involves=in_all(pairs))
+        symptom = Symptom(id, nodes, what.format(way), summary(failed, pairs), advice, involves=common_nodes(pairs))
         if guilty := [node for node in nodes if node in found]:
             obstacle = found[guilty[0]]
             symptom = replace(
@@ -60,7 +60,7 @@ def blame(
                 evidence=f"{symptom.evidence}\n{obstacle.evidence}".strip(),
                 advice=_PERSIST_ADVICE,
                 commands=tuple(Command((node,), command) for node in guilty for command in found[node].commands),
-                root=True,
+                is_cause=True,
             )
         yield symptom
 
@@ -83,11 +83,11 @@ def _ports(run: CheckRun) -> Observations:
     for node, listener in found.items():
         if not listener.loopback_up:
             cause = "the node's loopback interface is down, so the node cannot connect to itself"
-            yield Symptom("loopback-down", (node,), cause, commands=(sh("ip link set lo up"),), root=True)
+            yield Symptom("loopback-down", (node,), cause, commands=(sh("ip link set lo up"),), is_cause=True)
         if len(listener.ephemeral) < 1000:
             cause = f"the node has only {len(listener.ephemeral) + 1} local ports to connect from (ip_local_port_range)"
             command = sh("echo 32768 60999 >/proc/sys/net/ipv4/ip_local_port_range")
-            yield Symptom("few-ports", (node,), cause, advice=_PERSIST_ADVICE, commands=(command,), root=True)
+            yield Symptom("few-ports", (node,), cause, advice=_PERSIST_ADVICE, commands=(command,), is_cause=True)
     wanted = _port_pairs(run, found)
     answers = _ask_pairs(run, wanted, dict.fromkeys(found, ("connect",)))
     yield Skipped(
@@ -141,14 +141,14 @@ def _packets(run: CheckRun) -> Observations:
             interface, mtu = run.facts[node].interface, found[good].mtu
             cause = f"the MTU of {interface} is {found[node].mtu}, where other nodes have {mtu}"
             evidence, command = summary(failed, pairs, 2), _set_mtu(run, node, mtu)
-            yield Symptom("mtu-mismatch", (node,), cause, evidence, _PERSIST_ADVICE, (command,), root=True)
+            yield Symptom("mtu-mismatch", (node,), cause, evidence, _PERSIST_ADVICE, (command,), is_cause=True)
     failed = {pair: error for pair, error in failed.items() if not set(pair) & set(different)}
     for symptom in blame(run, "mtu-mismatch", "full-size packets are lost on the way {}", failed, list(sizes)):
-        if not symptom.root:
+        if not symptom.is_cause:
             mtu = min(sizes[pair] for pair in failed)
             advice = f"The path's MTU is too small. Raise it on the switch port, or else lower all nodes to {mtu}."
             commands = tuple(Command((node,), _set_mtu(run, node, mtu)) for node in found)
-            symptom = replace(symptom, advice=advice, commands=commands, root=True)
+            symptom = replace(symptom, advice=advice, commands=commands, is_cause=True)
         yield symptom
 
 

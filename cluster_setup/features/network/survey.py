@@ -13,7 +13,7 @@ class NetworkFacts:
 
 
 def _read(answers: Answers) -> NetworkFacts:
-    return NetworkFacts("firewalld" if answers.said["firewalld"] else "ufw" if answers.said["ufw"] else None)
+    return NetworkFacts("firewalld" if answers.sections["firewalld"] else "ufw" if answers.sections["ufw"] else None)
 
 
 QUESTIONS = Questions(read=_read, sections=sh_file(__name__, "survey.sh"))

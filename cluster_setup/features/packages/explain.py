@@ -28,5 +28,5 @@ def damaged_package(run: CheckRun, node: str, symptom: Symptom) -> Symptom | Non
         evidence="\n".join([symptom.evidence, *(f"{path} (from {package})" for package, path in damaged[:5])]).strip(),
         advice="",
         commands=(command,),
-        root=True,
+        is_cause=True,
     )

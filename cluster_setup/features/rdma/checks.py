@@ -24,7 +24,7 @@ _LEAVE_OUT_ADVICE = (
 def _ports(run: CheckRun) -> Observations:
     chosen = {node: ports for node in run.nodes if (ports := selection.ports(run.survey, node))}
     yield Skipped(set(run.nodes) - set(chosen), "the node has no InfiniBand or RoCE port for jobs")
-    yield from (replace(Symptom.of(finding), root=True) for finding in unknown_ports(run.survey))
+    yield from (replace(Symptom.of(finding), is_cause=True) for finding in unknown_ports(run.survey))
     for node in run.computing:
         yield from (_down(node, port) for port in chosen.get(node, ()) if not port.active)
         if node not in chosen and selection.is_automatic(run.cluster.by_name[node]):
@@ -41,7 +41,7 @@ def _down(node: str, port: Port) -> Symptom:
         advice = "Start the subnet manager: the switch's own, or opensm on one node."
     elif port.interface:
         advice = f"See that {port.interface} is up and has its address. {_CABLE_ADVICE}"
-    return Symptom("rdma-port-down", (node,), cause, str(port), f"{advice} {_LEAVE_OUT_ADVICE}", root=True)
+    return Symptom("rdma-port-down", (node,), cause, str(port), f"{advice} {_LEAVE_OUT_ADVICE}", is_cause=True)
 
 
 def _unmanaged_subnet(node: str, ports: selection.Ports) -> Iterator[Symptom]:
@@ -75,7 +75,7 @@ def _slow(active: Mapping[str, list[Port]]) -> Iterator[Symptom]:
                     cause = f"the node's port {port.name} runs at {port.gigabits:g} Gb/s, where {usual:g} is usual"
                     advice = f"An all-reduce is as slow as its slowest link. {_CABLE_ADVICE}"
                     evidence = f"on {good}: {peers[good]}"
-                    yield Symptom("rdma-port-slow", (node,), cause, evidence, advice, root=True, severity="warning")
+                    yield Symptom("rdma-port-slow", (node,), cause, evidence, advice, is_cause=True, severity="warning")
 
 
 def _unopenable_devices(run: CheckRun, active: Mapping[str, list[Port]]) -> Iterator[Symptom]:

@@ -87,6 +87,6 @@ def _port(sysfs: dict[str, str], device: str, number: str) -> Port | None:
 
 
 QUESTIONS = Questions(
-    read=lambda answers: read(answers.said["fabric"]),
+    read=lambda answers: read(answers.sections["fabric"]),
     sections=lines(sh("section fabric"), sh_file(__name__, "fabric.sh")),
 )

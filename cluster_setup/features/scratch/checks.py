@@ -74,14 +74,14 @@ def _usable(run: CheckRun) -> Observations:
             for place, output in answers.items():
                 if node not in run.lost and (symptom := unusable(run, node, place, output)):
                     yield symptom
-    for node, login in routes.in_logins(run)[0].items():
+    for node, login in routes.login_fields(run)[0].items():
         if path := login.get("bad-tmpdir"):
             # The user chooses the path, so no fix has root make it or open it.
             settings = login_lines(run, node, r"\bTMPDIR=")
             cause, evidence = f"{run.user}'s TMPDIR, {path}, cannot be written", "\n".join(map(str, settings))
             advice = "" if settings else f"Set TMPDIR to a directory that {run.user} can write, or make that one."
             commands = tuple(line.comment_out for line in settings)
-            yield Symptom("unwritable", (node,), cause, evidence, advice, commands, root=True)
+            yield Symptom("unwritable", (node,), cause, evidence, advice, commands, is_cause=True)
 
 
 def _mount_point(run: CheckRun, node: str, place: WritableDirectory) -> str:
@@ -106,14 +106,14 @@ def unusable(run: CheckRun, node: str, place: WritableDirectory, output: str) ->
         mount = _mount_point(run, node, place)
         remount = sh("mount -o remount,rw {mount} && mount -o remount,bind,rw {mount}", mount=mount)
         cause, advice = f"{cause}: {mount} is mounted read-only", "If `dmesg` shows disk errors, check the disk first."
-        return Symptom("read-only", (node,), cause, error, advice, (remount,), root=True)
+        return Symptom("read-only", (node,), cause, error, advice, (remount,), is_cause=True)
     parent = place.path.rpartition("/")[0] + "/."
     if blocked := blocked_path(run, node, place.user, [parent], cause, error):
         return blocked
     script = sh(r"stat -Lc '%A %U:%G %n' {path}; lsattr -d {path} 2>/dev/null | grep -E '^\S*i\S* '", path=path)
     listing = run.on(node, script, place.user).stdout
     is_refused = "Permission denied" in error or "not permitted" in error
-    symptom = Symptom("unwritable", (node,), cause, f"{error}\n{listing}".strip(), root=is_refused)
+    symptom = Symptom("unwritable", (node,), cause, f"{error}\n{listing}".strip(), is_cause=is_refused)
     if controlling_user(run, node, place.path) != "root":
         advice = f"Let {place.user} write there. Other users can change that path, so first see that it is not a link."
         return replace(symptom, advice=advice)
@@ -145,15 +145,15 @@ def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, s
         cause, evidence = f"{mount} has run out of inodes", f"{free_inodes} of {inodes} are free"
         if kind == "tmpfs":
             command = words("mount", "-o", f"remount,nr_inodes={max(2 * inodes, 10**6)}", target)
-            return Symptom(id, (node,), cause, evidence, commands=(command,), root=True)
+            return Symptom(id, (node,), cause, evidence, commands=(command,), is_cause=True)
         advice = f"Delete small files: see `du --inodes -x {target} | sort -n`."
-        return Symptom(id, (node,), cause, evidence, advice, root=True)
+        return Symptom(id, (node,), cause, evidence, advice, is_cause=True)
     evidence = f"{free} MB of {size} MB are free; {place.path} needs at least {place.megabytes} MB"
     if kind == "tmpfs" and size < 2 * place.megabytes:
         cause = f"{mount} is too small" if free else f"{mount} is too small, and full"
         advice = "To last beyond a reboot, the new size must be in /etc/fstab or in the container's settings."
         command = words("mount", "-o", "remount,size=50%", target)
-        return Symptom(id, (node,), cause, evidence, advice, (command,), root=True)
+        return Symptom(id, (node,), cause, evidence, advice, (command,), is_cause=True)
     # A line break in a name would let its owner forge the next entry.
     largest = sh(
         r"""timeout 5 find {target} -xdev -type f -size +1M ! -path '*[[:cntrl:]]*' -printf '%k %u %p\n' |
@@ -170,7 +170,7 @@ def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, s
         acting_as(user, "rm", file) for file in islice(deletable, 1) if (user := controlling_user(run, node, file))
     )
     advice = "Free some space. Before you delete a file, make sure that nobody needs it."
-    return Symptom(id, (node,), f"{mount} is full", evidence, advice, commands, root=True)
+    return Symptom(id, (node,), f"{mount} is full", evidence, advice, commands, is_cause=True)
 
 
 CHECK = Check("scratch", _usable, needs=("accounts",), order=60, blocks_training=True)

@@ -147,7 +147,7 @@ def _wrong_mount(run: CheckRun, node: str, path: str, cause: str, evidence: str)
     evidence = "\n".join([evidence, *(map(str, mounts) if mounts else [f"nothing is mounted on {path}"])])
     if len([mount for mount in mounts if mount.point == path]) > 1:
         cause = f"{cause}: another file system is mounted over it"
-        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("umount", path),), root=True)
+        return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("umount", path),), is_cause=True)
     if run.on(node, words("findmnt", "--fstab", "--nocanonicalize", path)).ok:
         return Symptom("share-not-shared", (node,), cause, evidence, commands=(words("mount", path),))
     return Symptom("share-not-shared", (node,), cause, evidence, f"Mount the share on {path}, as on the other nodes.")

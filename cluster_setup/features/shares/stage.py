@@ -97,7 +97,7 @@ def _export(context: NodeContext) -> Iterator[Resource]:
 
 
 def _mount(context: NodeContext) -> Iterator[Resource]:
-    admins_mounts = context.facts[ShareFacts].own_mounts
+    admins_mounts = context.facts[ShareFacts].admin_mounts
     lines, mounts = {}, []
     for path, share in shares_of(context.cluster).items():
         export = share.export or path

@@ -11,12 +11,12 @@ _OUTSIDE_OUR_BLOCK = f"/^{BEGIN}/, /^{END}/ {{ next }} $1 !~ /^#/ {{ print $2 }}
 
 @dataclass(frozen=True)
 class ShareFacts:
-    own_mounts: frozenset[str] = frozenset()
+    admin_mounts: frozenset[str] = frozenset()
     """The mount points of the administrator's lines in fstab."""
 
 
 def _read(answers: Answers) -> ShareFacts:
-    return ShareFacts(frozenset(path.rstrip("/") for path in answers.said["fstab"].split()))
+    return ShareFacts(frozenset(path.rstrip("/") for path in answers.sections["fstab"].split()))
 
 
 QUESTIONS = Questions(read=_read, sections=sh("section fstab; awk {program} /etc/fstab", program=_OUTSIDE_OUR_BLOCK))

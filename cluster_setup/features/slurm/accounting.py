@@ -148,7 +148,7 @@ def enrol(context: NodeContext) -> Iterator[Resource]:
         ),
         fix=sh("sed -i 's/|.*//' {saved}", saved=saved),
         user="slurm",  # The directory is that user's.
-        tester="root",
+        test_user="root",
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import CACHE, RELAY_FIX, Download, copy_command
 from cluster_setup.core.resources.file import digest
-from cluster_setup.core.resources.resource import Bundled, Difference, Requirement, Resource
+from cluster_setup.core.resources.resource import BundleMember, Difference, Requirement, Resource
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
 PREFIX = "/usr/local"
@@ -85,7 +85,7 @@ class BuiltSlurm(Resource):
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return () if seen else self.reachable
 
-    def bundled(self, seen: str) -> Iterable[Bundled]:
+    def bundled(self, seen: str) -> Iterable[BundleMember]:
         return () if seen else self.build.source.bundled
 
     def space(self) -> Mapping[str, int]:

@@ -1,6 +1,6 @@
 """Slurm's source tarball, for a bundle."""
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
+from cluster_setup.core.bundle.context import BundleContext, Collector
 from cluster_setup.features.slurm.settings import SlurmSettings
 
 

@@ -5,7 +5,7 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.daemons.explain import complaints, restart
+from cluster_setup.features.daemons.explain import logged_errors, restart
 from cluster_setup.features.slurm.explain import slurm_daemon
 from cluster_setup.features.slurm.settings import has_accounting
 
@@ -17,7 +17,7 @@ def _records(run: CheckRun) -> Observations:
     answers = run.ask(Script(sacct, 8, run.user), nodes)
     failed = {node: outcome for node, outcome in answers.items() if not outcome.ok or "error" in outcome.stderr}
     if head in failed and len(failed) == len(answers):
-        evidence = f"{excerpt(failed[head].complaint, 3)}\n{complaints(run, slurm_daemon(head, 'slurmdbd'))}".strip()
+        evidence = f"{excerpt(failed[head].complaint, 3)}\n{logged_errors(run, slurm_daemon(head, 'slurmdbd'))}".strip()
         cause = "slurmdbd does not answer sacct"
         yield Symptom("accounting-down", (head,), cause, evidence, commands=(restart("slurmdbd"),), involves=nodes)
         return

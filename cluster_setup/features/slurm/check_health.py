@@ -22,7 +22,7 @@ def _drains(run: CheckRun) -> Observations:
                 advice="Once that is repaired, the next health check returns the node to service. This runs one now.",
                 commands=(words(HEALTH_CHECK),),
                 involves=servers if any(path in state.reason for path in shares) else (),
-                lingers=True,
+                outlasts_cause=True,
             )
 
 

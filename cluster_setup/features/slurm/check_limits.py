@@ -4,8 +4,8 @@ from cluster_setup.core.diagnosis.check import Observations, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import sh
-from cluster_setup.features.daemons.explain import foreign_drop_in, restart
-from cluster_setup.features.limits.checks import Limit, low_limit, too_low
+from cluster_setup.features.daemons.explain import blame_drop_in, restart
+from cluster_setup.features.limits.checks import Limit, low_limit_symptom, low_limits
 from cluster_setup.features.slurm.check_scheduling import trial_steps
 from cluster_setup.features.slurm.settings import uses_slurm
 
@@ -16,7 +16,7 @@ def limits_in_steps(run: CheckRun) -> Observations:
     if uses_slurm(run.cluster):
         yield Skipped(set(run.computing) - set(passed), "no Slurm step ran there, so only logins were tested")
     for node, outcome in passed.items():
-        for limit, value in too_low(run.facts[node], fields(outcome.stdout)):
+        for limit, value in low_limits(run.facts[node], fields(outcome.stdout)):
             yield _in_step(run, node, limit, value)
 
 
@@ -27,5 +27,5 @@ def _in_step(run: CheckRun, node: str, limit: Limit, value: int) -> Symptom:
         directory=directory,
         key=key,
     )
-    symptom = low_limit(run, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
-    return foreign_drop_in(run, node, "slurmd", symptom, f"^{key}=") or symptom
+    symptom = low_limit_symptom(run, node, limit, value, "in Slurm jobs", write, restart("slurmd"))
+    return blame_drop_in(run, node, "slurmd", symptom, f"^{key}=") or symptom

@@ -12,7 +12,7 @@ from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.daemons.explain import complaints, restart
+from cluster_setup.features.daemons.explain import logged_errors, restart
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere, slurm_daemon
 from cluster_setup.features.slurm.node_states import SlurmNode
@@ -75,7 +75,7 @@ def _scheduling(run: CheckRun) -> Observations:
     if answer is None or not answer.ok:
         yield Skipped(set(run.nodes) - {head}, "Slurm's controller does not answer")
         if answer:
-            evidence = f"{excerpt(answer.complaint, 3)}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}"
+            evidence = f"{excerpt(answer.complaint, 3)}\n{logged_errors(run, slurm_daemon(head, 'slurmctld'))}"
             yield Symptom(
                 "slurm-controller-down",
                 (head,),
@@ -91,7 +91,7 @@ def _scheduling(run: CheckRun) -> Observations:
     for name, availability in re.findall(r"(?m)^(\S+) (?!up$)(\S+)$", partitions):
         cause = f"the Slurm partition {name} is {availability}"
         command = sh("scontrol update PartitionName={name} State=UP", name=name)
-        yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), root=True)
+        yield Symptom("slurm-partition-down", (head,), cause, commands=(command,), is_cause=True)
 
     unfit = _unfit(run)
     for node in run.computing:
@@ -114,7 +114,7 @@ def _consistency(run: CheckRun) -> Observations:
     """Report nodes whose Slurm version or slurm.conf does not fit the others'."""
     versions = {node: version for node in run.nodes if (version := run.facts[node][SlurmFacts].version)}
     for finding in incompatible(versions, run.head):
-        yield replace(Symptom.of(finding), root=True)
+        yield replace(Symptom.of(finding), is_cause=True)
     if run.managed:  # Then drift says which copy is wrong, and needs no majority for that.
         return
     digest = sh(r"[ -s {conf} ] && sed '/^\s*\(#\|$\)/d' {conf} | sha256sum", conf=SLURM_CONF)
@@ -150,7 +150,7 @@ def _failed_steps(run: CheckRun) -> Observations:
     for node in [node for node, outcome in failed.items() if node_states.NO_ROOM.search(outcome.stderr)]:
         yield Skipped([node], f"Slurm had no room for a step: {excerpt(failed.pop(node).stderr, 1)}")
     explained = {node: failed_step(run, node, outcome) for node, outcome in failed.items()}
-    if len(failed) == len(outcomes) > 1 and not any(symptom.root for symptom in explained.values()):
+    if len(failed) == len(outcomes) > 1 and not any(symptom.is_cause for symptom in explained.values()):
         node = next(iter(failed))
         yield refused_everywhere(run, list(failed), states(run)[node].partitions[0], excerpt(failed[node].complaint, 4))
     else:

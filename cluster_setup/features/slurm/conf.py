@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cluster_setup.core.inventory import Node
 from cluster_setup.core.resources.file import text_of
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.core.survey.survey import short
+from cluster_setup.core.survey.survey import short_name
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.hosts.names import hostnames
 from cluster_setup.features.slurm.resources import HEALTH_CHECK
@@ -60,7 +60,7 @@ def _parameters(survey: Survey) -> dict[str, str]:
     cgroups = _all_have_cgroups(survey)
     return {
         "ClusterName": cluster_name(survey),
-        "SlurmctldHost": f"{short(hostnames(survey)[head.name])}({survey.head.address})",
+        "SlurmctldHost": f"{short_name(hostnames(survey)[head.name])}({survey.head.address})",
         "SlurmUser": "slurm",
         "AuthType": "auth/munge",
         "StateSaveLocation": CONTROLLER_STATE,
@@ -117,12 +117,12 @@ def _node_line(survey: Survey, node: Node, facts: Facts) -> list[str] | None:
     if not reported:
         return None
     if stack.trouble:
-        return survey.recall(SLURM_CONF, _NODE_LINE, node) or None
+        return survey.recorded_entries(SLURM_CONF, _NODE_LINE, node) or None
     hardware = {**reported, "RealMemory": _real_memory(survey, node, reported["RealMemory"])}
     gres = [f"Gres={stack.gres}"] if stack.devices else []
     if node.name not in survey.targets:  # Its gres.conf stays as it is, and so must this.
-        gres = re.findall(r"Gres=\S+", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
-    where = f"NodeName={node.label} NodeHostname={short(hostnames(survey)[node.name])} NodeAddr={facts.address}"
+        gres = re.findall(r"Gres=\S+", "".join(survey.recorded_entries(SLURM_CONF, _NODE_LINE, node)))
+    where = f"NodeName={node.label} NodeHostname={short_name(hostnames(survey)[node.name])} NodeAddr={facts.address}"
     return [" ".join([where, *(f"{name}={value}" for name, value in hardware.items()), *gres])]
 
 
@@ -131,7 +131,7 @@ def _real_memory(survey: Survey, node: Node, megabytes: int) -> int:
 
     Memory varies a little between boots, and Slurm drains a node that has less than is claimed.
     """
-    claims = re.findall(r"RealMemory=(\d+)", "".join(survey.recall(SLURM_CONF, _NODE_LINE, node)))
+    claims = re.findall(r"RealMemory=(\d+)", "".join(survey.recorded_entries(SLURM_CONF, _NODE_LINE, node)))
     return next((claim for claim in map(int, claims) if 0.9 <= claim / megabytes <= 0.98), int(megabytes * 0.95))
 
 

@@ -10,7 +10,7 @@ from cluster_setup.core.remote import Outcome
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import sh, words
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.daemons.explain import complaints, foreign_drop_in, restart
+from cluster_setup.features.daemons.explain import blame_drop_in, logged_errors, restart
 from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.packages.explain import damaged_package
 from cluster_setup.features.slurm.conf import LOGS
@@ -45,16 +45,22 @@ def out_of_service(run: CheckRun, node: str, state: SlurmNode, fit: bool) -> Sym
         return Symptom(id, (node,), cause, evidence, advice, (resume,), involves=[head])
     if state.is_set_by_admin:
         advice = "If the node is fit for work again, resume it."
-        return Symptom("slurm-node-drained", (node,), cause, evidence, advice, (resume,), root=True)
+        return Symptom("slurm-node-drained", (node,), cause, evidence, advice, (resume,), is_cause=True)
     if state.state in ("idle*", "unknown", "unknown*") and fit and run.on(node, _SHOW_SLURMD, timeout=3).ok:
         cause = "slurmd answers, but Slurm's controller has not heard from it yet"
         advice = "The node returns to service within minutes, or at once if slurmd is restarted."
         return Symptom("slurm-node-down", (node,), cause, evidence, advice, (restart("slurmd"),), severity="warning")
-    evidence = f"{evidence}\n{complaints(run, slurm_daemon(node, 'slurmd'))}"
+    evidence = f"{evidence}\n{logged_errors(run, slurm_daemon(node, 'slurmd'))}"
     if_out = sh("! sinfo -h -n {name} -o %T | grep -E 'down|drain' || {resume}", name=name, resume=resume.command)
     resume = Command((head,), if_out)
     return Symptom(
-        "slurm-node-down", (node,), cause, evidence, commands=(restart("slurmd"), resume), involves=[head], lingers=True
+        "slurm-node-down",
+        (node,),
+        cause,
+        evidence,
+        commands=(restart("slurmd"), resume),
+        involves=[head],
+        outlasts_cause=True,
     )
 
 
@@ -69,15 +75,15 @@ def refused_everywhere(run: CheckRun, nodes: list[str], partition: str, stderr: 
                 "scontrol", "update", f"PartitionName={partition}", f"{name}=ALL" if name else "RootOnly=NO"
             )
             cause, advice = f"{cause}: the partition {partition} has {rule}", "Admit the user, or else everyone."
-            return Symptom("slurm-access", (head,), cause, stderr, advice, (command,), root=True)
-    evidence = f"{stderr}\n{complaints(run, slurm_daemon(head, 'slurmctld'))}".strip()
+            return Symptom("slurm-access", (head,), cause, stderr, advice, (command,), is_cause=True)
+    evidence = f"{stderr}\n{logged_errors(run, slurm_daemon(head, 'slurmctld'))}".strip()
     return Symptom("slurm-step-failed", (head,), cause, evidence, "", (restart("slurmctld"),), involves=nodes)
 
 
 def failed_step(run: CheckRun, node: str, outcome: Outcome) -> Symptom:
     """Explain why the trial step failed on one node: a blocked path, a plugin, a damaged package or an override."""
     cause, stderr = f"{run.user} cannot run a Slurm step on the node", excerpt(outcome.complaint, 4)
-    log = complaints(run, slurm_daemon(node, "slurmd"), run.age)
+    log = logged_errors(run, slurm_daemon(node, "slurmd"), run.age)
     evidence = f"{stderr}\n{log}"
     symptom = Symptom("slurm-step-failed", (node,), cause, evidence, commands=(restart("slurmd"),), involves=[run.head])
     if blocked := blocked_path(run, node, run.user, [SLURM_CONF, *paths_in(stderr)], cause, stderr):
@@ -86,9 +92,9 @@ def failed_step(run: CheckRun, node: str, outcome: Outcome) -> Symptom:
         files = sh("/etc/slurm/plugstack.conf /etc/slurm/plugstack.conf.d/*.conf")
         for line in find_lines(run, node, files, r"^required\s"):
             cause = f"{cause}: the plugin at {line.place} fails"
-            return Symptom(symptom.id, (node,), cause, f"{stderr}\n{line}", commands=(line.comment_out,), root=True)
+            return Symptom(symptom.id, (node,), cause, f"{stderr}\n{line}", commands=(line.comment_out,), is_cause=True)
     return (
         damaged_package(run, node, symptom)
-        or foreign_drop_in(run, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
+        or blame_drop_in(run, node, "slurmd", symptom, r"^(Limit|Tasks|Memory|Environment)")
         or symptom
     )

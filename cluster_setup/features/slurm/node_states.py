@@ -9,7 +9,7 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.shell import sh
 from cluster_setup.core.survey.answers import parsing
-from cluster_setup.core.survey.survey import Survey, short
+from cluster_setup.core.survey.survey import Survey, short_name
 
 NO_ROOM = re.compile(r"nodes are busy|Immediate execution impossible|temporarily disabled")
 """Matches what Slurm prints when it cannot start a job at once."""
@@ -70,7 +70,7 @@ def parse(sinfo: str) -> dict[str, SlurmNode]:
 def by_node(sinfo: str, survey: Survey, nodes: Collection[str]) -> dict[str, SlurmNode]:
     """Parse like `parse`, but key by inventory name. A Slurm that others set up may know a node by its host name."""
     listed = parse(sinfo)
-    names = {node: (survey.cluster.by_name[node].label, short(survey.facts[node].hostname)) for node in nodes}
+    names = {node: (survey.cluster.by_name[node].label, short_name(survey.facts[node].hostname)) for node in nodes}
     return {node: listed[name] for node in nodes for name in reversed(names[node]) if name in listed}
 
 

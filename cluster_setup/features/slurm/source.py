@@ -48,7 +48,7 @@ def build(context: NodeContext) -> Iterator[Resource]:
     if not (context.settings[SlurmSettings].slurm_source and _builds(context)):
         return
     wanted = _build_for(context)
-    if not context.survey.holder_of(wanted.name):
+    if not context.survey.node_with_download(wanted.name):
         urls = [] if wanted.source.name in context.facts.cached else [wanted.source.source]
         fix = f"{NETWORK_FIX} Or set `slurm_source` to a file on the controller."
         yield BuiltSlurm(wanted, context.facts.address, context.reachable(urls, fix))
@@ -68,7 +68,7 @@ def install(context: NodeContext) -> Iterator[Resource]:
     if context.settings[SlurmSettings].slurm_source:
         wanted = _build_for(context)
         running = context.facts[SlurmFacts].version if runs_our_slurm(context.facts) else ""
-        holder, check_version = context.survey.holder_of(wanted.name), partial(_check_upgrade, running)
+        holder, check_version = context.survey.node_with_download(wanted.name), partial(_check_upgrade, running)
         # A step that is running loads its plugins as it needs them, and refuses those of another version.
         yield InstalledSlurm(wanted, context.facts.address, holder, check_version, in_use_by=all_jobs())
 

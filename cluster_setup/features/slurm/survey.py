@@ -39,7 +39,7 @@ def processors(facts: Facts) -> int:
 
 
 def _read(answers: Answers) -> SlurmFacts:
-    sections = answers.said
+    sections = answers.sections
     hardware = dict(re.findall(r"\b(\w+)=(\d+)\b", sections["slurm-hardware"]))
     return SlurmFacts(
         conf="ours" if HEADER in sections["slurm-conf"] else "foreign" if sections["slurm-conf"] else None,

@@ -62,7 +62,7 @@ def task_prolog(context: NodeContext) -> Iterator[Resource]:
         yield Deferred(f"write {TASK_PROLOG}", after="accelerator" if stack.trouble else "packages")
         return
     lines = [_pin(name, value) for name, value in network_variables(context.facts.interface, stack.accelerator).items()]
-    lines += rdma_variables.setting(context, sh("echo export"))
+    lines += rdma_variables.assignment_lines(context, sh("echo export"))
     if stack.devices and stack.accelerator.gres != "gpu":
         lines += _visible_devices(stack)
     text = text_of("# Pins this node's interface and ports, unless the job has chosen its own.", *lines)

@@ -71,7 +71,7 @@ def _locate(run: CheckRun, suite: Suite, job: FailedJob) -> Iterator[Symptom]:
     evidence = f"{len(tried) - len(failed)} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
     for symptom in blame(run, "collective-failed", cause, failed, tried):
         symptom = replace(symptom, evidence=f"{symptom.evidence}\n{evidence}")
-        yield symptom if symptom.root else _compare_suspects(run, symptom)
+        yield symptom if symptom.is_cause else _compare_suspects(run, symptom)
 
 
 def _try_pairs(run: CheckRun, suite: Suite, job: FailedJob) -> tuple[dict[Pair, str], list[Pair]]:
@@ -113,7 +113,7 @@ def _compare_suspects(run: CheckRun, symptom: Symptom) -> Symptom:
             evidence = "\n".join([symptom.evidence, *map(str, lines)])
             commands = tuple(line.comment_out for line in lines)
             advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
-            return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, root=True)
+            return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, is_cause=True)
         if damaged := damaged_package(run, node, symptom):
             return damaged
     return symptom

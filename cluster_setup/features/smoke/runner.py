@@ -61,7 +61,7 @@ class Runner:
         programs = files(__package__).joinpath("programs")
         texts = {name: programs.joinpath(name).read_text() for name in _PROGRAMS} | wrapper_files()
         mpi = self.survey.facts[node.name][Mpi]
-        build = self._build(mpi.mpicc if self.managed or mpi.theirs else "mpicc")
+        build = self._build(mpi.mpicc if self.managed or mpi.from_site else "mpicc")
         listening, *outcomes = node.batch(
             [
                 Script(LISTENING),
@@ -137,7 +137,7 @@ class Runner:
             has_torchrun=program.name == "pytorch",
             wrapper=f"{self.directory}/rank",
             around=("/bin/sh", f"{self.directory}/record.sh", name, str(seconds)),
-            mpirun=mpi.mpirun if self.managed or mpi.theirs else "mpirun",
+            mpirun=mpi.mpirun if self.managed or mpi.from_site else "mpirun",
             hostfile=HOSTFILE if self.managed else None,
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.results import Finding, JobResult, SmokeResult
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.accelerators import survey as detect
+from cluster_setup.features.accelerators.survey import parse_stack, stack_script
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
@@ -113,7 +113,7 @@ class Suite:
         def holders(remote: Remote) -> tuple[str, ...]:
             settings = self.cluster.by_name[remote.name].settings[AcceleratorNodeSettings]
             container = self.survey.facts[remote.name].container
-            return detect.read(remote.batch([detect.question(settings)])[0].stdout, settings, True, container).holders
+            return parse_stack(remote.batch([stack_script(settings)])[0].stdout, settings, True, container).holders
 
         now, _ = self.fleet.each((node for node in nodes if self.survey.facts[node][Stack].devices), holders)
         return {node: f"has its devices held by {found[0]}" for node, found in now.items() if found}

@@ -12,7 +12,7 @@ from cluster_setup.core.diagnosis.explain.lines import Line
 from cluster_setup.core.diagnosis.explain.paths import blocked_path
 from cluster_setup.core.diagnosis.explain.rights import acting_as
 from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
-from cluster_setup.core.diagnosis.pairs import Pair, culprits, in_all, summary
+from cluster_setup.core.diagnosis.pairs import Pair, common_nodes, culprits, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import sh, sh_file
@@ -29,7 +29,7 @@ _TIMED_OUT = 124
 
 def _logins(run: CheckRun) -> Observations:
     for node in run.nodes:
-        if run.facts[node][SshFacts].sshd_complaint is not None:
+        if run.facts[node][SshFacts].sshd_error is not None:
             yield explain_server.invalid_config(run, node)
         if run.fleet[node].stray_text:
             login = run.facts[node].login
@@ -73,7 +73,7 @@ def _fifos(run: CheckRun, node: str) -> Observations:
             f"{user}'s logins would hang, since {paths[0]} is a FIFO",
             advice="Put a regular file in its place.",
             commands=tuple(acting_as(user, "rm", path) for path in paths),
-            root=True,
+            is_cause=True,
             severity="error" if user in ("root", run.user) else "warning",
         )
 
@@ -149,7 +149,7 @@ def _explain(
         (Command((first.target,), explain_server.reload_command(run, first.target)),)
         if "Permission denied (" in failed[first]
         else (),
-        involves=in_all(pairs),
+        involves=common_nodes(pairs),
     )
 
 
@@ -174,7 +174,7 @@ def _find_cause(run: CheckRun, user: str, pair: Pair, error: str) -> Symptom | N
 def _noisy_shell(node: str, user: str, seen: str, line: Line | None) -> Symptom:
     """Return the symptom for a start-up file that disturbs logins, with a fix if the `line` at fault is known."""
     cause = f"{user}'s shell prints, hangs or exits in logins that are not interactive"
-    symptom = Symptom("noisy-shell-rc", (node,), cause, excerpt(seen, 3), f"Look in ~{user}/.bashrc.", root=True)
+    symptom = Symptom("noisy-shell-rc", (node,), cause, excerpt(seen, 3), f"Look in ~{user}/.bashrc.", is_cause=True)
     if line is None:
         return symptom
     # Unlike a comment, this is right even if the line is all that an `if` holds.

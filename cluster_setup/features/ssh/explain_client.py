@@ -38,7 +38,7 @@ def client_fault(run: CheckRun, node: str, user: str, target: str, error: str) -
 
     def found(id: str, why: str, evidence: object, command: Shell) -> Symptom:
         cause = f"{user} cannot log in from the node to others: {why}"
-        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=(command,), root=True)
+        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=(command,), is_cause=True)
 
     label = run.label(target)
     system = run.on(node, words("ssh", "-G", "-F", SSH_CONFIG, label)).stderr

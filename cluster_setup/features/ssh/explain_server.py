@@ -42,7 +42,7 @@ def refusal(run: CheckRun, node: str, user: str, source: str, error: str) -> Sym
 
     def found(id: str, why: str, evidence: object, *commands: Shell) -> Symptom:
         cause = f"{user} cannot log in: {why}"
-        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=commands, root=True)
+        return Symptom(id, (node,), cause, f"{error}\n{evidence}".strip(), commands=commands, is_cause=True)
 
     if "nologin" not in state:  # That is the answer's last line, so the answer is incomplete.
         return None
@@ -164,10 +164,16 @@ def _trace(run: CheckRun, node: str, user: str, files: Shell, home: Shell) -> Li
 
 def invalid_config(run: CheckRun, node: str) -> Symptom:
     """Return the symptom for a node whose configuration sshd rejects."""
-    complaint = run.facts[node][SshFacts].sshd_complaint or ""
+    complaint = run.facts[node][SshFacts].sshd_error or ""
     match = re.search(r"(/\S+?):? line (\d+)", complaint)
     cause = "sshd's configuration is invalid, so its next restart would lock everyone out"
     commands = (sh("{edit} && sshd -t", edit=Line(match[1], int(match[2])).comment_out),) if match else ()
     return Symptom(
-        "sshd-lockout", (node,), cause, complaint, "Do not restart sshd until `sshd -t` is silent.", commands, root=True
+        "sshd-lockout",
+        (node,),
+        cause,
+        complaint,
+        "Do not restart sshd until `sshd -t` is silent.",
+        commands,
+        is_cause=True,
     )

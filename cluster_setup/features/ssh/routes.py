@@ -91,7 +91,7 @@ def open_to(run: CheckRun, user: str) -> list[str]:
     ]
 
 
-def in_logins(run: CheckRun) -> tuple[dict[str, dict[str, str]], Skipped]:
+def login_fields(run: CheckRun) -> tuple[dict[str, dict[str, str]], Skipped]:
     """Return, by node, the fields that login.sh prints in the job user's login, and the nodes where that failed."""
     found = {node: fields(outcome.stdout) for node, outcome in run.once(login_outcomes).items()}
     found = {node: values for node, values in found.items() if values.keys() >= _REQUIRED_FIELDS}

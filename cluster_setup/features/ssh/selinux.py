@@ -30,6 +30,6 @@ def key_access(context: NodeContext, user: str) -> Iterator[Resource]:
             on_nfs=as_user(user, on_nfs),
             label=as_user(user, label),
         ),
-        tester=user,
+        test_user=user,
         for_user=job_user(user),
     )

@@ -34,7 +34,7 @@ def _root_login(context: NodeContext) -> Iterator[Resource]:
         yield root_password(os.environ[settings.root_password_env])
     path = "/etc/ssh/sshd_config.d/00-0-cluster-setup.conf" if facts.sshd_drop_ins else "/etc/ssh/sshd_config"
     peer = next((other for other in node_addresses(context.survey).values() if other != address), address)
-    if facts.sshd_complaint is None:
+    if facts.sshd_error is None:
         yield RootLogin(path, context.distro.sshd_unit, settings.root_login == "password", peer)
 
 
@@ -76,7 +76,7 @@ def _authorized_keys(context: NodeContext, user: str) -> Iterator[Resource]:
         if user in ssh.user_keys:
             return [f"{ssh.user_keys[user].public} {user}@{node.label}"]
         if user in ssh.hung_homes:  # The node keeps the line that the head has for it, so that it holds up no other.
-            return context.survey.recall(f"~{user}", _KEY_LINE, node) or None
+            return context.survey.recorded_entries(f"~{user}", _KEY_LINE, node) or None
         return None
 
     directory = f"{home_of(context, user)}/.ssh"
@@ -114,7 +114,7 @@ def _mesh(context: NodeContext) -> Iterator[Resource]:
 
 def _broken_sshd(survey: Survey) -> Iterator[Finding]:
     for node, facts in survey.present:
-        if (complaint := facts[SshFacts].sshd_complaint) is not None and node.name in survey.targets:
+        if (complaint := facts[SshFacts].sshd_error) is not None and node.name in survey.targets:
             yield Finding(
                 id="sshd-lockout",
                 nodes=(node.name,),

@@ -28,7 +28,7 @@ class UserKey(NamedTuple):
 class SshFacts:
     sshd_drop_ins: bool
     """Whether sshd reads sshd_config.d."""
-    sshd_complaint: str | None = None
+    sshd_error: str | None = None
     """What sshd says of its configuration, if that is invalid."""
     host_keys: tuple[str, ...]
     user_keys: Mapping[str, UserKey]
@@ -70,8 +70,8 @@ def _read(answers: Answers) -> SshFacts:
     keys = {user: re.search(rf"(?m)^(\w+) ({_PUBLIC_KEY})", outcome.stdout) for user, outcome in homes.items()}
     fifos = {user: re.findall(r"(?m)^fifo=(/[^\x00-\x1f]+)$", outcome.stdout) for user, outcome in homes.items()}
     return SshFacts(
-        sshd_drop_ins=bool(answers.said["sshd-drop-ins"]),
-        sshd_complaint=None if sshd.ok else sshd.complaint,
+        sshd_drop_ins=bool(answers.sections["sshd-drop-ins"]),
+        sshd_error=None if sshd.ok else sshd.complaint,
         host_keys=tuple(re.findall(rf"(?m)^{_PUBLIC_KEY}", sshd.stdout)),
         user_keys={user: UserKey(*match.groups()) for user, match in keys.items() if match},
         hung_homes=frozenset(user for user, outcome in homes.items() if outcome.timed_out),

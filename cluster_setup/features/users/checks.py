@@ -27,14 +27,14 @@ def _unusable_essentials(node: str, listing: str) -> Iterator[Symptom]:
     for path, mode in map(str.split, listing.splitlines()):
         if int(_ESSENTIALS[path][-1]) & ~int(mode[-1]):
             cause, command = f"users cannot use {path}, whose mode is {mode}", words("chmod", _ESSENTIALS[path], path)
-            yield Symptom("path-blocked", (node,), cause, commands=(command,), root=True)
+            yield Symptom("path-blocked", (node,), cause, commands=(command,), is_cause=True)
 
 
 def _account_ids(run: CheckRun) -> Observations:
     """Yield a symptom for each account that a node lacks, or has with another UID or GID than it should."""
     settings = run.settings[UserSettings]
     faults = list(directory_faults(run.survey))
-    yield from (replace(Symptom.of(fault), root=True) for fault in faults)
+    yield from (replace(Symptom.of(fault), is_cause=True) for fault in faults)
     services = {
         name: service
         for name, service in run.cluster.service_accounts.items()
@@ -64,7 +64,7 @@ def _account_ids(run: CheckRun) -> Observations:
                     advice = f"The node gets {name} from a user directory. Have all nodes use the same directory."
                     commands = ()
                 yield Symptom(
-                    "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, root=True
+                    "uid-gid-mismatch", (node,), cause, f"UID:GID by node: {evidence}", advice, commands, is_cause=True
                 )
 
 

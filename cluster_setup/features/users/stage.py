@@ -15,7 +15,7 @@ from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.users.homes import home_of
 from cluster_setup.features.users.hooks import JOB_USER_GROUPS
 from cluster_setup.features.users.settings import UserSettings
-from cluster_setup.features.users.survey import FREE_IDS, Directory, in_directory
+from cluster_setup.features.users.survey import FREE_IDS, UserDirectory, in_directory
 
 _NEVER_HOMES = {*SYSTEM_DIRECTORIES, ".", "/home", "/root", "/tmp", "/var/tmp", "/nonexistent"}
 
@@ -33,7 +33,7 @@ def _from_directory(survey: Survey, name: str) -> bool:
 def _user_ids(survey: Survey) -> dict[str, tuple[int, int]]:
     """Return the UID and GID of each job user whom we may create."""
     users = survey.settings[UserSettings].users
-    directories = [facts[Directory] for facts in survey.facts.values()]
+    directories = [facts[UserDirectory] for facts in survey.facts.values()]
     taken = {number for user in users.values() for number in (user.uid, user.gid)}
     taken = taken.union(*(directory.taken for directory in directories))
     # Where there is a user directory, an unknown name without a `uid` is more likely misspelt than new.
@@ -92,7 +92,7 @@ def directory_faults(survey: Survey) -> Iterator[Finding]:
     """Yield a finding for each node whose user directory is down, or that lacks a user whom we may not create."""
     settings = survey.settings[UserSettings]
     needed = {*settings.users, *(name for name, account in survey.cluster.service_accounts.items() if account.needed)}
-    directories = {node.name: facts[Directory] for node, facts in survey.present}
+    directories = {node.name: facts[UserDirectory] for node, facts in survey.present}
     down = [node for node, directory in directories.items() if directory.down and needed - directory.local]
     yield from (directories[node].error.finding(node) for node in down)
     for name in settings.users.keys() - survey.once(_user_ids).keys() if not down else ():

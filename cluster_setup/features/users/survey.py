@@ -22,7 +22,7 @@ _FIX = "See that the directory's client (nslcd, sssd) runs and reaches its serve
 
 
 @dataclass(frozen=True)
-class Directory:
+class UserDirectory:
     """A node's sources of accounts: its directory services (LDAP, NIS, sssd, winbind) and its own files."""
 
     services: tuple[str, ...] = ()
@@ -44,10 +44,10 @@ class Directory:
 _QUESTION = Script(keep_going(sh_file(__name__, "directory.sh", first=FREE_IDS[0], last=FREE_IDS[-1])), timeout=15)
 
 
-def _read(answer: Outcome) -> Directory:
+def _read(answer: Outcome) -> UserDirectory:
     values = {name: text.split() for name, text in fields(answer.stdout).items()}
     default = ["a service that hangs"] if answer.timed_out else []
-    return Directory(
+    return UserDirectory(
         tuple(values.get("services", default)),
         tuple(values.get("down", default)),
         frozenset(values.get("local", ())),
@@ -83,7 +83,7 @@ def _group_members(node: Remote, groups: Sequence[str]) -> list[str]:
 
 def in_directory(facts: Facts, user: str) -> bool:
     """Return whether the node has the account from a directory."""
-    return bool(facts[Directory].services) and user in facts.accounts and user not in facts[Directory].local
+    return bool(facts[UserDirectory].services) and user in facts.accounts and user not in facts[UserDirectory].local
 
 
 def with_group_members(cluster: Cluster, head: Remote, note: Callable[[str], None]) -> Cluster:

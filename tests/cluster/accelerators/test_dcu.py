@@ -80,7 +80,9 @@ def test_two_jobs_outside_slurm_get_different_devices(cluster, inventory):
             "0 2,3",
             "1 2,3",
         ]
-        assert "other jobs have 2 of its 4" in run(cluster, "--launcher mpirun", "true", status=1, **given).stderr
+        assert (
+            "other jobs have 2 of the node's 4" in run(cluster, "--launcher mpirun", "true", status=1, **given).stderr
+        )
     assert_soon_gone(cluster)
 
 

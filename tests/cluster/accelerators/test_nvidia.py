@@ -84,7 +84,7 @@ def test_a_fabric_manager_of_another_version_is_named(cluster):
     cluster.sh("n2", "apt-get install -y --allow-change-held-packages nvidia-utils-570")
     errors = cluster.verify("--quick", inventory=inventory(cluster, 570), status=1).errors
     assert [error["nodes"] for error in errors] == [["n2"]]
-    assert errors[0]["cause"] == "its Fabric Manager is 570.124.06, but its driver is 570.133.20"
+    assert errors[0]["cause"] == "Fabric Manager is version 570.124.06, but the NVIDIA driver is 570.133.20"
 
 
 def test_another_branch_replaces_the_held_one(cluster):

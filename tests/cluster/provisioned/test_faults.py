@@ -48,7 +48,7 @@ REPORTED = {
     ),
     "blocked-torchrun": Fault(NFT.format("input", "tcp dport 29500 drop"), "29500", tidy=NO_NFT),
     "blocked-outward": Fault(
-        NFT.format("output", "tcp dport 1024-65535 tcp flags == syn drop"), "from it.*firewall", tidy=NO_NFT
+        NFT.format("output", "tcp dport 1024-65535 tcp flags == syn drop"), "from the node.*firewall", tidy=NO_NFT
     ),
     "mtu-mismatch": Fault("ip link set eth0 mtu 1300", "MTU of eth0 is 1300"),
     "clock-skew": Fault(
@@ -112,9 +112,9 @@ REPORTED = {
 
 OTHERS = {
     "slow-node": Fault(
-        "tc qdisc add dev eth0 root tbf rate 10mbit burst 32k latency 50ms", "traffic from it is slow.*tbf"
+        "tc qdisc add dev eth0 root tbf rate 10mbit burst 32k latency 50ms", "traffic from the node is slow.*tbf"
     ),
-    "key-deleted": Fault("rm ~trainer/.ssh/id_ed25519*", "trainer cannot log in from there"),
+    "key-deleted": Fault("rm ~trainer/.ssh/id_ed25519*", "trainer cannot log in from the node"),
     "key-is-a-fifo": Fault(
         "runuser -u trainer -- mkfifo ~trainer/.ssh/id_rsa", "trainer's logins would hang.*id_rsa is a FIFO"
     ),

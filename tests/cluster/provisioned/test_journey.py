@@ -28,9 +28,10 @@ def test_the_second_run_changes_and_restarts_nothing(cluster):
 def test_a_run_with_nothing_to_change_takes_two_round_trips(cluster):
     counting = """from gevent import monkey; monkey.patch_all()
 import sys
-from cluster_setup import cli, engine
-send = engine.Remote._send
-engine.Remote._send = lambda node, batch: print("trip to", node.name, file=sys.stderr) or send(node, batch)
+from cluster_setup import cli
+from cluster_setup.core.remote import Remote
+send = Remote._send
+Remote._send = lambda node, batch: print("trip to", node.name, file=sys.stderr) or send(node, batch)
 cli.main()"""
     said = cluster.controller(sys.executable, "-c", counting, "provision", cluster.inventory, "--no-smoke").stderr
     assert [said.count(f"trip to {node}") for node in cluster.nodes] == [2, 2, 2]
@@ -93,6 +94,16 @@ def test_no_name_is_left_on_loopback(cluster):
 def test_the_cluster_survives_a_reboot(cluster):
     cluster.lab.reboot()
     journey.assert_trained(cluster.verify().json, 3, programs=["mpi"])
+
+
+def test_the_example_of_a_users_deploy_changes_the_nodes_once(cluster):
+    cluster.everywhere("rm -f /etc/motd.d/cluster")
+    inventory = cluster.variant(conda_envs={}, vars={"scratch_dir": "/var/fast", "contact": "ops"})
+    changes = cluster.converge(inventory, "--deploy", ROOT / "deploys/custom.py").changes
+    steps = ("Create the scratch directory", "Write the login message")
+    assert sorted(changes) == [(node, step) for node in cluster.nodes for step in steps]
+    assert cluster.sh("n2", "stat -c '%a %U' /var/fast") == "1777 root"
+    assert "/var/fast" in (message := cluster.sh("n2", "cat /etc/motd.d/cluster")) and "ask ops" in message
 
 
 @pytest.mark.slow

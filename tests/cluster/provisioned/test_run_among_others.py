@@ -94,7 +94,7 @@ def test_a_rank_stays_in_a_cgroup_of_slurms_and_is_ended_there(cluster):
     """A lab's containers give Slurm no cgroups, so the test makes one as Slurm does under cgroup v2."""
     guards = Guards(None, "job-0000test", "root")
     guard = words(BASH, "-c", program(guards.script(["port 1"])).quoted)
-    rank = f'echo $$ >$step/cgroup.procs; exec {guards.joiners}/rank sh -c "$0"'
+    rank = f'echo $$ >$step/cgroup.procs; exec {guards.join_directory}/rank sh -c "$0"'
     work = "setsid --fork env -i sleep 4321 >/dev/null; grep -E '^0::|name=systemd' /proc/self/cgroup >&2"
     script = f"""for tree in /sys/fs/cgroup/systemd /sys/fs/cgroup/unified /sys/fs/cgroup; do
             [ ! -e $tree/cgroup.procs ] || export step=$tree/job_1/step_0/user/task_0

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cluster_setup.core.shell import program, words
-from cluster_setup.features.conda.resources import environment_users
+from cluster_setup.features.conda.resources import environment_work_script
 from tests.support import jobs
 from tests.support.jobs import slurm_job
 from tests.support.rig import TORCH
@@ -63,7 +63,7 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
     ids=["brief-commands", "another-environment"],
 )
 def test_whether_a_job_uses_an_environment_does_not_depend_on_the_moment(cluster, tools, first, counts):
-    listing = words("bash", "-c", program(environment_users("/opt/miniconda3/envs/tools")).quoted)
+    listing = words("bash", "-c", program(environment_work_script("/opt/miniconda3/envs/tools")).quoted)
     with slurm_job(cluster, "n2", first=first) as id:
         assert {cluster.sh("n2", listing) for _ in range(10)} == {f"Slurm job {id} of trainer" if counts else ""}
 

@@ -15,11 +15,11 @@ from cluster_setup.core.errors import UsageError
 from cluster_setup.core.plan import Pending, Plan
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.packages import Packages
-from cluster_setup.core.resources.resource import Bundled
+from cluster_setup.core.resources.resource import BundleMember
 from tests.support.surveys import MACHINE, resources, survey
 
 
-@pytest.mark.parametrize("library", ["packaging", "rattler", "solv", "tomli", "uv", "zstandard"])
+@pytest.mark.parametrize("library", ["packaging", "rattler", "rpmfile", "solv", "tomli", "uv", "zstandard"])
 def test_a_missing_library_is_an_error_with_advice(monkeypatch, tmp_path, library):
     monkeypatch.delattr("cluster_setup.commands.bundle")
     with patch.dict(sys.modules):
@@ -57,7 +57,7 @@ def test_preflight_names_a_bundles_fault(tmp_path, member, system, content, expe
     path.write_bytes(path.read_bytes().replace(b"content", content))
     probers = {"n1": SimpleNamespace(seen=lambda resource: "")}
     run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), probers=probers)
-    resource = SimpleNamespace(bundled=lambda seen: [Bundled(member, "the thing")])
+    resource = SimpleNamespace(bundled=lambda seen: [BundleMember(member, "the thing")])
     plans = {"n1": Plan([Pending("conda", resource, "build it")])}
     found = bundle_obstacles(run, Archive(path), plans)
     for finding, (id, ending) in zip(found, expected, strict=True):

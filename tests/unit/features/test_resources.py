@@ -6,7 +6,7 @@ from cluster_setup.core.remote import NodeError
 from cluster_setup.core.resources.account import Account, Group
 from cluster_setup.core.resources.file import File, digest
 from cluster_setup.core.resources.service import Service
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.resources import CopiedEnv
 from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.network.resources import Trust
@@ -16,7 +16,7 @@ from cluster_setup.features.ssh.sshd import RootLogin
 ACCOUNT = Account("ann", 2000, 2000)
 MOUNT = Mount("/s", ("192.0.2.1:/s",))
 EXPORT = Exported("/s", ("192.0.2.2",), ("rw", "no_root_squash"))
-REQUEST = Request(("python",), (), ("conda-forge",))
+REQUEST = EnvRequest(("python",), (), ("conda-forge",))
 ENV = CopiedEnv(EnvLocation("/opt/c", "e"), REQUEST, "192.0.2.2", "n1", "192.0.2.1", "aaa")
 COPY = "copy the conda environment e from n1"
 BY_KEY = RootLogin("/f", "ssh", password=False, peer="192.0.2.2")

@@ -72,5 +72,5 @@ def test_no_probe_grows_with_the_cluster():
 
 def test_a_record_is_not_taken_for_that_of_a_node_with_a_longer_name():
     cluster = provisioned(12)
-    (line,) = cluster.recall(SLURM_CONF, r"^NodeName={} .*", cluster.cluster.by_name["n1"])
+    (line,) = cluster.recorded_entries(SLURM_CONF, r"^NodeName={} .*", cluster.cluster.by_name["n1"])
     assert line.startswith("NodeName=n1 NodeHostname=n1 ")

@@ -53,7 +53,7 @@ def blocked_path(
     else:
         advice = f"Give {path} to {user}, or move what jobs need out of it."
         return Symptom("path-blocked", (node,), cause, evidence, advice)
-    return Symptom("path-blocked", (node,), cause, evidence, commands=(command,), root=True)
+    return Symptom("path-blocked", (node,), cause, evidence, commands=(command,), is_cause=True)
 
 
 def _is_public(run: CheckRun, node: str, user: str, path: str) -> bool:

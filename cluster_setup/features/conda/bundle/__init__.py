@@ -1,6 +1,6 @@
 """Bundles conda and its environments for each platform. This machine needs no conda, and may be of any platform."""
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
+from cluster_setup.core.bundle.context import BundleContext, Collector
 
 
 def collect(context: BundleContext) -> None:

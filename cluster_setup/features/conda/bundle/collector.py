@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.order import BundleContext
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
@@ -18,7 +18,7 @@ from cluster_setup.features.conda.channels import download_url, file_name
 from cluster_setup.features.conda.environment import CondaEnv
 from cluster_setup.features.conda.hooks import TOOL_ENVIRONMENTS
 from cluster_setup.features.conda.lock_file import Pins, read_lock_file
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.settings import CondaSettings, environments_of
 from cluster_setup.features.conda.stage import installer_for
 from cluster_setup.features.conda.steps import Step
@@ -33,7 +33,7 @@ def collect(context: BundleContext) -> None:
         by_platform[machine.platform][node] = machine
     for name, env in _environments(context):
         for platform, machines in by_platform.items():
-            request = Request.of(name, env, settings, platform, lock)
+            request = EnvRequest.of(name, env, settings, platform, lock)
             if request.member(platform) in context.packer.members and not request.pins:
                 continue
             context.announce(f"the environment {name}, for {platform}")
@@ -71,7 +71,7 @@ def _environments(context: BundleContext) -> Iterator[tuple[str, CondaEnv]]:
 
 
 def _add(
-    context: BundleContext, tools: Tools, env: CondaEnv, request: Request, machines: Sequence[Machine]
+    context: BundleContext, tools: Tools, env: CondaEnv, request: EnvRequest, machines: Sequence[Machine]
 ) -> list[tuple[str, str]]:
     """Add one environment for one platform to the bundle. Return what may be missing, as causes with evidence."""
     settings, machine, locked = context.cluster.settings[CondaSettings], machines[0], request.pins

@@ -9,16 +9,16 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.urls import public
+from cluster_setup.core.urls import without_secrets
 from cluster_setup.features.conda.bundle.tools import Tools
 from cluster_setup.features.conda.channels import file_name
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 
 _DEFAULTS = ("https://repo.anaconda.com/pkgs/main", "https://repo.anaconda.com/pkgs/r")
 _INSTALLED = re.compile(r"(?:lib/python[^/]+/)?site-packages/([^/-]+)-([^/-]+)(?:-py[^/]+)?\.(?:dist|egg)-info")
 
 
-def solve(tools: Tools, request: Request, mirror: str | None, machines: Sequence[Machine]) -> tuple[str, ...]:
+def solve(tools: Tools, request: EnvRequest, mirror: str | None, machines: Sequence[Machine]) -> tuple[str, ...]:
     """Solve the request for these machines of one platform. Return each package as URL#SHA-256, without a login."""
 
     def mirrored(channel: str) -> str:
@@ -41,7 +41,7 @@ def solve(tools: Tools, request: Request, mirror: str | None, machines: Sequence
         virtual=list(_virtual_packages(machines)),
         cache=str(tools.web.cache.absolute() / "rattler"),
     )
-    return tuple(sorted(map(public, pins), key=file_name))
+    return tuple(sorted(map(without_secrets, pins), key=file_name))
 
 
 def distributions(tools: Tools, archives: Mapping[str, Path]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Runs the programs that solve and clone. They use this machine's proxy and certificates, as `Web` does."""
+"""Runs the programs that solve and clone. They use this machine's proxy and certificates, as `Downloader` does."""
 
 import os
 import ssl
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.text import excerpt
 
@@ -19,7 +19,7 @@ class ToolError(ClusterSetupError):
 
 
 class Tools:
-    def __init__(self, web: Web, scratch: Path) -> None:
+    def __init__(self, web: Downloader, scratch: Path) -> None:
         self.web, self.scratch = web, scratch.absolute()
         self._variables = dict(os.environ)
         if web.ca_bundle:

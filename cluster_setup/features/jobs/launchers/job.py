@@ -84,7 +84,7 @@ class Job:
     queue: Queue | None = None
     has_torchrun: bool = False
     wrapper: str = RANK_WRAPPER
-    joiners: str | None = None
+    join_directory: str | None = None
     """A directory with the commands `rank` and `launcher`, which put a process in the job's cgroup."""
     around: tuple[str, ...] = ()
     """A command that each rank's wrapper runs under."""
@@ -106,7 +106,7 @@ class Job:
 
     def join_prefix(self, role: Literal["rank", "launcher"]) -> list[str]:
         """Return the words to put before a command so that it runs in the job's cgroup."""
-        return [f"{self.joiners}/{role}"] if self.joiners else []
+        return [f"{self.join_directory}/{role}"] if self.join_directory else []
 
     def with_options(self, *options: str) -> "Job":
         return replace(self, options=(*self.options, *options))

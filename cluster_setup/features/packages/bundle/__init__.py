@@ -1,6 +1,6 @@
 """Collects system packages and their dependencies for a bundle. The nodes' system need not be this machine's."""
 
-from cluster_setup.core.bundle.order import BundleContext, Collector
+from cluster_setup.core.bundle.context import BundleContext, Collector
 from cluster_setup.features.packages.bundle.state import question
 
 __all__ = ["COLLECTOR", "collect", "question"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cluster_setup.core.bundle.order import BundleContext
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.bundle.web import DownloadError
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory.repository import Repository

@@ -14,7 +14,7 @@ from urllib import parse
 
 import solv
 
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle import deb_sources
 from cluster_setup.features.packages.bundle.deb_sources import Source, Stanza, stanzas
@@ -38,7 +38,7 @@ class Deb(Family[Source]):
 
     suffix = ".deb"
 
-    def __init__(self, web: Web, scratch: Path, architecture: str) -> None:
+    def __init__(self, web: Downloader, scratch: Path, architecture: str) -> None:
         super().__init__(web, scratch)
         self._architectures = (architecture, "all")
         self._origins: dict[int, tuple[Source, Stanza]] = {}

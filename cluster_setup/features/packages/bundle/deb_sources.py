@@ -14,7 +14,7 @@ from tempfile import TemporaryFile
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from cluster_setup.core.bundle.web import DownloadError, Web
+from cluster_setup.core.bundle.web import Downloader, DownloadError
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.text import excerpt
@@ -105,7 +105,7 @@ def _dearmor(key: bytes) -> bytes:
         return b""  # The signature's check then says that the key is missing.
 
 
-def read(source: Source, web: Web, scratch: Path) -> tuple[Stanza, list[Stanza]]:
+def read(source: Source, web: Downloader, scratch: Path) -> tuple[Stanza, list[Stanza]]:
     """Download and verify the source's indexes. Return the fields of its Release file, and its packages."""
     release = _read_release(source, web, scratch)
     listed = {name: checksum for checksum, name in re.findall(r"(\w{64}) +\d+ +(\S+)", release.get("sha256", ""))}
@@ -128,14 +128,14 @@ def read(source: Source, web: Web, scratch: Path) -> tuple[Stanza, list[Stanza]]
     return release, packages
 
 
-def _fetch_index(web: Web, url: str, sha256: str | None, by_hash: bool) -> Path | None:
+def _fetch_index(web: Downloader, url: str, sha256: str | None, by_hash: bool) -> Path | None:
     """Download an index, if it exists. Its by-hash URL is tried first: that works even while the mirror is updated."""
     hash_url = f"{url.rpartition('/')[0]}/by-hash/SHA256/{sha256}"
     hashed = _fetch_if_present(web, hash_url, sha256) if by_hash and sha256 else None
     return hashed or _fetch_if_present(web, url, sha256)
 
 
-def _read_release(source: Source, web: Web, scratch: Path) -> Stanza:
+def _read_release(source: Source, web: Downloader, scratch: Path) -> Stanza:
     """Return the fields of the source's Release file, after checking its signature unless the source is trusted."""
     inline = _fetch_if_present(web, f"{source.base}InRelease")
     path = inline or _fetch_if_present(web, f"{source.base}Release")
@@ -168,7 +168,7 @@ def _verify(scratch: Path, *arguments: str | Path) -> None:
         raise SourceError(f"none of the keys for the source has signed its Release file\n{excerpt(done.stderr, 4)}")
 
 
-def _fetch_if_present(web: Web, url: str, sha256: str | None = None) -> Path | None:
+def _fetch_if_present(web: Downloader, url: str, sha256: str | None = None) -> Path | None:
     if url.startswith("file:") and not Path(url2pathname(urlsplit(url).path)).exists():
         return None
     try:

@@ -15,7 +15,7 @@ from typing import IO, Any, Generic, TypeVar
 import solv
 import zstandard
 
-from cluster_setup.core.bundle.web import DownloadError, Web
+from cluster_setup.core.bundle.web import Downloader, DownloadError
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle.state import PackageState
@@ -43,7 +43,7 @@ class IndexedFile:
     algorithm: str
     checksum: str
 
-    def fetch(self, web: Web) -> Path:
+    def fetch(self, web: Downloader) -> Path:
         """Download the file, verify its checksum, and return its path."""
         if self.algorithm not in hashlib.algorithms_guaranteed or not self.checksum.isalnum():
             raise DownloadError(self.url, "the repository's index gives no usable checksum for it")
@@ -74,7 +74,7 @@ class Family(ABC, Generic[Source]):
     suffix: str
     """The suffix of a package file."""
 
-    def __init__(self, web: Web, scratch: Path) -> None:
+    def __init__(self, web: Downloader, scratch: Path) -> None:
         self.web, self.scratch = web, scratch
         self.pool = solv.Pool()
 

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element
 
 import solv
 
-from cluster_setup.core.bundle.web import DownloadError, Web
+from cluster_setup.core.bundle.web import Downloader, DownloadError
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle import rpm_header, rpm_index, rpm_sources
 from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable, SourceError, decompress
@@ -46,7 +46,7 @@ class Rpm(Family[Source]):
 
     suffix = ".rpm"
 
-    def __init__(self, web: Web, scratch: Path, architecture: str, release: str) -> None:
+    def __init__(self, web: Downloader, scratch: Path, architecture: str, release: str) -> None:
         super().__init__(web, scratch)
         self.pool.setarch(architecture)
         self.pool.set_flag(solv.Pool.POOL_FLAG_IMPLICITOBSOLETEUSESCOLORS, 1)  # i686 may stand beside x86_64.

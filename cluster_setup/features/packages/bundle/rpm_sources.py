@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from cluster_setup.core.bundle.web import DownloadError, Web
+from cluster_setup.core.bundle.web import Downloader, DownloadError
 from cluster_setup.core.distros.dnf import DEVEL_REPOSITORIES
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle.family import IndexedFile, SourceError
@@ -77,7 +77,7 @@ def _words(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def mirrors(source: Source, web: Web) -> list[str]:
+def mirrors(source: Source, web: Downloader) -> list[str]:
     """Return the first few of the source's base URLs, each with a closing slash."""
     urls = list(source.urls)
     if source.mirror_list and not urls:
@@ -89,7 +89,7 @@ def mirrors(source: Source, web: Web) -> list[str]:
     return [url.rstrip("/") + "/" for url in urls[:_MIRRORS_TRIED]]
 
 
-def metadata(root: str, web: Web) -> dict[str, IndexedFile]:
+def metadata(root: str, web: Downloader) -> dict[str, IndexedFile]:
     """Return the indexes that a mirror's repomd.xml lists, by type."""
     try:
         repomd = ElementTree.parse(web.fetch(root + _REPOMD))

@@ -7,7 +7,7 @@ import pytest
 
 from cluster_setup.core.bundle import files, survey_file
 from cluster_setup.core.bundle.archive import Archive, packing
-from cluster_setup.core.bundle.order import BundleContext
+from cluster_setup.core.bundle.context import BundleContext
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.resources.downloads import member_for

@@ -14,7 +14,7 @@ def symptom(check, node, *commands, **more):
 
 def drift(stage, node, edited=True):
     return Drift(
-        stage, Symptom(f"drift-{stage}", (node,), "differs", commands=(PROVISION,), root=edited, check="drift")
+        stage, Symptom(f"drift-{stage}", (node,), "differs", commands=(PROVISION,), is_cause=edited, check="drift")
     )
 
 
@@ -34,7 +34,7 @@ def test_checks_need_only_earlier_checks_and_real_stages():
 
 
 def test_effects_fold_under_their_cause_however_far_down():
-    observed = symptom("collective", "n2"), symptom("slurm", "n2"), symptom("clocks", "n2", root=True)
+    observed = symptom("collective", "n2"), symptom("slurm", "n2"), symptom("clocks", "n2", is_cause=True)
     assert outline(*observed) == [("clocks", "n2", ["slurm", "collective"])]
 
 
@@ -45,7 +45,7 @@ def test_a_fault_on_the_head_explains_the_nodes_that_rely_on_it():
 def test_unrelated_faults_stay_apart():
     assert len(outline(symptom("names", "n2"), symptom("logins", "n3"))) == 2
     assert len(outline(symptom("clocks", "n2"), symptom("logins", "n2"))) == 2
-    assert len(outline(symptom("names", "n2"), symptom("logins", "n2", root=True))) == 2
+    assert len(outline(symptom("names", "n2"), symptom("logins", "n2", is_cause=True))) == 2
     assert len(outline(symptom("names", "n2"), symptom("logins", "n2"), drift("ssh", "n2"))) == 2
     assert len(outline(symptom("names", "n2"), drift("limits", "n2"))) == 2
 
@@ -63,7 +63,7 @@ def test_drift_that_explains_a_symptom_makes_provisioning_the_fix():
 
 
 def test_a_known_cause_keeps_its_own_fix_and_provisioning_follows():
-    (finding,) = findings(symptom("logins", "n2", "chmod", root=True), drift("ssh", "n2"))
+    (finding,) = findings(symptom("logins", "n2", "chmod", is_cause=True), drift("ssh", "n2"))
     assert finding.fix == "On n2, as root: chmod\nRun: provision it"
 
 
@@ -72,9 +72,11 @@ def test_blame_moves_to_the_node_that_drifted():
 
 
 def test_a_service_that_fell_with_a_fault_is_no_fault_of_its_own():
-    assert outline(symptom("scratch", "n2", root=True), drift("slurm", "n2", edited=False)) == [("scratch", "n2", [])]
+    assert outline(symptom("scratch", "n2", is_cause=True), drift("slurm", "n2", edited=False)) == [
+        ("scratch", "n2", [])
+    ]
 
 
 def test_one_fault_on_many_nodes_is_one_finding_with_one_fix():
-    (finding,) = findings(*(symptom("scratch", f"n{number}", "chmod", root=True) for number in (1, 2, 3)))
+    (finding,) = findings(*(symptom("scratch", f"n{number}", "chmod", is_cause=True) for number in (1, 2, 3)))
     assert finding.fix == "On n[1-3], as root: chmod"

@@ -26,12 +26,12 @@ def read(kind, output="", numbers=(), status=0, settings=None, container=False, 
     text = "".join(
         accelerator_part(name, *((value, 0) if isinstance(value, str) else value)) for name, value in parts.items()
     )
-    return survey.read(text, AcceleratorNodeSettings(**settings or {}), computes, container)
+    return survey.parse_stack(text, AcceleratorNodeSettings(**settings or {}), computes, container)
 
 
 def without_tools(container=False, **parts):
     text = "".join(accelerator_part(name, f"{output}\n") for name, output in parts.items())
-    return survey.read(
+    return survey.parse_stack(
         text + "".join(accelerator_part(f"{kind}.tool", "", 1) for kind in STEMS),
         AcceleratorNodeSettings(),
         True,
@@ -190,7 +190,7 @@ def test_versions(one, other, same):
 @pytest.mark.parametrize("accelerator", ACCELERATORS, ids=lambda each: each.name)
 def test_each_vendor_is_known_wherever_it_has_to_be(accelerator):
     assert (
-        f"0x{accelerator.pci_vendor}" in survey.question(AcceleratorNodeSettings()).text
+        f"0x{accelerator.pci_vendor}" in survey.stack_script(AcceleratorNodeSettings()).text
         and len(accelerator.pci_vendor) == 4
     )
     assert accelerator.questions["devices"] and accelerator.device_row

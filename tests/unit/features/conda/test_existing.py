@@ -57,7 +57,7 @@ def test_users_who_cannot_read_it_are_named_and_root_stays_closed():
 def verify(monkeypatch, known, outputs, managed):
     """Return what `verify` finds if importing and listing both print `outputs[node]`."""
     check_run = CheckRun(known, None, list(outputs), managed)
-    monkeypatch.setattr(routes, "in_logins", lambda _: ({node: {"python": ""} for node in outputs}, Skipped([], "")))
+    monkeypatch.setattr(routes, "login_fields", lambda _: ({node: {"python": ""} for node in outputs}, Skipped([], "")))
     monkeypatch.setattr(check_run, "ask", lambda _, nodes: {node: Outcome(0, outputs[node]) for node in nodes})
     return [each for each in CHECK.run(check_run) if each.nodes]
 

@@ -11,14 +11,14 @@ from cluster_setup.features.conda.channels import download_url
 from cluster_setup.features.conda.lock_file import LockFile, Pins, check_lock_file, read_lock_file
 from cluster_setup.features.conda.pinning import update_lock_file
 from cluster_setup.features.conda.pins import parse_pins
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
 from cluster_setup.features.conda.state import EnvState
 from tests.support.surveys import resources, survey
 
 PLATFORM = "x86_64 glibc 2.36"
 ENVS = {"e": {"packages": ["python"], "pip": ["Foo_Bar"]}}
-DIGEST = Request(("python",), ("Foo_Bar",), ("conda-forge",)).digest
+DIGEST = EnvRequest(("python",), ("Foo_Bar",), ("conda-forge",)).digest
 URL = "https://example.com/conda-forge/linux-64/python-3.11.9-h1_0.conda"
 PINS = Pins(request=DIGEST, conda=(f"{URL}#{'a' * 64}",), pip={0: ("foo-bar==2024.1.5",)})
 TEXT = LockFile(format=1).with_entry("e", PLATFORM, PINS).model_dump_json(indent=2)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cluster_setup.features.conda.request import Request
+from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
 from cluster_setup.features.conda.state import EnvState
 from tests.support.surveys import resources, survey
@@ -20,7 +20,7 @@ def test_an_environment_is_built_once_for_each_architecture():
 
 
 def test_a_damaged_head_gets_the_environment_that_the_others_have():
-    good = {"envs": {"e": EnvState(True, Request(("python",), (), ("conda-forge",)).digest, "aaa", intact=True)}}
+    good = {"envs": {"e": EnvState(True, EnvRequest(("python",), (), ("conda-forge",)).digest, "aaa", intact=True)}}
     cluster = survey(unusual={"n2": good, "n3": good}, conda_envs={"e": {"packages": ["python"]}})
     assert environments(cluster) == ["n2", "builds", "n2"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.stage import NodeContext
-from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, Stored
+from cluster_setup.features.containers.resources import CopiedImage, FetchedImage, StoredImage
 from cluster_setup.features.containers.stage import STAGE
 from tests.support.surveys import resources, survey
 
@@ -39,7 +39,7 @@ def test_a_runtime_that_is_there_is_kept():
     ],
 )
 def test_one_node_fetches_an_image_and_the_others_copy_the_usual_file(stamps, origin):
-    file = Stored(
+    file = StoredImage(
         "a", survey(container_runtime="podman", **IMAGES).cluster.settings.container_images["a"], "podman"
     ).file
     unusual = {node: {"images": {file: stamp}} for node, stamp in stamps.items()}

@@ -8,11 +8,11 @@ from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
 from cluster_setup.features.accelerators.vendors import NVIDIA
 from cluster_setup.features.conda.state import EnvState
-from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.builder import JobBuilder
 from cluster_setup.features.jobs.ending import Rank, first_failure
 from cluster_setup.features.jobs.launchers import LAUNCHERS, PORTS, sbatch
-from cluster_setup.features.jobs.placement import Use, place
-from cluster_setup.features.jobs.request import Request, check, check_member
+from cluster_setup.features.jobs.placement import NodeUsage, place
+from cluster_setup.features.jobs.request import Request, check, check_user
 from cluster_setup.features.slurm.node_states import SlurmNode
 from cluster_setup.features.users.settings import with_users
 from tests.support.surveys import survey
@@ -26,7 +26,7 @@ def gpus(count, holders=()):
 
 
 def use(state="idle", partitions=("main",), **more):
-    return Use(slurm=SlurmNode("", partitions, state, "mending", "root"), **more)
+    return NodeUsage(slurm=SlurmNode("", partitions, state, "mending", "root"), **more)
 
 
 def placed(cluster=None, uses=None, obstacles=None, **asked):
@@ -37,8 +37,8 @@ def placed(cluster=None, uses=None, obstacles=None, **asked):
 
 
 def job(cluster, **asked):
-    assembly = Assembly(Request(command=["python", "train.py"], **asked), cluster, "job-1")
-    return assembly.job(placed(cluster, **asked))
+    builder = JobBuilder(Request(command=["python", "train.py"], **asked), cluster, "job-1")
+    return builder.job(placed(cluster, **asked))
 
 
 def sizes(placement):
@@ -93,9 +93,9 @@ def test_a_bad_request_is_refused(asked, says):
 def test_a_user_is_judged_only_once_the_groups_members_are_known():
     cluster, request = survey(user_groups=["staff"]).cluster, Request(command=["true"], user="ada")
     check(request, cluster)
-    check_member(request, with_users(cluster, ["ada"]))
+    check_user(request, with_users(cluster, ["ada"]))
     with pytest.raises(UsageError, match="--user: ada is not in users: root, eve"):
-        check_member(request, with_users(cluster, ["eve"]))
+        check_user(request, with_users(cluster, ["eve"]))
 
 
 def test_a_rank_for_each_slot_and_under_slurm_as_many_as_the_smallest_has():

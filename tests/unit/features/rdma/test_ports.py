@@ -15,9 +15,9 @@ from cluster_setup.features import all_features
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.device import Device
 from cluster_setup.features.accelerators.vendors import NVIDIA
-from cluster_setup.features.jobs.assembly import Assembly
+from cluster_setup.features.jobs.builder import JobBuilder
 from cluster_setup.features.jobs.launchers import LAUNCHERS, sbatch
-from cluster_setup.features.jobs.placement import Use, place
+from cluster_setup.features.jobs.placement import NodeUsage, place
 from cluster_setup.features.jobs.request import Request
 from cluster_setup.features.mpi import survey as mpi
 from cluster_setup.features.mpi.rdma_variables import variables
@@ -192,8 +192,8 @@ def test_only_mpi_and_nccl_are_held_to_rdma():
 
 def job(cluster, **asked):
     request = Request(command=["train"], **asked)
-    uses = dict.fromkeys(cluster.facts, Use(slurm=SlurmNode("", ("main",), "idle")))
-    return Assembly(request, cluster, "job-1").job(place(request, cluster, uses, {}, False))
+    uses = dict.fromkeys(cluster.facts, NodeUsage(slurm=SlurmNode("", ("main",), "idle")))
+    return JobBuilder(request, cluster, "job-1").job(place(request, cluster, uses, {}, False))
 
 
 def test_nccl_keeps_to_sockets_in_a_job_of_which_one_node_has_no_port():

@@ -9,4 +9,4 @@ def test_a_lone_node_exports_to_nobody():
 
 
 def test_the_administrators_fstab_line_is_not_doubled():
-    assert text(survey(unusual={"n2": {"own_mounts": {"/srv/share"}}}), "n2", "nfs", "/etc/fstab") == ""
+    assert text(survey(unusual={"n2": {"admin_mounts": {"/srv/share"}}}), "n2", "nfs", "/etc/fstab") == ""

@@ -5,11 +5,11 @@ import pytest
 from cluster_setup.core.resources.account import Account
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.users import stage as users
-from cluster_setup.features.users.survey import Directory
+from cluster_setup.features.users.survey import UserDirectory
 from tests.support.surveys import resources, survey
 
 ADA = {"ada": Passwd(7001, 7000, "/home/ada")}
-LDAP = Directory(services=("ldap",))
+LDAP = UserDirectory(services=("ldap",))
 
 
 def created_ids(found, node="n1"):
@@ -18,7 +18,9 @@ def created_ids(found, node="n1"):
 
 @pytest.mark.parametrize("listed", [["ada", "bob"], {"ada": None, "bob": {}}])
 def test_a_user_without_a_uid_gets_one_that_is_free_everywhere(listed):
-    found = survey(unusual={"n3": {"directory": Directory(taken=frozenset({2000, 2002}))}}, users=listed, slurm=False)
+    found = survey(
+        unusual={"n3": {"directory": UserDirectory(taken=frozenset({2000, 2002}))}}, users=listed, slurm=False
+    )
     assert created_ids(found) == {"ada": (2001, 2001), "bob": (2003, 2003)}
 
 
@@ -33,7 +35,7 @@ def test_a_directorys_account_is_not_made_where_it_is_missing():
 
 
 def test_a_dead_directory_matters_only_if_an_account_may_be_there():
-    dead = Directory(("ldap",), ("ldap",), frozenset({"ada"}))
+    dead = UserDirectory(("ldap",), ("ldap",), frozenset({"ada"}))
     unusual = {"n1": {"accounts": ADA, "directory": dead}}
     assert list(users.STAGE.preflight(survey(unusual=unusual, users=["ada"], slurm=False))) == []
     assert [each.id for each in users.STAGE.preflight(survey(unusual=unusual, users=["ada"]))] == [
@@ -42,7 +44,7 @@ def test_a_dead_directory_matters_only_if_an_account_may_be_there():
 
 
 def test_a_group_that_a_killed_run_has_left_keeps_its_number():
-    unusual = {"n2": {"directory": Directory(taken=frozenset({2000}), lone_groups={"ada": 2000})}}
+    unusual = {"n2": {"directory": UserDirectory(taken=frozenset({2000}), lone_groups={"ada": 2000})}}
     assert created_ids(survey(unusual=unusual, users=["ada", "bob"], slurm=False)) == {
         "ada": (2000, 2000),
         "bob": (2001, 2001),

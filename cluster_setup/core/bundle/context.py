@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from cluster_setup.core.bundle.archive import Packer
+from cluster_setup.core.bundle.archive import BundleWriter
 from cluster_setup.core.bundle.machine import Machine
-from cluster_setup.core.bundle.web import Web
+from cluster_setup.core.bundle.web import Downloader
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
@@ -19,8 +19,8 @@ class BundleContext:
     cluster: Cluster
     machines: Mapping[str, Machine]
     """By node name."""
-    web: Web
-    packer: Packer
+    web: Downloader
+    packer: BundleWriter
     announce: Callable[[str], None]
     warn: Callable[[Finding], None]
 

@@ -10,7 +10,7 @@ from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.conda.survey import CondaFacts
-from cluster_setup.features.containers.resources import Stored
+from cluster_setup.features.containers.resources import StoredImage
 from cluster_setup.features.containers.settings import ContainerSettings
 from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.jobs.launchers import SOCKETS_ONLY, Host, Job, Launcher, Queue
@@ -25,7 +25,7 @@ from cluster_setup.features.ssh.survey import SshFacts
 
 
 @dataclass(frozen=True)
-class Assembly:
+class JobBuilder:
     """Builds the `Job` for a request, and says which nodes cannot run it."""
 
     request: Request
@@ -178,10 +178,10 @@ class Assembly:
         return self.request.runtime_for(self.survey.cluster)
 
     @property
-    def _image(self) -> Stored | None:
+    def _image(self) -> StoredImage | None:
         name = self.request.container or ""
         image = self.survey.settings[ContainerSettings].container_images.get(name)
-        return Stored(name, image, self._runtime or "") if image else None
+        return StoredImage(name, image, self._runtime or "") if image else None
 
     def _container(self) -> Iterator[str]:
         """Yield the rank wrapper's options for the container."""
