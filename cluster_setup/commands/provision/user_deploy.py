@@ -10,7 +10,6 @@ from contextlib import contextmanager, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from types import CodeType
-from unittest.mock import patch
 
 import pyinfra
 from pyinfra.api.connect import connect_all, disconnect_all
@@ -19,19 +18,19 @@ from pyinfra.api.operations import run_ops
 from pyinfra.api.state import State, StateStage
 from pyinfra.context import ctx_config, ctx_inventory, ctx_state
 from pyinfra_cli.exceptions import UnexpectedExternalError
-from pyinfra_cli.util import PYTHON_CODES, load_deploy_file
 
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import InventorySource
 from cluster_setup.core.inventory.python_file import describe
-from cluster_setup.core.remote import NodeError
+from cluster_setup.core.remote import NodeError, patches
 from cluster_setup.core.remote.fleet import new_state
 from cluster_setup.core.results import Change
 from cluster_setup.core.text import excerpt
 
 
 def check(file: Path) -> CodeType:
+    """Compile the deploy file. Raise UsageError if it cannot be read or is not valid Python."""
     try:
         return compile(file.read_bytes(), str(file), "exec")
     except SyntaxError as error:
@@ -41,34 +40,35 @@ def check(file: Path) -> CodeType:
 
 
 def run(run: Run, source: InventorySource, file: Path, dry_run: bool) -> None:
+    """Run the deploy on the nodes being provisioned, and add its changes and failures to the run."""
     inventory, _ = source.read()
     state = new_state(inventory, check_for_changes=dry_run)
     state.cwd = str(file.absolute().parent)
-    hosts = {name: inventory.get_host(run.cluster.by_name[name].host) for name in run.nodes if name in run.wanted}
+    hosts = {name: inventory.get_host(run.cluster.by_name[name].host) for name in run.nodes if name in run.in_limit}
     state.limit_hosts = list(hosts.values())
     for name, host in hosts.items():
         if run.survey.facts[name].login != "root" and host.data.get("_sudo") is None:
             host.data._sudo = True
 
-    broken = ""
-    with _as_the_command(state) as log:
+    deploy_error = ""
+    with _pyinfra_command_context(state) as log:
         try:
             _execute(state, file, dry_run)
         except UnexpectedExternalError as error:
-            broken = describe(error.exception, str(file), file.read_bytes())
+            deploy_error = describe(error.exception, str(file), file.read_bytes())
         except PyinfraError as error:
-            broken = "" if state.failed_hosts else describe(error, str(file), file.read_bytes())
+            deploy_error = "" if state.failed_hosts else describe(error, str(file), file.read_bytes())
 
     run.report.changes += [
         Change(name, "deploy", ", ".join(state.get_op_meta(operation).names))
-        for operation in ([] if broken else state.get_op_order())
+        for operation in ([] if deploy_error else state.get_op_order())
         for name, host in hosts.items()
         if (data := state.ops[host].get(operation))
         and (data.operation_meta.will_change if dry_run else data.operation_meta.executed)
     ]
-    failed = [name for name, host in hosts.items() if broken or host in state.failed_hosts]
+    failed = [name for name, host in hosts.items() if deploy_error or host in state.failed_hosts]
     fix = f"Correct {file}, then provision again."
-    evidence = broken or excerpt(log.getvalue())
+    evidence = deploy_error or excerpt(log.getvalue())
     run.mark_failed(
         {name: NodeError(f"the deploy {file} failed", evidence, fix, id="deploy-failed") for name in failed}
     )
@@ -79,8 +79,7 @@ def _execute(state: State, file: Path, dry_run: bool) -> None:
         state.set_stage(StateStage.Connect)
         connect_all(state)
         state.set_stage(StateStage.Prepare)
-        PYTHON_CODES[str(file)] = check(file)  # pyinfra itself would stumble over a byte-order mark.
-        load_deploy_file(state, str(file))
+        patches.load_deploy(state, check(file))
         if not dry_run:
             state.set_stage(StateStage.Execute)
             run_ops(state)
@@ -90,14 +89,14 @@ def _execute(state: State, file: Path, dry_run: bool) -> None:
 
 
 @contextmanager
-def _as_the_command(state: State) -> Iterator[StringIO]:
+def _pyinfra_command_context(state: State) -> Iterator[StringIO]:
     """Set up the globals that deploy files use, and collect pyinfra's warnings and errors."""
     log = StringIO()
     handler = logging.StreamHandler(log)
     pyinfra.logger.addHandler(handler)
+    search_path, sys.path = sys.path, [str(state.cwd), *sys.path]
     with (
-        patch.object(pyinfra, "is_cli", True),
-        patch.object(sys, "path", [str(state.cwd), *sys.path]),
+        patches.cli_mode(),
         ctx_state.use(state),
         ctx_config.use(state.config),
         ctx_inventory.use(state.inventory),
@@ -106,4 +105,5 @@ def _as_the_command(state: State) -> Iterator[StringIO]:
         try:
             yield log
         finally:
+            sys.path = search_path
             pyinfra.logger.removeHandler(handler)

@@ -26,7 +26,7 @@ class NodeError(ClusterSetupError):
     fix: str = PROVISION_AGAIN
     id: str = "change-failed"
     command: Shell | None = None
-    """A part of the fix, for the controller."""
+    """A command that is part of the fix, to be run on the controller."""
     severity: Literal["error", "warning"] = "error"
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ class NodeError(ClusterSetupError):
         return (Command((), self.command),) if self.command else ()
 
     def on(self, node: str) -> ClusterSetupError:
-        """For a command that has no report."""
+        """Return an error whose message has the node, cause, evidence and fix, for a command that has no report."""
         finding = self.finding(node)
         lines = (f"{node}: {finding.cause}", indent(finding.evidence, "  | "), f"Fix: {finding.fix}")
         return ClusterSetupError("\n".join(filter(None, lines)))
@@ -56,42 +56,46 @@ class NodeError(ClusterSetupError):
 
 
 def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError:
-    said = excerpt(str(error))
-    if changed := host_keys.changed(error, client):
-        fix = f"If you know why, as after a reinstall, provision with --accept-host-key {node}. Or forget it:"
-        return NodeError("its SSH host key is not the one on record", said, fix, "host-key-changed", changed.forget)
-    if "host key" in said.lower():
-        fix = "Log in to it once with ssh, which says what to do about the key."
-        return NodeError("its SSH host key, or its jump host's, is not on record", said, fix, "host-key-changed")
-    if "private key" in said.lower():
+    """Describe why an SSH connection failed or was lost."""
+    evidence = excerpt(str(error))
+    if changed := host_keys.changed_key(error, client):
+        cause = "the node's SSH host key is not the one on record"
+        fix = f"If you know why, as after a reinstall, provision with --accept-host-key {node}. Or forget the old key:"
+        return NodeError(cause, evidence, fix, "host-key-changed", changed.forget_command)
+    if "host key" in evidence.lower():
+        cause = "the node's SSH host key, or its jump host's, is not on record"
+        fix = "Log in to the node once with ssh, which says what to do about the key."
+        return NodeError(cause, evidence, fix, "host-key-changed")
+    if "private key" in evidence.lower():
         fix = "Check ssh_key. If the key has a passphrase, set ssh_key_password_env, or use an SSH agent."
-        return NodeError("the SSH key on this machine cannot be used", said, fix, id="unreachable")
-    if "No existing session" in said:
-        said = "the port is open, but no SSH server answered in time"
-    if "Authentication" in said:
-        return NodeError("the SSH login was refused", said, "Check ssh_user and ssh_key.", id="unreachable")
+        return NodeError("the controller's SSH key cannot be used", evidence, fix, id="unreachable")
+    if "No existing session" in evidence:
+        evidence = "the port is open, but no SSH server answered in time"
+    if "Authentication" in evidence:
+        return NodeError("the SSH login was refused", evidence, "Check ssh_user and ssh_key.", id="unreachable")
     fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
-    return NodeError("cannot be reached over SSH", said, fix, id="unreachable")
+    return NodeError("the node cannot be reached over SSH", evidence, fix, id="unreachable")
 
 
 def unexpected(error: Exception) -> NodeError:
     """Describe an exception that nobody foresaw. The usual cause is an answer that could not be parsed."""
-    place = extract_tb(error.__traceback__)[-1]
-    evidence = excerpt(f"{type(error).__name__}: {error}"[:500]) + f" ({Path(place.filename).name}:{place.lineno})"
+    frame = extract_tb(error.__traceback__)[-1]
+    evidence = excerpt(f"{type(error).__name__}: {error}"[:500]) + f" ({Path(frame.filename).name}:{frame.lineno})"
     fix = "See whether the node's programs are damaged or replaced. If not, report this as a bug in cluster-setup."
     return NodeError("the node gave an answer that cluster-setup cannot handle", evidence, fix, id="unexpected-answer")
 
 
-def sudo_unusable(said: str) -> NodeError:
+def sudo_unusable(stderr: str) -> NodeError:
+    """Describe why sudo refused, from what it printed."""
     rule = "As root on the node, let the login user run sudo: add `<user> ALL=(ALL) NOPASSWD: ALL` with visudo"
-    if "tty" in said:
+    if "tty" in stderr:
         cause, fix = "sudo insists on a terminal", "Remove `Defaults requiretty` from the node's sudoers with visudo."
-    elif "not found" in said:
+    elif "not found" in stderr:
         cause, fix = "sudo is not installed", "Install sudo on the node, or log in as root (ssh_user)."
-    elif "incorrect password" in said:
+    elif "incorrect password" in stderr:
         cause, fix = "sudo refused the password", "Correct the password of sudo_password_env or _sudo_password."
-    elif "is required" in said:
+    elif "is required" in stderr:
         cause, fix = "sudo wants a password", f"{rule}; or set sudo_password_env in the inventory."
     else:
         cause, fix = "the login user may not use sudo", f"{rule}."
-    return NodeError(cause, excerpt(said), fix, id="sudo-unusable")
+    return NodeError(cause, excerpt(stderr), fix, id="sudo-unusable")
