@@ -1,4 +1,7 @@
-"""Setting up the process for work on a cluster. It all has to happen before pyinfra is imported."""
+"""Setting up the process for work on a cluster. It all has to happen before pyinfra is imported.
+
+docs/performance.md says what each shortcut in the start-up saves, and tests/shell/test_start.py that it still works.
+"""
 
 import atexit
 import gc
@@ -9,9 +12,11 @@ import sys
 
 
 def prepare() -> None:
+    """Make the process ready for many connections at once: gevent, Ctrl-C, open files and quiet libraries."""
     import resource
 
-    _spare_needless_searches()
+    _collect_garbage_rarely()
+    _scan_entry_points_once()
     from gevent import get_hub, monkey
 
     monkey.patch_all()
@@ -19,10 +24,10 @@ def prepare() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     _import_paramiko_without_invoke()
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if most == resource.RLIM_INFINITY else most, most))
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (10_240 if hard == resource.RLIM_INFINITY else hard, hard))
     os.environ["PYINFRA_PROGRESS"] = "off"
-    for library in ("paramiko", "pyinfra"):  # What they would log, the findings say better.
+    for library in ("paramiko", "pyinfra"):  # The findings report their errors better than their logs would.
         logging.getLogger(library).addHandler(logging.NullHandler())
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -38,17 +43,21 @@ def _interrupt(*_: object) -> None:
     hub.loop.run_callback_threadsafe(hub.parent.throw, KeyboardInterrupt)
 
 
-def _spare_needless_searches() -> None:
-    """Together they would be a third of the start-up."""
+def _collect_garbage_rarely() -> None:
+    """Keep the collector from searching the modules' objects, which all stay alive, as they load and again at exit."""
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
+
+def _scan_entry_points_once() -> None:
+    """Answer all searches for plugins from one scan of the installed packages. gevent and pyinfra make some thirty."""
     from importlib import metadata
 
-    gc.set_threshold(1_000_000)  # For garbage among new modules,
-    atexit.register(gc.freeze)  # and again at the end.
-    metadata.entry_points = metadata.entry_points().select  # For plugins: gevent and pyinfra look some thirty times.
+    metadata.entry_points = metadata.entry_points().select
 
 
 def _import_paramiko_without_invoke() -> None:
-    """It is slow to load. paramiko wants it only for `Match exec`, for which pyinfra brings its own."""
+    """Skip invoke, which is slow to load. paramiko wants it only for `Match exec`, and pyinfra brings a substitute."""
     sys.modules["invoke"] = None  # type: ignore[assignment]
     try:
         import paramiko  # noqa: F401
