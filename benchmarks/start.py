@@ -1,4 +1,4 @@
-"""How soon the command answers."""
+"""How long `cluster-setup --help` takes."""
 
 import sys
 from collections.abc import Iterator

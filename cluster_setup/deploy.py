@@ -45,7 +45,7 @@ def provision(*only: str, interrupt_jobs: bool = False) -> None:
     """
     try:
         chosen = select_stages(all_stages(), only)
-        run = _run(chosen, interrupt_jobs)
+        run = _shared_run(chosen, interrupt_jobs)
     except UsageError as error:
         raise DeployError(str(error)) from None
     for stage in chosen:
@@ -66,14 +66,18 @@ def _new_run() -> Run:
     return Run(cluster, Fleet(cluster, state.inventory), Progress(), limit)
 
 
-def _run(chosen: Sequence[Stage], interrupt_jobs: bool) -> Run:
-    """pyinfra reads a deploy once for each host. The first to get here looks at the whole cluster, for all."""
+def _shared_run(chosen: Sequence[Stage], interrupt_jobs: bool) -> Run:
+    """Return the run that all hosts share, after its survey and preflight.
+
+    pyinfra reads a deploy once for each host. The first to get here does that work for the whole cluster.
+    """
     with _lock:
-        runs, key = _runs.setdefault(ctx_state.get(), {}), (interrupt_jobs, *(stage.name for stage in chosen))
+        runs = _runs.setdefault(ctx_state.get(), {})
+        key = (interrupt_jobs, *(stage.name for stage in chosen))
         if key not in runs:
             run = _new_run()
             run.interrupt_jobs = interrupt_jobs
-            run.offer_downloads()
+            run.set_up_tunnel()
             run.connect_and_survey()
             _, may_begin = preflight(run, chosen)
             _log(run.report.findings)
@@ -83,12 +87,12 @@ def _run(chosen: Sequence[Stage], interrupt_jobs: bool) -> Run:
         return runs[key]
 
 
-def _own_name(run: Run) -> str:
+def _current_node(run: Run) -> str:
     return next(node.name for node in run.cluster.nodes if node.host == host.name)
 
 
 def _command(attempt: Callable[[], bool]) -> FunctionCommand:
-    """A command that fails the node if `attempt` returns false.
+    """Return a command that fails the node if `attempt` returns false.
 
     pyinfra drops a function's result unless it has arguments named `state` and `host`.
     """
@@ -97,23 +101,23 @@ def _command(attempt: Callable[[], bool]) -> FunctionCommand:
 
 @operation()
 def _step(run: Run, stage: Stage, step: Step) -> Generator[FunctionCommand, None, None]:
-    name = _own_name(run)
+    name = _current_node(run)
 
     def apply() -> bool:
-        known = len(run.report.findings)
+        already_logged = len(run.report.findings)
         succeeded = run.apply_step(stage, step, [name])
         run.seal_backups([name])  # After each step, since pyinfra tells no operation that it is the last.
-        _log([finding for finding in run.report.findings[known:] if name in finding.nodes])
+        _log([finding for finding in run.report.findings[already_logged:] if name in finding.nodes])
         return succeeded
 
-    if run.has_work(stage, step, name):  # It raises no error, which from here would end the run on every node.
+    if run.has_work(stage, step, name):  # This never raises: an error here would end the run on every node.
         yield _command(apply)
 
 
 @operation()
 def _conclude(run: Run) -> Generator[FunctionCommand, None, None]:
     """Fail the node if a stage waits for jobs, or a user's own files were at fault. Neither stops the other steps."""
-    name = _own_name(run)
+    name = _current_node(run)
     if run.waiting or has_error([finding for finding in run.report.findings if name in finding.nodes]):
         yield _command(lambda: False)
 
@@ -122,7 +126,7 @@ def _conclude(run: Run) -> Generator[FunctionCommand, None, None]:
 def _smoke() -> Generator[FunctionCommand, None, None]:
     if state.is_executing:
         run = _new_run()
-        if _own_name(run) == run.cluster.head.name:
+        if _current_node(run) == run.cluster.head.name:
             run.connect_and_survey()
             if run.has_head:
                 run_smoke(run)

@@ -12,10 +12,12 @@ from cluster_setup.cli.run import run
 from cluster_setup.cli.start import completion, execute, init
 from cluster_setup.core.errors import ClusterSetupError
 
-_ALL = [init, provision, verify, smoke, run, execute, remove, rollback, survey, bundle, demo, lab, completion]
+_COMMANDS = [init, provision, verify, smoke, run, execute, remove, rollback, survey, bundle, demo, lab, completion]
 
 
-class _Commands(click.Group):
+class _MainGroup(click.Group):
+    """Prints a `ClusterSetupError` as a message, and exits with its status."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -24,7 +26,7 @@ class _Commands(click.Group):
             sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=_ALL)
+@click.group(cls=_MainGroup, commands=_COMMANDS)
 @click.version_option(package_name="cluster-setup")
 def main() -> None:
     """Turn machines that have only SSH into a training cluster."""

@@ -17,7 +17,7 @@ LAUNCHER = click.Choice(
     ["mpirun", "srun", "sbatch", "torchrun", "deepspeed", "horovodrun", "tensorflow"], case_sensitive=False
 )
 INVENTORY = click.Path(readable=False)
-"""It only makes shells complete it as a file. What is wrong with it is said when it is read."""
+"""This type only makes shells complete a file name. A bad inventory is reported when it is read."""
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
 )
@@ -25,7 +25,7 @@ interrupt_option = click.option("--interrupt-jobs", is_flag=True, help="Also mak
 
 
 class OutputFile(click.Path):
-    """Refused at once if it cannot be written, and not after the whole run."""
+    """The path of a file to write. One that cannot be written is refused at once, not after the whole run."""
 
     def __init__(self) -> None:
         super().__init__(dir_okay=False, readable=False, writable=True, path_type=Path)
@@ -33,7 +33,7 @@ class OutputFile(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(value)
         if path.suffix.lower() in (".py", ".yml", ".yaml"):
-            self.fail(f"it takes the name of the file to write, and {path} looks like an inventory", param, ctx)
+            self.fail(f"{path} looks like an inventory; give the name of the file to write", param, ctx)
         if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             self.fail(f"{path.parent} is not a directory that you can write to", param, ctx)
         return super().convert(value, param, ctx)
@@ -45,12 +45,13 @@ class _ListsStages(ReportingCommand):
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from cluster_setup.features import all_stages
 
+        stages = ", ".join(stage.name for stage in all_stages())
         formatter.write_paragraph()
         with formatter.indentation():
-            formatter.write_text(cleandoc(self.help or "").format(stages=", ".join(each.name for each in all_stages())))
+            formatter.write_text(cleandoc(self.help or "").format(stages=stages))
 
 
-def _listed(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+def _split_list(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
     """Split at commas, except those inside a range such as n[1,3]."""
     items = [item.strip().lower() for value in values for item in re.split(r",(?![^\[]*\])", value) if item.strip()]
     if values and not items:
@@ -59,7 +60,8 @@ def _listed(context: click.Context, option: click.Parameter, values: tuple[str, 
 
 
 def list_option(name: str, metavar: str, help: str) -> Callable[[FC], FC]:
-    return click.option(name, metavar=metavar, multiple=True, callback=_listed, help=help)
+    """Return an option that takes a comma-separated list, and may be repeated."""
+    return click.option(name, metavar=metavar, multiple=True, callback=_split_list, help=help)
 
 
 @click.command(cls=_ListsStages)

@@ -23,7 +23,8 @@ def survey(inventory: str, output: Path, as_json: bool) -> None:
         machines, report = survey(load_inventory(inventory), out.progress)
         if machines:
             out.write(output, render(machines), report)
-        out.finish(report, "Take it and the inventory to a connected machine, for `cluster-setup bundle --survey`.")
+        advice = "Take the survey and the inventory to a connected machine, for `cluster-setup bundle --survey`."
+        out.finish(report, advice)
 
 
 @click.command(cls=ReportingCommand)
@@ -31,16 +32,16 @@ def survey(inventory: str, output: Path, as_json: bool) -> None:
 @click.option("-o", "--output", type=OutputFile(), required=True, help="The bundle to write.")
 @click.option(
     "--survey",
-    "surveyed",
+    "survey_file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Read this file from `survey`, and contact no node.",
 )
 @json_option
-def bundle(inventory: str, output: Path, surveyed: Path | None, as_json: bool) -> None:
+def bundle(inventory: str, output: Path, survey_file: Path | None, as_json: bool) -> None:
     """Collect all that provisioning INVENTORY would download: packages, conda, environments, images, vendors' files."""
     with reporting(as_json) as out:
         from cluster_setup.commands.bundle import bundle
 
-        if surveyed and output.resolve() == surveyed.resolve():
+        if survey_file and output.resolve() == survey_file.resolve():
             raise UsageError("--output would overwrite the survey.")
-        out.finish(bundle(inventory, output, surveyed, out.progress), f"Wrote {output}.")
+        out.finish(bundle(inventory, output, survey_file, out.progress), f"Wrote {output}.")

@@ -1,4 +1,4 @@
-"""The command `run`."""
+"""The `run` command."""
 
 import os
 import shlex
@@ -14,14 +14,15 @@ from cluster_setup.cli.running import reporting
 _COUNT = click.IntRange(1, 10_000)
 
 
-def _words(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+def _split_words(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
     try:
         return [word for value in values for word in shlex.split(value)]
     except ValueError as error:
         raise click.BadParameter(str(error).lower()) from None
 
 
-def _variables(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+def _assignments(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Return each as NAME=VALUE. A bare NAME takes its value from this process's environment."""
     if unset := [value for value in values if "=" not in value and value not in os.environ]:
         raise click.BadParameter(f"{unset[0]} is not set here; give NAME=VALUE")
     return [value if "=" in value else f"{value}={os.environ[value]}" for value in values]
@@ -31,7 +32,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 @click.argument("command", nargs=-1, required=True)
 @click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
 @click.option("--launcher", type=LAUNCHER, help="Default: srun; mpirun without Slurm, or with --devices or Docker.")
-@click.option("--launcher-args", metavar="'ARGS'", multiple=True, callback=_words, help="More arguments for it.")
+@click.option("--launcher-args", metavar="'ARGS'", multiple=True, callback=_split_words, help="More arguments for it.")
 @click.option("--env", metavar="NAME", help="The conda environment: a name from the inventory, or a path.")
 @click.option("--user", metavar="NAME", help="Default: the first of the inventory's users, or else root.")
 @click.option("--nodes", type=_COUNT, metavar="N", help="How many nodes. Default: all.")
@@ -54,7 +55,7 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
     "variables",
     metavar="NAME[=VALUE]",
     multiple=True,
-    callback=_variables,
+    callback=_assignments,
     help="A variable for every rank; by default with the value that it has here. May be repeated.",
 )
 @click.option("--expand", is_flag=True, help="Fill in {rank}, {local_rank} and {world_size} in COMMAND and in --set.")
@@ -74,7 +75,9 @@ def _variables(context: click.Context, option: click.Parameter, values: tuple[st
 )
 @click.option("--bind", "binds", metavar="FROM[:TO[:ro]]", multiple=True, help="Mount this too. May be repeated.")
 @click.option("--shm-size", metavar="SIZE", help="Private shared memory for Docker or Podman. Default: the node's.")
-@click.option("--container-args", metavar="'ARGS'", multiple=True, callback=_words, help="More runtime arguments.")
+@click.option(
+    "--container-args", metavar="'ARGS'", multiple=True, callback=_split_words, help="More runtime arguments."
+)
 def run(inventory: str | None, **given: Any) -> None:
     """Run COMMAND as every rank of a job: run --env train --nodes 2 -- python train.py
 

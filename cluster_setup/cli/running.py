@@ -1,4 +1,4 @@
-"""What the cluster commands share: a report on the way out, whatever happens."""
+"""What the cluster commands share: printing progress and the report, also after an error or Ctrl-C."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,15 +16,15 @@ from cluster_setup.core.results import Finding, Report
 if TYPE_CHECKING:
     from cluster_setup.core.report.progress import Progress
 
-_MAY_BE_REPEATED = "What a node had begun may still finish. It is safe to run this again."
+_SAFE_TO_REPEAT = "What a node had begun may still finish. It is safe to run this again."
 
 
-def _failure(id: str, cause: str, fix: str) -> str:
+def _failure_json(id: str, cause: str, fix: str) -> str:
     return as_json(Report(findings=[Finding(id=id, nodes=(), cause=cause, fix=fix)]))
 
 
 class ReportingCommand(click.Command):
-    """Under `--json`, even bad arguments yield a JSON object."""
+    """A command that, under `--json`, prints a JSON object even for bad arguments."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         wants_json = "--json" in args
@@ -32,11 +32,13 @@ class ReportingCommand(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             if wants_json:
-                click.echo(_failure("usage", error.format_message(), f"See `{ctx.command_path} --help`."))
+                click.echo(_failure_json("usage", error.format_message(), f"See `{ctx.command_path} --help`."))
             raise
 
 
 class Output:
+    """Where a command prints. Progress goes to standard error; under `--json`, so does all but the JSON."""
+
     def __init__(self, json: bool) -> None:
         from rich.console import Console
 
@@ -48,6 +50,7 @@ class Output:
         self.progress: Progress = LiveProgress(self._messages)
 
     def inventory(self, given: str | None) -> str:
+        """Return the given inventory, or else the default one, saying which that is."""
         from cluster_setup.commands.driver.start import default_inventory
 
         if given is None:
@@ -56,7 +59,7 @@ class Output:
         return given
 
     def write(self, path: Path, text: str, report: Report) -> None:
-        """If that fails, the report is still shown."""
+        """Write a file. A failure becomes a finding, so that the report is still shown."""
         try:
             path.write_text(text, "utf-8")
             click.echo(f"Wrote {path}", err=True)
@@ -71,6 +74,7 @@ class Output:
             self._messages.print(describe(finding))
 
     def finish(self, report: Report, success: str, list_changes: bool = False) -> NoReturn:
+        """Print the report and exit. `success` is the closing line if there is no error."""
         from cluster_setup.core.report.terminal import show
 
         show(self._results, report, success, list_changes)
@@ -80,7 +84,8 @@ class Output:
 
 
 @contextmanager
-def reporting(json: bool, when_interrupted: str = _MAY_BE_REPEATED) -> Iterator[Output]:
+def reporting(json: bool, when_interrupted: str = _SAFE_TO_REPEAT) -> Iterator[Output]:
+    """Prepare the process and yield its `Output`. With `json`, an error or Ctrl-C also prints a JSON object."""
     process.prepare()
     output = Output(json)
     try:
@@ -89,10 +94,12 @@ def reporting(json: bool, when_interrupted: str = _MAY_BE_REPEATED) -> Iterator[
     except ClusterSetupError as error:
         if json:
             usage = isinstance(error, UsageError)
-            click.echo(_failure("usage" if usage else "failed", str(error), "Correct this, and run the command again."))
+            click.echo(
+                _failure_json("usage" if usage else "failed", str(error), "Correct this, and run the command again.")
+            )
         raise
     except KeyboardInterrupt:
         click.echo(f"\nInterrupted. {when_interrupted}", err=True)
         if json:
-            click.echo(_failure("interrupted", "the run was interrupted", "Run the command again."))
+            click.echo(_failure_json("interrupted", "the run was interrupted", "Run the command again."))
         raise

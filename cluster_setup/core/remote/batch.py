@@ -18,6 +18,8 @@ _TIMED_OUT = 124
 
 @dataclass(frozen=True)
 class Script:
+    """Shell text to run on a node as `user`, for at most `timeout` seconds."""
+
     text: Shell = field(repr=False)
     timeout: int = 30
     user: str = "root"
@@ -25,6 +27,8 @@ class Script:
 
 @dataclass(frozen=True)
 class Outcome:
+    """A script's exit status and output."""
+
     status: int
     stdout: str = field(default="", repr=False)
     stderr: str = field(default="", repr=False)
@@ -39,15 +43,15 @@ class Outcome:
 
     @property
     def complaint(self) -> str:
-        """The end of what the script said, fit for a report."""
-        said = excerpt(self.stderr.strip() or self.stdout)
-        return f"{said}\n(stopped: it did not finish in time)".strip() if self.timed_out else said
+        """The last lines of its errors, or else of its output, fit for a report."""
+        tail = excerpt(self.stderr.strip() or self.stdout)
+        return f"{tail}\n(the command did not finish in time, and was stopped)".strip() if self.timed_out else tail
 
 
 def becoming(user: str) -> Shell:
-    """A shell word that expands to the command prefix for running as the user. It fails if there is no such user.
+    """Return a shell word that expands to the command prefix for running as the user. It fails for an unknown user.
 
-    Older setpriv knows no names or --init-groups.
+    It looks up the numbers itself, because older setpriv knows no names or --init-groups.
     """
     return sh(
         """$(exec 2>&-; set +eu; ids=$(id -u {user}; exec id -G {user}); set -- $ids
@@ -64,7 +68,7 @@ def as_user(user: str, text: Shell) -> Shell:
 
 
 def piped(text: Shell, *prefix: Shell) -> Shell:
-    """A command that runs `text` in a bash of its own, under `prefix`. Its input is what descriptor 3 has."""
+    """Return a command that runs `text` in a bash of its own, under `prefix`, with descriptor 3 as its input."""
     reader = 'script=$(cat) && exec <&3 3<&- && eval "unset script; $script"'
     return sh(
         "printf %s {script} | {prefix} {bash} -c {reader}",
@@ -76,6 +80,8 @@ def piped(text: Shell, *prefix: Shell) -> Shell:
 
 
 class Batch:
+    """Scripts that run one after another in one round trip. A random `mark` separates their outputs."""
+
     def __init__(self, scripts: Sequence[Script], timeout_scale: int = 1) -> None:
         """Time limits are multiplied by `timeout_scale`. Scripts have it as $PACE, for limits of their own."""
         self.scripts, self.timeout_scale = scripts, timeout_scale
@@ -87,7 +93,7 @@ class Batch:
         return sum(script.timeout * self.timeout_scale + 5 for script in self.scripts) + 30
 
     def text(self) -> Shell:
-        """One brace group, so that the shell has read all its input before it writes any output."""
+        """Return the batch as one brace group, so that the shell has read all its input before it writes any output."""
         users = {script.user for script in self.scripts} - {"root"}
         body = lines(
             PREAMBLE,
@@ -97,33 +103,33 @@ class Batch:
                 mark=self.mark,
             ),
             *(sh("as_{digits}={prefix}", digits=user.encode().hex(), prefix=becoming(user)) for user in users),
-            *map(self._entry, self.scripts),
+            *map(self._command_for, self.scripts),
             sh("echo {end}; echo {end} >&2", end=self.end),
         )
         return sh("{ {body}; } 3</dev/null\n", body=body)
 
     def outcomes(self, stdout: str, stderr: str) -> list[Outcome] | None:
-        """None unless the whole answer arrived."""
+        """Return each script's outcome, or None unless the whole answer arrived."""
         if self.end not in stdout or self.end not in stderr:
             return None
-        answers = _answers(stdout.partition(f"{self.mark}\n")[2], self.mark)
+        answers = _split_output(stdout.partition(f"{self.mark}\n")[2], self.mark)
         if len(answers) != len(self.scripts):
             return None
-        complaints = stderr.split(f"{self.mark}\n")[1:]
-        return [Outcome(int(status), text, said) for (text, status), said in zip(answers, complaints, strict=False)]
+        errors = stderr.split(f"{self.mark}\n")[1:]
+        return [Outcome(int(status), output, error) for (output, status), error in zip(answers, errors, strict=False)]
 
     def stray_text(self, stdout: str) -> str:
-        """What the login shell printed before the batch began."""
+        """Return what the login shell printed before the batch began."""
         return stdout.partition(self.mark)[0].strip()
 
-    def _entry(self, script: Script) -> Shell:
+    def _command_for(self, script: Script) -> Shell:
         limit = sh("timeout -k 5 {seconds}", seconds=script.timeout * self.timeout_scale)
         become = [] if script.user == "root" else [sh("$as_{digits}", digits=script.user.encode().hex())]
         return sh("{run}; echo {mark} $?; echo {mark} >&2", run=piped(script.text, limit, *become), mark=self.mark)
 
 
 def in_one_piece(text: Shell) -> Shell:
-    """Shell text that holds back the output of `text` until it ends or is stopped. It must print no NUL.
+    """Wrap `text` so that its output is held back until it ends or is stopped. It must print no NUL.
 
     Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node. At a time
     limit, `cat` ends and lets go of the output even if what hangs cannot be killed. The exit status is lost,
@@ -137,24 +143,26 @@ def in_one_piece(text: Shell) -> Shell:
 
 
 class Together:
-    """Those of the scripts that are one user's, as a single script."""
+    """One user's scripts, merged into a single `script` so that they share one shell and one time limit."""
 
     def __init__(self, user: str, scripts: Sequence[Script]) -> None:
-        self.members, self._mark = [script for script in scripts if script.user == user], secrets.token_hex(8)
+        self.members = [script for script in scripts if script.user == user]
+        self._mark = secrets.token_hex(8)
         text = lines(
             *(
-                sh("(eval {script}); echo {mark} $?", script=program(each.text).quoted, mark=self._mark)
-                for each in self.members
+                sh("(eval {script}); echo {mark} $?", script=program(member.text).quoted, mark=self._mark)
+                for member in self.members
             )
         )
         self.script = Script(in_one_piece(text), 5 + len(self.members) // 10, user)
 
     def successes(self, outcome: Outcome) -> dict[Script, Outcome]:
-        answers = zip(self.members, _answers(outcome.stdout, self._mark), strict=False)
+        """Return the outcomes of the members that succeeded, given that of the merged script."""
+        answers = zip(self.members, _split_output(outcome.stdout, self._mark), strict=False)
         return {script: Outcome(0, text) for script, (text, status) in answers if status == "0"}
 
 
-def _answers(text: str, mark: str) -> list[tuple[str, str]]:
-    """Each script's output and exit status."""
+def _split_output(text: str, mark: str) -> list[tuple[str, str]]:
+    """Split a batch's output into each script's output and exit status."""
     parts = re.split(rf"{mark} (\d+)\n", text)
     return list(zip(parts[::2], parts[1::2], strict=False))

@@ -23,15 +23,18 @@ PARALLEL = 128
 
 
 def new_state(inventory: Inventory, check_for_changes: bool = False) -> State:
+    """Make pyinfra's `State` for the inventory, which also gives each host its connector."""
     return State(inventory, Config(PARALLEL=min(len(inventory), PARALLEL)), check_for_changes=check_for_changes)
 
 
 class Fleet:
+    """A `Remote` for each node, by name, and what they share."""
+
     def __init__(self, cluster: Cluster, inventory: Inventory) -> None:
         self._remotes = {node.name: Remote(node.name, inventory.get_host(node.host), self) for node in cluster.nodes}
         host_keys.prepare([remote.host for remote in self._remotes.values()])
         self.tunnel: Tunnel | None = None
-        """To be opened on each connection."""
+        """If set, it is opened on each new connection."""
         self.timeout_scale = 1
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self.names: dict[str, str] = {}
@@ -57,20 +60,20 @@ class Fleet:
                 return name, unexpected(error)
 
         results, errors = {}, {}
-        for name, answer in Pool(PARALLEL).map(attempt, list(names)):
-            if isinstance(answer, NodeError):
-                errors[name] = answer
-            elif isinstance(answer, ClusterSetupError):
-                raise answer
+        for name, result in Pool(PARALLEL).map(attempt, list(names)):
+            if isinstance(result, NodeError):
+                errors[name] = result
+            elif isinstance(result, ClusterSetupError):
+                raise result
             else:
-                results[name] = answer
+                results[name] = result
         return results, errors
 
     def relay(self, item: Hashable, origin: str | None) -> Relay:
         """Return the run's one relay for `item`. `origin` is the address of a node that has it already."""
-        return self._relays.setdefault(item, Relay(origin, self._answers))
+        return self._relays.setdefault(item, Relay(origin, self._is_reachable))
 
-    def _answers(self, address: str) -> bool:
+    def _is_reachable(self, address: str) -> bool:
         try:
             return self[self.names[address]].run(sh("true"), timeout=10).ok
         except NodeError:

@@ -7,7 +7,7 @@ from cluster_setup.core.shell import Shell, lines, sh, words
 
 
 def as_login(user: str, argv: Sequence[str], first: Shell | None = None) -> Shell:
-    """Run a command from root's script with the user's groups, limits and profile.
+    """Return shell text with which root runs `argv` with the user's groups, limits and profile.
 
     A script in `argv` must be `.quoted`. `first` runs in the process that then becomes the command.
     """

@@ -13,16 +13,16 @@ _ATTEMPTS = 3
 
 
 class Relay:
-    """Each source sends to one receiver at a time, and each receiver then becomes a source.
+    """Schedules the copies of one item. A source sends to one receiver at a time, which then becomes a source.
 
     A failed copy does not tell which end was at fault. So the receiver tries another source, and the first one is
     dropped if that works, or if it no longer answers the controller.
     """
 
-    def __init__(self, origin: Source, answers: Callable[[str], bool]) -> None:
+    def __init__(self, origin: Source, is_reachable: Callable[[str], bool]) -> None:
         self._sources: list[str] = [origin] if origin else []
         self._sending: set[Source] = set()
-        self._answers = answers
+        self._is_reachable = is_reachable
         self._changed = Event()
 
     def receive(self, receiver: str, copy: Callable[[str], object], fetch: Callable[[], object] | None = None) -> None:
@@ -43,7 +43,7 @@ class Relay:
                 if error.id == "unreachable":
                     raise
                 errors[source] = error
-                if source and not self._answers(source):
+                if source and not self._is_reachable(source):
                     self._drop([source])
             else:
                 self._drop(errors)
@@ -70,4 +70,4 @@ class Relay:
 
 def _no_source() -> NodeError:
     fix = "Bring those nodes back, then provision again."
-    return NodeError("the nodes that it was to be copied from have stopped answering", fix=fix)
+    return NodeError("the nodes that were to send the copy have stopped answering", fix=fix)

@@ -14,7 +14,7 @@ from cluster_setup.core.shell import Shell, sh, words
 
 
 def start_command(with_password: bool) -> Shell:
-    """A command that runs its input, from the line BEGIN on, as root. Before that line, sudo may read a password."""
+    """Return a command that runs its input as root, from the line BEGIN on. Before that, sudo may read a password."""
     # It always succeeds, because pyinfra answers a failed sudo by prompting for a password.
     return sh(
         'if [ "$(id -u)" = 0 ]; then sh -c {shell}; '
@@ -25,10 +25,13 @@ def start_command(with_password: bool) -> Shell:
 
 
 def prelude(password: str) -> str:
+    """Return the input that `start_command` needs before the script."""
     return f"{password}\nBEGIN\n"
 
 
 class RootShell:
+    """A root shell on an SSH channel of its own, which runs one batch after another."""
+
     def __init__(self, transport: Transport, password: str) -> None:
         self.channel = transport.open_session()
         self.channel.exec_command(words("sh", "-c", start_command(bool(password)).quoted))  # The login may be csh.
@@ -40,17 +43,20 @@ class RootShell:
         text, self._unsent = self._unsent + batch.text(), ""
         with suppress(OSError):  # If sudo has refused, its reason is there to be read.
             self.channel.sendall(text.encode(errors="surrogateescape"))
-        errors = gevent.spawn(_read, self.channel.recv_stderr, batch.end)
+        errors = gevent.spawn(_read_until, self.channel.recv_stderr, batch.end)
         try:
-            output = _read(self.channel.recv, batch.end)
-            # Before a later batch comes only what an earlier one left running has written since.
+            output = _read_until(self.channel.recv, batch.end)
+            # On a reused shell, text before the mark is not the login's: an earlier batch's processes wrote it.
             return output if first else output[max(output.find(batch.mark), 0) :], errors.get()
         finally:
             errors.kill()
 
 
 def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]:
-    """pyinfra's other connectors return lines of text. So each stream is encoded whole, for any bytes to survive."""
+    """Run a batch through a pyinfra connector other than SSH, and return its standard output and standard error.
+
+    Such connectors return lines of text. So each stream is encoded whole, for any bytes to survive.
+    """
     mark = batch.end
     text = sh(
         """{ echo {mark}; echo {mark} >&2
@@ -67,7 +73,7 @@ def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]
     return decoded(output.stdout), decoded(output.stderr)
 
 
-def _read(receive: Callable[[int], bytes], end: str) -> str:
+def _read_until(receive: Callable[[int], bytes], end: str) -> str:
     data, wanted, searched = bytearray(), f"{end}\n".encode(), 0
     while data.find(wanted, searched) < 0 and (chunk := receive(1 << 16)):
         searched = max(0, len(data) - len(wanted))

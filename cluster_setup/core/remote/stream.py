@@ -1,4 +1,4 @@
-"""A root script that runs for as long as it likes, and is heard while it does."""
+"""A root script with no time limit, whose input and output stay open while it runs."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,12 +9,12 @@ from cluster_setup.core.remote.batch import PREAMBLE, piped
 from cluster_setup.core.remote.shell import RootShell, prelude
 from cluster_setup.core.shell import Shell, sh
 
-_LOST = (OSError, EOFError, SSHException)
+_CONNECTION_LOST = (OSError, EOFError, SSHException)
 
 
 class Stream:
     def __init__(self, transport: Transport, password: str, text: Shell) -> None:
-        """Say nothing to it before it has spoken, or the shell may read that along with the script."""
+        """Start the script. Send it no input before it has printed something, or the shell may read that as script."""
         self._channel = RootShell(transport, password).channel
         script = sh("{ {preamble}; {run}; exit; } 3<&0\n", preamble=PREAMBLE, run=piped(text))
         self._channel.sendall(f"{prelude(password)}{script}".encode(errors="surrogateescape"))
@@ -23,20 +23,21 @@ class Stream:
     def write(self, data: bytes) -> None:
         try:
             self._channel.sendall(data)
-        except _LOST as error:
+        except _CONNECTION_LOST as error:
             raise ConnectionError(error) from None
 
     def say(self, line: str) -> None:
-        with suppress(ConnectionError):  # The loss shows in what is read.
+        """Send a line to the script's input."""
+        with suppress(ConnectionError):  # A lost connection shows as the end of the output.
             self.write(f"{line}\n".encode())
 
     def finish(self) -> None:
-        """End its input."""
-        with suppress(*_LOST):
+        """Close the script's input."""
+        with suppress(*_CONNECTION_LOST):
             self._channel.shutdown_write()
 
     def hear(self) -> str:
-        """The next line that is not blank, or nothing once the script or the connection has ended."""
+        """Return the next line that is not blank, or "" once the script or the connection has ended."""
         lines = (bytes(line).decode(errors="replace").strip() for line in iter(self._lines.readline, b""))
         return next(filter(None, lines), "")
 
@@ -45,10 +46,11 @@ class Stream:
         return self._channel.recv(1 << 16)
 
     def complaint(self) -> str:
+        """Return what has arrived on standard error, without waiting."""
         return self._channel.recv_stderr(1 << 16).decode(errors="replace") if self._channel.recv_stderr_ready() else ""
 
     def copy(self, write: Callable[[bytes], None], errors: bool, is_over: Callable[[], bool]) -> None:
-        """Pass on its output or its errors, to their end. Once `is_over`, a second of silence is the end too."""
+        """Pass the output, or the errors, to `write` until they end, or until a silent second once `is_over()`."""
         self._channel.settimeout(1)
         receive = self._channel.recv_stderr if errors else self._channel.recv
         while True:
@@ -62,9 +64,9 @@ class Stream:
                 write(chunk)
 
     def wait(self) -> None:
-        """For the script itself. What it started may live on."""
+        """Wait for the script to end. What it started may live on."""
         self._channel.recv_exit_status()
 
     def close(self) -> None:
-        with suppress(*_LOST):
+        with suppress(*_CONNECTION_LOST):
             self._channel.close()

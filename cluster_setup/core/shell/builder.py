@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import TypeAlias
 
-# Not the braces of ${variable}, of rpm's and curl's %{field}, or of a { group; }.
+# Matches {name}, but not the braces of ${variable}, of rpm's and curl's %{field}, or of a { group; }.
 PLACEHOLDER = re.compile(r"(?<![$%])\{([a-z_][a-z0-9_]*)\}")
 
 
@@ -53,7 +53,7 @@ def sh_file(module: str, name: str, /, **values: Value) -> Shell:
 
 
 def keep_going(text: Shell) -> Shell:
-    """Let `text` run on after a command fails. This is for gathering evidence, never for changing a node.
+    """Wrap `text` so that it runs on after a command fails. Use it to gather evidence, never to change a node.
 
     It runs in a subshell, so that what follows stops on errors again. Its status is that of its last command.
     """

@@ -1,4 +1,4 @@
-"""Double quotes, for the lines of env.sh and of the task prolog."""
+"""Double-quoting, for generated shell files whose values refer to variables."""
 
 from cluster_setup.core.shell import Shell, sh
 

@@ -3,10 +3,10 @@
 from cluster_setup.core.shell.builder import Shell, lines, sh, sh_file
 
 BASH = ("bash", "--norc", "--posix")
-"""dash has no pipefail. In POSIX mode, a command substitution stops on errors too, in every version of bash."""
+"""The shell for all scripts. dash has no pipefail; POSIX mode makes any bash stop on errors inside `$(...)` too."""
 
 # Nothing can be made, written or deleted in /proc/tty, and it is there even if every disk is full or read-only.
-_RULES = sh("set -euo pipefail; cd /proc/tty")
+_STRICT_MODE = sh("set -euo pipefail; cd /proc/tty")
 
 
 def program(text: Shell) -> Shell:
@@ -16,4 +16,4 @@ def program(text: Shell) -> Shell:
     """
     if not isinstance(text, Shell):
         raise TypeError("a script must come from the builder")
-    return lines(_RULES, sh_file(__name__, "remove_tree.sh") if "remove_tree" in text else sh(""), text)
+    return lines(_STRICT_MODE, sh_file(__name__, "remove_tree.sh") if "remove_tree" in text else sh(""), text)
