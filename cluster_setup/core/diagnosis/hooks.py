@@ -13,3 +13,5 @@ PUBLIC_PATHS: "Hook[CheckRun, str]" = Hook()
 """Files that every user may read. A fix may make them, and the directories above them, readable by all."""
 PUBLIC_TREES: "Hook[CheckRun, str]" = Hook()
 """Directories in which every user may read everything."""
+PRIVATE_NAMES: "Hook[CheckRun, str]" = Hook()
+"""Names of files and directories that may hold secrets. No fix makes them readable by all, even in a public tree."""

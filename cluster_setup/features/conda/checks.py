@@ -12,7 +12,7 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import login_lines
 from cluster_setup.core.diagnosis.explain.paths import blocked_path, paths_in
 from cluster_setup.core.diagnosis.explain.rights import controlling_user, set_aside
-from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
+from cluster_setup.core.diagnosis.hooks import PRIVATE_NAMES, PUBLIC_TREES
 from cluster_setup.core.diagnosis.pairs import outliers
 from cluster_setup.core.remote import NodeError, Outcome, Script
 from cluster_setup.core.resources.resource import fields
@@ -194,4 +194,10 @@ CHECK = Check(
     applies=lambda survey: survey.settings[CondaSettings].conda_envs,
     order=160,
 )
-DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_TREES.add(lambda run: [run.settings[CondaSettings].conda_prefix]),))
+DIAGNOSIS = Diagnosis(
+    (CHECK,),
+    hooks=(
+        PUBLIC_TREES.add(lambda run: [run.settings[CondaSettings].conda_prefix]),
+        PRIVATE_NAMES.always("condarc", ".condarc", "condarc.d", ".condarc.d"),
+    ),
+)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from cluster_setup.core.diagnosis.check import Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user
-from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS, PUBLIC_TREES
+from cluster_setup.core.diagnosis.hooks import PRIVATE_NAMES, PUBLIC_PATHS, PUBLIC_TREES
 from cluster_setup.core.paths import ENV_SH, HOSTFILE
 from cluster_setup.core.shell import sh
 
@@ -18,7 +18,7 @@ _PUBLIC_TREES = (
     *("/bin", "/lib", "/lib64"),
     *(f"{usr}/{name}" for usr in ("/usr", "/usr/local") for name in ("bin", "sbin", "lib", "lib64", "libexec")),
 )
-_PRIVATE = re.compile(r"/(root|home/[^/]+)(/.*)?|.*/(\.ssh|\.?condarc(\.d)?)(/.*)?")
+_IN_A_HOME = re.compile(r"/(root|home/[^/]+)(/.*)?")
 
 
 def paths_in(text: str) -> list[str]:
@@ -57,7 +57,8 @@ def blocked_path(
 
 
 def _is_public(run: CheckRun, node: str, user: str, path: str) -> bool:
-    if _PRIVATE.fullmatch(path) or path == run.facts[node].accounts.get(user, (0, 0, ""))[2]:
+    has_private_name = not {".ssh", *PRIVATE_NAMES.gather(run)}.isdisjoint(path.split("/"))
+    if has_private_name or _IN_A_HOME.fullmatch(path) or path == run.facts[node].accounts.get(user, (0, 0, ""))[2]:
         return False
     trees = (*_PUBLIC_TREES, *PUBLIC_TREES.gather(run))
     public = (*_PUBLIC, *PUBLIC_PATHS.gather(run), *trees)
