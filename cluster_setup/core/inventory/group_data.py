@@ -6,6 +6,7 @@ from typing import Any
 
 from pyinfra.api.host import Host
 
+from cluster_setup.core.inventory.markers import MarkedSettings
 from cluster_setup.core.inventory.python_file import read_python
 
 
@@ -17,9 +18,9 @@ class GroupData(dict[str, Any]):
         self.files: dict[str, Path] = _files(below) | dict.fromkeys(added, file)
 
 
-def read_group_data(path: Path, is_used: bool) -> dict[str, Any]:
+def read_group_data(path: Path, marked: MarkedSettings, is_used: bool) -> dict[str, Any]:
     """Return the settings that a group_data file exports. `is_used` says whether the inventory has its group."""
-    file = read_python(path)
+    file = read_python(path, marked)
     exported = file.variables.get("__all__", file.variables.keys() - file.imported)
     if not isinstance(exported, list | tuple | set):
         raise ValueError("__all__: expected a list of names")

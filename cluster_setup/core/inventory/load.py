@@ -71,19 +71,20 @@ def _order_vagrant_machines(inventory: Inventory) -> None:
 
 def load(argument: str, features: tuple["Feature", ...]) -> InventorySource:
     """Read a Python or YAML file, or take a connector such as `@vagrant`."""
-    path = Path(argument)
+    path, schema = Path(argument), schema_of(features)
     with _errors_in(argument):
         if argument.startswith("@") and not path.is_file():
             directory, groups = Path.cwd(), {"all": group("hosts", argument.split(","), {})}
         else:
-            directory, groups = path.parent.absolute(), _read_groups(path, schema_of(features))
+            directory, groups = path.parent.absolute(), _read_groups(path, schema)
         if reserved := groups.keys() & _RESERVED_GROUPS:
             raise ValueError(f"{min(reserved)}: pyinfra allows no group or inventory file of this name")
     for folder in dict.fromkeys([Path.cwd(), directory]):
         for file in sorted(folder.glob("group_data/[!.]*.py")):
             members, data = groups.get(file.stem, ([], {}))
             with _errors_in(str(file)):
-                groups[file.stem] = members, GroupData(data, read_group_data(file, is_used=file.stem in groups), file)
+                added = read_group_data(file, schema.marked, is_used=file.stem in groups)
+            groups[file.stem] = members, GroupData(data, added, file)
     return InventorySource(argument, directory, groups, features)
 
 
@@ -104,7 +105,7 @@ def _read_groups(path: Path, schema: Schema) -> dict[str, Group]:
     if path.suffix.lower() in (".yml", ".yaml"):
         from cluster_setup.core.inventory.yaml_file import read_yaml  # PyYAML is slow to load.
 
-        groups = {"all": _yaml_group(fold_keys(read_yaml(path)))}
+        groups = {"all": _yaml_group(fold_keys(read_yaml(path, schema.marked)))}
     elif path.suffix.lower() == ".py":
         groups = python_groups(path, schema)
     else:

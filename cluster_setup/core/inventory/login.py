@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from pyinfra.connectors.ssh import ConnectorData
 
 from cluster_setup.core.errors import UsageError
+from cluster_setup.core.inventory.markers import FILE_PATH, FREE_TEXT, NAMES_HOST
 from cluster_setup.core.inventory.values import (
     ADDRESS_RANGE,
     ANY_CASE,
@@ -42,7 +43,7 @@ def _yes_or_no(value: Any) -> Any:
     return ("yes" if value else "no") if isinstance(value, bool) else value
 
 
-_Password = Annotated[str, StringConstraints(strip_whitespace=False)]
+_Password = Annotated[str, StringConstraints(strip_whitespace=False), FREE_TEXT]
 _NARROWED: dict[str, Any] = {
     "ssh_hostname": Annotated[
         str,
@@ -51,14 +52,15 @@ _NARROWED: dict[str, Any] = {
             "a host name or address alone; put a login or port in ssh_user or ssh_port",
         ),
         matching(rf"(?!{ADDRESS_RANGE}$).*", "one address; a range goes in the list of hosts"),
+        NAMES_HOST,
     ],
     "ssh_port": Annotated[int, Field(ge=1, le=65535), NOT_BOOLEAN],
     "ssh_user": Annotated[str, matching(r"[^\s:]+", "a login name")],
     "ssh_password": _Password,
-    "ssh_key": Annotated[str, AfterValidator(_private_key)],
+    "ssh_key": Annotated[str, AfterValidator(_private_key), FILE_PATH],
     "ssh_key_password": _Password,
-    "ssh_config_file": Annotated[str, AfterValidator(_config_file)],
-    "ssh_known_hosts_file": Annotated[str, AfterValidator(_known_hosts)],
+    "ssh_config_file": Annotated[str, AfterValidator(_config_file), FILE_PATH],
+    "ssh_known_hosts_file": Annotated[str, AfterValidator(_known_hosts), FILE_PATH],
     "ssh_strict_host_key_checking": Annotated[
         Literal["accept-new", "yes", "no", "off", "ask"], ANY_CASE, BeforeValidator(_yes_or_no)
     ],

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from cluster_setup.core.inventory.markers import MarkedSettings
 from cluster_setup.core.inventory.strays import CURLY_QUOTE, STRAY, describe_stray, stray_in_key, stray_in_value
 
 _MAX_DEPTH = 10  # No setting lies deeper, and a value may contain itself.
@@ -25,13 +26,15 @@ class PythonFile:
     """The names that the file itself reads."""
     literals: list[tuple[int, str]]
     """The line number and value of each string literal."""
+    marked: MarkedSettings
 
     def refuse_strays(self, settings: dict[str, Any]) -> None:
         """Raise ValueError if the settings have a stray character. Python itself refuses those outside quotes."""
         for keys, value in _walk(settings):
             if keys and (stray := stray_in_key(keys[:-1], keys[-1], quoted=True)):
                 raise ValueError(f"{self._line_of(keys[-1], stray)}{describe_stray(stray)}")
-            if isinstance(value, str | PurePath) and (stray := stray_in_value(keys, str(value), quoted=True)):
+            is_text = isinstance(value, str | PurePath)
+            if is_text and (stray := stray_in_value(self.marked, keys, str(value), quoted=True)):
                 raise ValueError(f"{self._line_of(str(value), stray)}{keys[0]}: {describe_stray(stray)}")
 
     def _line_of(self, text: str, stray: str) -> str:
@@ -57,7 +60,7 @@ def _walk(value: Any, keys: tuple[str, ...] = (), depth: int = 0) -> Iterator[tu
             yield from _walk(item, keys, depth + 1)
 
 
-def read_python(path: Path) -> PythonFile:
+def read_python(path: Path, marked: MarkedSettings) -> PythonFile:
     """Run the file and return what it defines. Raise ValueError, with the line, if it does not run to its end."""
     content, filename = path.read_bytes(), str(path.absolute())
     if b"\0" in content:
@@ -82,6 +85,7 @@ def read_python(path: Path) -> PythonFile:
         imported={alias.asname or alias.name.split(".")[0] for node in imports for alias in node.names},
         used={node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)},
         literals=[(node.lineno, node.value) for node in constants if isinstance(node.value, str)],
+        marked=marked,
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster_setup.core.inventory.groups import Group, group
+from cluster_setup.core.inventory.markers import MarkedSettings
 from cluster_setup.core.inventory.python_file import PythonFile, read_python, texts_in
 from cluster_setup.core.inventory.schema import Schema
 
@@ -20,7 +21,7 @@ _NO_HOST = re.compile(r"[=<>*\s]|^[^@].*/")
 def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
     """Run a Python inventory and return its groups by name, or raise ValueError."""
     list_settings = {name for name, each in schema.settings.model_fields.items() if isinstance(each.default, tuple)}
-    file = read_python(path)
+    file = read_python(path, schema.marked)
     # With `all`, no other list can add a host, so none needs a second look.
     has_all = "all" in file.variables
     groups, bare = {}, []
@@ -50,7 +51,7 @@ def python_groups(path: Path, schema: Schema) -> dict[str, Group]:
                 file.refuse_strays({"hosts": host})
         file.refuse_strays(data)
     if not has_all:
-        _refuse_values_as_hosts(groups, [name for name in bare if name in file.used])
+        _refuse_values_as_hosts(groups, [name for name in bare if name in file.used], schema.marked)
     return groups
 
 
@@ -77,9 +78,9 @@ def _bare_group(name: str, entries: list[Any], file: PythonFile, has_all: bool) 
         raise ValueError(f"{error}. {_underscore_hint(name)}") from None
 
 
-def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str]) -> None:
+def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str], marked: MarkedSettings) -> None:
     """Refuse a list such as `TOOLS = ["git"]`, whose entries are a setting's values and are hosts nowhere else."""
-    settings = dict(_setting_values(groups)) if lists else {}
+    settings = dict(_setting_values(groups, marked)) if lists else {}
     certain = {host for name, (hosts, _) in groups.items() if name not in lists for host, _ in hosts}
     for name in lists:
         hosts = [host for host, _ in groups[name][0]]
@@ -90,10 +91,9 @@ def _refuse_values_as_hosts(groups: dict[str, Group], lists: Sequence[str]) -> N
             )
 
 
-def _setting_values(groups: dict[str, Group]) -> Iterator[tuple[str, str]]:
+def _setting_values(groups: dict[str, Group], marked: MarkedSettings) -> Iterator[tuple[str, str]]:
     """Yield each text that is not meant to name a host, with its setting."""
-    naming_hosts = {"head", "nfs_server", "server", "nodes", "ssh_hostname", "address"}
     for hosts, data in groups.values():
         for keys, text in texts_in([data, *(own for _, own in hosts)]):
-            if keys and not keys[0].startswith("_") and naming_hosts.isdisjoint(keys):
+            if keys and not keys[0].startswith("_") and marked.hosts.isdisjoint(keys):
                 yield text, keys[0]

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from cluster_setup.core.inventory.login import Login
+from cluster_setup.core.inventory.markers import MarkedSettings, marked_settings
 from cluster_setup.core.inventory.settings import NodeSettings, Settings
 from cluster_setup.core.inventory.values import Model
 
@@ -26,6 +27,10 @@ class Schema:
     def keys(self) -> list[str]:
         """Every setting that an inventory may have, those for logging in included."""
         return [key for model in (self.settings, self.node_settings, Login) for key in keys_of(model)]
+
+    @cached_property
+    def marked(self) -> MarkedSettings:
+        return marked_settings(self.settings, self.node_settings, Login)
 
 
 @cache

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from cluster_setup.core.inventory.markers import MarkedSettings
+
 _INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff"
 _SPACES = "\u00a0\u2000-\u200a\u202f\u205f\u3000"
 # The ASCII meant by those stray characters for which Unicode's compatibility mapping gives none.
@@ -31,16 +33,8 @@ _FALSE_KEY = re.compile(f"^[{_SPACES}]|\uff1a|{_UNSEEN.pattern}")
 _PROSE = re.compile("[^\\W\x00-\x7f\uff01-\uff5e]|(?<=[A-Za-z])\u2019(?=[a-z])| [\u2013\u2014] ")
 
 _PASSWORDS = {"ssh_password", "ssh_key_password", "_sudo_password"}
-_TEXTS = {*_PASSWORDS, "display_name", "ssh_keys", "variables"}
-_PATHS = {
-    *("ssh_key", "ssh_config_file", "ssh_known_hosts_file", "conda_installer", "accelerator_files", "slurm_packages"),
-    *("lock_file", "ca_bundle", "bundle", "slurm_source", "container_images", "public_key", "key", "file", "source"),
-    *("paths", "wheels", "folder", "patches"),
-}
 # Keys whose values we ignore or only pass on. The last two occur in YAML files that settings name.
 _OPAQUE = {"vars", "ssh_paramiko_connect_kwargs", "name", "prefix"}
-# Mappings whose keys are names that the user chose. Their values are judged as the setting's own.
-_BY_NAME = {"variables", "paths", "container_images"}
 
 
 def describe_stray(character: str) -> str:
@@ -75,35 +69,36 @@ def stray_in_key(keys: Sequence[str], text: str, quoted: bool) -> str | None:
     return found[0] if found else None
 
 
-def stray_in_value(keys: Sequence[str], text: str, quoted: bool) -> str | None:
+def stray_in_value(marked: MarkedSettings, keys: Sequence[str], text: str, quoted: bool) -> str | None:
     """Return the first stray character that cannot be intended in the value to which `keys` lead, if any.
 
     Names, versions and addresses never have one. Free text and paths may, in quotes or as part of prose.
     """
     if _is_opaque(keys) and list(keys) != ["vars"]:
         return None
-    setting = _setting(keys)
+    setting = _setting(marked, keys)
     text = text if setting in _PASSWORDS else text.strip()
     if not quoted:
-        is_free = setting in _TEXTS | _PATHS or "/" in text
+        is_free = setting in marked.texts | marked.paths or "/" in text
         found = (_FALSE_SYNTAX if is_free and is_prose(text) else STRAY).search(text)
-    elif setting in _TEXTS:
+    elif setting in marked.texts:
         found = None
     else:
         lines = (line.partition("#")[0].strip() for line in text.split("\n"))
-        searches = ((_UNSEEN if setting in _PATHS or is_prose(line) else STRAY).search(line) for line in lines)
+        searches = ((_UNSEEN if setting in marked.paths or is_prose(line) else STRAY).search(line) for line in lines)
         found = next(filter(None, searches), None)
     return found[0] if found else None
 
 
-def may_be_meant(keys: Sequence[str], text: str) -> bool:
+def may_be_meant(marked: MarkedSettings, keys: Sequence[str], text: str) -> bool:
     """Return whether the value is free text or a path, and its stray characters stand for no YAML syntax."""
-    is_free = _setting(keys) in _TEXTS | _PATHS and keys[-1] not in _BY_NAME
+    is_free = _setting(marked, keys) in marked.texts | marked.paths and keys[-1] not in marked.by_name
     return is_free and text == text.strip() and not _FALSE_SYNTAX.search(text)
 
 
-def _setting(keys: Sequence[str]) -> str:
-    return keys[-2] if len(keys) > 1 and keys[-2] in _BY_NAME else "".join(keys[-1:])
+def _setting(marked: MarkedSettings, keys: Sequence[str]) -> str:
+    """Return the setting to which the keys lead: the last of them, unless that is a name that the user chose."""
+    return keys[-2] if len(keys) > 1 and keys[-2] in marked.by_name else "".join(keys[-1:])
 
 
 def _is_opaque(keys: Sequence[str]) -> bool:

@@ -95,7 +95,8 @@ class _Reader:
             for field, value in login:
                 if field in login.model_fields_set:
                     setattr(host.data, Login.model_fields[field].alias or field, value)
-        settings = self._parse(self._schema.node_settings, data, [host], ValidationContext(self.files))
+        context = ValidationContext(self.files, marked=self._schema.marked)
+        settings = self._parse(self._schema.node_settings, data, [host], context)
         return Node(name, host.name, settings or self._schema.node_settings())
 
     def settings(self, nodes: tuple[Node, ...]) -> Settings:
@@ -110,7 +111,8 @@ class _Reader:
                 members.append(host)
             else:
                 variants.append((given, [host]))
-        context = ValidationContext(self.files, {"head": "head"} | {node.name.lower(): node.name for node in nodes})
+        node_names = {"head": "head"} | {node.name.lower(): node.name for node in nodes}
+        context = ValidationContext(self.files, node_names, self._schema.marked)
         # One at a time, since each may hold many expanded ranges.
         parsed = (
             (self._parse(self._schema.settings, _data(hosts[0]), hosts, context), hosts[0]) for _, hosts in variants

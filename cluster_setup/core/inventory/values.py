@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from cluster_setup.core.inventory.files import Files
+from cluster_setup.core.inventory.markers import FILE_PATH, NAMES_HOST, UNMARKED, MarkedSettings
 from cluster_setup.core.inventory.ranges import count
 
 SYSTEM_DIRECTORIES = {"/", "/bin", "/boot", "/dev", "/etc", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/var"}
@@ -29,6 +30,8 @@ class ValidationContext:
     files: Files
     node_names: Mapping[str, str] = field(default_factory=dict)
     """The nodes' names as the list of hosts writes them, by their lower-case form."""
+    marked: MarkedSettings = UNMARKED
+    """For reading a YAML file that a setting names."""
 
 
 class Model(BaseModel):
@@ -103,17 +106,17 @@ def _path_text(value: str | Path) -> str:
     return text
 
 
-def _context(info: ValidationInfo) -> ValidationContext:
+def context_of(info: ValidationInfo) -> ValidationContext:
     return info.context or ValidationContext(Files(Path()))
 
 
 def as_listed(name: str, info: ValidationInfo) -> str:
     """Return a node's name in the letter case that the list of hosts gives it. Any other name stays as it is."""
-    return _context(info).node_names.get(name.lower(), name)
+    return context_of(info).node_names.get(name.lower(), name)
 
 
 def _files(info: ValidationInfo) -> Files:
-    return _context(info).files
+    return context_of(info).files
 
 
 def controller_path(value: str | Path, info: ValidationInfo) -> Path:
@@ -227,7 +230,7 @@ HostName = Annotated[
     matching(rf"(?a){_LABEL}(\.{_LABEL})*", "a host name: letters, digits, '-' and '.'"),
     AfterValidator(_not_a_bad_address),
 ]
-NodeName = Annotated[HostName, AfterValidator(as_listed)]
+NodeName = Annotated[HostName, AfterValidator(as_listed), NAMES_HOST]
 ACCOUNT_NAME = r"(?a)[A-Za-z_][\w.-]{0,31}"
 AccountName = Annotated[str, matching(ACCOUNT_NAME, "an account name: letters, digits, '_', '.', '-'")]
 Name = Annotated[str, matching(r"(?a)[A-Za-z0-9][\w.-]{0,63}", "a name of letters, digits, '_', '.' and '-'")]
@@ -239,14 +242,14 @@ Lines = Annotated[tuple[Line, ...], BeforeValidator(_lines)]
 Argument = Annotated[Line, matching(r"[^-].*", "a name, not an option")]
 Url = Annotated[str, AfterValidator(web_url)]
 Sha256 = Annotated[str, ANY_CASE, matching(r"[0-9a-f]{64}", "64 hexadecimal digits")]
-Address = Annotated[str, AfterValidator(_cluster_address)]
+Address = Annotated[str, AfterValidator(_cluster_address), NAMES_HOST]
 AccountId = Annotated[int, Field(ge=1, lt=2**31), NOT_BOOLEAN]
 NodePath = Annotated[
     str,
     matching(r"(?a)/[\w./+@-]*", "an absolute path of letters, digits and _ . / + @ -"),
     AfterValidator(_node_path),
 ]
-NodeRanges = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_valid_ranges)]
+NodeRanges = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(_valid_ranges), NAMES_HOST]
 Network = Annotated[str, AfterValidator(_network)]
-ControllerFile = Annotated[Path, AfterValidator(controller_file)]
-ControllerPath = Annotated[Path, AfterValidator(_unbundled_path)]
+ControllerFile = Annotated[Path, AfterValidator(controller_file), FILE_PATH]
+ControllerPath = Annotated[Path, AfterValidator(_unbundled_path), FILE_PATH]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from cluster_setup.core.inventory.markers import UNMARKED, MarkedSettings
 from cluster_setup.core.inventory.yaml_strays import stray_in_lines, strays_in_document
 
 _MAX_SIZE = 5_000_000
@@ -19,8 +20,9 @@ _TAB = re.compile(r"(?m)(?P<indentation>^ *\t[ \t]*(?=[^\s#\0]))|\t")
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, marked: MarkedSettings = UNMARKED) -> None:
         super().__init__(content)
+        self._marked = marked
         self.warnings: list[str] = []
         self._spaced = _TAB.sub(lambda tab: tab["indentation"] or " ", self.buffer)
 
@@ -61,7 +63,7 @@ class _Loader(yaml.SafeLoader):
 
         if size(node) > _MAX_SIZE:
             raise _error("too large once its aliases are expanded", None)
-        for stray in strays_in_document(node):
+        for stray in strays_in_document(self._marked, node):
             if not stray.may_be_meant:
                 raise _error(stray.message, None)
             self.warnings.append(stray.message)
@@ -81,11 +83,11 @@ def _error(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def read_yaml(path: Path) -> dict[Any, Any]:
-    """Return the file's top-level mapping, or raise ValueError."""
+def read_yaml(path: Path, marked: MarkedSettings = UNMARKED) -> dict[Any, Any]:
+    """Return the file's top-level mapping, or raise ValueError. `marked` tells which keys have free text or paths."""
     content = path.read_bytes()
     try:
-        loader = _Loader(content)
+        loader = _Loader(content, marked)
         document = loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         raise ValueError(_explain(error)) from None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
+from cluster_setup.core.inventory.markers import MarkedSettings
 from cluster_setup.core.inventory.strays import (
     CURLY_QUOTE,
     FALSE_INDENT,
@@ -30,11 +31,11 @@ class Stray(NamedTuple):
     may_be_meant: bool = False
 
 
-def strays_in_document(node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[Stray]:
+def strays_in_document(marked: MarkedSettings, node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[Stray]:
     """Describe each stray character in a file that parses. An anchor's text is judged where it is used."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            yield from strays_in_document(item, keys)
+            yield from strays_in_document(marked, item, keys)
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
             name = key.value.strip().lower()
@@ -42,20 +43,20 @@ def strays_in_document(node: yaml.Node, keys: Sequence[str] = ()) -> Iterator[St
             above = () if list(keys) == ["hosts"] and name not in ("name", "<<") else keys
             if stray := stray_in_key(above, key.value, quoted=bool(key.style)):
                 yield Stray(_located(key, stray))
-            yield from strays_in_document(value, above if name == "<<" else (*above, name))
+            yield from strays_in_document(marked, value, above if name == "<<" else (*above, name))
     elif isinstance(node, yaml.ScalarNode):
-        yield from _strays_in_scalar(node, keys)
+        yield from _strays_in_scalar(marked, node, keys)
 
 
-def _strays_in_scalar(node: yaml.ScalarNode, keys: Sequence[str]) -> Iterator[Stray]:
+def _strays_in_scalar(marked: MarkedSettings, node: yaml.ScalarNode, keys: Sequence[str]) -> Iterator[Stray]:
     text = node.value
     if not node.style and _NO_TEXT.fullmatch(text.strip()):
         # Spaces around a value are dropped later, but by then they have made a keyword, a quote or a list into text.
         text = f"<{text}>"
-    if stray := stray_in_value(keys, text, quoted=bool(node.style)):
-        quotes_help = not stray_in_value(keys, text, quoted=True) and not stray.isspace()
+    if stray := stray_in_value(marked, keys, text, quoted=bool(node.style)):
+        quotes_help = not stray_in_value(marked, keys, text, quoted=True) and not stray.isspace()
         advice = ", or put the value in straight quotes if it is meant" if quotes_help else ""
-        yield Stray(_located(node, stray) + advice, may_be_meant(keys, node.value))
+        yield Stray(_located(node, stray) + advice, may_be_meant(marked, keys, node.value))
 
 
 def _located(node: yaml.Node, stray: str) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_validator, model_validator
 
+from cluster_setup.core.inventory.markers import FILE_PATH
 from cluster_setup.core.inventory.values import Line, Model, Sha256, controller_files, matching, web_url
 
 _VERSION = r"(?P<version>\d[a-z0-9.-]*)"
@@ -63,7 +64,7 @@ def _kind(name: str) -> Kind:
 class VendorFile(Model, title="Installer"):
     """An entry of `accelerator_files`."""
 
-    source: Line
+    source: Annotated[Line, FILE_PATH]
     """A controller path, which may have wildcards, or a URL. The file must have the name that its vendor gave it."""
     sha256: Sha256 | None = None
     """The checksum that it must have. A URL needs one."""
@@ -123,4 +124,4 @@ def _one_stack(files: tuple[VendorFile, ...]) -> tuple[VendorFile, ...]:
     return files
 
 
-VendorFiles = Annotated[tuple[VendorFile, ...], BeforeValidator(_expand_entries), AfterValidator(_one_stack)]
+VendorFiles = Annotated[tuple[VendorFile, ...], BeforeValidator(_expand_entries), AfterValidator(_one_stack), FILE_PATH]

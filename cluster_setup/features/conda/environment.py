@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import ValidationInfo, model_validator
 
-from cluster_setup.core.inventory.values import ONE_OR_MORE, Argument, controller_file, fold_keys, matching
+from cluster_setup.core.inventory.markers import FILE_PATH
+from cluster_setup.core.inventory.values import ONE_OR_MORE, Argument, context_of, controller_file, fold_keys, matching
 from cluster_setup.features.conda.steps import PipLine, Step, Variables
 
 _CHANGING_SETTINGS = ("file", "packages", "pip", "channels", "steps", "source", "variables", "paths")
@@ -19,7 +20,7 @@ class CondaEnv(Variables, title="Environment"):
     """Lines of a pip requirements file, installed after the conda packages."""
     channels: tuple[Argument, ...] = ()
     """Channels for this environment, in place of `conda_channels`."""
-    file: str | None = None
+    file: Annotated[str, FILE_PATH] | None = None
     """An environment.yml on the controller. The lists above add to it; its `name` is ignored."""
     steps: tuple[Step, ...] = ()
     """What to install after all those, in order."""
@@ -47,7 +48,7 @@ class CondaEnv(Variables, title="Environment"):
 
         path = controller_file(given["file"], info)
         try:
-            lists = _lists(fold_keys(read_yaml(path)))
+            lists = _lists(fold_keys(read_yaml(path, context_of(info).marked)))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         for key, entries in lists.items():

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, ValidationInfo, field_validator
 
 from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.markers import FILE_PATH
 from cluster_setup.core.inventory.values import (
     Argument,
     ControllerPath,
@@ -41,7 +42,7 @@ class CondaSettings(Model):
 
 
 class CondaNodeSettings(Model):
-    conda_installer: Line | None = PINNED_MINICONDA
+    conda_installer: Annotated[Line, FILE_PATH] | None = PINNED_MINICONDA
     """A controller path or a URL of a Miniconda-format installer. `miniconda`: the pinned release. `None`: no conda."""
     conda_installer_sha256: Sha256 | None = None
     """The checksum that your own installer must have."""

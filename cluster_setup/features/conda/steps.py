@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from cluster_setup.core.inventory.markers import FILE_PATH, FREE_TEXT
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.inventory.values import (
     ONE_OR_MORE,
@@ -91,11 +92,11 @@ Entry = Annotated[Line, matching(r"(?!~)[^:$]+", "one path, without ':', '$' or 
 
 
 class Variables(Model):
-    source: Annotated[tuple[Annotated[Line, AfterValidator(_script_line)], ...], ONE_OR_MORE] = ()
+    source: Annotated[tuple[Annotated[Line, AfterValidator(_script_line)], ...], ONE_OR_MORE, FILE_PATH] = ()
     """Scripts on the nodes for bash to source, each with its arguments. A relative path is inside the environment."""
-    variables: dict[VariableName, Value] = Field(default={})
+    variables: dict[VariableName, Annotated[Value, FREE_TEXT]] = Field(default={})
     """Variables to set after those scripts. A value is taken as it is: `$` is not expanded."""
-    paths: dict[VariableName, Annotated[tuple[Entry, ...], ONE_OR_MORE]] = Field(default={})
+    paths: dict[VariableName, Annotated[tuple[Entry, ...], ONE_OR_MORE, FILE_PATH]] = Field(default={})
     """Entries to put in front of lists such as `LD_LIBRARY_PATH`. A relative path is inside the environment."""
 
     @field_validator("variables")
@@ -112,15 +113,15 @@ class Step(Variables):
 
     pip: Annotated[tuple[PipLine, ...], ONE_OR_MORE] = ()
     """Lines of a pip requirements file."""
-    wheels: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files), AfterValidator(_wheels)] = ()
+    wheels: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files), AfterValidator(_wheels), FILE_PATH] = ()
     """Controller files, which may have wildcards. A node takes those of its architecture."""
     git: Annotated[str, matching(r"(?a)(?!git\+|.*\.git@)[\w/][\w.~:/@+=%-]*", _GIT)] | None = None
     """A repository to build from."""
     ref: Annotated[str, matching(r"(?a)\w[\w./+-]*", "a branch, tag or commit")] | None = None
     """Its branch, tag or commit. Unset: its default branch."""
-    folder: Annotated[Path, AfterValidator(_folder)] | None = None
+    folder: Annotated[Path, AfterValidator(_folder), FILE_PATH] | None = None
     """A controller folder to build from."""
-    patches: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files)] = ()
+    patches: Annotated[tuple[Path, ...], ONE_OR_MORE, AfterValidator(_files), FILE_PATH] = ()
     """Controller files, which may have wildcards, to apply to `git` or `folder` first, with `patch -p1`."""
     editable: NodePath | None = None
     """A folder on a share, to install with `pip install -e`."""

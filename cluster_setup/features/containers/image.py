@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
 
+from cluster_setup.core.inventory.markers import FILE_PATH
 from cluster_setup.core.inventory.values import Line, Model, Sha256, controller_file, matching, web_url
 
 _REGISTRY = "docker://"
@@ -20,7 +21,7 @@ _SAMPLE_SIZE = 1 << 20
 class Image(Model):
     """An entry of `container_images`."""
 
-    source: Line
+    source: Annotated[Line, FILE_PATH]
     """`docker://HOST/NAME:TAG`; or a controller path or a URL of a `.sif`, or of a `.tar` from `docker save`."""
     sha256: Sha256 | None = None
     """The checksum that a file must have."""
@@ -87,4 +88,4 @@ def _entry(given: Any) -> Any:
 
 
 ImageName = Annotated[str, matching(r"[a-z0-9]+([._-][a-z0-9]+)*", "a name of small letters, digits, '_', '.' and '-'")]
-ImageEntry = Annotated[Image, BeforeValidator(_entry)]
+ImageEntry = Annotated[Image, BeforeValidator(_entry), FILE_PATH]

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.markers import FREE_TEXT, NAMES_HOST
 from cluster_setup.core.inventory.values import ControllerFile, HostName, Line, Model
 
 
@@ -29,9 +30,9 @@ class Scow(Model, title="Portal"):
 
     public_key: Annotated[ControllerFile, AfterValidator(_holds_rsa_key)]
     """A controller file with the public half of the portal host's RSA key."""
-    address: HostName | None = None
+    address: Annotated[HostName, NAMES_HOST] | None = None
     """The name or address by which the portal reaches the head. Unset: the head's on the cluster network."""
-    display_name: Line | None = None
+    display_name: Annotated[Line, FREE_TEXT] | None = None
     """What the portal calls the cluster. Unset: its name in Slurm."""
 
     @property

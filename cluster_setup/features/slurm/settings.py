@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from cluster_setup.core.inventory.cluster import Cluster
+from cluster_setup.core.inventory.markers import FILE_PATH
 from cluster_setup.core.inventory.ranges import MAX_MENTIONS, count, expand_all
 from cluster_setup.core.inventory.values import (
     ONE_OR_MORE,
@@ -63,7 +64,7 @@ class SlurmSettings(Model):
     """Partitions, as `{name: partition}`."""
     slurm_extra: Lines = ()
     """Further lines of slurm.conf. One that sets a parameter of ours replaces it."""
-    slurm_source: Annotated[Line, AfterValidator(file_or_url)] | None = None
+    slurm_source: Annotated[Line, AfterValidator(file_or_url), FILE_PATH] | None = None
     """A controller path or a URL of Slurm's source tarball. It is built once, in place of the packages."""
     slurm_source_sha256: Sha256 | None = None
     """The checksum that it must have. A URL needs one."""
@@ -91,7 +92,7 @@ class SlurmSettings(Model):
 
 
 class SlurmNodeSettings(Model):
-    slurm_packages: Annotated[tuple[Line, ...], ONE_OR_MORE, AfterValidator(_packages_or_files)] = ()
+    slurm_packages: Annotated[tuple[Line, ...], ONE_OR_MORE, AfterValidator(_packages_or_files), FILE_PATH] = ()
     """In place of the usual ones, on every node: package names, or rpm files on the controller (wildcards work)."""
 
     @property

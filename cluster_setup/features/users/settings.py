@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.consistency import duplicates
+from cluster_setup.core.inventory.markers import FREE_TEXT
 from cluster_setup.core.inventory.values import (
     ONE_OR_MORE,
     AccountId,
@@ -40,7 +41,7 @@ class User(Model):
     """The home of a new account. Unset: `/home/<name>`."""
     shell: NodePath = "/bin/bash"
     """The shell of a new account."""
-    ssh_keys: tuple[PublicKey, ...] = ()
+    ssh_keys: Annotated[tuple[PublicKey, ...], FREE_TEXT] = ()
     """Public keys from outside the cluster that may log in as this user."""
 
 

@@ -156,7 +156,6 @@ def test_one_stray_character_anywhere_is_named_with_its_line_or_changes_nothing(
         ("lock_file: null\u3000", "line 2: there is a U+3000"),
         ("lock_file: 锁\u3000# 注释", "line 2: there is a U+3000"),
         ("lock_file: '\u202aa.lock'", "line 2: there is an invisible U+202A"),
-        ("scow: {display_name: “集群”}", "line 2: there is a “"),
         ("conda_envs:\n  e:\n    pip: [a]\n\u3000\u3000packages: [git]", "line 5: there is a U+3000"),
         ("conda_channels:\n- 'a，b'", "line 3: there is a ，"),
         ("conda_channels:\n- a（国内）", "line 3: there is a （"),

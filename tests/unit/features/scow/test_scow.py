@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from cluster_setup.commands.driver.start import load_inventory
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.features.slurm import conf
@@ -33,6 +34,17 @@ def test_any_other_file_is_refused_unseen(portal, tmp_path, content):
     with pytest.raises(UsageError, match="is not one RSA public key") as error:
         survey(scow=portal)
     assert "secret" not in str(error.value)
+
+
+def test_the_display_name_is_free_text_but_not_in_curly_quotes(portal, tmp_path):
+    def display_name(typed):
+        path = tmp_path / "i.yml"
+        path.write_text(f"hosts: [n1]\nscow: {{public_key: id_rsa.pub, display_name: {typed}}}", "utf-8")
+        return load_inventory(str(path)).read()[1].settings.scow.display_name
+
+    assert display_name("集群“一”") == "集群“一”"
+    with pytest.raises(UsageError, match="line 2: there is a “"):
+        display_name("“集群”")
 
 
 def test_the_portal_is_told_how_to_reach_the_head(portal):
