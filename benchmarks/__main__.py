@@ -5,16 +5,16 @@ from pathlib import Path
 import click
 
 import cluster_setup
-from benchmarks import conda, provision, scale, start
+from benchmarks import conda, provision, revision, scale, start
 from cluster_setup.core.errors import ClusterSetupError
 
 SUITES = {"start": start.figures, "provision": provision.figures, "conda": conda.figures, "scale": scale.figures}
 
 
 @click.command()
-@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.argument("suites", nargs=-1, type=click.Choice([*SUITES, "revision"]))
 def main(suites: tuple[str, ...]) -> None:
-    """Run these suites, or else all, and print a table. A missed target is a result, not a failure.
+    """Run these suites, or else all but `revision`, and print a table. A missed target is a result, not a failure.
 
     All take about 50 minutes on two cores. They need root, and replace any lab that is named `benchmark`.
     """
@@ -24,7 +24,7 @@ def main(suites: tuple[str, ...]) -> None:
     click.echo("| Work | Measured | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|")
     try:
         for name in suites or SUITES:
-            for figure in SUITES[name]():
+            for figure in SUITES.get(name, revision.figures)():
                 click.echo(figure)
     except ClusterSetupError as error:
         raise click.ClickException(str(error)) from None

@@ -32,6 +32,8 @@ class Bench:
     settings: Mapping[str, object]
     controller: Sequence[str] = field(default_factory=lambda: network.inside(SITE))
     """The prefix that runs a command as the controller, in the lab's network."""
+    source: Path | None = None
+    """A directory with another revision's `cluster_setup`, which is run in place of the installed one."""
 
     def with_settings(self, **settings: object) -> "Bench":
         return replace(self, settings={**self.settings, **settings})
@@ -50,8 +52,8 @@ class Bench:
 
     def command(self, *arguments: Argument) -> Cost:
         """Run and measure `cluster-setup` with these arguments."""
-        state = f"XDG_STATE_HOME={SITE.directory}"
-        return cost([*self.controller, "env", state, SCRIPTS / "cluster-setup", *arguments])
+        variables = f"XDG_STATE_HOME={SITE.directory}", f"PYTHONPATH={self.source or ''}"
+        return cost([*self.controller, "env", *variables, SCRIPTS / "cluster-setup", *arguments])
 
     def provision(self, *flags: str) -> Cost:
         return self.command("provision", self.inventory, "--no-smoke", "--json", *flags)
