@@ -10,7 +10,7 @@ from typing import Any
 import click
 from click.decorators import FC
 
-from cluster_setup.cli.running import ReportingCommand, reporting
+from cluster_setup.cli.reporting import ReportingCommand, reporting
 from cluster_setup.core.errors import UsageError
 
 LAUNCHER = click.Choice(

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cluster_setup.cli.cluster import INVENTORY, OutputFile, json_option
-from cluster_setup.cli.running import ReportingCommand, reporting
+from cluster_setup.cli.reporting import ReportingCommand, reporting
 from cluster_setup.core.errors import UsageError
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from cluster_setup.cli.cluster import INVENTORY, LAUNCHER, OutputFile, list_option
-from cluster_setup.cli.running import reporting
+from cluster_setup.cli.reporting import reporting
 
 _COUNT = click.IntRange(1, 10_000)
 

@@ -8,7 +8,7 @@ import click
 from click.shell_completion import get_completion_class
 
 from cluster_setup.cli.cluster import INVENTORY, list_option
-from cluster_setup.cli.running import reporting
+from cluster_setup.cli.reporting import reporting
 from cluster_setup.core.shell import words
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

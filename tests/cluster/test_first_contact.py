@@ -63,7 +63,10 @@ def test_what_is_found_is_kept_and_passes_preflight(bare, home, name):
 
 
 def test_nothing_is_written_over_or_for_a_node_that_does_not_answer(bare, home):
-    assert "198.18.0.13: cannot be reached" in init(bare, home, "198.18.0.[11-13]", *by_key(bare), status=1).stdout
+    assert (
+        "198.18.0.13: the node cannot be reached"
+        in init(bare, home, "198.18.0.[11-13]", *by_key(bare), status=1).stdout
+    )
     (home / "inventory.yml").open("x").write("mine")
     assert "is there already" in init(bare, home, BOTH, status=2).stderr
 

@@ -55,7 +55,7 @@ def test_a_damaged_bundle_is_refused_before_any_change(site, tmp_path):
     assert [id for id, _ in refusal(site, bundle=str(copy))] == ["bundle-damaged"]
     with copy.open("r+b") as file:
         file.truncate(1 << 20)
-    assert "only a part" in refusal(site, status=2, bundle=str(copy))[0][1]
+    assert "is incomplete" in refusal(site, status=2, bundle=str(copy))[0][1]
 
 
 def test_a_bundle_for_something_else_is_refused_before_any_change(site):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 from cluster_setup.core.remote import Script
-from cluster_setup.core.remote.batch import Together, as_user
+from cluster_setup.core.remote.batch import MergedScripts, as_user
 from cluster_setup.core.shell import keep_going, lines, sh, words
 from tests.shell.test_quoting import texts
 from tests.support.shell import run
@@ -27,7 +27,7 @@ def test_values_stay_text(one, other):
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_script_stops_at_a_mistake(mistake):
     script = Script(lines(sh(mistake), sh("echo went on")))
-    together = Together("root", [script, good := Script(sh("echo good"))])
+    together = MergedScripts("root", [script, good := Script(sh("echo good"))])
     alone, both = run(script, together.script)
     assert not alone.ok and "went on" not in alone.stdout + both.stdout
     assert list(together.successes(both)) == [good]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cluster_setup.core.remote import Outcome, Script
-from cluster_setup.core.remote.batch import Together
+from cluster_setup.core.remote.batch import MergedScripts
 from cluster_setup.core.resources.file_probe import FileProbe, JointProbe
 from cluster_setup.core.shell import lines, sh
 from cluster_setup.core.survey.questions import questions
@@ -36,6 +36,6 @@ def test_one_file_that_cannot_be_read_leaves_each_to_answer_alone(tmp_path):
 @pytest.mark.parametrize("hang", [sh("sleep 30"), sh("trap '' TERM; sleep 3 2>&-"), sh("timeout 3 sleep 3 2>&-")])
 def test_what_was_seen_before_a_probe_hung_is_kept(hang):
     quick, stuck = Script(sh("echo seen")), Script(hang)
-    together = Together("root", [quick, stuck])
+    together = MergedScripts("root", [quick, stuck])
     (outcome,) = run(replace(together.script, timeout=1))
     assert outcome.timed_out and together.successes(outcome) == {quick: Outcome(0, "seen\n")}

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster_setup.core.remote import Script
-from cluster_setup.core.remote.batch import Together
+from cluster_setup.core.remote.batch import MergedScripts
 from cluster_setup.core.resources.downloads import Network
 from cluster_setup.core.resources.file import File, write_script
 from cluster_setup.core.resources.file_probe import FileProbe, JointProbe
@@ -21,7 +21,7 @@ names = texts.map(lambda text: "x" + text.replace("/", "")[:40].rstrip("\n"))
 def test_in_a_batch_and_in_the_variables_for_downloads(one, other):
     plain = Script(sh("printf %s {one}", one=one))
     proxied = Script(lines(Network("http://" + other, (), "", "").preamble, sh('printf %s "$https_proxy"')))
-    together = Together("root", [plain, proxied])
+    together = MergedScripts("root", [plain, proxied])
     *alone, both = run(plain, proxied, together.script)
     assert [each.stdout for each in (*alone, *together.successes(both).values())] == [one, "http://" + other] * 2
 

@@ -48,7 +48,7 @@ class Outcome:
         return f"{tail}\n(the command did not finish in time, and was stopped)".strip() if self.timed_out else tail
 
 
-def becoming(user: str) -> Shell:
+def setpriv_prefix(user: str) -> Shell:
     """Return a shell word that expands to the command prefix for running as the user. It fails for an unknown user.
 
     It looks up the numbers itself, because older setpriv knows no names or --init-groups.
@@ -64,7 +64,7 @@ def as_user(user: str, text: Shell) -> Shell:
     """Run `text` with the user's rights alone, from inside one of root's scripts and under the same rules."""
     if user == "root":
         return sh("({text}\n)", text=text)
-    return sh("{ become={prefix}; {run}; } 3<&0", prefix=becoming(user), run=piped(text, sh("$become")))
+    return sh("{ become={prefix}; {run}; } 3<&0", prefix=setpriv_prefix(user), run=piped(text, sh("$become")))
 
 
 def piped(text: Shell, *prefix: Shell) -> Shell:
@@ -102,7 +102,7 @@ class Batch:
                 timeout_scale=self.timeout_scale,
                 mark=self.mark,
             ),
-            *(sh("as_{digits}={prefix}", digits=user.encode().hex(), prefix=becoming(user)) for user in users),
+            *(sh("as_{digits}={prefix}", digits=user.encode().hex(), prefix=setpriv_prefix(user)) for user in users),
             *map(self._command_for, self.scripts),
             sh("echo {end}; echo {end} >&2", end=self.end),
         )
@@ -128,7 +128,7 @@ class Batch:
         return sh("{run}; echo {mark} $?; echo {mark} >&2", run=piped(script.text, limit, *become), mark=self.mark)
 
 
-def in_one_piece(text: Shell) -> Shell:
+def buffered(text: Shell) -> Shell:
     """Wrap `text` so that its output is held back until it ends or is stopped. It must print no NUL.
 
     Otherwise every `echo` travels as a packet of its own, and costs the controller more than the node. At a time
@@ -142,7 +142,7 @@ def in_one_piece(text: Shell) -> Shell:
     )
 
 
-class Together:
+class MergedScripts:
     """One user's scripts, merged into a single `script` so that they share one shell and one time limit."""
 
     def __init__(self, user: str, scripts: Sequence[Script]) -> None:
@@ -154,7 +154,7 @@ class Together:
                 for member in self.members
             )
         )
-        self.script = Script(in_one_piece(text), 5 + len(self.members) // 10, user)
+        self.script = Script(buffered(text), 5 + len(self.members) // 10, user)
 
     def successes(self, outcome: Outcome) -> dict[Script, Outcome]:
         """Return the outcomes of the members that succeeded, given that of the merged script."""

@@ -17,7 +17,7 @@ from pyinfra.connectors.ssh import SSHConnector
 from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random
 
 from cluster_setup.core.remote import host_keys, patches
-from cluster_setup.core.remote.batch import Batch, Outcome, Script, Together
+from cluster_setup.core.remote.batch import Batch, MergedScripts, Outcome, Script
 from cluster_setup.core.remote.failures import PROVISION_AGAIN, NodeError, sudo_unusable, unreachable
 from cluster_setup.core.remote.shell import RootShell, run_by_connector
 from cluster_setup.core.remote.stream import Stream
@@ -126,7 +126,7 @@ class Remote:
         that fail or are not reached are then run by themselves. A job user's scripts all read its home, and would all
         hang with it, so after a time-out they get just one more try, together.
         """
-        groups = [Together(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
+        groups = [MergedScripts(user, scripts) for user in dict.fromkeys(script.user for script in scripts)]
         found: dict[Script, Outcome] = {}
         for group, outcome in zip(groups, self.batch([group.script for group in groups]), strict=True):
             if outcome.timed_out and group.script.user != "root":

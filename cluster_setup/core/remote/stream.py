@@ -36,13 +36,13 @@ class Stream:
         with suppress(*_CONNECTION_LOST):
             self._channel.shutdown_write()
 
-    def hear(self) -> str:
+    def read_line(self) -> str:
         """Return the next line that is not blank, or "" once the script or the connection has ended."""
         lines = (bytes(line).decode(errors="replace").strip() for line in iter(self._lines.readline, b""))
         return next(filter(None, lines), "")
 
     def read(self) -> bytes:
-        """Return whatever output comes next, or nothing at its end. It cannot be mixed with `hear`."""
+        """Return whatever output comes next, or nothing at its end. It cannot be mixed with `read_line`."""
         return self._channel.recv(1 << 16)
 
     def complaint(self) -> str:

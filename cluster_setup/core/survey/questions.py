@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.paths import HOSTFILE, USERS
 from cluster_setup.core.remote import Outcome, Script
-from cluster_setup.core.remote.batch import in_one_piece
+from cluster_setup.core.remote.batch import buffered
 from cluster_setup.core.resources.downloads import CACHE
 from cluster_setup.core.resources.resource import NOTHING
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
@@ -65,4 +65,4 @@ def _for_every_node(cluster: Cluster) -> dict[str, Script]:
         earlier=USERS,
         names=(*cluster.logins, *cluster.service_accounts),
     )
-    return {"system": Script(in_one_piece(system), timeout=60), "accounts": Script(accounts)}
+    return {"system": Script(buffered(system), timeout=60), "accounts": Script(accounts)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cluster_setup.core.remote import Remote
-from cluster_setup.core.remote.batch import becoming, piped
+from cluster_setup.core.remote.batch import piped, setpriv_prefix
 from cluster_setup.core.resources.downloads import CACHE, Download, Network
 from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
 from cluster_setup.features.conda.environment import CondaEnv
@@ -156,7 +156,7 @@ class Recipe:
             yield sh("cd /; unset TMPDIR; export HOME=~{user}", user=self.user)
             yield from self._variables(self.env, "imports")
         for module in self.env.imports:
-            python = words(becoming(self.user), f"{self.path}/bin/python", "-B", "-c", f"import {module}")
+            python = words(setpriv_prefix(self.user), f"{self.path}/bin/python", "-B", "-c", f"import {module}")
             yield _or_fail(python, f"import {module} failed")
 
 

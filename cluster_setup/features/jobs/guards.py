@@ -74,7 +74,7 @@ class Guards:
             stream = self._streams[node.name] = node.stream(self.script(claims[node.name]))
             silent = NodeError(f"the node did not answer within {SILENCE_SECONDS} s", id="unreachable")
             with gevent.Timeout(SILENCE_SECONDS, silent):
-                answer = stream.hear()
+                answer = stream.read_line()
             if not answer:
                 raise NodeError("the job cannot be prepared", stream.complaint(), "Run `cluster-setup verify`.")
             return answer
@@ -134,7 +134,7 @@ class Guards:
             gevent.sleep(0.5)
 
     def _listen(self, node: str) -> None:
-        while state := self._streams[node].hear():
+        while state := self._streams[node].read_line():
             if state != self.states[node]:
                 self.states[node] = state
                 self.changed.set()

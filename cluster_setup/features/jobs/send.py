@@ -36,11 +36,11 @@ def send(head: Remote, cluster: Cluster, paths: Sequence[Path], user: str, job: 
     is_squashed = user == "root" and share.root_squash and share.server == head.name
     receive = sh_file(__name__, "receive.sh", share=shared, user=user, job=job, hand_to=_NOBODY if is_squashed else "")
     with closing(head.stream(as_user(user, receive))) as stream:
-        stream.hear()
+        stream.read_line()
         with suppress(ConnectionError):
             _pack(paths, stream)
         stream.finish()
-        state, _, parent = stream.hear().partition(" ")
+        state, _, parent = stream.read_line().partition(" ")
         if not parent:
             fix = f"Check that {user} can write to the share, and that the share has room."
             raise NodeError(f"the files could not be sent to {shared}", excerpt(stream.complaint()), fix)

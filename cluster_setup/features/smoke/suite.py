@@ -8,9 +8,9 @@ from typing import Any
 from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.results import Finding, JobResult, SmokeResult
 from cluster_setup.core.survey import Survey
-from cluster_setup.features.accelerators.survey import parse_stack, stack_script
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
+from cluster_setup.features.accelerators.survey import parse_stack, stack_script
 from cluster_setup.features.jobs.launchers import LAUNCHERS, Launcher
 from cluster_setup.features.slurm import node_states
 from cluster_setup.features.smoke.program import Program, programs

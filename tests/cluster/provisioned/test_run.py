@@ -141,7 +141,7 @@ dist.all_reduce(torch.ones(1))"""
 
     def test_a_node_that_is_down_stops_the_job_unless_fewer_will_do(self, cluster):
         with cluster.broken("n2", "systemctl stop ssh", "systemctl start ssh"):
-            assert "n2: cannot be reached over SSH" in run(cluster, "", "true", status=1).stderr
+            assert "n2: the node cannot be reached over SSH" in run(cluster, "", "true", status=1).stderr
             for launcher in ("srun", "mpirun"):
                 said = run(cluster, f"--launcher {launcher} --nodes 2 --per-node 1", "uname", "-n").stdout
                 assert sorted(said.split()) == ["n1", "n3"]
