@@ -1,5 +1,6 @@
 """Hooks, by which features contribute to a file or a decision whose owner does not know them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -40,3 +41,9 @@ class Hook(Generic[S, T]):
         for contribution in subject.contributions:
             if contribution.hook is self:
                 yield from contribution.answer(subject)
+
+
+def require_distinct(kind: str, names: Iterable[object]) -> None:
+    """Raise TypeError if two features use one name, where the second would silently take the first's place."""
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise TypeError(f"more than one feature has the {kind} {twice[0]}")

@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.remote import Remote, Script
+from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.resource import Difference, Resource
+from cluster_setup.core.results import Change
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.stage import NodeContext
+from cluster_setup.core.survey import Survey
 
 _ON_A_SHARE = "on a share\n"
 
@@ -20,8 +22,21 @@ class Removal:
     """Yields a message for each reason why the cluster cannot do without these nodes."""
     without: Callable[[Cluster, Collection[str]], Cluster] = lambda cluster, leaving: cluster
     """Returns the cluster with these nodes taken out of the feature's settings."""
+    drain: Callable[[Survey, Remote, Collection[str], float, Callable[[Change], None]], dict[str, NodeError]] = (
+        lambda survey, head, leaving, deadline, report: {}
+    )
+    """Keeps new work off the leaving nodes, reports each change, and waits for their work until the deadline.
+
+    Returns the errors of the nodes that are still busy.
+    """
     leave: Callable[[NodeContext, Sequence[Resource]], Iterable[Resource]] = lambda context, declared: ()
     """Yields the resources to apply on a leaving node, given those that the stages declare for that node."""
+
+
+def node_busy(jobs: str) -> NodeError:
+    """Return the error of a node that cannot leave yet, since these jobs run on it."""
+    fix = "Slurm gives the node no new jobs. Remove it again when these have ended, or give --wait SECONDS."
+    return NodeError("jobs are still running on the node", jobs, fix, "node-busy")
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,10 @@ def head_outside_limit(survey: Survey, but: str) -> Finding:
     return Finding(id="head-not-provisioned", nodes=(head,), cause=cause, fix=f"Add {head} to --limit.")
 
 
+HUNG_HOMES: Hook[NodeContext, str] = Hook()
+"""The users whose home did not answer the survey. Their files are not probed, since that would only time out."""
+
+
 WORK_ON_DROPPED_NODES: Hook[Survey, Shell] = Hook()
 """Scripts for the head that list the jobs on nodes which have left the inventory."""
 

@@ -17,14 +17,11 @@ from cluster_setup.core.remote.tunnel import Tunnel
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.resource import Blocked, Deferred, Difference, Resource
 from cluster_setup.core.results import Change, Finding, Report
-from cluster_setup.core.stage import NodeContext, Stage, Step
+from cluster_setup.core.stage import HUNG_HOMES, NodeContext, Stage, Step
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.survey.facts import Facts
-from cluster_setup.core.survey.questions import questions
+from cluster_setup.core.survey.questions import HEAD_LOOKUPS, questions
 from cluster_setup.core.survey.reading import parse
-from cluster_setup.features.ssh.survey import SshFacts
-from cluster_setup.features.users.settings import UserSettings
-from cluster_setup.features.users.survey import with_group_members
 
 # How many resources are probed again after a change. Probing all of them each time would take quadratic time.
 _LOOK_AHEAD = 12
@@ -87,13 +84,13 @@ class Run:
             with self.progress.task(node.name, "connect"):
                 return self._survey_node(connected(node))
 
-        def add_members(head: Remote) -> None:
-            self.cluster = with_group_members(self.cluster, connected(head), self.report.notes.append)
+        def look_up(head: Remote) -> None:
+            for lookup in lookups:
+                self.cluster = lookup(self.cluster, connected(head), self.report.notes.append)
             self.survey = replace(self.survey, cluster=self.cluster)
 
-        # The survey asks about each user by name, so the members of `user_groups` are first fetched from the head.
-        if self.cluster.settings[UserSettings].user_groups:
-            self.mark_failed(self.fleet.each([self.cluster.head.name], add_members)[1])
+        if lookups := list(HEAD_LOOKUPS.gather(self.cluster)):
+            self.mark_failed(self.fleet.each([self.cluster.head.name], look_up)[1])
         facts, errors = self.fleet.each([name for name in self.cluster.by_name if name not in self.failed], ask)
         self.survey = replace(self.survey, facts=facts)
         self.fleet.names = {each.address: name for name, each in facts.items()}
@@ -251,7 +248,9 @@ class Run:
         return difference if difference and (name in self.in_limit or difference.update) else None
 
     def _probe(self, name: str, resources: Iterable[Resource]) -> None:
-        self.probers[name].probe(resources, self.survey.facts[name][SshFacts].hung_homes)
+        self.probers[name].probe(
+            resources, set(HUNG_HOMES.gather(NodeContext(self.survey, self.cluster.by_name[name])))
+        )
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self._resources(name, step)]

@@ -8,6 +8,7 @@ from pathlib import Path
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.inventory import Cluster, InventorySource, load
+from cluster_setup.core.inventory.cluster import FILE_CHECKS
 from cluster_setup.core.inventory.problems import suggestion
 from cluster_setup.core.inventory.ranges import expand_all
 from cluster_setup.core.remote.fleet import Fleet, new_state
@@ -15,8 +16,6 @@ from cluster_setup.core.report.log import LoggedProgress
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.results import merged
 from cluster_setup.features import all_features
-from cluster_setup.features.conda.lock_file import check_lock_file
-from cluster_setup.features.conda.settings import CondaSettings
 
 
 def load_inventory(argument: str) -> InventorySource:
@@ -38,7 +37,8 @@ def open_run(
     A command that may change the cluster gives its name as `logged_as`, and the run is then logged to a file.
     """
     inventory, cluster = source.read()
-    check_lock_file(cluster.settings[CondaSettings].lock_file)
+    for check in FILE_CHECKS.gather(cluster):
+        check()
     new_state(inventory)
     fleet = Fleet(cluster, inventory)
     run = Run(cluster, fleet, progress, named_nodes(cluster, limit, "--limit"), take_over, may_reboot)

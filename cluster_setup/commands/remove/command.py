@@ -15,17 +15,15 @@ from cluster_setup.core.errors import UsageError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.names import fold
 from cluster_setup.core.remote import NodeError, Remote
-from cluster_setup.core.removal import Removal
+from cluster_setup.core.removal import Removal, node_busy
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.running_work import all_jobs
-from cluster_setup.core.results import Change, Finding, Report
+from cluster_setup.core.results import Finding, Report
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features import all_stages
-from cluster_setup.features.slurm import node_states
 from cluster_setup.features.slurm.settings import uses_slurm
-from cluster_setup.features.slurm.survey import runs_our_slurm
 from cluster_setup.features.ssh.removal import users_with_the_heads_key
 
 
@@ -122,26 +120,9 @@ def _shared_key_warnings(run: Run, leaving: list[str]) -> Iterator[Finding]:
 
 
 def _drain(run: Run, leaving: list[str], deadline: float) -> None:
-    """Drain the leaving nodes in Slurm and wait for their jobs. Fail those that are still busy at the deadline."""
-    if not runs_our_slurm(run.survey.head):
-        return
-    head, labels = run.fleet[run.cluster.head.name], {run.cluster.by_name[name].label: name for name in leaving}
-    try:
-        states = node_states.parse(head.check(node_states.SINFO))
-        known = [label for label in labels if label in states]
-        for label in known:
-            head.check(sh("scontrol update NodeName={label} State=DRAIN Reason='cluster-setup remove'", label=label))
-            run.report.changes.append(Change(labels[label], "drain", "drain it"))
-        # A node that we cannot reach may still be working. Skip only those that Slurm marks as not responding (*).
-        for label in (label for label in known if not states[label].state.endswith("*")):
-            ask = sh("squeue --noheader --nodelist={label} --format='job %i of %u, with %L left'", label=label)
-            while (jobs := head.check(ask)) and time.monotonic() < deadline:
-                gevent.sleep(2)
-            if jobs:
-                run.mark_failed({labels[label]: _busy(jobs.strip())})
-    except NodeError as error:
-        cause, fix = "Slurm cannot drain the nodes to remove", "Run `cluster-setup verify`, which looks for the cause."
-        run.mark_failed({head.name: NodeError(cause, error.evidence, fix, "slurm-controller-down")})
+    head = run.fleet[run.cluster.head.name]
+    for removal in _removals(run.cluster):
+        run.mark_failed(removal.drain(run.survey, head, leaving, deadline, run.report.changes.append))
 
 
 def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
@@ -151,14 +132,9 @@ def _await_other_jobs(run: Run, leaving: list[str], deadline: float) -> None:
         while (jobs := waiting.describe_work(node, all_jobs())) and time.monotonic() < deadline:
             gevent.sleep(2)
         if jobs:
-            raise _busy(jobs)
+            raise node_busy(jobs)
 
     run.mark_failed(run.fleet.each((name for name in leaving if name not in run.failed), look)[1])
-
-
-def _busy(jobs: str) -> NodeError:
-    fix = "Slurm gives the node no new jobs. Remove it again when these have ended, or give --wait SECONDS."
-    return NodeError("jobs are still running on the node", jobs, fix, "node-busy")
 
 
 def _update_node_lists(run: Run, rest: Cluster) -> None:

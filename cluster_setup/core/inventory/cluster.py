@@ -44,6 +44,8 @@ class ServiceAccount:
     units: tuple[str, ...] = ()
 
 
+FILE_CHECKS: "Hook[Cluster, Callable[[], None]]" = Hook()
+"""Functions that raise UsageError if a file which the run will need cannot be used. No node has been contacted yet."""
 JOB_USERS: "Hook[Cluster, str]" = Hook()
 """The names of the users who run jobs."""
 SERVICE_ACCOUNTS: "Hook[Cluster, ServiceAccount]" = Hook()

@@ -1,10 +1,11 @@
 """The models of an inventory's settings: one flat model for the cluster and one for a node, made of all features'."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
+from types import FunctionType
 from typing import TYPE_CHECKING, TypeVar
 
+from cluster_setup.core.hooks import require_distinct
 from cluster_setup.core.inventory.login import Login
 from cluster_setup.core.inventory.markers import MarkedSettings, marked_settings
 from cluster_setup.core.inventory.settings import NodeSettings, Settings
@@ -48,7 +49,11 @@ def keys_of(model: type[Model]) -> list[str]:
 def _flat(base: type[M], parts: list[type[Model]]) -> type[M]:
     """Return a model that inherits the fields of `base` and then those of each part."""
     models: list[type[Model]] = [base, *parts]
-    uses = Counter(key for model in models for key in keys_of(model))
-    if twice := [key for key, count in uses.items() if count > 1]:
-        raise TypeError(f"more than one feature has the setting {twice[0]}")
+    require_distinct("setting", (key for model in models for key in keys_of(model)))
+    require_distinct("validator or property", (name for model in parts for name in _methods(model)))
     return type(base.__name__, tuple(reversed(models)), {"__module__": __name__})
+
+
+def _methods(model: type[Model]) -> list[str]:
+    kinds = (FunctionType, classmethod, property, cached_property)
+    return [name for name, value in vars(model).items() if isinstance(value, kinds) and not name.startswith("__")]

@@ -1,17 +1,25 @@
 """The scripts of a survey. They only read, and need nothing that a bare node lacks."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from cluster_setup.core.hooks import Hook, require_distinct
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.paths import HOSTFILE, USERS
-from cluster_setup.core.remote import Outcome, Script
+from cluster_setup.core.remote import Outcome, Remote, Script
 from cluster_setup.core.remote.batch import buffered
 from cluster_setup.core.resources.downloads import CACHE
 from cluster_setup.core.resources.resource import NOTHING
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.shell.sections import SECTION
 from cluster_setup.core.survey.facts import Facts
+
+Lookup = Callable[[Cluster, Remote, Callable[[str], None]], Cluster]
+"""Asks the head for something, and returns the cluster with that added. Its last argument takes notes for the user."""
+
+HEAD_LOOKUPS: Hook[Cluster, Lookup] = Hook()
+"""What the survey's questions depend on, and only the head can tell. Each costs a round trip before the survey."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +52,13 @@ class Questions:
 
 def questions(cluster: Cluster, node: Node) -> dict[str, Script]:
     """Return every script that the node is asked, by name."""
-    scripts = dict(cluster.once(_for_every_node))
+    scripts = list(cluster.once(_for_every_node).items())
     for part in (feature.questions for feature in cluster.features if feature.questions):
-        scripts |= part.scripts(cluster, node)
+        scripts += part.scripts(cluster, node).items()
         if node == cluster.head:
-            scripts |= {f"file {file}": script for file, script in part.records(cluster).items()}
-    return scripts
+            scripts += ((f"file {file}", script) for file, script in part.records(cluster).items())
+    require_distinct("survey script", (name for name, _ in scripts))
+    return dict(scripts)
 
 
 def named(kind: str, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
@@ -60,6 +69,7 @@ def named(kind: str, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
 def _for_every_node(cluster: Cluster) -> dict[str, Script]:
     features = lines(*(feature.questions.sections for feature in cluster.features if feature.questions))
     system = lines(SECTION, sh_file(__name__, "system.sh", cache=CACHE, hostfile=HOSTFILE, ask_features=features))
+    require_distinct("survey section", re.findall(r"(?m)^section ([\w-]+)", system))
     accounts = sh(
         r"{ grep -sv '^#' {earlier} || true; } | xargs getent passwd {names}",
         earlier=USERS,

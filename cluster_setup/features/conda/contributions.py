@@ -1,13 +1,16 @@
 """What conda contributes to other features."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from cluster_setup.core.inventory import Cluster
+from cluster_setup.core.inventory.cluster import FILE_CHECKS
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
+from cluster_setup.features.conda.lock_file import check_lock_file
 from cluster_setup.features.conda.settings import CondaNodeSettings, CondaSettings
 from cluster_setup.features.mpi.hooks import ENV_LINES
 from cluster_setup.features.packages.hooks import REPOSITORIES
@@ -44,4 +47,13 @@ fi""",
     )
 
 
-HOOKS = (REPOSITORIES.add(_repositories), PIP_REQUIREMENTS.add(_pip_requirements), ENV_LINES.add(_env_lines))
+def _file_checks(cluster: Cluster) -> Iterator[Callable[[], None]]:
+    yield partial(check_lock_file, cluster.settings[CondaSettings].lock_file)
+
+
+HOOKS = (
+    REPOSITORIES.add(_repositories),
+    PIP_REQUIREMENTS.add(_pip_requirements),
+    ENV_LINES.add(_env_lines),
+    FILE_CHECKS.add(_file_checks),
+)

@@ -20,7 +20,7 @@ from cluster_setup.features.mpi import rdma_variables, site_mpi
 from cluster_setup.features.mpi.hooks import ENV_LINES, LAUNCH_FILES, LAUNCH_PACKAGES
 from cluster_setup.features.mpi.settings import MpiSettings
 from cluster_setup.features.mpi.survey import Mpi
-from cluster_setup.features.rdma import stage as rdma
+from cluster_setup.features.rdma import preparation as rdma
 from cluster_setup.features.users.homes import home_of
 
 _SOURCE_ENV = sh("if [ -r {env} ]; then . {env}; fi", env=ENV_SH)

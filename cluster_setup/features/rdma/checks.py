@@ -11,8 +11,8 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.survey import Survey
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.rdma import selection
+from cluster_setup.features.rdma.preparation import unknown_ports
 from cluster_setup.features.rdma.settings import RdmaNodeSettings, RdmaSettings
-from cluster_setup.features.rdma.stage import unknown_ports
 from cluster_setup.features.rdma.survey import Port
 
 _CABLE_ADVICE = "Look at that port's cable, its transceiver and its switch port."

@@ -2,6 +2,7 @@
 
 from cluster_setup.core.feature import Feature, lazy
 from cluster_setup.core.inventory.cluster import JOB_USERS
+from cluster_setup.core.survey.questions import HEAD_LOOKUPS
 from cluster_setup.features.users import settings, stage, survey
 
 FEATURE = Feature(
@@ -10,6 +11,9 @@ FEATURE = Feature(
     conflicts=settings.conflicts,
     questions=survey.QUESTIONS,
     stage=stage.STAGE,
-    hooks=(JOB_USERS.add(lambda cluster: cluster.settings[settings.UserSettings].users),),
+    hooks=(
+        JOB_USERS.add(lambda cluster: cluster.settings[settings.UserSettings].users),
+        HEAD_LOOKUPS.add(survey.head_lookups),
+    ),
     diagnosis=lazy(__name__, "checks:DIAGNOSIS"),
 )

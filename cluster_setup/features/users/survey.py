@@ -11,7 +11,7 @@ from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import keep_going, sh, sh_file
 from cluster_setup.core.survey import Facts
 from cluster_setup.core.survey.answers import parsing
-from cluster_setup.core.survey.questions import Questions
+from cluster_setup.core.survey.questions import Lookup, Questions
 from cluster_setup.core.text import printable
 from cluster_setup.features.users.settings import UserSettings, with_users
 
@@ -99,3 +99,8 @@ def with_group_members(cluster: Cluster, head: Remote, note: Callable[[str], Non
 QUESTIONS = Questions(
     read=lambda answers: _read(answers.outcomes["directory"]), scripts=lambda *_: {"directory": _QUESTION}
 )
+
+
+def head_lookups(cluster: Cluster) -> list[Lookup]:
+    """Have the members of `user_groups` fetched first, since the survey asks about each user by name."""
+    return [with_group_members] if cluster.settings[UserSettings].user_groups else []
