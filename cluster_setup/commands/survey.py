@@ -13,7 +13,8 @@ from cluster_setup.core.resources.packages import Packages
 from cluster_setup.core.results import Report
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.features import all_stages
-from cluster_setup.features.accelerators.accelerator import AcceleratorContext, Stack
+from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.context import accelerator_context
 from cluster_setup.features.accelerators.vendors.nvidia import NEWEST_CUDA, NVIDIA
 from cluster_setup.features.containers.survey import ContainerFacts
 from cluster_setup.features.packages import bundle
@@ -55,7 +56,7 @@ def _packages(context: NodeContext) -> Iterator[str]:
     (stage,) = (stage for stage in all_stages() if stage.name == "packages")
     resources = [
         *(each for step in stage.steps for each in step(context)),
-        *context.facts[Stack].accelerator.install(AcceleratorContext.of(context)),
+        *context.facts[Stack].accelerator.install(accelerator_context(context)),
     ]
     for resource in resources:
         yield from resource.names if isinstance(resource, Packages) else ()

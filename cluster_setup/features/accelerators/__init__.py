@@ -1,13 +1,13 @@
 """NVIDIA GPUs, Hygon DCUs and Ascend NPUs. Each vendor is a file in vendors/, behind one interface."""
 
 from cluster_setup.core.feature import Feature, lazy
-from cluster_setup.features.accelerators import settings, stage, survey
+from cluster_setup.features.accelerators import cluster_settings, settings, stage, survey
 from cluster_setup.features.accelerators.vendors.nvidia import DRIVER_PACKAGES
 from cluster_setup.features.packages.hooks import REPLACEABLE
 
 FEATURE = Feature(
     name="accelerators",
-    settings=settings.AcceleratorSettings,
+    settings=cluster_settings.AcceleratorSettings,
     node_settings=settings.AcceleratorNodeSettings,
     conflicts=settings.conflicts,
     questions=survey.QUESTIONS,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from cluster_setup.core.distros import Distro
 from cluster_setup.core.inventory import Cluster
@@ -10,12 +10,12 @@ from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.resources.downloads import Download, Network
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.device import Device, Pci
 from cluster_setup.features.accelerators.resources import Toolkit, version_key
-from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
-from cluster_setup.features.accelerators.vendor_files import VendorFile
-from cluster_setup.features.packages.sources import sources_ready
+
+if TYPE_CHECKING:  # Both are built from the vendors, which import this module.
+    from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
+    from cluster_setup.features.accelerators.vendor_files import VendorFile
 
 
 @dataclass(frozen=True)
@@ -52,27 +52,21 @@ class AcceleratorContext:
 
     stack: Stack
     cluster: Cluster
-    settings: AcceleratorNodeSettings
+    settings: "AcceleratorNodeSettings"
     distro: Distro
     network: Network
     architecture: str
     container: bool
     sources_ready: Shell
 
-    @classmethod
-    def of(cls, context: NodeContext) -> "AcceleratorContext":
-        facts, settings = context.facts, context.node.settings[AcceleratorNodeSettings]
-        system = context.distro, context.network, facts.architecture, facts.container
-        return cls(facts[Stack], context.cluster, settings, *system, sources_ready(context))
-
     @property
-    def installers(self) -> dict[str, VendorFile]:
+    def installers(self) -> dict[str, "VendorFile"]:
         """The installers that suit the node's architecture, by part."""
         suitable = ("", self.architecture)
         return {file.kind.part: file for file in self.all_installers if file.kind.architecture in suitable}
 
     @property
-    def all_installers(self) -> Iterator[VendorFile]:
+    def all_installers(self) -> Iterator["VendorFile"]:
         """The node's installers for any architecture. Without hardware it gets no driver or firmware."""
         vendor = self.stack.accelerator.name
         files = (file for file in self.settings.accelerator_files if file.kind.accelerator == vendor)
@@ -106,6 +100,8 @@ class Accelerator:
     """Its name as a Slurm generic resource."""
     torch_device = "cpu"
     backend = "gloo"
+    has_tf_distribute = True
+    """Whether TensorFlow trains on it through tf.distribute."""
     visible_variable = ""
     """The environment variable that limits a process to some of the devices."""
     renumbers_when_confined = True
@@ -114,12 +110,20 @@ class Accelerator:
     pci_vendor = ""
     tool = ""
     """The vendor's program that lists the devices."""
+    tool_dirs: Sequence[str] = ()
+    """Directories outside PATH that hold its tools."""
+    tool_library_dirs: Sequence[str] = ()
+    """Directories of the shared libraries that its tools load."""
     device_row = ""
     """A pattern for a working device's line in the tool's output, for the health check."""
     signs: Sequence[Shell] = ()
     """Patterns of paths that only its driver makes."""
     device_files: Sequence[Shell] = ()
     """Patterns of the device files that a job opens."""
+    busy_files: Sequence[str] = ()
+    """Patterns of the device files that show a process to be using a device. No installer runs while one is open."""
+    daemons: Shell | None = None
+    """A `case` pattern for the names of its processes that keep those files open, but compute nothing."""
     groups: Sequence[str] = ()
     """Groups that job users must join, besides those of the device files."""
     container_mounts: Sequence[str] = ()
@@ -136,6 +140,14 @@ class Accelerator:
     """
     versions: ClassVar[Mapping[str, Shell]] = {}
     """Shell text that prints the installed version, by part."""
+    installer_names: ClassVar[Mapping[str, str]] = {}
+    """A regular expression for the installer's file name, by part. Its groups are `version` and, if any, `machine`."""
+    installer_summary = ""
+    """Its installers, as the error for an unknown file lists them, such as "a CUDA"."""
+    refused_installers: ClassVar[Mapping[str, str]] = {}
+    """Regular expressions for its files that we do not run, each with the advice that follows the file's name."""
+    released_together: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """The parts whose installers must have the same version, by the name of the product that they make up."""
 
     @property
     def find_tool(self) -> Shell:

@@ -7,6 +7,9 @@ from typing import Literal, NamedTuple
 
 from cluster_setup.core.remote import NodeError, Outcome
 
+REBOOT_MARKER = "/run/cluster-setup/reboot-required"
+"""Exists while a reboot is pending, and holds the reason. A reboot empties /run."""
+
 
 class Pci(NamedTuple):
     vendor: str

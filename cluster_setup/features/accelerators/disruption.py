@@ -8,20 +8,23 @@ from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.resource import Difference, Resource
 from cluster_setup.core.resources.running_work import all_jobs
 from cluster_setup.core.shell import lines, sh
-
-REBOOT_MARKER = "/run/cluster-setup/reboot-required"
-"""Exists while a reboot is pending, and holds the reason. A reboot empties /run."""
+from cluster_setup.features.accelerators.vendors import ACCELERATORS
 
 # Vendors' daemons, monitors and displays keep devices open for ever, and compute nothing.
-_IGNORED = sh("nvidia-*|nv-*|nvtop|dcgm*|nvsm*|hymgr|*-smi|*exporter|*-plugin|Xorg|Xwayland|gnome-shell|systemd*")
+_BYSTANDERS = (
+    *(accelerator.daemons for accelerator in ACCELERATORS if accelerator.daemons),
+    sh("*-smi|*exporter|*-plugin|Xorg|Xwayland|gnome-shell|systemd*"),
+)
+_BUSY_FILES = [file for accelerator in ACCELERATORS for file in accelerator.busy_files]
 # find's status is 1 whenever a process ends under it.
 HOLDERS = sh(
-    """{ find /proc/[0-9]*/fd -lname '/dev/davinci[0-9]*' -o -lname '/dev/nvidia[0-9]*' -o -lname /dev/kfd \\
-        -o -lname /dev/devmm_svm 2>/dev/null || [ $? = 1 ]; } | cut -d / -f 3 | uniq | while read -r pid; do
+    """{ find /proc/[0-9]*/fd -false {or_links} \\
+        2>/dev/null || [ $? = 1 ]; } | cut -d / -f 3 | uniq | while read -r pid; do
         name=$(cat "/proc/$pid/comm" 2>/dev/null) || continue
-        case $name in {bystanders}) ;; *) echo "$name (PID $pid)" ;; esac
+        case $name in {skip_bystanders} *) echo "$name (PID $pid)" ;; esac
     done""",
-    bystanders=_IGNORED,
+    or_links=[sh("-o -lname {file}", file=file) for file in _BUSY_FILES],
+    skip_bystanders=[sh("{names}) ;;", names=names) for names in _BYSTANDERS],
 )
 """Prints the processes that have an accelerator open. Those in containers and outside Slurm show in /proc too."""
 

@@ -11,8 +11,8 @@ from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.cluster_settings import AcceleratorSettings
 from cluster_setup.features.accelerators.disruption import WhileIdle
-from cluster_setup.features.accelerators.settings import AcceleratorSettings
 from cluster_setup.features.accelerators.survey import RANK_TABLE
 from cluster_setup.features.accelerators.vendors import ASCEND, rank_table
 from cluster_setup.features.accelerators.vendors.npu_ports import DeviceAddress

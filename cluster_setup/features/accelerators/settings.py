@@ -1,26 +1,23 @@
 """Which accelerators the nodes have, and their software."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
 from cluster_setup.core.inventory import Cluster
-from cluster_setup.core.inventory.values import ANY_CASE, NOT_BOOLEAN, ONE_OR_MORE, Model, Network, PackageName
+from cluster_setup.core.inventory.values import ANY_CASE, NOT_BOOLEAN, ONE_OR_MORE, Model, PackageName
 from cluster_setup.features.accelerators.vendor_files import VendorFiles
+from cluster_setup.features.accelerators.vendors import ACCELERATORS
 
-
-class AcceleratorSettings(Model):
-    ascend_network: Network | None = None
-    """A network from which Ascend devices get their addresses. Unset: they keep those that they have."""
-    ascend_start: Annotated[Literal["table", "chief"], ANY_CASE] = "table"
-    """How Ascend ranks meet: by `RANK_TABLE_FILE` if the job has all devices, or always by the `CM_*` variables."""
-    hccl_connect_timeout: Annotated[int, Field(ge=120, le=7200)] = 600
-    """Seconds that HCCL waits for all ranks to connect."""
+if TYPE_CHECKING:  # mypy cannot read a computed Literal.
+    _Choice = str
+else:
+    _Choice = Literal[("auto", "cpu", *(accelerator.name for accelerator in reversed(ACCELERATORS)))]
 
 
 class AcceleratorNodeSettings(Model):
-    accelerator: Annotated[Literal["auto", "cpu", "nvidia", "dcu", "ascend"], ANY_CASE] = "auto"
+    accelerator: Annotated[_Choice, ANY_CASE] = "auto"
     """The kind that it has. `auto`: by its PCI IDs, device files and tools. `cpu`: leave any devices alone."""
     accelerator_count: Annotated[int, Field(ge=1, le=256), NOT_BOOLEAN] | None = None
     """How many devices it must have. Unset: no fewer than its PCI bus shows, or than it had at the last run."""

@@ -11,7 +11,8 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators import hccl
-from cluster_setup.features.accelerators.accelerator import CPU, AcceleratorContext, Stack
+from cluster_setup.features.accelerators.accelerator import CPU, Stack
+from cluster_setup.features.accelerators.context import accelerator_context
 from cluster_setup.features.accelerators.device import RebootNeeded
 from cluster_setup.features.accelerators.disruption import Rebooted, WhileIdle
 from cluster_setup.features.accelerators.resources import FetchedInstaller
@@ -20,7 +21,7 @@ from cluster_setup.features.accelerators.survey import DEVICE_SH
 
 
 def _packages(context: NodeContext) -> Iterator[str]:
-    accelerator, vendor_context = context.facts[Stack].accelerator, AcceleratorContext.of(context)
+    accelerator, vendor_context = context.facts[Stack].accelerator, accelerator_context(context)
     yield from accelerator.packages(vendor_context)
     if accelerator.installs_driver(vendor_context):
         yield from context.distro.packages["driver-build"]
@@ -29,7 +30,7 @@ def _packages(context: NodeContext) -> Iterator[str]:
 
 
 def _install(context: NodeContext) -> Iterator[Resource]:
-    stack, vendor_context = context.facts[Stack], AcceleratorContext.of(context)
+    stack, vendor_context = context.facts[Stack], accelerator_context(context)
     yield from stack.accelerator.prepare(vendor_context)
     for part, file in vendor_context.installers.items():
         if vendor_context.must_install(part):
@@ -47,7 +48,7 @@ def _reboot(context: NodeContext) -> Iterator[Resource]:
 def _enable(context: NodeContext) -> Iterator[Resource]:
     """Start the vendor's services, give the job users access to the devices, and set the devices' addresses."""
     stack = context.facts[Stack]
-    yield from stack.accelerator.services(AcceleratorContext.of(context))
+    yield from stack.accelerator.services(accelerator_context(context))
     if trouble := stack.trouble:
         yield Blocked("set up the devices", trouble)
     elif stack.devices:
@@ -80,7 +81,7 @@ def _rank_files(context: NodeContext) -> Iterator[Resource]:
 
 
 def _problems(context: NodeContext) -> Iterator[NodeError]:
-    accelerator, vendor_context = context.facts[Stack].accelerator, AcceleratorContext.of(context)
+    accelerator, vendor_context = context.facts[Stack].accelerator, accelerator_context(context)
     yield from accelerator.problems(vendor_context)
     architecture, installers = vendor_context.architecture, vendor_context.installers
     if unfit := [file.name for file in vendor_context.all_installers if file.kind.part not in installers]:
@@ -98,7 +99,7 @@ def _preflight(survey: Survey) -> Iterator[Finding]:
     for context in contexts:
         stack = context.facts[Stack]
         if (trouble := stack.trouble) and not (
-            isinstance(trouble, RebootNeeded) or stack.accelerator.may_fix(AcceleratorContext.of(context), trouble)
+            isinstance(trouble, RebootNeeded) or stack.accelerator.may_fix(accelerator_context(context), trouble)
         ):
             yield trouble.finding(context.node.name)
         yield from (problem.finding(context.node.name) for problem in _problems(context))

@@ -12,15 +12,18 @@ from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
 from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
-from cluster_setup.features.accelerators.device import Pci, RebootNeeded
-from cluster_setup.features.accelerators.disruption import HOLDERS, REBOOT_MARKER
+from cluster_setup.features.accelerators.device import REBOOT_MARKER, Pci, RebootNeeded
+from cluster_setup.features.accelerators.disruption import HOLDERS
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendors import ACCELERATORS
 
 RANK_TABLE = "/etc/cluster-setup/rank_table.json"
 DEVICE_SH = "/etc/cluster-setup/device.sh"
-TOOLS_PATH = sh("""export PATH=$PATH:/usr/local/Ascend/driver/tools:/opt/hyhal/bin:/opt/dtk/bin
-export LD_LIBRARY_PATH=/usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver""")
+TOOLS_PATH = sh(
+    "export PATH=$PATH:{tools}\nexport LD_LIBRARY_PATH={libraries}",
+    tools=":".join(path for accelerator in ACCELERATORS for path in accelerator.tool_dirs),
+    libraries=":".join(path for accelerator in ACCELERATORS for path in accelerator.tool_library_dirs),
+)
 TROUBLES = ("driver-missing", "device-query-failed", "device-count", "accelerator-ambiguous", "nvidia-driver-unloaded")
 """The IDs of the device problems that a reboot is not known to cure."""
 

@@ -11,24 +11,15 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, field_vali
 
 from cluster_setup.core.inventory.markers import FILE_PATH
 from cluster_setup.core.inventory.values import Line, Model, Sha256, controller_files, matching, web_url
+from cluster_setup.features.accelerators.vendors import ACCELERATORS
 
-_VERSION = r"(?P<version>\d[a-z0-9.-]*)"
-_RUN = r"_linux(-(?P<machine>x86.64|aarch64))?\.run"
-_NAMES = {
-    ("ascend", "driver"): rf".+-npu-driver_{_VERSION}{_RUN}",
-    ("ascend", "firmware"): rf".+-firmware_{_VERSION}\.run",
-    ("ascend", "toolkit"): rf".+-cann-toolkit_{_VERSION}{_RUN}",
-    ("ascend", "kernels"): rf".+-cann-(kernels(-[a-z0-9]+)?|[a-z0-9]+-ops)_{_VERSION}{_RUN}",
-    ("ascend", "nnal"): rf".+-cann-nnal_{_VERSION}{_RUN}",
-    ("dcu", "toolkit"): r"dtk-(?P<version>\d+(\.\d+)+(-rc\d+)?).*?(?P<machine>x86_64|aarch64)?\.(tar\.[gx]z|tgz|tar)",
-    ("nvidia", "toolkit"): r"cuda_(?P<version>[\d.]+)_[\d.]+_(?P<machine>linux|linux_sbsa)\.run",
-}
+_NAMES = {(vendor.name, part): pattern for vendor in ACCELERATORS for part, pattern in vendor.installer_names.items()}
+_SUMMARIES = [vendor.installer_summary for vendor in ACCELERATORS if vendor.installer_summary]
 _REFUSALS = {
-    r"^rock-": "asks questions and may flash the cards, so run it by hand and leave it out here",
-    r"^nvidia-linux": "is not supported; name the driver's system packages in `nvidia_packages`",
+    **{pattern: advice for vendor in ACCELERATORS for pattern, advice in vendor.refused_installers.items()},
     r"\.zip$": "must be unpacked first",
     r"\(\d+\)": "is not named like its vendor's file; take out the number in brackets",
-    r"": "is not named like an Ascend driver, firmware, toolkit, kernels, ops or NNAL, a DTK or a CUDA; leave it out",
+    r"": f"is not named like {', '.join(_SUMMARIES[:-1])} or {_SUMMARIES[-1]}; leave it out",
 }
 _MACHINES = {"x86-64": "x86_64", "linux": "x86_64", "linux_sbsa": "aarch64"}
 
@@ -113,14 +104,16 @@ def _expand_entries(given: Any, info: ValidationInfo) -> Any:
 
 
 def _one_stack(files: tuple[VendorFile, ...]) -> tuple[VendorFile, ...]:
-    """Refuse two installers of the same part, and parts of different CANN releases."""
+    """Refuse two installers of the same part, and parts of one product from different releases."""
     slots = Counter(file.kind._replace(version="") for file in files)
     if twice := [file.name for file in files if slots[file.kind._replace(version="")] > 1]:
         raise ValueError(f"{' and '.join(twice[:2])} are the same part; where nodes differ, set this for each host")
-    parts = [("ascend", part) for part in ("toolkit", "kernels", "nnal")]
-    cann = {_kind(file.name).version.lower(): file.name for file in files if file.kind[:2] in parts}
-    if len(cann) > 1:
-        raise ValueError(f"{' and '.join(cann.values())} belong to different releases of CANN")
+    for vendor in ACCELERATORS:
+        for product, parts in vendor.released_together.items():
+            members = (file for file in files if file.kind.accelerator == vendor.name and file.kind.part in parts)
+            releases = {_kind(file.name).version.lower(): file.name for file in members}
+            if len(releases) > 1:
+                raise ValueError(f"{' and '.join(releases.values())} belong to different releases of {product}")
     return files
 
 

@@ -14,7 +14,8 @@ from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.shell.quoting import double_quoted
 from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
-from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext, Stack
+from cluster_setup.features.accelerators.accelerator import Accelerator, Stack
+from cluster_setup.features.accelerators.context import accelerator_context
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.mpi import rdma_variables, site_mpi
 from cluster_setup.features.mpi.hooks import ENV_LINES, LAUNCH_FILES, LAUNCH_PACKAGES
@@ -81,7 +82,7 @@ def _environment(context: NodeContext) -> Iterator[Resource]:
         lines.append(sh('case ":$PATH:" in *:{bin}:*) ;; *) export PATH={bin}:$PATH ;; esac', bin=f"{prefix}/bin"))
     if toolkit := stack.accelerator.toolkit_lines():
         lines.append(imported(toolkit))
-    defaults = stack.accelerator.defaults(AcceleratorContext.of(context))
+    defaults = stack.accelerator.defaults(accelerator_context(context))
     lines += [_default(name, value) for name, value in defaults.items()]
     lines += ENV_LINES.gather(context)
     if stack.trouble:

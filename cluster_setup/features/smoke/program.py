@@ -7,7 +7,6 @@ from typing import get_args
 
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
-from cluster_setup.features.accelerators.vendors import ASCEND
 from cluster_setup.features.conda.settings import CondaSettings
 from cluster_setup.features.conda.survey import CondaFacts
 from cluster_setup.features.jobs.launchers import Launcher
@@ -54,7 +53,7 @@ def _pytorch(env: str, accelerator: Accelerator, devices: int) -> Program | None
 
 
 def _tensorflow(env: str, accelerator: Accelerator, devices: int) -> Program | None:
-    if accelerator is ASCEND:  # There TensorFlow trains through Huawei's own interface, not tf.distribute.
+    if not accelerator.has_tf_distribute:
         return None
     command = ("python", "train_tensorflow.py", accelerator.visible_variable or "cpu")
     backend = accelerator.backend if devices else "grpc"

@@ -9,15 +9,24 @@ from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.resources.variables import prepend
 from cluster_setup.core.shell import Shell, sh, sh_file
 from cluster_setup.features.accelerators.accelerator import Accelerator, AcceleratorContext
-from cluster_setup.features.accelerators.device import Device, Pci, match_files, not_understood, sysfs_directory
-from cluster_setup.features.accelerators.disruption import REBOOT_MARKER
+from cluster_setup.features.accelerators.cluster_settings import AcceleratorSettings
+from cluster_setup.features.accelerators.device import (
+    REBOOT_MARKER,
+    Device,
+    Pci,
+    match_files,
+    not_understood,
+    sysfs_directory,
+)
 from cluster_setup.features.accelerators.hooks import PIP_REQUIREMENTS
-from cluster_setup.features.accelerators.settings import AcceleratorSettings
 from cluster_setup.features.accelerators.vendors import npu_smi, torch_npu
 from cluster_setup.features.accelerators.vendors.npu_ports import address_in, each_port, hccn
 
 _ROOT = "/usr/local/Ascend"
 _USER = "HwHiAiUser"
+_LIBRARY_DIRS = (f"{_ROOT}/driver/lib64/common", f"{_ROOT}/driver/lib64/driver")
+_VERSION = r"(?P<version>\d[a-z0-9.-]*)"
+_RUN = r"_linux(-(?P<machine>x86.64|aarch64))?\.run"
 _HEALTH: dict[str, Literal["ok", "warning", "error"]] = {"ok": "ok", "warning": "warning"}
 
 # From 8.5 on, CANN is in cann/, and ascend-toolkit/ only leads there. After a downgrade cann/ is stale.
@@ -73,13 +82,17 @@ class Ascend(Accelerator):
     gres = "npu"
     torch_device = "npu"
     backend = "hccl"
+    has_tf_distribute = False  # TensorFlow trains through Huawei's own interface.
     visible_variable = "ASCEND_RT_VISIBLE_DEVICES"
     renumbers_when_confined = False
     pci_vendor = "19e5"
     tool = "npu-smi"
+    tool_dirs = (f"{_ROOT}/driver/tools",)
+    tool_library_dirs = _LIBRARY_DIRS
     device_row = r"\| *(OK|Warning) *\|"
     signs = (sh("/dev/davinci_manager"), sh("/dev/davinci[0-9]*"), sh("{root}/driver/version.info", root=_ROOT))
     device_files = (sh("/dev/davinci[0-9]*"), sh("/dev/davinci_manager"), sh("/dev/devmm_svm"), sh("/dev/hisi_hdc"))
+    busy_files = ("/dev/davinci[0-9]*", "/dev/devmm_svm")
     container_mounts = (
         f"{_ROOT}/driver",
         "/usr/local/dcmi",
@@ -107,6 +120,15 @@ class Ascend(Accelerator):
         ),
         "nnal": sh(r"sed -n 's/^\s*Ascend-cann-atb\s*:\s*//p' {root}/nnal/atb/latest/version.info", root=_ROOT),
     }
+    installer_names: ClassVar[Mapping[str, str]] = {
+        "driver": rf".+-npu-driver_{_VERSION}{_RUN}",
+        "firmware": rf".+-firmware_{_VERSION}\.run",
+        "toolkit": rf".+-cann-toolkit_{_VERSION}{_RUN}",
+        "kernels": rf".+-cann-(kernels(-[a-z0-9]+)?|[a-z0-9]+-ops)_{_VERSION}{_RUN}",
+        "nnal": rf".+-cann-nnal_{_VERSION}{_RUN}",
+    }
+    installer_summary = "an Ascend driver, firmware, toolkit, kernels, ops or NNAL"
+    released_together: ClassVar[Mapping[str, Sequence[str]]] = {"CANN": ("toolkit", "kernels", "nnal")}
 
     def is_card(self, pci: Pci) -> bool:
         return pci.vendor == self.pci_vendor and pci.kind == "1200"
@@ -157,7 +179,7 @@ class Ascend(Accelerator):
 
     def toolkit_lines(self) -> Sequence[Shell]:
         return [
-            prepend("LD_LIBRARY_PATH", f"{_ROOT}/driver/lib64/common", f"{_ROOT}/driver/lib64/driver"),
+            prepend("LD_LIBRARY_PATH", *_LIBRARY_DIRS),
             _CANN,
             sh("for script in $script {root}/nnal/atb/set_env.sh; do [ ! -r $script ] || . $script; done", root=_ROOT),
         ]

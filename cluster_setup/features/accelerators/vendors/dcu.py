@@ -39,9 +39,12 @@ class Dcu(Accelerator):
     install_dir = "/opt"
     pci_vendor = "1d94"
     tool = "hy-smi"
+    tool_dirs = ("/opt/hyhal/bin", f"{_DTK}/bin")
     device_row = r"^\s*[0-9]+\s"
     signs = (sh("/dev/mkfd"), sh("/sys/module/hycu"), sh("/sys/module/hydcu"))
     device_files = (sh("/dev/kfd"), sh("/dev/mkfd"), sh("/dev/dri/renderD[0-9]*"))
+    busy_files = ("/dev/kfd",)
+    daemons = sh("hymgr")
     groups = ("video",)
     container_mounts = ("/opt/hyhal",)
     library = "libgalaxyhip.so"
@@ -63,6 +66,13 @@ class Dcu(Accelerator):
             r" grep -oE '[0-9]+(\.[0-9]+)+(-rc[0-9]+)?'",
             dtk=_DTK,
         ),
+    }
+    installer_names: ClassVar[Mapping[str, str]] = {
+        "toolkit": r"dtk-(?P<version>\d+(\.\d+)+(-rc\d+)?).*?(?P<machine>x86_64|aarch64)?\.(tar\.[gx]z|tgz|tar)",
+    }
+    installer_summary = "a DTK"
+    refused_installers: ClassVar[Mapping[str, str]] = {
+        r"^rock-": "asks questions and may flash the cards, so run it by hand and leave it out here",
     }
 
     @property

@@ -72,6 +72,8 @@ class Nvidia(Accelerator):
     device_row = r":[0-9a-f]{2}\.[0-7],"
     signs = (sh("/dev/nvidia[0-9]*"),)
     device_files = (sh("/dev/nvidia[0-9]*"), sh("/dev/nvidiactl"), sh("/dev/nvidia-uvm"))
+    busy_files = ("/dev/nvidia[0-9]*",)
+    daemons = sh("nvidia-*|nv-*|nvtop|dcgm*|nvsm*")
     library = "libcuda.so.1"
     driver_advice = "Name the driver's packages in `nvidia_packages`, or install it yourself."
     questions: ClassVar[Mapping[str, Shell]] = {
@@ -88,6 +90,13 @@ class Nvidia(Accelerator):
         "driver": sh("{loaded}; {on_disk}", loaded=_LOADED, on_disk=_ON_DISK),
         "fabric-manager": sh(r"nv-fabricmanager --version | grep -oE '[0-9]{3}\.[0-9.]+'"),
         "toolkit": sh(r"""sed -n '/"cuda" *:/,/}/s/.*"version" *: *"\(.*\)".*/\1/p' /usr/local/cuda/version.json"""),
+    }
+    installer_names: ClassVar[Mapping[str, str]] = {
+        "toolkit": r"cuda_(?P<version>[\d.]+)_[\d.]+_(?P<machine>linux|linux_sbsa)\.run",
+    }
+    installer_summary = "a CUDA"
+    refused_installers: ClassVar[Mapping[str, str]] = {
+        r"^nvidia-linux": "is not supported; name the driver's system packages in `nvidia_packages`",
     }
 
     def is_card(self, pci: Pci) -> bool:
