@@ -24,6 +24,7 @@ from cluster_setup.features.conda import checks as environments
 from cluster_setup.features.conda.state import EnvLocation
 from cluster_setup.features.mpi import check_mpirun
 from cluster_setup.features.scratch import checks as scratch
+from cluster_setup.features.scratch.directories import try_writing
 from cluster_setup.features.ssh import routes
 from cluster_setup.features.ssh.explain_client import client_fault
 from cluster_setup.features.users import checks as accounts
@@ -150,7 +151,7 @@ def test_root_does_not_open_a_directory_that_the_user_names_as_tmpdir(check_run,
 @pytest.mark.parametrize("make", [lambda file, top: file.symlink_to(top / "precious"), lambda file, _: os.mkfifo(file)])
 def test_a_test_file_that_was_made_in_advance_is_not_opened(top, make):
     make(top / "home/probe", top)
-    (outcome,) = run(Script(scratch.try_writing(f"{top}/home", "probe"), 10))
+    (outcome,) = run(Script(try_writing(f"{top}/home", "probe"), 10))
     assert outcome.status == 1 and "File exists" in outcome.stderr
     assert (top / "precious").read_text() == "TMPDIR=roots-secret\n"
 

@@ -16,12 +16,13 @@ from cluster_setup.core.shell import Shell, keep_going, sh, words
 from cluster_setup.features.daemons.explain import blame_drop_in, restart, then_restart
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.munge.hooks import uses_munge
-from cluster_setup.features.munge.survey import MUNGE_KEY, MungeFacts
+from cluster_setup.features.munge.survey import MUNGE_KEY, ROUND_TRIP, MungeFacts
 
 _ENCODE = sh(
-    r"""made=$(munge --no-input); said=$(munge --no-input | unmunge)
+    r"""made=$(munge --no-input); said=$({round_trip})
     echo "credential=$made"; echo "now=$(date +%s)"
-    echo "$said" | sed -nE 's/^ENCODE_TIME:.*\(([0-9]+)\)/stamped=\1/p'"""
+    echo "$said" | sed -nE 's/^ENCODE_TIME:.*\(([0-9]+)\)/stamped=\1/p'""",
+    round_trip=ROUND_TRIP,
 )
 _KEY_TIMES = sh(
     r"""stat --printf 'written=%Y\nchanged=%Z\n' {key}

@@ -6,6 +6,8 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.survey.questions import Questions
 
 MUNGE_KEY = "/etc/munge/munge.key"
+ROUND_TRIP = sh("munge --no-input | unmunge")
+"""Has the node's munged make a credential and read it back. `verify` and Slurm's health check both run it."""
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,9 @@ from cluster_setup.core.resources.resource import fields
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.text import excerpt
-from cluster_setup.features.scratch.directories import WritableDirectory, job_directories
+from cluster_setup.features.scratch.directories import MIN_INODES, WritableDirectory, job_directories, try_writing
 from cluster_setup.features.scratch.hooks import WRITABLE_DIRECTORIES
 from cluster_setup.features.ssh import routes
-
-_MIN_INODES = 100
 
 
 def _places(run: CheckRun, node: str) -> list[WritableDirectory]:
@@ -30,19 +28,6 @@ def _places(run: CheckRun, node: str) -> list[WritableDirectory]:
         places.append(WritableDirectory(account.home, run.user, 10))
     places += WRITABLE_DIRECTORIES.gather(run)
     return [place for place in places if place.user in run.facts[node].accounts]
-
-
-def try_writing(path: str, name: str) -> Shell:
-    """Return shell text that prints the free space at `path`, enters it, and creates the file `name` there.
-
-    It never opens a file that someone put there first. Run it under `abandonable`; `unusable` explains its output.
-    """
-    return sh(
-        """stat -f -c 'space=%a %b %S %d %c %T' {path}/. && cd {path} || exit
-        echo x | dd of={name} conv=excl status=none || { rm -f {name}; exit 1; }""",
-        path=path,
-        name=name,
-    )
 
 
 def _try_places(run: CheckRun, node: str, places: list[WritableDirectory]) -> dict[WritableDirectory, str]:
@@ -136,7 +121,7 @@ def _full(run: CheckRun, node: str, place: WritableDirectory, state: dict[str, s
     *numbers, kind = state["space"].split(maxsplit=5)
     available, blocks, block_size, free_inodes, inodes = map(int, numbers)
     free, size = available * block_size >> 20, blocks * block_size >> 20
-    no_inodes = inodes and free_inodes < _MIN_INODES
+    no_inodes = inodes and free_inodes < MIN_INODES
     if not no_inodes and (not blocks or free >= place.megabytes):
         return None
     mount = _mount_point(run, node, place)

@@ -15,8 +15,8 @@ from cluster_setup.core.shell import Shell, sh, words
 from cluster_setup.features.daemons.explain import restart
 from cluster_setup.features.daemons.hooks import DAEMONS, Daemon
 from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
-from cluster_setup.features.scratch.checks import try_writing, unusable
-from cluster_setup.features.scratch.directories import WritableDirectory
+from cluster_setup.features.scratch.checks import unusable
+from cluster_setup.features.scratch.directories import WritableDirectory, try_writing
 from cluster_setup.features.shares.settings import shares_of
 
 _TIMEOUT = 8

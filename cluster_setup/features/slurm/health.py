@@ -9,8 +9,9 @@ from cluster_setup.core.shell import lines, sh
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
+from cluster_setup.features.munge.survey import ROUND_TRIP
 from cluster_setup.features.rdma import selection
-from cluster_setup.features.scratch.directories import WritableDirectory, job_directories
+from cluster_setup.features.scratch.directories import MIN_INODES, WritableDirectory, job_directories, try_writing
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm.conf import LOGS, NODE_SPOOL
 from cluster_setup.features.slurm.resources import HEALTH_CHECK, HEALTH_DRAIN_PREFIX
@@ -18,6 +19,14 @@ from cluster_setup.features.slurm.settings import SlurmSettings
 
 _HealthCheck = tuple[str, ...]
 """The arguments of `check` in node/health-check: a subject, a function and that function's arguments."""
+
+_PROBES = sh(
+    "export TRY_WRITING={try_writing} MIN_INODES={inodes} MUNGE_ROUND_TRIP={round_trip}",
+    try_writing=lines(try_writing(sh('"$0"'), sh('"$1"')), sh('rm "$1"')).quoted,
+    inodes=MIN_INODES,
+    round_trip=ROUND_TRIP.quoted,
+)
+"""The probes of `verify`, which explains their output in Python. A node may have none, so its verdict is in shell."""
 
 
 def slurm_directory(path: str) -> WritableDirectory:
@@ -67,6 +76,7 @@ def health_check(context: NodeContext) -> Iterator[Resource]:
     else:
         text = text_of(
             sh("NODE={node} MARK={mark}", node=context.node.label, mark=HEALTH_DRAIN_PREFIX),
+            _PROBES,
             sh("checks() {"),
             *(sh("    check {check}", check=check) for check in _checks(context)),
             sh("}\n"),
