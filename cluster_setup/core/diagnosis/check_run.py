@@ -137,6 +137,16 @@ class CheckRun:
         self.lost |= errors
         return answers
 
+    def clean_up(self, script: Callable[[str], Script], nodes: Iterable[str]) -> None:
+        """Run a script that ends or removes what a check has left on the nodes.
+
+        Unlike `ask`, this includes a node whose answer could not be parsed, since that node still runs scripts.
+        """
+        names = [name for name in nodes if name not in self.lost or self.lost[name].id == "unexpected-answer"]
+        _, errors = self.fleet.each(names, lambda node: node.batch([script(node.name)]))
+        for name, error in errors.items():
+            self.lost.setdefault(name, error)
+
     def on(self, node: str, text: Shell, user: str = "root", timeout: int = 10) -> Outcome:
         """Run shell text on one node to gather evidence. It goes on past commands that fail."""
         return self.ask(Script(keep_going(text), timeout, user), [node]).get(node, _LOST)

@@ -67,7 +67,7 @@ def _start(run: CheckRun) -> dict[str, Listener]:
         if outcome.ok:
             with run.reading(node):
                 found[node] = _listener(fields(outcome.stdout))
-    run.cleanup.callback(run.ask, lambda node: _signal(run, node, "TERM", -found[node].pid), found)
+    run.cleanup.callback(run.clean_up, lambda node: _signal(run, node, "TERM", -found[node].pid), found)
     return found
 
 
@@ -104,4 +104,4 @@ def listeners(run: CheckRun) -> tuple[dict[str, Listener], Skipped]:
 def release_ports(run: CheckRun) -> None:
     """Have each listener close all its TCP ports but the first."""
     found = run.once(_start)
-    run.ask(lambda node: _signal(run, node, "USR1", found[node].pid), found)
+    run.clean_up(lambda node: _signal(run, node, "USR1", found[node].pid), found)

@@ -78,7 +78,7 @@ def _share(run: CheckRun, nodes: list[str], path: str) -> Observations:
         yield from _not_shared(run, path, unseen, tried)
     finally:
         if not only_reads:
-            run.ask(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
+            run.clean_up(lambda node: script(words("rm", "-f", f"{path}/{files[node]}")), wrote)
 
 
 def _unusable(run: CheckRun, path: str, outputs: dict[str, str]) -> Observations:

@@ -13,6 +13,20 @@ def test_a_node_that_answers_nonsense_costs_only_itself(cluster):
     assert answer.changes == [("n3", "create /etc/cluster-setup/hostfile")]
 
 
+def test_verify_leaves_no_listener_on_a_node_that_answers_nonsense(cluster):
+    """One that stayed would hold torchrun's port. The nonsense comes only once the listener has started."""
+    install = """cat >/usr/local/bin/stat <<'END'
+#!/bin/sh
+[ "$2" = '%n %a' ] || exec /usr/bin/stat "$@"
+until pgrep -u trainer -x perl >/dev/null; do sleep 0.1; done
+echo nonsense
+END
+chmod +x /usr/local/bin/stat"""
+    with cluster.broken("n2", install, undo="rm /usr/local/bin/stat"):
+        assert cluster.verify("--quick", status=1).blamed == [("unexpected-answer", ["n2"])]
+    assert cluster.sh("n2", "pgrep -u trainer -ax perl; :") == ""
+
+
 def test_a_deploy_under_stock_pyinfra_seals_its_backups(cluster):
     cluster.sh("n2", "sed -i /198.18.0.13/d /etc/hosts")
     cluster.pyinfra(ROOT / "deploys/hosts.py")

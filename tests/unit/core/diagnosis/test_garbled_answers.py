@@ -6,7 +6,8 @@ import pytest
 
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.running import run_checks
-from cluster_setup.core.remote import Fleet, NodeError, Outcome
+from cluster_setup.core.remote import Fleet, NodeError, Outcome, Script
+from cluster_setup.core.shell import sh
 from cluster_setup.core.survey import reading
 from cluster_setup.core.survey.facts import Passwd
 from cluster_setup.core.survey.questions import questions
@@ -54,6 +55,16 @@ def test_the_other_nodes_are_still_judged():
     cells = run_checks(check_run, [accounts.CHECK])
     assert {node: error.id for node, error in check_run.lost.items()} == {"n2": "unexpected-answer"}
     assert [cell.status for cell in cells] == ["passed", "skipped", "failed"]
+
+
+def test_cleaning_up_skips_only_the_nodes_that_cannot_be_reached():
+    check_run = check_run_with(dict.fromkeys(NODES, Outcome(0, "")))
+    check_run.lost["n1"] = NodeError("the node does not answer", id="unreachable")
+    with check_run.reading("n2"):
+        int("nonsense")
+    cleaned = []
+    check_run.clean_up(lambda node: cleaned.append(node) or Script(sh("true")), NODES)
+    assert cleaned == ["n2", "n3"]
 
 
 def test_a_garbled_survey_is_the_nodes_error():
