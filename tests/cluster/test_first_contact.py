@@ -71,6 +71,11 @@ def test_nothing_is_written_over_or_for_a_node_that_does_not_answer(bare, home):
     assert "is there already" in init(bare, home, BOTH, status=2).stderr
 
 
+def test_a_controller_without_a_key_is_told_to_name_one(bare, home):
+    said = init(bare, home, BOTH, "--user", "admin", status=1).stdout
+    assert "the controller has no SSH key" in said and "--key" in said
+
+
 @pytest.fixture
 def passwords(bare):
     demand = f"""echo "admin:{PASSWORD.replace("$", chr(92) + "$")}" | chpasswd

@@ -35,7 +35,7 @@ def init(
             setups, errors = run.fleet.each(run.nodes, existing.ask)
             run.mark_failed(errors)
         if run.failed:
-            run.report.notes.append("Nothing was written.")
+            run.report.notes.append("No inventory was written.")
             return run.report
         proposal = Proposal(run.survey, setups, network)
         ssh_entries = [Entry("How the nodes are reached.", dict(login))] if login else []

@@ -71,8 +71,12 @@ def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError
         return NodeError("the controller's SSH key cannot be used", evidence, fix, id="unreachable")
     if "No existing session" in evidence:
         evidence = "the port is open, but no SSH server answered in time"
+    if "No authentication methods" in evidence:
+        fix = "Set ssh_key or ssh_password_env (for init, give --key or --password), or add a key to your SSH agent."
+        return NodeError("the controller has no SSH key or password to log in with", evidence, fix, id="unreachable")
     if "Authentication" in evidence:
-        return NodeError("the SSH login was refused", evidence, "Check ssh_user and ssh_key.", id="unreachable")
+        fix = "Check ssh_user and ssh_key (for init, --user and --key)."
+        return NodeError("the SSH login was refused", evidence, fix, id="unreachable")
     fix = "Check that the node is up and runs sshd, and its ssh_hostname and ssh_port."
     return NodeError("the node cannot be reached over SSH", evidence, fix, id="unreachable")
 
