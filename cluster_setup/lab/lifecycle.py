@@ -77,7 +77,8 @@ def recorded_plan(site: Site) -> Plan:
     """Return the plan that the lab was started with."""
     host.require_root()
     if not site.directory.exists():
-        raise ClusterSetupError(f"There is no lab {site.name!r}. Start it with `{site.command('up')}`.")
+        others = f", or choose another with --name: {', '.join(names())}" if names() else ""
+        raise ClusterSetupError(f"There is no lab {site.name!r}. Start it with `{site.command('up')}`{others}.")
     try:
         fields = json.loads((site.directory / _PLAN_FILE).read_text())
         return Plan(**{**fields, "preinstall": tuple(fields["preinstall"])})

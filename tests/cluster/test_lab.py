@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.lab import Lab, proxy
 from cluster_setup.lab.plan import CONTROLLER_ADDRESS, Site
 
@@ -45,6 +46,11 @@ def test_nodes_are_bare_and_distinct(own_lab):
         assert [name for name in programs if name.startswith("python")] == []
     for identity in ("/etc/machine-id", "/etc/ssh/ssh_host_ed25519_key.pub"):
         assert on("n1", f"cat {identity}") != on("n2", f"cat {identity}")
+
+
+def test_a_wrong_name_is_answered_with_the_labs_that_there_are(own_lab):
+    with pytest.raises(ClusterSetupError, match=f"There is no lab 'absent'.* --name: .*{NAME}"):
+        Lab.open("absent")
 
 
 def test_nodes_share_one_directory_only(own_lab):
