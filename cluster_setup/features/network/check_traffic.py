@@ -14,7 +14,7 @@ from cluster_setup.features.network.explain import obstacles
 from cluster_setup.features.network.hooks import SERVERS, SERVICE_PORTS
 from cluster_setup.features.network.listeners import TORCHRUN_PORT, Listener, agent, listeners, release_ports
 
-_PERSIST_ADVICE = "Change the saved configuration too, or a reboot undoes this."
+_PERSIST_ADVICE = "Run the following. If the faulty setting is applied at boot, correct it there too."
 
 
 def _ask_pairs(
