@@ -100,9 +100,22 @@ class Block(Resource):
     def apply(self, node: Remote, seen: str) -> None:
         for _ in range(3):
             old = read(node, self.path, self.user)
-            if self.edit(old) == old or node.check(self.swap_script(old, self.edit(old)), user=self.user) == "":
+            if self.edit(old) == old or self._swap(node, old):
                 return
         raise NodeError(f"another program keeps changing {self.path}")
+
+    def _swap(self, node: Remote, old: str) -> bool:
+        """Replace the file's text `old` with its edit. Return False if another writer came first.
+
+        Nodes that share a home all edit its files at once. If one replaces the file under another's script, any step of
+        that script can fail.
+        """
+        try:
+            return node.check(self.swap_script(old, self.edit(old)), user=self.user) == ""
+        except NodeError:
+            if read(node, self.path, self.user) == old:
+                raise
+            return False
 
     def swap_script(self, old: str, new: str) -> Shell:
         """Return shell text that replaces the file, unless it no longer holds `old`; then it prints "changed"."""
