@@ -1,5 +1,6 @@
 """The commands that work on a cluster: `provision`, `verify`, `smoke`, `remove` and `rollback`."""
 
+from functools import partial
 from inspect import cleandoc
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,7 @@ def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> No
 @json_option
 @click.option("--junit", type=OutputFile(), help="Write JUnit XML.")
 @click.option("--html", type=OutputFile(), help="Write one self-contained page.")
+@click.option("--support", type=OutputFile(), help="Save the evidence, without secrets, for someone else to read.")
 def verify(
     inventory: str | None,
     quick: bool,
@@ -81,6 +83,7 @@ def verify(
     as_json: bool,
     junit: Path | None,
     html: Path | None,
+    support: Path | None,
 ) -> None:
     """Find what is wrong with the cluster of INVENTORY: the node, the cause and the fix.
 
@@ -91,10 +94,11 @@ def verify(
         from cluster_setup.core.report.html import as_html
         from cluster_setup.core.report.junit import as_junit
 
-        if junit and junit == html:
-            raise UsageError("--junit and --html need a file each.")
+        if len(paths := [path for path in (junit, html, support) if path]) > len(set(paths)):
+            raise UsageError("--junit, --html and --support need a file each.")
         inventory = out.inventory(inventory)
-        report = verify(inventory, Options(quick, not no_drift, all_pairs), out.progress)
+        save = partial(out.write, support) if support else None
+        report = verify(inventory, Options(quick, not no_drift, all_pairs, support=save), out.progress)
         if junit:
             out.write(junit, as_junit(report), report)
         if html:

@@ -1,5 +1,6 @@
 """`verify`: drift and behaviour, ranked into few findings. It changes no configuration."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,9 @@ from cluster_setup.core.results import Finding, Report
 from cluster_setup.core.shell import words
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.features import all_stages
+from cluster_setup.features.causes import record
+from cluster_setup.features.causes.investigation import Investigator
+from cluster_setup.features.causes.support import support_text
 from cluster_setup.features.users.homes import home_of
 
 
@@ -30,6 +34,8 @@ class Options:
     all_pairs: bool = False
     excuse_maintenance: bool = True
     """Whether the faults of a node that was drained on purpose are only warnings."""
+    support: Callable[[str, Report], None] | None = None
+    """Takes the text of the support file, if one is wanted."""
 
 
 def verify(inventory: str, options: Options, progress: Progress) -> Report:
@@ -56,11 +62,17 @@ def verify(inventory: str, options: Options, progress: Progress) -> Report:
         report.checks += cells
         provision = words("cluster-setup", "provision", inventory)
         checks = [check for phase in phases for check in phase]
-        report.findings = rank([*unreachable, *check_run.symptoms], drifts, checks, provision)
+        investigator = Investigator(check_run, is_thorough=bool(options.support))
+        with progress.stage("causes", report) if check_run.faulty(*(each.name for each in checks)) else nullcontext():
+            report.findings = rank([*unreachable, *check_run.symptoms], drifts, checks, provision, investigator)
+        if report.ok and options.drift:
+            record.save(check_run)
         if options.excuse_maintenance:
             report.findings = _excused(report.findings, set(IN_MAINTENANCE.gather(check_run)) - {check_run.head})
         run.note_limitations(all_stages())
         report.links, report.smoke = check_run.links, check_run.smoke
+        if options.support:
+            options.support(support_text(run.survey, report, investigator.cases), report)
     return report
 
 

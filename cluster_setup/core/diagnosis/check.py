@@ -85,6 +85,10 @@ class Check:
     """Checks and stages that cannot be judged on a node which fails it. Their faults there count as its effects."""
     supersedes: tuple[str, ...] = ()
     """The ids of preflight's findings that it finds too, and explains better."""
+    concerns: str = ""
+    """A pattern for the names of the files, variables and settings that it depends on. It ranks unknown causes."""
+    replay: Callable[["CheckRun", str], Shell] | None = None
+    """Returns its smallest step on one node, with a verbose flag, for the job user to run again after a failure."""
 
 
 @dataclass(frozen=True)

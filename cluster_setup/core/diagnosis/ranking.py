@@ -1,6 +1,6 @@
 """From many symptoms to few findings: one for each fault, with what follows from it folded under it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cluster_setup.core.diagnosis.check import PROVISION, Check, Symptom
@@ -9,6 +9,7 @@ from cluster_setup.core.results import Command, Finding
 from cluster_setup.core.shell import Shell
 
 REACH, DRIFT = "reach", "drift"
+_MOST_INVESTIGATED = 3
 
 _ByCheck = dict[str, tuple[str, ...]]
 
@@ -36,11 +37,16 @@ class _Fault:
 
 
 def rank(
-    symptoms: Iterable[Symptom], drifts: Sequence[Drift], checks: Sequence[Check], provision: Shell
+    symptoms: Iterable[Symptom],
+    drifts: Sequence[Drift],
+    checks: Sequence[Check],
+    provision: Shell,
+    investigate: Callable[[Symptom, bool], Symptom] = lambda symptom, is_explained: symptom,
 ) -> list[Finding]:
     """Return one finding for each fault: errors first, and then from causes to effects.
 
     `checks` must be ordered from causes to effects. `provision` is the command line that provisions this cluster.
+    `investigate` may add to the first few errors, and is told whether the cause of each is known.
     """
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
     stages = {check.name: check.stages for check in checks}
@@ -93,6 +99,9 @@ def rank(
                 faults.append(_Fault(drift.symptom, order[DRIFT], [drift.symptom]))
     faults = _merged(faults)
     faults.sort(key=lambda fault: (fault.lead.severity != "error", not fault.lead.nodes, fault.order))
+    for fault in (fault for fault in faults[:_MOST_INVESTIGATED] if fault.lead.severity == "error"):
+        is_explained = fault.lead.check == DRIFT or any(each.is_cause for each in (fault.lead, *fault.drifts))
+        fault.lead = investigate(fault.lead, is_explained)
     return [_finding(fault, provision) for fault in faults]
 
 

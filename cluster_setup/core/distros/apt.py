@@ -56,6 +56,10 @@ class Apt:
             names=names,
         )
 
+    def versions(self) -> Shell:
+        fields = r"${db:Status-Status}\t${Package}\t${Version}\t${db-fsys:Last-Modified}\n"
+        return sh(r"dpkg-query --show --showformat {fields} | sed -n 's/^installed\t//p'", fields=fields)
+
     def interrupted(self) -> Shell:
         # A package that failed to configure does not count: it is the administrator's, and may never succeed.
         return sh(

@@ -93,6 +93,9 @@ class Dnf:
             names=names,
         )
 
+    def versions(self) -> Shell:
+        return sh(r"rpm --query --all --queryformat '%{NAME}\t%{VERSION}-%{RELEASE}\t%{INSTALLTIME}\n' | sort")
+
     def interrupted(self) -> Shell:
         return sh("false")  # rpm records a package only once it is fully installed.
 

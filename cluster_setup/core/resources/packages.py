@@ -41,6 +41,9 @@ class PackageManager(Protocol):
     def installed(self, names: Sequence[str]) -> Shell:
         """Return a script that prints those of the packages that are fully installed."""
 
+    def versions(self) -> Shell:
+        """Return a script that prints each package's name, version and time of installation, between tabs."""
+
     def interrupted(self) -> Shell:
         """Return a test of whether a transaction has begun and not ended."""
 

@@ -130,4 +130,5 @@ CHECK = Check(
     order=140,
     blocks_training=True,
     supersedes=TROUBLES,
+    concerns=r"nvidia|cuda|ascend|davinci|dtk|hy[cd]|udev|modprobe|^(module|kernel) ",
 )

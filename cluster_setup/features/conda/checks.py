@@ -206,6 +206,7 @@ CHECK = Check(
     stages=("conda", "mpi"),
     applies=lambda survey: survey.settings[CondaSettings].conda_envs,
     order=160,
+    concerns=r"python|conda|site-packages|PATH|LD_|OMP_|MKL_|\.so\b",
 )
 DIAGNOSIS = Diagnosis(
     (CHECK,),

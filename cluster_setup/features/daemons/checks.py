@@ -33,5 +33,12 @@ def _judge(run: CheckRun, daemon: Daemon, state: Outcome) -> Observations:
         yield Symptom("unit-disabled", (node,), cause, commands=(command,), severity="warning")
 
 
-CHECK = Check("daemons", _running, needs=("accounts", "names", "scratch"), stages=("munge", "slurm", "nfs"), order=70)
+CHECK = Check(
+    "daemons",
+    _running,
+    needs=("accounts", "names", "scratch"),
+    stages=("munge", "slurm", "nfs"),
+    order=70,
+    concerns=r"slurm|munge|nfs|maria|mysql|^listener ",
+)
 DIAGNOSIS = Diagnosis((CHECK,))

@@ -113,5 +113,13 @@ def _template_fix(run: CheckRun, node: str, template: str) -> tuple[Shell, ...]:
     return (add, off_loopback(template)) if missing else ()
 
 
-CHECK = Check("names", _resolution, stages=("hosts",), order=20, blocks_training=True)
+CHECK = Check(
+    "names",
+    _resolution,
+    stages=("hosts",),
+    order=20,
+    blocks_training=True,
+    concerns=r"hosts?\b|resolv|nss|gai\.conf",
+    replay=lambda run, node: words("getent", "ahosts", run.label(node)),
+)
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_PATHS.always(HOSTS),))

@@ -122,5 +122,7 @@ def _remove_ipc(run: CheckRun, node: str) -> Symptom:
     return Symptom("remove-ipc", (node,), cause, "RemoveIPC is on", commands=(write, reload), severity=severity)
 
 
-CHECK = Check("limits", _limits, stages=("limits", "slurm"), phase=Phase.STEPS, order=40)
+CHECK = Check(
+    "limits", _limits, stages=("limits", "slurm"), phase=Phase.STEPS, order=40, concerns=r"limit|pam|systemd/"
+)
 DIAGNOSIS = Diagnosis((CHECK,))

@@ -98,4 +98,6 @@ CHECK = Check(
     order=130,
     blocks_training=True,
     supersedes=("mpi-missing", "mpi-versions-differ"),
+    concerns=r"mpi|pmix|orte|prte|opal|hwloc|alternatives|PATH",
+    replay=lambda run, node: sh("mpirun --version"),
 )

@@ -135,5 +135,13 @@ def _daemons(run: CheckRun) -> list[Daemon]:
     return [Daemon(node, "munge", explain=_writable_by_others) for node in run.nodes if uses_munge(run.cluster)]
 
 
-CHECK = Check("munge", _credentials, needs=("accounts", "daemons", "clocks"), stages=("munge",), order=100)
+CHECK = Check(
+    "munge",
+    _credentials,
+    needs=("accounts", "daemons", "clocks"),
+    stages=("munge",),
+    order=100,
+    concerns=r"munge|crypto|ssl",
+    replay=lambda run, node: sh("munge --no-input | unmunge"),
+)
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(DAEMONS.add(_daemons), PUBLIC_TREES.always("/run/munge")))

@@ -97,4 +97,10 @@ def _figures(link: Link) -> str:
     return f"{link.bandwidth_mb_s:.1f} MB/s, round trip {link.latency_us:.0f} µs"
 
 
-CHECK = Check("speed", _speed, needs=("ports", "packets"), phase=Phase.LINKS)
+CHECK = Check(
+    "speed",
+    _speed,
+    needs=("ports", "packets"),
+    phase=Phase.LINKS,
+    concerns=r"^(firewall|route|link|listener) |sysctl net\.",
+)

@@ -163,7 +163,14 @@ def _daemons(run: CheckRun) -> Iterator[Daemon]:
         yield Daemon(node, run.facts[node].distro.nfs_unit)
 
 
-CHECK = Check("shares", _sharing, needs=("accounts", "daemons", "ports", "packets"), stages=("nfs", "users"), order=80)
+CHECK = Check(
+    "shares",
+    _sharing,
+    needs=("accounts", "daemons", "ports", "packets"),
+    stages=("nfs", "users"),
+    order=80,
+    concerns=r"nfs|exports|fstab|idmap|rpc|^(mount|firewall) ",
+)
 DIAGNOSIS = Diagnosis(
     (CHECK,), hooks=(DAEMONS.add(_daemons), SERVERS.add(_servers), SERVICE_PORTS.always((2049, "NFS")))
 )

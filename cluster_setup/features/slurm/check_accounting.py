@@ -35,4 +35,5 @@ CHECK = Check(
     applies=lambda survey: has_accounting(survey.cluster),
     phase=Phase.STEPS,
     order=30,
+    concerns=r"slurm|maria|mysql|^firewall ",
 )

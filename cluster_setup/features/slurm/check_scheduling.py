@@ -181,4 +181,8 @@ CHECK = Check(
     phase=Phase.STEPS,
     order=20,
     supersedes=("slurm-version-window",),
+    concerns=r"slurm|srun|munge|cgroup|spank|prolog|epilog|hwloc|pmix|^firewall ",
+    replay=lambda run, node: words(
+        "srun", "-vv", "--immediate=5", "--time=1", "--chdir=/", f"--nodelist={run.label(node)}", "true"
+    ),
 )

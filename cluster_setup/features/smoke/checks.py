@@ -7,13 +7,11 @@ from gevent.pool import Pool
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
-from cluster_setup.core.diagnosis.explain.lines import Line, login_lines
 from cluster_setup.core.diagnosis.pairs import Pair
+from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.accelerators.accelerator import Stack
-from cluster_setup.features.mpi.explain import mca_lines
 from cluster_setup.features.network.check_traffic import blame
-from cluster_setup.features.packages.explain import damaged_package
 from cluster_setup.features.slurm import check_scheduling
 from cluster_setup.features.slurm.settings import uses_slurm
 from cluster_setup.features.smoke.failed_job import FALLBACK_ADVICE, FailedJob
@@ -65,17 +63,16 @@ def _locate(run: CheckRun, suite: Suite, job: FailedJob) -> Iterator[Symptom]:
         return
     whole = replace(Symptom.of(job.finding), involves=(*job.nodes, run.head), advice="Remove the cause that is shown.")
     if job.failure.fell_back:
-        yield _compare_suspects(run, replace(whole, advice=FALLBACK_ADVICE))
+        yield replace(whole, advice=FALLBACK_ADVICE)
         return
     failed, tried = _try_pairs(run, suite, job) if len(job.nodes) > 2 and not job.route.partition else ({}, [])
     if not failed or len(failed) == len(tried):
-        yield _compare_suspects(run, whole)
+        yield whole
         return
     cause = f"the collective of the smoke job ({job.title}) fails {{}}"
     evidence = f"{len(tried) - len(failed)} other pair(s) passed\n{excerpt(whole.evidence, 8)}"
     for symptom in blame(run, "collective-failed", cause, failed, tried):
-        symptom = replace(symptom, evidence=f"{symptom.evidence}\n{evidence}")
-        yield symptom if symptom.is_cause else _compare_suspects(run, symptom)
+        yield replace(symptom, evidence=f"{symptom.evidence}\n{evidence}")
 
 
 def _try_pairs(run: CheckRun, suite: Suite, job: FailedJob) -> tuple[dict[Pair, str], list[Pair]]:
@@ -102,25 +99,8 @@ def _try_pairs(run: CheckRun, suite: Suite, job: FailedJob) -> tuple[dict[Pair, 
     return {pair: reason for pair, reason in reasons.items() if reason}, list(reasons)
 
 
-def _compare_suspects(run: CheckRun, symptom: Symptom) -> Symptom:
-    """Look on the suspects for what the others lack: a setting of a communication library, or a damaged file."""
-
-    def settings(node: str) -> list[Line]:
-        variables = login_lines(run, node, r"\b(OMPI_|PMIX_|PRTE_|GLOO_|NCCL_|UCX_|LD_)\w+=")
-        return variables + mca_lines(run, node, ".")
-
-    found = {node: settings(node) for node in dict.fromkeys([*symptom.nodes[:8], *run.nodes[:3]])}
-    common = set.intersection(*({line.text for line in lines} for lines in found.values()))
-    for node in symptom.nodes[:8]:
-        lines = [line for line in found[node] if line.text not in common]
-        if lines:
-            evidence = "\n".join([symptom.evidence, *map(str, lines)])
-            commands = tuple(line.comment_out for line in lines)
-            advice = "The likeliest cause is this setting, which other nodes lack. Correct it, or try without it."
-            return replace(symptom, nodes=(node,), evidence=evidence, advice=advice, commands=commands, is_cause=True)
-        if damaged := damaged_package(run, node, symptom):
-            return damaged
-    return symptom
+def _one_rank(run: CheckRun, node: str) -> Shell:
+    return sh("mpirun --allow-run-as-root --mca mca_base_verbose stderr,level:10 -n 1 true")
 
 
 CHECK = Check(
@@ -132,5 +112,8 @@ CHECK = Check(
     ),
     stages=("mpi", "slurm", "containers"),
     phase=Phase.TRAINING,
+    concerns=r"mpi|pmix|prte|gloo|nccl|hccl|ucx|python|conda|torch|slurm|shm"
+    r"|^(firewall|route|link) |sysctl net|ptrace|gcc",
+    replay=_one_rank,
 )
 DIAGNOSIS = Diagnosis((CHECK,))

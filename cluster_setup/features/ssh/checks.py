@@ -14,7 +14,7 @@ from cluster_setup.core.diagnosis.hooks import PUBLIC_PATHS
 from cluster_setup.core.diagnosis.pairs import Pair, common_nodes, culprits, summary
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Command
-from cluster_setup.core.shell import sh, sh_file
+from cluster_setup.core.shell import sh, sh_file, words
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.ssh import explain_server, explain_shell, routes
 from cluster_setup.features.ssh.explain_client import CLIENT_ERROR, client_fault
@@ -178,5 +178,7 @@ CHECK = Check(
     order=90,
     blocks_training=True,
     supersedes=("sshd-lockout",),
+    concerns=r"ssh|pam|nologin|shells|hosts\.(allow|deny)|security|bash|^firewall ",
+    replay=lambda run, node: words("ssh", "-v", "-o", "BatchMode=yes", run.label(node), "true"),
 )
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(PUBLIC_PATHS.always(KNOWN_HOSTS),))

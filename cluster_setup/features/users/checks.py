@@ -127,5 +127,7 @@ CHECK = Check(
     # A broken job user makes everything that runs as that user look broken too. "" stands for failed probes.
     overrules=("scratch", "shares", "logins", "envs", "users", "ssh", "mpi", ""),
     supersedes=("directory-unreachable", "account-missing"),
+    concerns=r"passwd|group|nss|sssd|ldap|nscd",
+    replay=lambda run, node: words("id", run.user),
 )
 DIAGNOSIS = Diagnosis((CHECK,))

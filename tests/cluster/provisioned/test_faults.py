@@ -138,7 +138,7 @@ OTHERS = {
     "collective-fails": Fault(
         "mkdir -p ~trainer/.openmpi; echo 'btl = self' >~trainer/.openmpi/mca-params.conf;"
         " chown -R trainer: ~trainer/.openmpi",
-        r"\A(?!.*btl = self).*/home/trainer/.openmpi/mca-params.conf:1$",
+        r"\A(?!.*btl = self).*/home/trainer/.openmpi/mca-params.conf:1\b",
         flags=(),
         tidy="rm -r ~trainer/.openmpi",
     ),

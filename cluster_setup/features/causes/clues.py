@@ -1,0 +1,132 @@
+"""From snapshots to differences, ranked by their bearing on the step that failed."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from cluster_setup.core.diagnosis.explain.lines import Line
+from cluster_setup.features.causes.record import Past
+from cluster_setup.features.causes.snapshot import FILE_KINDS, Key, Snapshot
+
+# What every step depends on, as a pattern for an item's kind and name.
+_FUNDAMENTAL = re.compile(
+    r"^(limit|daemon|cgroup|process|attribute|mount|installed) |ld\.so|LD_|bashrc|systemd/system"
+    r"|/etc/(pam\.d|security|nsswitch|environment|profile)"
+    r"|^file /(dev/\w+|tmp|var/tmp)$|overcommit|max_map|pid_max|threads-max|file-max"
+)
+_WITH_A_PACKAGE = 120
+"""A file that changed within so many seconds of a package is taken to have come with it."""
+
+CHANGED, ODD, NAMED, CONCERNED = 4, 2, 4, 2
+"""The weights of a change since the node last worked, of differing from its peers, of being named by the failing step,
+and of belonging to what that step uses."""
+_LIKELY, _LIKELY_IF_ALONE = CHANGED + ODD + CONCERNED, CHANGED + ODD
+
+
+@dataclass(frozen=True)
+class Clue:
+    """One item in which a node differs from its peers or from its past. A value of None means that it is missing."""
+
+    node: str
+    key: Key
+    value: str | None
+    expected: str | None
+    peer: str | None
+    """A node that has the expected value. None: the node itself had it."""
+    since: str
+    """The event since which it has changed, if it has."""
+    score: int
+    lines: tuple[Line, ...] = ()
+    """The lines of a file that the peer lacks."""
+    only_adds: bool = False
+    """Whether the file would be like the peer's without those few lines."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What is known of the step that failed."""
+
+    concerns: str
+    """A pattern for the names of what it depends on."""
+    said: str
+    """All that it and the logs have said."""
+    touched: frozenset[str] = frozenset()
+    """The paths that it was seen to use."""
+
+
+def find_clues(
+    node: str, own: Snapshot, peers: Mapping[str, Snapshot], are_healthy: bool, past: Past | None, step: Step
+) -> list[Clue]:
+    """Return the node's differences, the likeliest cause first. Peers that fail too prove nothing harmless."""
+    others = [*peers.values(), *([past.snapshot] if past and past.snapshot else [])]
+    keys = {key for each in (own, *others) for key in each.values if key.kind in own.kinds}
+    clues = (clue for key in keys for clue in _clue(node, key, own, peers, are_healthy, past, step))
+    found = _outermost(list(clues))
+    return sorted(found, key=lambda clue: (-clue.score, clue.key.kind not in FILE_KINDS, clue.key))
+
+
+def is_likely(clues: list[Clue]) -> bool:
+    """Return whether the first of these ranked clues may be called the likeliest cause."""
+    best, second, *_ = [*(clue.score for clue in clues[:2]), 0, 0]
+    return best >= _LIKELY or best >= _LIKELY_IF_ALONE > second
+
+
+def is_named(key: Key, text: str) -> bool:
+    """Return whether the text names the item: by its whole name, or a file by the end of that."""
+    names = [key.name, *([PurePosixPath(key.name).name] if key.kind in (*FILE_KINDS, "library") else [])]
+    telling = (name for name in names if len(name) > 3 and (name == key.name or "." in name))
+    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text) for name in telling)
+
+
+def _clue(
+    node: str, key: Key, own: Snapshot, peers: Mapping[str, Snapshot], are_healthy: bool, past: Past | None, step: Step
+) -> Iterator[Clue]:
+    value = own.values.get(key)
+    theirs = {name: each.values.get(key) for name, each in peers.items() if key.kind in each.kinds}
+    is_odd = len(set(theirs.values())) == 1 and value not in theirs.values()
+    has_changed = _has_changed(key, own, past)
+    if not (is_odd or has_changed):
+        return
+    score = CHANGED * bool(has_changed) + NAMED * is_named(key, step.said)
+    score += (ODD + (len(theirs) > 1)) * is_odd
+    if has_changed is False:  # The node has worked with it.
+        score -= ODD
+    if are_healthy and value in theirs.values():  # Another node works with it.
+        score -= CHANGED
+    is_concerned = key.name in step.touched or (
+        step.concerns and re.search(step.concerns, " ".join(key), re.IGNORECASE)
+    )
+    score += CONCERNED if is_concerned else bool(_FUNDAMENTAL.search(" ".join(key)))
+    before = past.snapshot.values.get(key) if past and past.snapshot else None
+    peer, expected = next(iter(theirs.items())) if is_odd else (None, before)
+    yield Clue(node, key, value, expected, peer, past.event if past and has_changed else "", score)
+
+
+def _has_changed(key: Key, own: Snapshot, past: Past | None) -> bool | None:
+    """Return whether the item has changed since then, or None if that cannot be told."""
+    if past and past.snapshot and key.kind in past.snapshot.kinds:
+        return own.values.get(key) != past.snapshot.values.get(key)
+    # A file's removal changes its directory. A directory's time says nothing of the directory itself.
+    is_missing, parent = key not in own.values, Key(key.kind, str(PurePosixPath(key.name).parent))
+    time = own.times.get(parent if is_missing and key.kind in FILE_KINDS else key)
+    if not past or time is None:
+        return None
+    packages = (when for each, when in own.times.items() if each.kind == "package" and when > past.time)
+    if time <= past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
+        return False
+    return None if own.values.get(key, "").endswith(" d") else True
+
+
+def _outermost(clues: list[Clue]) -> list[Clue]:
+    """Leave out a directory that is new if a file in it is listed, and the files of one that is missing."""
+    files = [clue for clue in clues if clue.key.kind in FILE_KINDS]
+    missing = {clue.key.name for clue in files if clue.value is None}
+    parents = {str(PurePosixPath(clue.key.name).parent) for clue in files if clue.value}
+
+    def is_implied(clue: Clue) -> bool:
+        if clue.value is None:
+            return str(PurePosixPath(clue.key.name).parent) in missing
+        return clue.expected is None and clue.key.name in parents
+
+    return [clue for clue in clues if clue.key.kind not in FILE_KINDS or not is_implied(clue)]

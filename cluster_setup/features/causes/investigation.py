@@ -1,0 +1,130 @@
+"""The search for the cause of one symptom."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cluster_setup.core.diagnosis.check import Phase, Symptom
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.diagnosis.explain.lines import find_lines
+from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
+from cluster_setup.core.results import Command
+from cluster_setup.core.shell import Shell, words
+from cluster_setup.features.causes import record, snapshot, witnesses, wording
+from cluster_setup.features.causes.clues import CONCERNED, Clue, Step, find_clues, is_likely, is_named
+from cluster_setup.features.causes.record import Past
+from cluster_setup.features.causes.snapshot import Snapshot
+
+_MOST_SUSPECTS, _MOST_PEERS = 6, 3
+_READ_CLOSELY, _SHOWN = 8, 3
+_SOFTWARE = ("/usr", "/opt")
+_HAS_NO_SETTINGS = re.compile(r"/\.ssh/(?!config$|rc$|environment$)|\.py$|/bin/|/site-packages/")
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that was found for one symptom."""
+
+    symptom: Symptom
+    clues: Sequence[Clue]
+    said: dict[str, Sequence[str]]
+    """By node, the failed system calls and the lines of its logs which no healthy peer has."""
+
+
+@dataclass
+class Investigator:
+    run: CheckRun
+    is_thorough: bool = False
+    """Whether to gather evidence even where the cause is known."""
+    cases: list[Case] = field(default_factory=list)
+
+    def __call__(self, symptom: Symptom, is_explained: bool) -> Symptom:
+        """Return the symptom with its likeliest cause, or with the best differences if the cause is not known."""
+        if (is_explained and not self.is_thorough) or not self._examinable(symptom.nodes):
+            return symptom
+        self.run.announce(f"looking for the cause on {', '.join(symptom.nodes[:3])}")
+        self.cases.append(case := self._gather(symptom))
+        return symptom if is_explained else self._conclude(case)
+
+    def _examinable(self, nodes: Sequence[str]) -> list[str]:
+        return [node for node in dict.fromkeys(nodes) if node in self.run.nodes and node not in self.run.lost]
+
+    def _gather(self, symptom: Symptom) -> Case:
+        run = self.run
+        check = next((each for each in run.checks if each.name == symptom.check), None)
+        suspects = self._examinable([*symptom.nodes, *symptom.involves])[:_MOST_SUSPECTS]
+        failing = {*symptom.nodes, *(node for each in run.symptoms if each.severity == "error" for node in each.nodes)}
+        # The head differs from workers in much, so it is the last choice.
+        healthy = sorted(self._examinable([n for n in run.nodes if n not in failing]), key=lambda n: n == run.head)
+        healthy = healthy[: _MOST_PEERS if len(healthy) < 3 else min(_MOST_PEERS, len(healthy) - 1)]
+        nodes = list(dict.fromkeys([*suspects, *healthy]))
+        heard = witnesses.hear(run, check, nodes)
+        pasts = record.load(run, suspects, of_training=bool(check and check.phase == Phase.TRAINING))
+        snapshots = snapshot.take(run, nodes)
+        self._add_software(snapshots, pasts)
+        clues, said = [], {}
+        for node in (node for node in suspects if node in snapshots):
+            good = [each for each in healthy if each != node and each in snapshots]
+            peers = {each: snapshots[each] for each in good or snapshots if each != node}
+            own = heard.get(node, witnesses.Testimony()).beyond(heard[each] for each in good if each in heard)
+            text = "\n".join([symptom.cause, symptom.evidence, *own.lines, own.output])
+            step, said[node] = Step(check.concerns if check else "", text, own.touched), own.lines
+            found = find_clues(node, snapshots[node], peers, bool(good), pasts.get(node), step)
+            found[:_READ_CLOSELY] = [
+                self._with_lines(clue, found[:_READ_CLOSELY], step) for clue in found[:_READ_CLOSELY]
+            ]
+            clues += found if node in symptom.nodes else [replace(clue, score=clue.score - 1) for clue in found]
+        return Case(symptom, sorted(clues, key=lambda clue: -clue.score), said)
+
+    def _add_software(self, snapshots: dict[str, Snapshot], pasts: dict[str, Past]) -> None:
+        """Add the programs and libraries that have changed on any suspect. All of them would be too many to compare."""
+        trees = [*_SOFTWARE, *(tree for tree in PUBLIC_TREES.gather(self.run) if not tree.startswith(("/opt", "/run")))]
+        changed = self.run.ask(lambda node: snapshot.changed_software(trees, pasts[node].time), pasts)
+        paths = {line for outcome in changed.values() for line in outcome.stdout.split("\n") if line.startswith("/")}
+        if paths := {path for path in paths if not re.match(r"/usr/local/s?bin", path)}:
+            for node, outcome in self.run.ask(snapshot.software_script(sorted(paths)), snapshots).items():
+                snapshots[node].add(outcome.stdout, ["installed"])
+
+    def _with_lines(self, clue: Clue, others: Sequence[Clue], step: Step) -> Clue:
+        """Add the lines that the peer's file lacks. One that sets another clue's item makes the file the likelier."""
+        kind, path = clue.key
+        is_text = kind in ("file", "home") and clue.value and " f" in clue.value and not _HAS_NO_SETTINGS.search(path)
+        if not (is_text and clue.peer):
+            return clue
+        reader = self.run.user if kind == "home" else "nobody"  # What anyone can read is no secret.
+        ours, theirs = (find_lines(self.run, node, words(path), "", user=reader) for node in (clue.node, clue.peer))
+        lines = [line for line in ours if line.text not in {each.text for each in theirs}]
+        text = "\n".join(line.text for line in lines)
+        sets = [each.score for each in others if each is not clue and is_named(each.key, text)]
+        is_concerned = step.concerns and re.search(step.concerns, text, re.IGNORECASE)
+        score = max([clue.score + CONCERNED // 2 * bool(is_concerned), *(each + 1 for each in sets)])
+        # Where a line has replaced another, commenting it out would not restore that.
+        is_added = all(line.text in {each.text for each in ours} for line in theirs)
+        return replace(clue, score=score, lines=tuple(lines), only_adds=is_added and len(lines) <= 5)
+
+    def _conclude(self, case: Case) -> Symptom:
+        symptom = case.symptom
+        distinct = list({clue.key: clue for clue in reversed(case.clues)}.values())
+        best = sorted(distinct, key=case.clues.index)[:_SHOWN]
+        said = [f"{node} says: {line}" for node, lines in case.said.items() for line in lines[-2:]][:_SHOWN]
+        differences = [line for clue in best for line in wording.evidence(clue)]
+        if not is_likely(best):
+            verdict = "These differ most, and may be harmless:" if best else "Nothing was found to differ."
+            evidence = [symptom.evidence, *said, f"The cause is not known. {verdict}", *differences]
+            return replace(symptom, evidence="\n".join(filter(None, evidence)))
+        same = [clue for clue in case.clues if clue.key == best[0].key and clue.score == best[0].score]
+        commands = [Command((clue.node,), each) for clue in same for each in wording.undoing(self.run, clue)]
+        model = f"as it is on {best[0].peer}" if best[0].peer else "as it was"
+        return replace(
+            symptom,
+            nodes=tuple(clue.node for clue in same),
+            cause=f"{symptom.cause}, most likely because {wording.statement(best[0])}",
+            evidence="\n".join(filter(None, [symptom.evidence, *said, *differences])),
+            advice="If that is not meant to be so, undo it." if commands else f"Make that {model}.",
+            commands=(*commands, *(_on(symptom.nodes, each) for each in symptom.commands)),
+            is_cause=True,
+        )
+
+
+def _on(nodes: tuple[str, ...], command: Command | Shell) -> Command:
+    return command if isinstance(command, Command) else Command(nodes, command)

@@ -1,0 +1,96 @@
+"""A node's state as a list of items, which can be compared with another node's or with an earlier one."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.remote import Script
+from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file
+from cluster_setup.features.ssh import routes
+
+FILE_KINDS = ("file", "installed", "home")
+USERS_KINDS = ("home", "variable", "limit")
+"""The kinds of item that the job user's own processes print, and could forge."""
+
+_FILES = sh_file(__name__, "files.sh")
+_PUBLIC_VARIABLES = (
+    "(OMPI|OPAL|PMIX|PRTE|GLOO|NCCL|HCCL|UCX|FI|LD|PYTHON|CONDA|CUDA|HIP|ASCEND|OMP|MKL|SLURM|SRUN|SBATCH|LC)[A-Za-z0-9_]*"
+    "|PATH|TMPDIR|HOME|SHELL|LANG|TZ|BASH_ENV|MASTER_ADDR|MASTER_PORT|XDG_RUNTIME_DIR"
+)
+_LOGIN = sh_file(__name__, "login.sh", public=_PUBLIC_VARIABLES, limits=routes.LIMITS)
+
+
+class Key(NamedTuple):
+    kind: str
+    name: str
+
+
+@dataclass
+class Snapshot:
+    values: dict[Key, str] = field(default_factory=dict)
+    times: dict[Key, int] = field(default_factory=dict)
+    """When each file or package last changed."""
+    kinds: set[str] = field(default_factory=set)
+    """The kinds that were looked at. Only of those is it known that an item is missing."""
+
+    def add(self, output: str, kinds: Collection[str]) -> None:
+        """Read a script's lines. Those of other kinds are passed over."""
+        for kind, name, value, *rest in (cells for line in output.split("\n") if len(cells := line.split("\t")) > 2):
+            if kind in kinds and (kind not in FILE_KINDS or re.match(r"[0-7]+ \S+ \w( \S|$)", value)):
+                self.kinds.update(kinds)
+                self.values[Key(kind, name)] = value
+                if rest and rest[0].isdecimal():
+                    self.times[Key(kind, name)] = int(rest[0])
+
+
+SYSTEM_KINDS = (
+    *("file", "attribute", "package", "kernel", "module", "sysctl", "mount", "cgroup", "link", "route", "firewall"),
+    *("listener", "unit", "process", "daemon", "library"),
+)
+
+
+def system_script(run: CheckRun, node: str) -> Shell:
+    ask = sh_file(__name__, "system.sh", packages=run.facts[node].distro.manager.versions())
+    return _quietly(lines(_FILES, ask))
+
+
+def users_part(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
+    """Return what the job user has on each node: at home, and in a login like a rank's."""
+    nodes = [node for node in nodes if node in run.with_job_user]
+    found = {node: Snapshot() for node in nodes}
+    home = Script(_quietly(lines(_FILES, sh_file(__name__, "home.sh"))), 10, run.user)
+    for node, outcome in run.ask(home, nodes).items():
+        found[node].add(outcome.stdout, ["home"])
+    for node, outcome in routes.ask_in_logins(run, lambda _: _LOGIN, nodes, 10).items():
+        found[node].add(outcome.stdout, ["variable", "limit"])
+    return found
+
+
+def take(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
+    found = users_part(run, nodes)
+    for node, outcome in run.ask(lambda node: Script(system_script(run, node), 30), nodes).items():
+        found.setdefault(node, Snapshot()).add(outcome.stdout, SYSTEM_KINDS)
+    return found
+
+
+def changed_software(trees: Iterable[str], since: int) -> Script:
+    """Return a script that prints the paths in these trees that have changed, the newest first."""
+    text = sh(
+        r"""find {trees} -xdev -name __pycache__ -prune -o -newerct @{since} -printf '%C@ %p\n' |
+            sort -rn | cut -d ' ' -f 2- | sed -n 1,60p""",
+        trees=trees,
+        since=since,
+    )
+    return Script(_quietly(text), 30)
+
+
+def software_script(paths: Sequence[str]) -> Script:
+    """Return a script that prints an item for each of the paths, and for what is directly in those that are folders."""
+    folders = sh(r"find {paths} -mindepth 1 -maxdepth 1 -printf 'installed\t%p\t%m %u:%g %y\t0\n'", paths=paths)
+    return Script(_quietly(lines(_FILES, folders, sh("files installed {paths} -maxdepth 0", paths=paths))), 30)
+
+
+def _quietly(text: Shell) -> Shell:
+    return sh("{text} 2>/dev/null || true", text=keep_going(text))

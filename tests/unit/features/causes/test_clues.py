@@ -1,0 +1,111 @@
+import pytest
+
+from cluster_setup.features.causes import record, witnesses
+from cluster_setup.features.causes.clues import Step, find_clues, is_likely
+from cluster_setup.features.causes.record import Past
+from cluster_setup.features.causes.snapshot import SYSTEM_KINDS, USERS_KINDS, Snapshot
+from cluster_setup.features.causes.wording import masked, statement
+
+BASE = {
+    "file\t/etc": "755 root:root d\t50",
+    "file\t/etc/motd": "644 root:root f 1-1\t50",
+    "file\t/etc/slurm/a.conf": "644 root:root f 2-2\t50",
+    "file\t/etc/slurm": "755 root:root d\t50",
+    "sysctl\tvm.swappiness": "60",
+    "mount\t/tmp": "tmpfs rw,nosuid",
+    "variable\tX": "hidden 1",
+}
+SLURM = Step("slurm", "srun: error: task 0 failed")
+MOTD = {"file\t/etc/motd": "644 root:root f 9-9\t200"}
+CONF = {"file\t/etc/slurm/a.conf": "600 root:root f 2-2\t200"}
+
+
+def state(changes=None, own="n2"):
+    items = BASE | {"file\t/etc/hostname": f"644 root:root f {own}\t50"} | (changes or {})
+    found = Snapshot()
+    found.add("".join(f"{key}\t{value}\n" for key, value in items.items() if value), (*SYSTEM_KINDS, *USERS_KINDS))
+    return found
+
+
+def verdict(changes, peers=({}, {}), before=None, step=SLURM, has_record=True):
+    others = {f"p{number}": state(each, f"p{number}") for number, each in enumerate(peers)}
+    past = Past(100, "then", state(before) if has_record else None)
+    clues = find_clues("n2", state(changes), others, True, past, step)
+    return statement(clues[0]) if is_likely(clues) else None
+
+
+@pytest.mark.parametrize("has_record", [True, False])
+@pytest.mark.parametrize("peers", [[{}], [{}, {}]])
+def test_what_the_step_uses_beats_a_harmless_change(has_record, peers):
+    said = verdict(MOTD | CONF, peers, has_record=has_record)
+    assert said == "/etc/slurm/a.conf has mode 600 and owner root:root, not 644 and root:root"
+
+
+def test_what_the_step_names_beats_what_it_merely_uses():
+    assert verdict(MOTD | CONF, step=Step("slurm", "cannot read /etc/motd.")) == "/etc/motd has other content"
+
+
+@pytest.mark.parametrize(
+    ("changes", "peers", "before"),
+    [
+        ({}, [{}], None),
+        (CONF, [{}, {}], CONF),  # It has worked with that.
+        (CONF, [CONF, {}], None),  # Another node works with it.
+        (MOTD | {"sysctl\tvm.swappiness": "1"}, [{}, {}], None),  # Nothing tells them apart.
+    ],
+)
+def test_the_cause_is_not_known(changes, peers, before):
+    assert verdict(changes, peers, before) is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"mount\t/tmp": "tmpfs rw,nosuid,noexec"}, "the mount on /tmp has noexec in place of nothing"),
+        ({"variable\tX": "hidden 2"}, "the job user's variable X has another value"),
+        ({"file\t/etc/slurm": None, "file\t/etc/slurm/a.conf": None}, "/etc/slurm is missing"),
+        ({"file\t/etc/b": "755 root:root d\t200", "file\t/etc/b/c": "644 root:root f 1\t200"}, "/etc/b/c is new"),
+        ({"process\tslurmd": "stopped (PID 7)"}, "the process slurmd is stopped (PID 7)"),
+    ],
+)
+def test_a_lone_change_is_put_in_words(changes, said):
+    assert verdict(changes) == said
+
+
+def test_a_change_on_every_node_is_found_by_the_record_alone():
+    clues = find_clues("n2", state(CONF), {"n1": state(CONF, "n1")}, False, Past(100, "then", state()), SLURM)
+    assert is_likely(clues) and clues[0].key.name == "/etc/slurm/a.conf"
+
+
+def test_a_user_cannot_forge_an_item_of_the_system():
+    found = Snapshot()
+    found.add("sysctl\tkernel.core_pattern\t|/tmp/x\nhome\t/h/a\tnonsense\nhome\t/h/b\t600 a:a f 1\n", ["home"])
+    assert [key.name for key in found.values] == ["/h/b"]
+
+
+def test_a_record_of_another_version_is_passed_over():
+    assert record.parse("100.5\nversion 2 time 7\nsysctl\ta\tb\n") == Past(105, "it was provisioned")
+    assert record.parse("100.5\nversion 1 time 7\nsysctl\ta\tb\n").snapshot.values == {("sysctl", "a"): "b"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export HF_TOKEN=s3cr3t",
+        "db_password: 's3cr3t and more'",
+        "bindpw s3cr3t",
+        'Acquire::http::Proxy "http://me:s3cr3t@proxy:3128";',
+        "curl https://hooks.example.org/T1/s3cr3t",
+        "use ghp_s3cr3t0123456789abcdefghij now",
+    ],
+)
+def test_secrets_are_masked(line):
+    assert "s3cr3t" not in masked(line) and "***" in masked(line)
+
+
+def test_only_what_no_healthy_node_says_is_kept():
+    common = '[pid 7] openat(AT_FDCWD, "/etc/shadow", O_RDONLY) = -1 EACCES (Permission denied)\n'
+    own = 'openat(AT_FDCWD, "/etc/a", O_RDONLY) = 3\nmkdir("/tmp/x1", 0700) = -1 EROFS (Read-only file system)\n'
+    log = "sshd[1]: error: no route\nkernel: all is well\n"
+    heard = witnesses.parse(common + own, log).beyond([witnesses.parse(common, "sshd[22]: error: no route")])
+    assert (heard.lines, heard.touched) == (["mkdir /tmp/x1: EROFS (Read-only file system)"], {"/etc/a"})
