@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import cluster_setup
-from benchmarks import chaos, conda, monitoring, provision, revision, scale, start, users
+from benchmarks import chaos, conda, diagnosis, monitoring, provision, revision, scale, start, users
 from cluster_setup.core.errors import ClusterSetupError
 
 SUITES = {
@@ -16,15 +16,16 @@ SUITES = {
     "users": users.figures,
     "monitoring": monitoring.figures,
 }
-ON_REQUEST = {"revision": revision.figures, "chaos": chaos.figures}
+ON_REQUEST = {"revision": revision.figures, "chaos": chaos.figures, "diagnosis": diagnosis.figures}
 
 
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice([*SUITES, *ON_REQUEST]))
 def main(suites: tuple[str, ...]) -> None:
-    """Run these suites, or else all but `revision` and `chaos`, and print a table. A missed target is no failure.
+    """Run these suites, or else all but `revision`, `chaos` and `diagnosis`, and print a table.
 
-    All take about 50 minutes on two cores. They need root, and replace any lab that is named `benchmark`.
+    A missed target is no failure. All take about an hour on two cores. They need root, and replace any lab that is
+    named `benchmark`.
     """
     for each in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.default_int_handler)  # So that the lab is removed.

@@ -50,7 +50,7 @@ class Step:
     concerns: str
     """A pattern for the names of what it depends on."""
     said: str
-    """All that it and the logs have said."""
+    """All that it and the logs have said, with the symptom on the first line."""
     touched: frozenset[str] = frozenset()
     """The paths that it was seen to use."""
 
@@ -86,7 +86,7 @@ def _clue(
     theirs = {name: each.values.get(key) for name, each in peers.items() if key.kind in each.kinds}
     is_odd = len(set(theirs.values())) == 1 and value not in theirs.values()
     has_changed = _has_changed(key, own, past)
-    if not (is_odd or has_changed):
+    if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
     score = CHANGED * bool(has_changed) + NAMED * is_named(key, step.said)
     score += (ODD + (len(theirs) > 1)) * is_odd
@@ -101,6 +101,13 @@ def _clue(
     before = past.snapshot.values.get(key) if past and past.snapshot else None
     peer, expected = next(iter(theirs.items())) if is_odd else (None, before)
     yield Clue(node, key, value, expected, peer, past.event if past and has_changed else "", score)
+
+
+def _is_effect(key: Key, value: str | None, step: Step) -> bool:
+    """Return whether the item only shows that a daemon is down, which is the very failure."""
+    if key.kind == "unit":
+        return key.name.rpartition(".")[0] in step.said.partition("\n")[0]
+    return value is None and key.kind in ("daemon", "library", "listener", "cgroup")
 
 
 def _has_changed(key: Key, own: Snapshot, past: Past | None) -> bool | None:

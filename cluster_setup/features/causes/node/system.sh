@@ -5,7 +5,8 @@
 as_items() { awk -v kind="$1" '{ $1 = $1 } NF { print kind "\t" $0 "\tpresent" }'; }
 
 files file /etc /run/systemd/system /run/systemd/system.control /usr/local/bin /usr/local/sbin -xdev \
-    ! -name '*-' ! -name '*.cache' ! -name adjtime ! -name '.pwd.lock' ! -name 'session-*' ! -path '/etc/ssl/certs/*'
+    ! -name '*-' ! -name '*.cache' ! -name adjtime ! -name '.pwd.lock' ! -name 'session-*' \
+    ! -path '/etc/ssl/certs/*' ! -path '/etc/cluster-setup/*' ! -path '/etc/rc?.d/*'
 find / /tmp /var /var/{tmp,lib,log,spool} /var/{lib,log}/{slurm,munge} /var/lib/slurm/* /run /run/{munge,sshd} /run/nologin \
     /home /opt /srv /usr /usr/{bin,lib,local} /dev/{shm,pts,null,zero,full,random,urandom,tty,ptmx} -maxdepth 0 \
     -printf 'file\t%p\t%m %u:%g %y\n'
@@ -42,5 +43,5 @@ for daemon in slurmd slurmctld munged sshd; do
     pid=$(pgrep --oldest --parent 1 --exact $daemon) || continue
     prlimit --pid "$pid" --noheadings --raw --output RESOURCE,SOFT | sed "s/ /\t/; s/^/daemon\t$daemon's limit /"
     sed -nE "s/^(Umask|Cpus_allowed_list|Seccomp|NoNewPrivs|CapEff|TracerPid):\s*/daemon\t$daemon's \1\t/p" "/proc/$pid/status"
-    awk '$6 ~ /\.so/ && !seen[$6]++ { print "library\t" $6 "\t" ($7 ? "loaded, though deleted" : "loaded") }' "/proc/$pid/maps"
+    awk '$6 ~ /\.so/ && ($7 || $6 !~ "^/(usr/)?lib") && !seen[$6]++ { print "library\t" $6 "\t" ($7 ? "loaded, though deleted" : "loaded") }' "/proc/$pid/maps"
 done

@@ -72,6 +72,12 @@ def test_a_lone_change_is_put_in_words(changes, said):
     assert verdict(changes) == said
 
 
+def test_what_a_dead_daemon_lacks_is_no_cause():
+    running = {"unit\tslurmd.service": "active", "listener\t6818": "slurmd", "daemon\tslurmd's Umask": "0022"}
+    dead = {"unit\tslurmd.service": "failed"}
+    assert verdict(dead, [running, running], running, Step("slurm", "slurmd has failed")) is None
+
+
 def test_a_change_on_every_node_is_found_by_the_record_alone():
     clues = find_clues("n2", state(CONF), {"n1": state(CONF, "n1")}, False, Past(100, "then", state()), SLURM)
     assert is_likely(clues) and clues[0].key.name == "/etc/slurm/a.conf"
