@@ -126,6 +126,7 @@ def test_verify_checks_the_monitoring_and_the_url_stays_secret(group):
 def test_it_can_be_cut_down_to_exporters_and_turned_off(group):
     cluster, _ = group
     running = "ss -Htlnp | awk '/prometheus/ { print $4 }'; ls /etc/cluster-setup/monitoring"
+    assert SECRET not in cluster.provision("--dry-run", inventory=cluster.variant(**OFF)).stdout
     cluster.converge(cluster.variant(**OFF | {"monitoring": "exporters"}))
     left = cluster.sh("n1", running).split()
     assert "rules.yml" in left and "password" not in left and [each for each in left if ":" in each] == [left[0]]

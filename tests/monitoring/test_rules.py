@@ -67,7 +67,7 @@ def dead(node, start, end):
 
 
 HELD = {'cluster_device_holder{node="n2",gres_index="0",job_id="7",user="ana"}': between(0, 5000)}
-HUNG = {'cluster_job_hung{node="n2",job_id="7",user="ana",cause="Rank 1 is stuck."}': between(300, 5000)}
+HUNG = {'cluster_job_hung{node="n2",job_id="7",user="ana"}': between(300, 5000)}
 SET_ASIDE = {'cluster_slurm_node_set_aside{node="n2"}': between(280, 900)}
 STALE = share("n2", "ana cannot write to /srv: Stale file handle")
 
@@ -114,6 +114,17 @@ CASES = {
         1500,
         ("DaemonDown", {"node": "n1"}, "Not running: nfs-server.", 360),
     ),
+    "a stale share, though its server is drained on purpose": (
+        {'cluster_slurm_node_set_aside{node="n1"}': between(0, 1500), STALE: between(300, 900)}
+        | {daemon("n1", "nfs-server"): down(300, 900)},
+        1500,
+        ("ShareUnavailable", {"node": "n2"}, "ana cannot write to /srv: Stale file handle.", 420),
+    ),
+    "a directory that is empty, but too small": (
+        {'cluster_check_failed{node="n2",kind="node",cause="/dev/shm has less than 128 MB free"}': between(300, 900)},
+        1200,
+        ("NodeCheckFailed", {"node": "n2"}, "/dev/shm has less than 128 MB free.", 420),
+    ),
     "a slow clock": (
         {clock("n2"): lambda second: second - (TOLERANCE + 1) * (300 <= second < 900)},
         1200,
@@ -133,7 +144,12 @@ CASES = {
     "a hung job on idle devices": (
         HUNG | HELD | {f"cluster_device_use_ratio{{{GPU}}}": lambda _: 0},
         5400,
-        ("JobHung", {"node": "n2", "job_id": "7", "user": "ana"}, "Rank 1 is stuck.", 615),
+        (
+            "JobHung",
+            {"node": "n2", "job_id": "7", "user": "ana"},
+            "None of its ranks has made progress for over 5 minutes.",
+            615,
+        ),
     ),
     "devices held but idle": (
         HELD | {f"cluster_device_use_ratio{{{GPU}}}": between(0, 300, 0.9, otherwise=0)},
@@ -194,7 +210,8 @@ CASES = {
         (
             "MetricsMissing",
             {"node": "n2"},
-            "Its service cluster-setup-collector has stopped, or waits for a dead mount or driver.",
+            "Its service cluster-setup-collector or cluster-setup-slurm-collector has stopped, "
+            "or waits for a dead mount or driver.",
             750,
         ),
     ),

@@ -2,9 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,24 +19,22 @@ from cluster_setup.core.text import printable
 
 
 def keep_current(path: Path) -> NoReturn:
-    """Write the metrics again and again. While Slurm does not answer, the nodes that were set aside stay so."""
-    excused: list[str] = []
+    """Write the metrics again and again. While Slurm does not answer, its last answer stands, or alerts would flap."""
+    known: list[str] = []
     while True:
         try:
-            head = OwnLogin()
-            found = status(head)
-            found = replace(found, histories=_histories(head, found))
-            excused = list(set_aside(found, head.description.nodes[head.description.head].label))
-            lines = [sample("slurm_up", 1), *of_nodes(found), *of_jobs(found)]
+            root = OwnLogin()
+            found, head = status(root), root.description.nodes[root.description.head].label
+            known, is_up = [*set_aside(found, head), *of_nodes(found), *of_jobs(found), *_hung_jobs(root, found)], True
         except ClusterSetupError:
-            lines = [sample("slurm_up", 0)]
-        path.with_suffix(".new").write_text("".join([*lines, *excused]), "utf-8")
+            is_up = False
+        path.with_suffix(".new").write_text("".join([sample("slurm_up", is_up), *known]), "utf-8")
         path.with_suffix(".new").replace(path)
         time.sleep(SCRAPE_SECONDS)
 
 
 def sample(name: str, value: int, /, **labels: object) -> str:
-    """Return one line of the file. Labels may hold a user's text."""
+    """Return one line of the file. A label may hold any text."""
 
     def escaped(label: object) -> str:
         return " ".join(printable(str(label)).split())[:300].replace("\\", "\\\\").replace('"', '\\"')
@@ -48,8 +45,10 @@ def sample(name: str, value: int, /, **labels: object) -> str:
 
 def set_aside(found: Status, head: str) -> Iterator[str]:
     """Yield the nodes that are out of service on purpose. The head is needed even then."""
-    nodes = (name for name, node in found.standings.items() if node.is_set_aside and name != head)
-    return (sample("slurm_node_set_aside", 1, node=name) for name in nodes)
+    for name, node in found.standings.items():
+        by_hand = node.state.startswith(("drain", "down")) and node.is_set_by_admin
+        if name != head and (by_hand or node.is_in_maintenance or node.state.startswith("maint")):
+            yield sample("slurm_node_set_aside", 1, node=name)
 
 
 def of_nodes(found: Status) -> Iterator[str]:
@@ -72,11 +71,14 @@ def of_jobs(found: Status) -> Iterator[str]:
     for holder in (holder for node in found.nodes for holder in node.holders):
         held.update({("processors", holder.user): holder.processors, ("devices", holder.user): holder.devices})
     yield from (sample(f"user_{kind}", count, user=user) for (kind, user), count in held.items())
-    for job in found.jobs:
-        for hang in (each for each in found.histories.get(job.id, History()).ongoing if each.kind == "hang"):
-            # Its user can write anything in the history, even the name of another node.
+
+
+def of_hang(job: SlurmJob, history: History) -> Iterator[str]:
+    """Yield the job's hang, if it has one. Its user can write anything in the history, so no text of that is used."""
+    with suppress(TypeError):
+        for hang in (each for each in history.ongoing if each.kind == "hang"):
             node = next(iter([name for name in job.nodes if name in hang.nodes] or job.nodes), "")
-            yield sample("job_hung", 1, node=node, job_id=job.id, user=job.user, cause=hang.cause)
+            yield sample("job_hung", 1, node=node, job_id=job.id, user=job.user)
 
 
 class _AsUser(OwnLogin):
@@ -86,15 +88,15 @@ class _AsUser(OwnLogin):
         self.user, self.description = user, root.description
 
     def _command(self, terminal: str, command: Shell) -> list[str]:
-        # runuser would log a session at every look.
-        drop = 'exec setpriv --reuid="$0" --regid="$(id -g "$0")" --init-groups sh -c "$1"'
+        # runuser would log a session at every look. A user's file may be a FIFO, or have no end.
+        drop = 'timeout -s KILL 5 setpriv --reuid="$0" --regid="$(id -g "$0")" --init-groups sh -c "$1" | head -c 4M'
         return ["sh", "-c", drop, self.user, command]
 
 
-def _histories(root: OwnLogin, found: Status) -> Mapping[int, History]:
-    running: list[SlurmJob] = [job for job in found.jobs if job.state == "running"]
-    histories: dict[int, History] = {}
+def _hung_jobs(root: OwnLogin, found: Status) -> Iterator[str]:
+    running = [job for job in found.jobs if job.state == "running"]
     for user in {job.user for job in running} & root.description.users.keys():
-        with suppress(ClusterSetupError):
-            histories |= watched.histories(_AsUser(root, user), [job for job in running if job.user == user])
-    return histories
+        own = [job for job in running if job.user == user]
+        with suppress(ClusterSetupError, RecursionError):
+            histories = watched.histories(_AsUser(root, user), own)
+            yield from (line for job in own for line in of_hang(job, histories[job.id]))

@@ -11,9 +11,9 @@ from cluster_setup.features.causes.snapshot import FILE_KINDS, Key, Snapshot
 
 # What every step depends on, as a pattern for an item's kind and name.
 _FUNDAMENTAL = re.compile(
-    r"^(limit|daemon|cgroup|process|attribute|mount|installed) |ld\.so|LD_|bashrc|systemd/system"
+    r"^(limit|daemon|cgroup|process|attribute|mount|installed|sysctl|variable) |ld\.so|LD_|bashrc|systemd/system"
     r"|/etc/(pam\.d|security|nsswitch|environment|profile)"
-    r"|^file /(dev/\w+|tmp|var/tmp)$|overcommit|max_map|pid_max|threads-max|file-max"
+    r"|^file /(dev/\w+|tmp|var/tmp)$"
 )
 _WITH_A_PACKAGE = 120
 """A file that changed within so many seconds of a package is taken to have come with it."""
@@ -37,6 +37,8 @@ class Clue:
     since: str
     """The event since which it has changed, if it has."""
     score: int
+    has_bearing: bool
+    """Whether the failing step names it or depends on it, as far as is known."""
     lines: tuple[Line, ...] = ()
     """The lines of a file that the peer lacks."""
     only_adds: bool = False
@@ -69,7 +71,7 @@ def find_clues(
 def is_likely(clues: list[Clue]) -> bool:
     """Return whether the first of these ranked clues may be called the likeliest cause."""
     best, second, *_ = [*(clue.score for clue in clues[:2]), 0, 0]
-    return best >= _LIKELY or best >= _LIKELY_IF_ALONE > second
+    return (best >= _LIKELY or best >= _LIKELY_IF_ALONE > second) and clues[0].has_bearing
 
 
 def is_named(key: Key, text: str) -> bool:
@@ -88,7 +90,7 @@ def _clue(
     has_changed = _has_changed(key, own, past)
     if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
-    score = CHANGED * bool(has_changed) + NAMED * is_named(key, step.said)
+    score = CHANGED * bool(has_changed)
     score += (ODD + (len(theirs) > 1)) * is_odd
     if has_changed is False:  # The node has worked with it.
         score -= ODD
@@ -97,10 +99,14 @@ def _clue(
     is_concerned = key.name in step.touched or (
         step.concerns and re.search(step.concerns, " ".join(key), re.IGNORECASE)
     )
-    score += CONCERNED if is_concerned else bool(_FUNDAMENTAL.search(" ".join(key)))
+    bearing = NAMED * is_named(key, step.said) + (
+        CONCERNED if is_concerned else bool(_FUNDAMENTAL.search(" ".join(key)))
+    )
     before = past.snapshot.values.get(key) if past and past.snapshot else None
     peer, expected = next(iter(theirs.items())) if is_odd else (None, before)
-    yield Clue(node, key, value, expected, peer, past.event if past and has_changed else "", score)
+    yield Clue(
+        node, key, value, expected, peer, past.event if past and has_changed else "", score + bearing, bool(bearing)
+    )
 
 
 def _is_effect(key: Key, value: str | None, step: Step) -> bool:

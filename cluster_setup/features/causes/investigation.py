@@ -14,11 +14,12 @@ from cluster_setup.features.causes import record, snapshot, witnesses, wording
 from cluster_setup.features.causes.clues import CONCERNED, Clue, Step, find_clues, is_likely, is_named
 from cluster_setup.features.causes.record import Past
 from cluster_setup.features.causes.snapshot import Snapshot
+from cluster_setup.features.packages.explain import damaged_package
 
 _MOST_SUSPECTS, _MOST_PEERS = 6, 3
 _READ_CLOSELY, _SHOWN = 8, 3
 _SOFTWARE = ("/usr", "/opt")
-_HAS_NO_SETTINGS = re.compile(r"/\.ssh/(?!config$|rc$|environment$)|\.py$|/bin/|/site-packages/")
+_HAS_NO_SETTINGS = re.compile(r"/\.ssh/(?!config$|rc$|environment$)|\.py$|/bin/|/site-packages/|shadow|\.(key|pem)$")
 
 
 @dataclass(frozen=True)
@@ -83,16 +84,20 @@ class Investigator:
         paths = {line for outcome in changed.values() for line in outcome.stdout.split("\n") if line.startswith("/")}
         if paths := {path for path in paths if not re.match(r"/usr/local/s?bin", path)}:
             for node, outcome in self.run.ask(snapshot.software_script(sorted(paths)), snapshots).items():
-                snapshots[node].add(outcome.stdout, ["installed"])
+                snapshots[node].add(snapshot.whole(outcome), ["installed"])
 
     def _with_lines(self, clue: Clue, others: Sequence[Clue], step: Step) -> Clue:
         """Add the lines that the peer's file lacks. One that sets another clue's item makes the file the likelier."""
         kind, path = clue.key
-        is_text = kind in ("file", "home") and clue.value and " f" in clue.value and not _HAS_NO_SETTINGS.search(path)
-        if not (is_text and clue.peer):
+        if kind not in ("file", "home") or not (clue.peer and clue.value) or _HAS_NO_SETTINGS.search(path):
             return clue
+        mode, owner, file_type, *_ = clue.value.split()
+        if file_type != "f" or not (clue.expected or clue.value).startswith(f"{mode} {owner} f "):
+            return clue  # It may have been private on the peer.
         reader = self.run.user if kind == "home" else "nobody"  # What anyone can read is no secret.
         ours, theirs = (find_lines(self.run, node, words(path), "", user=reader) for node in (clue.node, clue.peer))
+        if clue.expected and not theirs and kind == "file" and not self._can_read(clue.peer, path, reader):
+            return clue
         lines = [line for line in ours if line.text not in {each.text for each in theirs}]
         text = "\n".join(line.text for line in lines)
         sets = [each.score for each in others if each is not clue and is_named(each.key, text)]
@@ -100,7 +105,16 @@ class Investigator:
         score = max([clue.score + CONCERNED // 2 * bool(is_concerned), *(each + 1 for each in sets)])
         # Where a line has replaced another, commenting it out would not restore that.
         is_added = all(line.text in {each.text for each in ours} for line in theirs)
-        return replace(clue, score=score, lines=tuple(lines), only_adds=is_added and len(lines) <= 5)
+        return replace(
+            clue,
+            score=score,
+            has_bearing=clue.has_bearing or bool(sets),
+            lines=tuple(lines),
+            only_adds=is_added and len(lines) <= 5,
+        )
+
+    def _can_read(self, node: str, path: str, user: str) -> bool:
+        return self.run.on(node, words("test", "-r", path), user).ok
 
     def _conclude(self, case: Case) -> Symptom:
         symptom = case.symptom
@@ -109,6 +123,9 @@ class Investigator:
         said = [f"{node} says: {line}" for node, lines in case.said.items() for line in lines[-2:]][:_SHOWN]
         differences = [line for clue in best for line in wording.evidence(clue)]
         if not is_likely(best):
+            for node in case.said.keys() & symptom.nodes:
+                if damaged := damaged_package(self.run, node, symptom):
+                    return damaged
             verdict = "These differ most, and may be harmless:" if best else "Nothing was found to differ."
             evidence = [symptom.evidence, *said, f"The cause is not known. {verdict}", *differences]
             return replace(symptom, evidence="\n".join(filter(None, evidence)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cluster_setup.core.diagnosis.check_run import CheckRun
-from cluster_setup.core.remote import Script
+from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file
 from cluster_setup.features.ssh import routes
 
@@ -16,7 +16,8 @@ USERS_KINDS = ("home", "variable", "limit")
 
 _FILES = sh_file(__name__, "files.sh")
 _PUBLIC_VARIABLES = (
-    "(OMPI|OPAL|PMIX|PRTE|GLOO|NCCL|HCCL|UCX|FI|LD|PYTHON|CONDA|CUDA|HIP|ASCEND|OMP|MKL|SLURM|SRUN|SBATCH|LC)[A-Za-z0-9_]*"
+    "((OMPI|OPAL|PMIX|PRTE|GLOO|NCCL|HCCL|UCX|FI|LD|CONDA|CUDA|HIP|ASCEND|OMP|MKL|SLURM|SRUN|SBATCH|LC)_|PYTHON)"
+    "[A-Za-z0-9_]*"
     "|PATH|TMPDIR|HOME|SHELL|LANG|TZ|BASH_ENV|MASTER_ADDR|MASTER_PORT|XDG_RUNTIME_DIR"
 )
 _LOGIN = sh_file(__name__, "login.sh", public=_PUBLIC_VARIABLES, limits=routes.LIMITS)
@@ -51,6 +52,11 @@ SYSTEM_KINDS = (
 )
 
 
+def whole(outcome: Outcome) -> str:
+    """Return a script's output, or nothing if it was cut short. All the rest would seem to be missing."""
+    return outcome.stdout if outcome.ok else ""
+
+
 def system_script(run: CheckRun, node: str) -> Shell:
     ask = sh_file(__name__, "system.sh", packages=run.facts[node].distro.manager.versions())
     return _quietly(lines(_FILES, ask))
@@ -62,16 +68,16 @@ def users_part(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
     found = {node: Snapshot() for node in nodes}
     home = Script(_quietly(lines(_FILES, sh_file(__name__, "home.sh"))), 10, run.user)
     for node, outcome in run.ask(home, nodes).items():
-        found[node].add(outcome.stdout, ["home"])
+        found[node].add(whole(outcome), ["home"])
     for node, outcome in routes.ask_in_logins(run, lambda _: _LOGIN, nodes, 10).items():
-        found[node].add(outcome.stdout, ["variable", "limit"])
+        found[node].add(whole(outcome), ["variable", "limit"])
     return found
 
 
 def take(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
     found = users_part(run, nodes)
     for node, outcome in run.ask(lambda node: Script(system_script(run, node), 30), nodes).items():
-        found.setdefault(node, Snapshot()).add(outcome.stdout, SYSTEM_KINDS)
+        found.setdefault(node, Snapshot()).add(whole(outcome), SYSTEM_KINDS)
     return found
 
 

@@ -27,8 +27,12 @@ _SUBJECTS = {
 }
 _SECRET = re.compile(
     r"(?i)((?:pass(?:w(?:or)?d|phrase)?|secret|token|key|credentials?|bindpw)\w*[\"']?\s*[=:]\s*|\b(?:password|bindpw|bearer)\s+)\S.*"
-    r"|(?<![\w/.-])(?=\S*\d)[A-Za-z0-9+_=-]{24,}"
+    r"|(?<![\w/.-])(?=\S*\d)[A-Za-z0-9+_=-]{24,}|eyJ\S+"
 )
+_VITAL = re.compile(
+    r"/etc/(passwd|group|g?shadow|sudoers|fstab|crypttab|exports|net|Net|systemd/network|sysconfig/net)"
+)
+"""Files in which no fix takes anything away. A wrong guess would cost accounts, data or the way in."""
 
 
 def masked(text: str) -> str:
@@ -72,6 +76,8 @@ def undoing(run: CheckRun, clue: Clue) -> tuple[Shell, ...]:
     if kind == "attribute" and clue.value and controlling_user(run, clue.node, name) == "root":
         return (words("chattr", "-ia", name),)
     if kind not in FILE_KINDS or not clue.value:
+        return ()
+    if _VITAL.match(name) and (clue.lines or clue.expected is None):
         return ()
     if clue.lines and clue.only_adds:
         return tuple(line.comment_out for line in clue.lines)

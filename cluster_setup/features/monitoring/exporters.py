@@ -11,13 +11,18 @@ from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.accelerators.accelerator import Stack
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.monitoring import programs
-from cluster_setup.features.monitoring.services import COLLECTOR, DIRECTORY, EXPORTER, SLURM_COLLECTOR, answers, wanted
+from cluster_setup.features.monitoring.services import (
+    COLLECTOR,
+    DIRECTORY,
+    EXPORTER,
+    METRICS,
+    SLURM_COLLECTOR,
+    answers,
+    wanted,
+)
 from cluster_setup.features.shares.settings import shares_of
 from cluster_setup.features.slurm import database, health
 from cluster_setup.features.slurm.settings import has_accounting, uses_slurm
-
-METRICS = "/run/cluster-setup-metrics"
-"""In memory, so that a full disk can still be reported."""
 
 _CHECKS = f"{DIRECTORY}/checks"
 # Of the exporter's own collectors, those that cost little and cannot wait for a dead mount.
@@ -68,10 +73,9 @@ def collector(context: NodeContext) -> Iterator[Resource]:
 
 def slurm_collector(context: NodeContext) -> Iterator[Resource]:
     if SLURM_COLLECTOR in wanted(context):
-        path = f"{METRICS}/slurm.prom"
+        (path,) = SLURM_COLLECTOR.files
         script = lines(_MAKE_METRICS, words("exec", PROGRAM, "metrics", path))
-        forget = f"ExecStopPost=/bin/rm -f {path}"
-        yield from SLURM_COLLECTOR.running(context, script, sh("test -e {path}", path=path), [PROGRAM], forget)
+        yield from SLURM_COLLECTOR.running(context, script, sh("test -e {path}", path=path), [PROGRAM])
 
 
 def exporter(context: NodeContext) -> Iterator[Resource]:

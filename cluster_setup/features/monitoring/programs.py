@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from cluster_setup.core.inventory import Cluster, Node
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.downloads import Download
-from cluster_setup.core.resources.file import File
 from cluster_setup.core.resources.resource import Blocked, BundleMember, Difference, Ensure, Requirement, Resource
 from cluster_setup.core.resources.service import UNITS
 from cluster_setup.core.shell import sh, words
 from cluster_setup.core.stage import NodeContext
-from cluster_setup.features.monitoring.services import DIRECTORY
 from cluster_setup.features.monitoring.settings import MonitoringSettings, has_exporters, has_servers
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -37,7 +35,9 @@ class Program:
         return context.distro.packages_for(self.name, context.facts.release)
 
     def path(self, context: NodeContext) -> str:
-        return f"/usr/bin/{self.package}" if self.packages(context) else f"{DIRECTORY}/{self.name}"
+        return (
+            f"/usr/bin/{self.package}" if self.packages(context) else f"/opt/cluster-setup/{self.name}-{self.version}"
+        )
 
     def unit_masked(self) -> Resource:
         """Return what keeps a new package's own service from starting. That would listen on every address."""
@@ -62,8 +62,7 @@ class Program:
         url = self.url(context.cluster, architecture)
         download = Download(url, self.checksums[architecture], context.network, ".tar.gz")
         yield Build(
-            self.path(context),
-            self.version,
+            path=self.path(context),
             download=download,
             member=f"{self.archive(architecture)}/{self.name}",
             address=context.facts.address,
@@ -73,9 +72,10 @@ class Program:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Build(File):
-    """A program from an archive. Its `content` is its version."""
+class Build(Resource):
+    """A program from an archive. Like a package, it is not backed up, and stays when it is no longer needed."""
 
+    path: str
     download: Download
     member: str
     address: str
@@ -83,12 +83,10 @@ class Build(File):
     needs: tuple[Requirement, ...]
 
     def probe(self) -> Script:
-        return Script(sh("[ ! -e {path} ] || {path} --version 2>&1 || echo damaged", path=self.path))
+        return Script(sh("if {path} --version >/dev/null 2>&1; then echo works; fi", path=self.path))
 
     def compare(self, seen: str) -> Difference | None:
-        if f"version {self.content} " in seen:
-            return None
-        return Difference(f"install {self.member.partition('/')[0]}", update=bool(seen))
+        return None if seen else Difference(f"install {self.path}")
 
     def requirements(self, seen: str) -> Iterable[Requirement]:
         return () if self.origin else self.needs
@@ -109,9 +107,6 @@ class Build(File):
             path=self.path,
         )
         node.check(unpack, timeout=300)
-
-    def diff(self, node: Remote) -> str:
-        return ""
 
 
 NODE_EXPORTER = Program(

@@ -4,19 +4,17 @@ import secrets
 from dataclasses import dataclass
 
 from cluster_setup.core.remote import Remote, Script
-from cluster_setup.core.resources.file import File, digest, read, text_of, write_script
+from cluster_setup.core.resources.file import digest, read, text_of, write_script
 from cluster_setup.core.resources.resource import Difference
 from cluster_setup.core.shell import sh
-from cluster_setup.features.monitoring.services import ACCOUNT
+from cluster_setup.features.monitoring.services import ACCOUNT, UnshownFile
 
 LOGIN = "prometheus"
 """The name with which Prometheus logs in to Alertmanager."""
 
 
 @dataclass(frozen=True)
-class PrivateFile(File):
-    """A file whose content is in no diff."""
-
+class PrivateFile(UnshownFile):
     mode: int = 0o640
 
     def probe(self) -> Script:
@@ -32,9 +30,6 @@ class PrivateFile(File):
     def apply(self, node: Remote, seen: str) -> None:
         private = sh('chgrp {group} "$new"; chmod {mode} "$new"', group=ACCOUNT, mode=f"{self.mode:o}")
         node.check(write_script(self.path, self._text(node), private))
-
-    def diff(self, node: Remote) -> str:
-        return ""
 
     def _is_current(self, seen: str) -> bool:
         return digest(self.content or "") in seen

@@ -1,9 +1,11 @@
 """The services of monitoring. They have their own names and ports, so that a site's Prometheus can run beside them."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cluster_setup.client.monitoring import PROMETHEUS_PORT
+from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.obstacles import AddressTaken
 from cluster_setup.core.resources.resource import Resource
@@ -16,6 +18,16 @@ from cluster_setup.features.user_tools.survey import UserToolFacts
 
 ACCOUNT = "cluster-monitor"
 DIRECTORY = "/etc/cluster-setup/monitoring"
+METRICS = "/run/cluster-setup-metrics"
+"""In memory, so that a full disk can still be reported."""
+
+
+@dataclass(frozen=True)
+class UnshownFile(File):
+    """A file whose content is in no diff."""
+
+    def diff(self, node: Remote) -> str:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class MonitoringService:
     user: str = ACCOUNT
     port: int | None = None
     files: tuple[str, ...] = ()
-    """The names of its other files in `DIRECTORY`."""
+    """Its other files, from `DIRECTORY`."""
 
     @property
     def unit(self) -> str:
@@ -56,7 +68,7 @@ class MonitoringService:
     def removed(self) -> Iterator[Resource]:
         """Yield what takes it away. The unit goes last, since the survey looks for that."""
         yield stopped(self.unit)
-        yield from (File(f"{DIRECTORY}/{name}", None) for name in self.files)
+        yield from (UnshownFile(posixpath.join(DIRECTORY, name), None) for name in self.files)
         yield from (File(self.script, None), File(drop_in_of(self.unit), None))
         yield File(self.unit_path, None, then=RELOAD_UNITS)
 
@@ -67,7 +79,9 @@ def answers(url: str) -> Shell:
 
 
 COLLECTOR = MonitoringService("collector", "Writes this node's metrics", "root", files=("checks",))
-SLURM_COLLECTOR = MonitoringService("slurm-collector", "Writes Slurm's metrics", "root")
+SLURM_COLLECTOR = MonitoringService(
+    "slurm-collector", "Writes Slurm's metrics", "root", files=(f"{METRICS}/slurm.prom",)
+)
 EXPORTER = MonitoringService(
     "exporter", "Serves this node's metrics", port=19100, files=("rules.yml", "targets.yml", "scrape.yml")
 )

@@ -8,7 +8,7 @@ awk -v public="^($public)\$" 'BEGIN {
     for (name in ENVIRON) {
         if (name ~ /^(SSH_C|XDG_SESSION|MOTD|SHLVL$|_$|OLDPWD$|AWK)/) continue
         value = ENVIRON[name]
-        if (name !~ public || toupper(name) ~ /KEY|TOKEN|SECRET|PASS|CRED/) {
+        if (name !~ public || toupper(name) ~ /KEY|TOKEN|SECRET|PASS|CRED|JWT|AUTH|PW$/) {
             sum = 0
             for (at = 1; at <= length(value); at++) sum = (sum * 31 + codes[substr(value, at, 1)]) % 4093
             value = "hidden " sum

@@ -6,9 +6,9 @@ as_items() { awk -v kind="$1" '{ $1 = $1 } NF { print kind "\t" $0 "\tpresent" }
 
 files file /etc /run/systemd/system /run/systemd/system.control /usr/local/bin /usr/local/sbin -xdev \
     ! -name '*-' ! -name '*.cache' ! -name adjtime ! -name '.pwd.lock' ! -name 'session-*' \
-    ! -path '/etc/ssl/certs/*' ! -path '/etc/cluster-setup/*' ! -path '/etc/rc?.d/*'
+    ! -path '/etc/ssl/certs/*' ! -path '*cluster-setup*' ! -path '/etc/rc?.d/*'
 find / /tmp /var /var/{tmp,lib,log,spool} /var/{lib,log}/{slurm,munge} /var/lib/slurm/* /run /run/{munge,sshd} /run/nologin \
-    /home /opt /srv /usr /usr/{bin,lib,local} /dev/{shm,pts,null,zero,full,random,urandom,tty,ptmx} -maxdepth 0 \
+    /usr /usr/{bin,lib,local} /dev/{shm,pts,null,zero,full,random,urandom,tty,ptmx} -maxdepth 0 \
     -printf 'file\t%p\t%m %u:%g %y\n'
 lsattr -d /etc /etc/{passwd,hosts} /tmp /var/lib/slurm/* /var/log/slurm/* /var/log/munge/* |
     awk '$1 ~ /[ia]/ { print "attribute\t" $2 "\t" ($1 ~ /i/ ? "immutable" : "append-only") }'
@@ -17,7 +17,7 @@ packages | sed 's/^/package\t/'
 printf 'kernel\trelease\t%s\n' "$(uname -r)"
 cut -d ' ' -f 1 /proc/modules | as_items module
 sysctl --all --pattern '^(kernel|vm|fs|user|net\.(core|ipv4|unix|netfilter))\.|disable_ipv6' |
-    grep -vE 'random\.|-(state|nr|negative) |\.(nr|ns_last_pid|hostname|tainted) |_count |quota|_key|secret|sched_domain|\.(veth|docker|br-)' |
+    grep -vE 'random\.|-(state|nr|negative) |\.(nr|ns_last_pid|hostname|tainted) |conntrack_count|perf_event|(tcp|udp)_mem |quota|_key|secret|sched_domain|\.(veth|docker|br-)' |
     sed 's/\t/ /g; s/ = /\t/; s/^/sysctl\t/'
 awk '$2 !~ "^/(run/(user|credentials|netns|docker)|var/lib/(docker|containers|kubelet)|snap)/" {
     gsub(/,(clientaddr|upperdir|workdir|lowerdir|fd|pgrp|pipe_ino|password|username)=[^,]*/, "", $4)
@@ -35,8 +35,9 @@ ss -Htlnp | sed -nE 's/^(\S+ +){3}\S*:([0-9]{1,4}|[12][0-9]{4}) .*\(\("([^"]*)".
 
 systemctl list-units --type=service,socket --state=active,failed --plain --no-legend |
     awk '$1 !~ /@|^(run|session|apt|man|logrotate|dpkg|systemd-(hostnamed|timedated|tmpfiles))/ { print "unit\t" $1 "\t" $3 }'
-ps -eo stat=,pid=,ppid=,pcpu=,pmem=,etimes=,comm= | awk '$2 != 2 && $3 != 2 && $6 > 5 {
-    state = $1 ~ /^T/ ? "stopped" : $1 ~ /^D/ ? "blocked" : $5 > 40 ? "using most of the memory" : $4 > 80 ? "busy" : ""
+# Users stop their own programs, and keep processors busy, all the time.
+ps -eo stat=,pid=,ppid=,uid=,pmem=,etimes=,comm= | awk '$2 != 2 && $3 != 2 && $6 > 5 {
+    state = $5 > 80 ? "using most of the memory" : $4 >= 1000 && $4 < 60000 ? "" : $1 ~ /^T/ ? "stopped" : ""
     if (state) print "process\t" $7 "\t" state " (PID " $2 ")"
 }'
 for daemon in slurmd slurmctld munged sshd; do

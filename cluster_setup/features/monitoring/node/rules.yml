@@ -64,11 +64,24 @@ groups:
       - record: cluster:cause
         labels: {kind: clock}
         expr: abs(cluster:clock_ahead:seconds) > 5
+      # A check that fails for lack of space is left to the disks' own alerts, if one of those applies.
+      - record: cluster:disk_full
+        expr: >-
+          max by (node) (max_over_time(cluster:disk_used:ratio[2m]) >= 0.9 or cluster_disk_free_inodes / cluster_disk_inodes < 0.05)
+      - record: cluster:check_failed
+        expr: >-
+          cluster_check_failed == 1
+          unless (cluster_check_failed{kind="node", cause=~".*(MB free|out of inodes|No space).*"} and on (node) cluster:disk_full)
+          unless (cluster_check_failed{kind="share", cause=~".*(MB free|out of inodes|No space).*"} and on () cluster:disk_full)
+      - record: cluster:server_down
+        expr: >-
+          min by (node) (min_over_time(up{job="cluster-setup"}[2m]) or min_over_time(cluster_daemon_up{unit=~"nfs.*"}[2m])) == 0
+          unless on (node) cluster:excused
       - alert: ShareUnavailable
         expr: >-
           count by (node) (
-            cluster_check_failed{kind="share", cause!~".*(MB free|out of inodes|No space).*"} == 1
-            unless on (server) label_replace(max_over_time(cluster:cause{kind!="check"}[1m]), "server", "$1", "node", "(.*)")
+            cluster:check_failed{kind="share"}
+            unless on (server) label_replace(cluster:server_down, "server", "$1", "node", "(.*)")
           ) unless on (node) cluster:cause{kind="node"}
         for: 100s
         labels: {severity: critical}
@@ -96,8 +109,7 @@ groups:
 
       - alert: NodeCheckFailed
         expr: >-
-          count by (node) (cluster_check_failed{kind="node", cause!~".*(MB free|out of inodes|No space).*"} == 1)
-          unless on (node) cluster:cause{kind=~"node|daemon"}
+          count by (node) (cluster:check_failed{kind="node"}) unless on (node) cluster:cause{kind=~"node|daemon"}
         for: 100s
         labels: {severity: critical}
         annotations:
@@ -135,7 +147,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Job {{ $labels.job_id }} of {{ $labels.user }} hangs on {{ $labels.node }}"
-          cause: '{{ range printf "cluster_job_hung{job_id=%q}" $labels.job_id | query }}{{ .Labels.cause }}{{ end }}'
+          cause: None of its ranks has made progress for over 5 minutes.
           fix: "`cluster-setup stacks {{ $labels.job_id }}` shows where each rank is, and `cancel` ends the job."
       - alert: DevicesIdle
         expr: >-
@@ -213,5 +225,5 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }} is not being checked"
-          cause: Its service cluster-setup-collector has stopped, or waits for a dead mount or driver.
+          cause: Its service cluster-setup-collector or cluster-setup-slurm-collector has stopped, or waits for a dead mount or driver.
           fix: Run `cluster-setup verify`, which prints the fix.

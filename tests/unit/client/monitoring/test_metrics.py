@@ -1,7 +1,7 @@
 import os
 
 from cluster_setup.client.monitoring.live import fitted
-from cluster_setup.client.monitoring.metrics import of_jobs, of_nodes, set_aside
+from cluster_setup.client.monitoring.metrics import of_hang, of_jobs, of_nodes, sample, set_aside
 from cluster_setup.client.slurm.jobs import SlurmJob
 from cluster_setup.client.slurm.nodes import parse_sinfo
 from cluster_setup.client.status import Holder, NodeStatus, Status
@@ -9,15 +9,14 @@ from cluster_setup.client.watcher.history import History, Incident, Start
 
 STANDINGS = parse_sinfo(
     "n1|main|drained|root|maintenance: fan\nn2|main|mixed|Unknown|none\nn3|main|down*|slurm|Not responding\n"
-    "n4|main|drained*|root|mine"
+    "n4|main|down*|root|mine\nn5|main|reserved|Unknown|none"
 )
 NODES = [
     NodeStatus(name="n2", state="mixed", devices=8, holders=(Holder(7, "ana", 2, 16, (0, 5)),)),
     NodeStatus(name="n3", state="down"),
 ]
-HANG = Incident(kind="hang", nodes=["n1"], cause='a "b"\\\n\x1b[31m\udcff} 9', is_fatal=False)
 JOB = SlurmJob(id=7, name="x", user="ana", slurm_state="RUNNING", nodes=("n2",))
-STATUS = Status(NODES, [JOB], [], {7: History([Start(), HANG])}, STANDINGS)
+STATUS = Status(NODES, [JOB], [], {}, STANDINGS)
 
 
 def test_a_person_can_set_any_node_aside_but_the_head():
@@ -32,10 +31,19 @@ def test_the_nodes():
     }
 
 
-def test_a_users_history_stays_text_and_blames_only_the_jobs_nodes():
-    *others, hung = of_jobs(STATUS)
-    assert hung == 'cluster_job_hung{node="n2",job_id="7",user="ana",cause="a \\"b\\"\\\\ } 9"} 1\n'
-    assert 'cluster_user_processors{user="ana"} 16\n' in others
+def test_the_users():
+    assert 'cluster_user_processors{user="ana"} 16\n' in of_jobs(STATUS)
+
+
+def test_a_label_stays_text():
+    assert sample("x", 1, cause='a "b"\\\n\x1b[31m\udcff} 9') == 'cluster_x{cause="a \\"b\\"\\\\ } 9"} 1\n'
+
+
+def test_a_users_history_can_neither_blame_another_node_nor_stop_the_collector():
+    def hung(nodes):
+        return list(of_hang(JOB, History([Start(), Incident(kind="hang", nodes=nodes, cause="", is_fatal=False)])))
+
+    assert hung(["n1"]) == ['cluster_job_hung{node="n2",job_id="7",user="ana"} 1\n'] and hung(None) == []
 
 
 def test_a_view_that_is_too_big_says_so():

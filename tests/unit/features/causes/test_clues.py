@@ -51,7 +51,8 @@ def test_what_the_step_names_beats_what_it_merely_uses():
         ({}, [{}], None),
         (CONF, [{}, {}], CONF),  # It has worked with that.
         (CONF, [CONF, {}], None),  # Another node works with it.
-        (MOTD | {"sysctl\tvm.swappiness": "1"}, [{}, {}], None),  # Nothing tells them apart.
+        (MOTD, [{}, {}], None),  # Nothing ties it to the step.
+        ({"variable\tX": "hidden 2", "sysctl\tvm.swappiness": "1"}, [{}], None),  # Nothing tells them apart.
     ],
 )
 def test_the_cause_is_not_known(changes, peers, before):
@@ -64,7 +65,10 @@ def test_the_cause_is_not_known(changes, peers, before):
         ({"mount\t/tmp": "tmpfs rw,nosuid,noexec"}, "the mount on /tmp has noexec in place of nothing"),
         ({"variable\tX": "hidden 2"}, "the job user's variable X has another value"),
         ({"file\t/etc/slurm": None, "file\t/etc/slurm/a.conf": None}, "/etc/slurm is missing"),
-        ({"file\t/etc/b": "755 root:root d\t200", "file\t/etc/b/c": "644 root:root f 1\t200"}, "/etc/b/c is new"),
+        (
+            {"file\t/etc/slurm/b": "755 root:root d\t200", "file\t/etc/slurm/b/c": "644 root:root f 1\t200"},
+            "/etc/slurm/b/c is new",
+        ),
         ({"process\tslurmd": "stopped (PID 7)"}, "the process slurmd is stopped (PID 7)"),
     ],
 )
@@ -100,6 +104,7 @@ def test_a_record_of_another_version_is_passed_over():
         "export HF_TOKEN=s3cr3t",
         "db_password: 's3cr3t and more'",
         "bindpw s3cr3t",
+        "it is eyJhbGciOi.s3cr3t.abc",
         'Acquire::http::Proxy "http://me:s3cr3t@proxy:3128";',
         "curl https://hooks.example.org/T1/s3cr3t",
         "use ghp_s3cr3t0123456789abcdefghij now",

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +11,7 @@ from cluster_setup.features.daemons.hooks import DAEMONS
 from cluster_setup.features.monitoring import bundle, services
 from cluster_setup.features.monitoring.exporters import daemons
 from cluster_setup.features.monitoring.programs import Build
+from cluster_setup.features.monitoring.resources import PrivateFile
 from cluster_setup.features.monitoring.survey import MonitoringFacts
 from tests.support.surveys import MACHINE, of_kind, packages, resources, survey
 
@@ -43,7 +43,9 @@ def test_a_cluster_that_never_had_it_is_asked_nothing():
 def test_turning_it_off_removes_every_file_that_it_wrote():
     written = {each.writes() for each in resources(survey(monitoring=True), "n1", "monitoring")}
     had = survey(unusual={"n1": {"had": MonitoringFacts(services.ALL)}})
-    assert {each.writes() for each in resources(had, "n1", "monitoring")} == written
+    assert {each.writes() for each in resources(had, "n1", "monitoring")} >= written
+    private = [each.path for each in of_kind(PrivateFile, survey(monitoring=True), "n1", "monitoring")]
+    assert [each.diff(None) for each in resources(had, "n1", "monitoring") if each.writes() in private] == [""] * 3
 
 
 @pytest.mark.parametrize("settings", [{}, {"accounting": True, "head_computes": False}, {"slurm": False}])
@@ -67,10 +69,8 @@ def test_the_makers_builds_fill_the_distributions_gaps_and_are_bundled(system, b
     machine = MACHINE.model_copy(update={"architecture": "x86_64", "packages": packages(found, "n1", "monitoring")})
     download = lambda *source: bundled.append(source)  # noqa: E731
     bundle.COLLECTOR.collect(SimpleNamespace(cluster=found.cluster, machines={"n1": machine}, download=download))
-    assert [each.path.rpartition("/")[2] for each in builds] == built
+    assert [each.member.rpartition("/")[2] for each in builds] == built
     assert bundled == [(each.download.source, each.download.checksum) for each in builds]
-    for each in builds:
-        assert not each.compare(f"x, version {each.content} (branch: HEAD)") and replace(each, content="9").compare("x")
 
 
 def test_the_url_is_only_in_a_private_file():
