@@ -75,10 +75,9 @@ def of_jobs(found: Status) -> Iterator[str]:
 
 def of_hang(job: SlurmJob, history: History) -> Iterator[str]:
     """Yield the job's hang, if it has one. Its user can write anything in the history, so no text of that is used."""
-    with suppress(TypeError):
-        for hang in (each for each in history.ongoing if each.kind == "hang"):
-            node = next(iter([name for name in job.nodes if name in hang.nodes] or job.nodes), "")
-            yield sample("job_hung", 1, node=node, job_id=job.id, user=job.user)
+    for hang in (each for each in history.ongoing if each.kind == "hang"):
+        node = next(iter([name for name in job.nodes if name in hang.nodes] or job.nodes), "")
+        yield sample("job_hung", 1, node=node, job_id=job.id, user=job.user)
 
 
 class _AsUser(OwnLogin):

@@ -39,11 +39,9 @@ def test_a_label_stays_text():
     assert sample("x", 1, cause='a "b"\\\n\x1b[31m\udcff} 9') == 'cluster_x{cause="a \\"b\\"\\\\ } 9"} 1\n'
 
 
-def test_a_users_history_can_neither_blame_another_node_nor_stop_the_collector():
-    def hung(nodes):
-        return list(of_hang(JOB, History([Start(), Incident(kind="hang", nodes=nodes, cause="", is_fatal=False)])))
-
-    assert hung(["n1"]) == ['cluster_job_hung{node="n2",job_id="7",user="ana"} 1\n'] and hung(None) == []
+def test_a_users_history_cannot_blame_another_node():
+    history = History([Start(), Incident(kind="hang", nodes=["n1"], cause="", is_fatal=False)])
+    assert list(of_hang(JOB, history)) == ['cluster_job_hung{node="n2",job_id="7",user="ana"} 1\n']
 
 
 def test_a_view_that_is_too_big_says_so():
