@@ -1,20 +1,23 @@
 """The watcher around real processes on this machine, with the real py-spy."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import time
 from importlib.metadata import version
 
 import pytest
 
-from cluster_setup.client.launchers import wrapper_files
+from cluster_setup.client.launchers import peers, wrapper_files
 from cluster_setup.client.watcher import watcher
 from cluster_setup.client.watcher.directory import Directory
 from cluster_setup.client.watcher.policy import Policy
 from cluster_setup.core.shell import words
 from cluster_setup.features.recovery import py_spy
-from tests.support.local_node import needs_root
+from tests.support.local_node import needs_root, program
+from tests.support.rig import ROOT
 
 SCRIPTS = sysconfig.get_path("scripts")
 
@@ -89,3 +92,29 @@ def test_the_users_sitecustomize_still_runs(tmp_path, has_own):
 
 def test_the_nodes_are_asked_for_the_py_spy_that_is_sent():
     assert version("py-spy") == py_spy.VERSION
+
+
+def test_the_supervisor_knows_a_lost_peer_by_the_same_words():
+    definition = re.search(r"(?s)my \$peer_lost = .*?;", wrapper_files()["supervise.pl"])[0]
+    pattern = subprocess.check_output(["perl", "-e", f"{definition} print $peer_lost"], text=True)
+    assert pattern == peers._PEER_LOST.pattern
+
+
+def test_a_requeued_job_never_starts_in_the_second_of_its_requeue():
+    """Its nodes would take its new credential for the revoked one."""
+    service = (ROOT / "cluster_setup/features/recovery/node/recover-nodes").read_text()
+    slurm = """timeout() { echo 1; }; marked() { date +%s >&2; echo '7|ana||BeginTime|job-0'; }
+    update() { date +%s >&2; echo "$@"; }; hasten_requeued_jobs"""
+    done = subprocess.run(["bash", "-c", service.partition("while sleep")[0] + slurm], capture_output=True, text=True)
+    seen, started = map(int, done.stderr.split())
+    assert done.stdout == "JobId=7 StartTime=now\n" and started > seen
+
+
+def test_a_failed_rank_waits_for_its_peers_though_its_sampler_ends_meanwhile(tmp_path):
+    (tmp_path / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
+    # One that has much memory takes a moment to die.
+    program(tmp_path / "sampler", f"exec {sys.executable} -c 'import time; held = b\"x\" * 2**28; time.sleep(60)'")
+    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
+    argv = ["perl", "supervise.pl", "", ".", "./sampler", "", "sh", "-c", "sleep 2; exit 3"]
+    assert subprocess.run(argv, cwd=tmp_path, env=environment).returncode == 3
+    assert time.time() - (tmp_path / "0.0.end").stat().st_mtime > 1
