@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 import pytest
 
-from cluster_setup.client.launchers import peers, wrapper_files
+from cluster_setup.client.launchers import endings, wrapper_files
 from cluster_setup.client.watcher import watcher
 from cluster_setup.client.watcher.directory import Directory
 from cluster_setup.client.watcher.policy import Policy
@@ -44,6 +44,14 @@ def watched(tmp_path, monkeypatch):
     return run
 
 
+def supervise(directory, rank, under=()):
+    """Runs shell text as rank 0, beside the directory's program `sampler` if there is one. Returns the status."""
+    (directory / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
+    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
+    argv = [*under, "perl", "supervise.pl", "", ".", "./sampler", "", "sh", "-c", rank]
+    return subprocess.run(argv, cwd=directory, env=environment).returncode
+
+
 def test_a_deadlock_is_found_at_its_line_and_the_next_attempt_knows_its_number(watched):
     source = """import os, threading
 if os.environ["CLUSTER_SETUP_ATTEMPT"] == "0":
@@ -69,12 +77,9 @@ def test_without_a_watcher_the_job_runs_once_and_keeps_its_status(watched, monke
 @pytest.mark.parametrize("kills", [0, 1])
 def test_a_kill_for_memory_counts_though_the_rank_takes_long_to_end(tmp_path, kills):
     """The kernel's count is a file here. tests/vm has a real kill."""
-    (tmp_path / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
     (tmp_path / "vmstat").write_text("oom_kill 7\n")
     rank = f"sleep 1; echo oom_kill {7 + kills} > vmstat; sleep 12; kill -9 $$"
-    inside = f"mount --bind vmstat /proc/vmstat && {words('perl', 'supervise.pl', '', '.', '', '', 'sh', '-c', rank)}"
-    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
-    subprocess.run(["unshare", "--mount", "sh", "-c", inside], cwd=tmp_path, env=environment)
+    supervise(tmp_path, rank, under=["unshare", "-m", "sh", "-c", 'mount --bind vmstat /proc/vmstat && "$@"', "sh"])
     assert [(end.status, end.lacked_memory) for end in Directory(str(tmp_path)).ends(0)] == [(137, bool(kills))]
 
 
@@ -97,7 +102,7 @@ def test_the_nodes_are_asked_for_the_py_spy_that_is_sent():
 def test_the_supervisor_knows_a_lost_peer_by_the_same_words():
     definition = re.search(r"(?s)my \$peer_lost = .*?;", wrapper_files()["supervise.pl"])[0]
     pattern = subprocess.check_output(["perl", "-e", f"{definition} print $peer_lost"], text=True)
-    assert pattern == peers._PEER_LOST.pattern
+    assert pattern == endings._PEER_LOST.pattern
 
 
 def test_a_requeued_job_never_starts_in_the_second_of_its_requeue():
@@ -111,10 +116,7 @@ def test_a_requeued_job_never_starts_in_the_second_of_its_requeue():
 
 
 def test_a_failed_rank_waits_for_its_peers_though_its_sampler_ends_meanwhile(tmp_path):
-    (tmp_path / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
     # One that has much memory takes a moment to die.
     program(tmp_path / "sampler", f"exec {sys.executable} -c 'import time; held = b\"x\" * 2**28; time.sleep(60)'")
-    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
-    argv = ["perl", "supervise.pl", "", ".", "./sampler", "", "sh", "-c", "sleep 2; exit 3"]
-    assert subprocess.run(argv, cwd=tmp_path, env=environment).returncode == 3
+    assert supervise(tmp_path, "sleep 2; exit 3") == 3
     assert time.time() - (tmp_path / "0.0.end").stat().st_mtime > 1

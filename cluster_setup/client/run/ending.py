@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os.path import isfile
 
-from cluster_setup.client.launchers.peers import lost_a_peer
+from cluster_setup.client.launchers.endings import SIGNALS, lost_a_peer
 from cluster_setup.client.run.request import Request
 from cluster_setup.client.watcher.policy import HUNG
 from cluster_setup.core.shell import Shell, sh_file
@@ -57,8 +57,7 @@ def first_failure(ranks: Sequence[Rank]) -> JobOutcome | None:
     if not unprompted:
         return None
     first = min(unprompted, key=lambda rank: (lost_a_peer(rank.output), rank.ended_at))
-    signals = {128 + each: each.name for each in signal.Signals}
-    how = f"was killed by {signals[first.status]}" if first.status in signals else f"ended with status {first.status}"
+    how = f"was killed by {SIGNALS[first.status]}" if first.status in SIGNALS else f"ended with status {first.status}"
     summary = f"Rank {first.number} on {first.node} failed{' first' if len(ranks) > 1 else ''}: it {how}."
     return JobOutcome(first.status, summary, excerpt(first.output.replace("\r", "\n")))
 

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Sequence
 from functools import partial
 
-from cluster_setup.client.launchers.peers import lost_a_peer
+from cluster_setup.client.launchers.endings import SIGNALS, lost_a_peer
 from cluster_setup.client.watcher import frames
 from cluster_setup.client.watcher.directory import End
 from cluster_setup.client.watcher.history import Incident
@@ -13,7 +13,6 @@ from cluster_setup.client.watcher.ranks import Placed, named, nodes_of
 from cluster_setup.core.names import fold
 from cluster_setup.core.text import excerpt
 
-_SIGNALS = {128 + each: each.name for each in signal.Signals}
 _CRASHES = (128 + signal.SIGABRT, 128 + signal.SIGSEGV)
 _LOADER_KILLED = "is killed by signal: Killed"
 _TRACEBACK = "Traceback (most recent call last):"
@@ -40,8 +39,8 @@ def failure(end: End, directory: str) -> Incident:
     raised = re.search(r"(?m)^(?!Traceback)\S.*", last)
     # A Python that exits for an exception often crashes on the way, since PyTorch's threads still run.
     has_crashed_after = raised and end.status in _CRASHES and last.count("\n", raised.end()) <= 10
-    if end.status in _SIGNALS and not has_crashed_after:
-        cause = f"{subject} was killed by {_SIGNALS[end.status]}."
+    if end.status in SIGNALS and not has_crashed_after:
+        cause = f"{subject} was killed by {SIGNALS[end.status]}."
         return incident(kind="killed", cause=cause, evidence=excerpt(output, 8))
     if not raised:
         return incident(kind="error", cause=f"{subject} ended with status {end.status}.", evidence=excerpt(output, 8))

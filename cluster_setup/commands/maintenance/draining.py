@@ -34,17 +34,17 @@ class Scheduler:
 
     def drain(self, nodes: Collection[str], reason: str) -> None:
         # scontrol takes a quotation mark off each end, and one at the end may be the administrator's.
-        self._update(nodes, "drain", "State=DRAIN", f'Reason="{MAINTENANCE}{reason}"')
+        if nodes:
+            self._update(nodes, "drain", "State=DRAIN", f'Reason="{MAINTENANCE}{reason}"')
 
     def resume(self, nodes: Collection[str]) -> None:
-        self._update(nodes, "resume", "State=RESUME")
         if nodes:
+            self._update(nodes, "resume", "State=RESUME")
             self._ask(node_states.await_registration(self._labels(nodes)))
 
     def _update(self, nodes: Collection[str], what: str, *values: str) -> None:
-        if nodes:
-            self._ask(words("scontrol", "update", f"NodeName={self._labels(nodes)}", values))
-            self._run.report.changes += [Change(node, "maintenance", what) for node in nodes]
+        self._ask(words("scontrol", "update", f"NodeName={self._labels(nodes)}", values))
+        self._run.report.changes += [Change(node, "maintenance", what) for node in nodes]
 
     def _labels(self, nodes: Collection[str]) -> str:
         return ",".join(self._run.cluster.by_name[node].label for node in nodes)

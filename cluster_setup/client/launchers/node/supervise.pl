@@ -8,7 +8,7 @@ use POSIX qw(WNOHANG);
 
 use constant {KEPT => 1 << 14, PATIENCE => 0.2, GRACE => 2, PEERS_GRACE => 8, ROUND => 5, COUNTS => 13};
 
-# As in peers.py.
+# As in endings.py.
 my $peer_lost = join '|', '(closed|reset) by (remote )?peer|Broken pipe|remote process exited|ncclRemoteError|EI000[26]',
     'Horovod has been shut down|UNAVAILABLE: |UnavailableError|failed to recv, got 0 bytes';
 
