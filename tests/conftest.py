@@ -7,6 +7,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import tiers  # noqa: E402
+from tests.support.local_job import watch  # noqa: E402, F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import time
 from importlib.metadata import version
 
@@ -13,33 +12,18 @@ import pytest
 from cluster_setup.client.launchers import endings, wrapper_files
 from cluster_setup.client.watcher import watcher
 from cluster_setup.client.watcher.directory import Directory
-from cluster_setup.client.watcher.policy import Policy
-from cluster_setup.core.shell import words
 from cluster_setup.features.recovery import py_spy
 from tests.support.local_node import needs_root, program
 from tests.support.rig import ROOT
 
-SCRIPTS = sysconfig.get_path("scripts")
-
 
 @pytest.fixture
-def watched(tmp_path, monkeypatch):
-    """Runs Python text as a job of one rank. Returns the process, and the job's incidents."""
-    tool, directory = f"{SCRIPTS}/cluster-setup", tmp_path / "watch"
-    for name, text in wrapper_files().items():
-        (tmp_path / name).write_text(text.replace(watcher.PROGRAM, tool))
-    monkeypatch.setattr(watcher, "PROGRAM", tool)
-    directory.mkdir()
+def watched(watch, tmp_path):
+    """Runs Python text as a job of one rank."""
 
     def run(source, **policy):
         (tmp_path / "train.py").write_text(source)
-        rank = words("bash", tmp_path / "rank", "--watch", directory, "--dir", tmp_path, sys.executable, "train.py")
-        around = watcher.Watcher(directory=str(directory), policy=Policy(**policy), ranks=1, workplace=str(tmp_path))
-        environment = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
-        done = subprocess.run(
-            ["timeout", "120", "bash", "-euc", around.around(rank)], env=environment, capture_output=True, text=True
-        )
-        return done, Directory(str(directory)).history().incidents
+        return watch(sys.executable, "train.py", **policy)
 
     return run
 

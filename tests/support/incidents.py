@@ -8,8 +8,8 @@ from tests.support.rig import ROOT
 TRAIN = "--env train --nodes 2 --per-node 1 --send ."
 
 
-def line_of(trouble):
-    source = (ROOT / "tests/support/troubled.py").read_text().splitlines()
+def line_of(trouble, script=ROOT / "tests/support/troubled.py"):
+    source = script.read_text().splitlines()
     return f"train.py:{next(number for number, line in enumerate(source, 1) if line.endswith(f'# {trouble}'))}"
 
 
