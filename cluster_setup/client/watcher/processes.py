@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _TICKS = os.sysconf("SC_CLK_TCK")
-_DEVICE = re.compile(r"/dev/(nvidia\d|kfd|davinci\d)")
+_DEVICE = re.compile(r"/dev/(nvidia(?=\d)|kfd|davinci(?=\d))")
 
 
 def _read(pid: int, name: str) -> str:
@@ -78,10 +78,13 @@ def wait_channel(pid: int) -> str:
     return _read(pid, "wchan").strip().removeprefix("0")
 
 
-def has_device(pid: int) -> bool:
+def device(pid: int) -> str:
+    """Return the kind of device that the process has open, if any: nvidia, kfd or davinci."""
     with suppress(OSError):
-        return any(_DEVICE.match(os.path.realpath(each)) for each in Path(f"/proc/{pid}/fd").iterdir())
-    return False
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            if found := _DEVICE.match(_link(pid, f"fd/{descriptor.name}")):
+                return found[1]
+    return ""
 
 
 def working_directory(pid: int) -> str:

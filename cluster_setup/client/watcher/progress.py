@@ -26,7 +26,7 @@ class Window:
     in_futex: float = 0
     """The share in which it slept until another thread woke it, as it does in one of gloo's collectives."""
     wait_channel: str = ""
-    has_device: bool = False
+    device: str = ""
 
     @property
     def stack(self) -> tuple[Frame, ...]:
@@ -42,7 +42,7 @@ class Window:
         rates = self.rates
         polls = not self.stacks and rates.in_kernel > 0.2 * rates.running
         is_blind = rates.running > 0.05 and not (rates.wakes or rates.faults or rates.moved)
-        return is_blind and (self.in_collective == 1 or self.has_device or polls)
+        return is_blind and (self.in_collective == 1 or bool(self.device) or polls)
 
     @property
     def waits(self) -> bool:
@@ -59,15 +59,17 @@ class Window:
 
         Stacks cannot tell backward's work from its wait, and futexes are waited on elsewhere too. So the sleep in
         futexes counts, as far as the stacks make it likely. They are few, and get the benefit of the doubt.
+        CUDA spins while it waits, at any line. So there all time on a processor counts, and only other delays show.
         """
         unsure = sum(times for stack, times in self.stacks.items() if frames.may_wait(stack))
         likely = self.in_collective + 2 * unsure / self.stacks.total() if self.stacks else 1
-        return 1 - max(self.in_collective, min(self.in_futex, likely))
+        spinning = self.rates.running if self.device == "nvidia" else 0
+        return max(0, 1 - max(self.in_collective, min(self.in_futex, likely)) - spinning)
 
     def shows_progress(self, earlier: "Window") -> bool:
         rates = self.rates
         # NCCL's helper threads spin too.
-        computes = not (self.spins or (self.in_collective > 0.5 and self.has_device)) and rates.threads_running > 0.02
+        computes = not (self.spins or (self.in_collective > 0.5 and self.device)) and rates.threads_running > 0.02
         return self.state != "stopped" and any(
             (
                 self.stacks.keys() != earlier.stacks.keys() or len(self.stacks) > 1,

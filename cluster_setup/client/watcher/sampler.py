@@ -73,7 +73,7 @@ def _look(pid: int, root: int, family: Family) -> Window:
         in_collective=waiting / (stacks.total() or 1),
         in_futex=sum(times for name, times in channels.items() if "futex" in name) / _GLANCES,
         wait_channel=channels.most_common(1)[0][0],
-        has_device=processes.has_device(pid),
+        device=processes.device(pid),
     )
 
 

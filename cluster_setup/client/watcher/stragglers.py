@@ -32,13 +32,13 @@ def find_straggler(samples: Sequence[Sample]) -> Incident | None:
     slowest, typical = slow[-1], usual[-1]
     extra = {line: share - typical.lines.get(line, 0) for line, share in slowest.lines.items()}
     where = max(extra, key=extra.__getitem__, default=None)
-    times = fmean(slowest.busy) / max(level, 0.05)
+    times = 1 / max(1 - fmean(slowest.busy) + level, 0.05)
     return Incident(
         kind="slow",
         nodes=nodes_of(slow),
         ranks=sorted(each.rank for each in slow),
         where=where,
-        cause=f"The job waits for {named(slow)}, whose work takes {times:.1f} times as long as the others'.",
+        cause=f"The job waits for {named(slow)}, and so each step takes {times:.1f} times as long.",
         evidence="\n".join(_differences(slowest, typical, where)),
         fix=f"Look for other work, throttling or slow storage on {slowest.node}, or for more data on that rank.",
         is_fatal=False,
@@ -55,7 +55,7 @@ def _differences(slow: Sample, typical: Sample, where: str | None) -> Iterator[s
     def both(what: str, its: float, theirs: float) -> str:
         return f"Rank {slow.rank} {what} {its:.0%} of the time, and rank {typical.rank} {theirs:.0%}."
 
-    yield both("waits for the others", 1 - fmean(slow.busy), 1 - fmean(typical.busy))
+    yield both("seems to wait for the others or a device", 1 - fmean(slow.busy), 1 - fmean(typical.busy))
     if slow.queued > typical.queued + 0.1:
         yield both("waits for a processor, which other work has,", slow.queued, typical.queued)
     if where:

@@ -22,15 +22,10 @@ def at(line):
     return (Frame("train.py", line, "<module>"),)
 
 
-def window(stack=(), state="sleeping", in_collective=0, has_device=False, **rates):
+def window(stack=(), state="sleeping", in_collective=0, device="", **rates):
     stacks = Counter({stack: 20} if stack else {})
     return Window(
-        seconds=5,
-        rates=Counters(**rates),
-        state=state,
-        stacks=stacks,
-        in_collective=in_collective,
-        has_device=has_device,
+        seconds=5, rates=Counters(**rates), state=state, stacks=stacks, in_collective=in_collective, device=device
     )
 
 
@@ -49,7 +44,7 @@ def hang(*windows, ended=(), is_fatal=True):
 
 SPINNING = {"state": "running", "running": 1, "threads_running": 1}
 IN_GLOO = window(BACKWARD)
-IN_NCCL = window(at(12), has_device=True, **SPINNING)
+IN_NCCL = window(at(12), device="nvidia", **SPINNING)
 IN_MPI = window(in_kernel=0.5, **SPINNING)
 ASLEEP = window(at(5))
 
@@ -61,7 +56,7 @@ ASLEEP = window(at(5))
         ((IN_GLOO, window(at(5), wakes=1), IN_GLOO), ([1], "train.py:5")),
         ((ASLEEP, ASLEEP, IN_GLOO), ([0, 1], "train.py:5")),
         ((IN_GLOO, window(BACKWARD, "stopped")), ([1], "train.py:9")),
-        ((IN_NCCL, window(at(5), has_device=True), IN_NCCL), ([1], "train.py:5")),
+        ((IN_NCCL, window(at(5), device="nvidia"), IN_NCCL), ([1], "train.py:5")),
         ((IN_MPI, window(), IN_MPI), ([1], None)),
         ((window(at(7), in_collective=1), window(at(8), in_collective=1)), ([1], "train.py:8")),
         ((window(at(7), in_collective=1), *[window(at(8), in_collective=1)] * 2), ([0], "train.py:7")),
@@ -84,10 +79,10 @@ def test_the_rank_at_fault_is_not_one_that_waits(ranks, blamed):
         pytest.param(window(at(5), "blocked", wakes=50), id="flushing it"),
         pytest.param(window(UPLOADING, wakes=30), id="uploading it"),
         pytest.param(window(IN_LOADER, paged_in=3), id="loaders that read a mapped file"),
-        pytest.param(window(BACKWARD, has_device=True, threads_running=1), id="compiling backward on its own thread"),
+        pytest.param(window(BACKWARD, device="nvidia", threads_running=1), id="compiling backward on its own thread"),
         pytest.param(window(at(5), all_moved=1e6), id="a thread saves it"),
         pytest.param(window(at(5), children_running=1), id="a compiler, or data loaders"),
-        pytest.param(window(at(5), has_device=True, **SPINNING), id="an evaluation on the device"),
+        pytest.param(window(at(5), device="nvidia", **SPINNING), id="an evaluation on the device"),
     ],
 )
 def test_healthy_work_is_no_hang(working, waiting):
@@ -123,6 +118,21 @@ def test_the_rank_that_never_waits_is_the_slow_one():
     slow = find_straggler(samples(stepping(0.35), stepping(0, extra=7, queued=0.3), stepping(0.35)))
     assert (slow.ranks, slow.nodes, slow.where, slow.is_fatal) == ([1], ["n2"], "train.py:6", False)
     assert "1.5 times" in slow.cause and "waits for a processor" in slow.evidence
+
+
+def on_device(device, running):
+    """It is at line 6 while it has no processor."""
+    stacks = +Counter({at(12): round(20 * running), at(6): 20 - round(20 * running), at(5): 1})
+    return Window(seconds=5, rates=Counters(running=running, wakes=5), state="running", stacks=stacks, device=device)
+
+
+def test_among_ranks_that_spin_in_cuda_the_one_that_sleeps_is_slow():
+    slow = find_straggler(samples(on_device("nvidia", 1), on_device("nvidia", 0.65), on_device("nvidia", 0.98)))
+    assert (slow.ranks, slow.where) == ([1], "train.py:6") and "1.5 times" in slow.cause
+
+
+def test_sleep_is_no_evidence_where_a_wait_for_the_device_may_sleep_too():
+    assert find_straggler(samples(on_device("kfd", 0.4), on_device("kfd", 0.05))) is None
 
 
 @pytest.mark.parametrize("shares", [(0.1, 0), (0.9, 0.85), (0, 0)])
