@@ -4,44 +4,36 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import time
 from importlib.metadata import version
 
 import pytest
 
-from cluster_setup.client.launchers import peers, wrapper_files
+from cluster_setup.client.launchers import endings, wrapper_files
 from cluster_setup.client.watcher import watcher
 from cluster_setup.client.watcher.directory import Directory
-from cluster_setup.client.watcher.policy import Policy
-from cluster_setup.core.shell import words
 from cluster_setup.features.recovery import py_spy
 from tests.support.local_node import needs_root, program
 from tests.support.rig import ROOT
 
-SCRIPTS = sysconfig.get_path("scripts")
-
 
 @pytest.fixture
-def watched(tmp_path, monkeypatch):
-    """Runs Python text as a job of one rank. Returns the process, and the job's incidents."""
-    tool, directory = f"{SCRIPTS}/cluster-setup", tmp_path / "watch"
-    for name, text in wrapper_files().items():
-        (tmp_path / name).write_text(text.replace(watcher.PROGRAM, tool))
-    monkeypatch.setattr(watcher, "PROGRAM", tool)
-    directory.mkdir()
+def watched(watch, tmp_path):
+    """Runs Python text as a job of one rank."""
 
     def run(source, **policy):
         (tmp_path / "train.py").write_text(source)
-        rank = words("bash", tmp_path / "rank", "--watch", directory, "--dir", tmp_path, sys.executable, "train.py")
-        around = watcher.Watcher(directory=str(directory), policy=Policy(**policy), ranks=1, workplace=str(tmp_path))
-        environment = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
-        done = subprocess.run(
-            ["timeout", "120", "bash", "-euc", around.around(rank)], env=environment, capture_output=True, text=True
-        )
-        return done, Directory(str(directory)).history().incidents
+        return watch(sys.executable, "train.py", **policy)
 
     return run
+
+
+def supervise(directory, rank, under=()):
+    """Runs shell text as rank 0, beside the directory's program `sampler` if there is one. Returns the status."""
+    (directory / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
+    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
+    argv = [*under, "perl", "supervise.pl", "", ".", "./sampler", "", "sh", "-c", rank]
+    return subprocess.run(argv, cwd=directory, env=environment).returncode
 
 
 def test_a_deadlock_is_found_at_its_line_and_the_next_attempt_knows_its_number(watched):
@@ -69,12 +61,9 @@ def test_without_a_watcher_the_job_runs_once_and_keeps_its_status(watched, monke
 @pytest.mark.parametrize("kills", [0, 1])
 def test_a_kill_for_memory_counts_though_the_rank_takes_long_to_end(tmp_path, kills):
     """The kernel's count is a file here. tests/vm has a real kill."""
-    (tmp_path / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
     (tmp_path / "vmstat").write_text("oom_kill 7\n")
     rank = f"sleep 1; echo oom_kill {7 + kills} > vmstat; sleep 12; kill -9 $$"
-    inside = f"mount --bind vmstat /proc/vmstat && {words('perl', 'supervise.pl', '', '.', '', '', 'sh', '-c', rank)}"
-    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
-    subprocess.run(["unshare", "--mount", "sh", "-c", inside], cwd=tmp_path, env=environment)
+    supervise(tmp_path, rank, under=["unshare", "-m", "sh", "-c", 'mount --bind vmstat /proc/vmstat && "$@"', "sh"])
     assert [(end.status, end.lacked_memory) for end in Directory(str(tmp_path)).ends(0)] == [(137, bool(kills))]
 
 
@@ -97,7 +86,7 @@ def test_the_nodes_are_asked_for_the_py_spy_that_is_sent():
 def test_the_supervisor_knows_a_lost_peer_by_the_same_words():
     definition = re.search(r"(?s)my \$peer_lost = .*?;", wrapper_files()["supervise.pl"])[0]
     pattern = subprocess.check_output(["perl", "-e", f"{definition} print $peer_lost"], text=True)
-    assert pattern == peers._PEER_LOST.pattern
+    assert pattern == endings._PEER_LOST.pattern
 
 
 def test_a_requeued_job_never_starts_in_the_second_of_its_requeue():
@@ -111,10 +100,7 @@ def test_a_requeued_job_never_starts_in_the_second_of_its_requeue():
 
 
 def test_a_failed_rank_waits_for_its_peers_though_its_sampler_ends_meanwhile(tmp_path):
-    (tmp_path / "supervise.pl").write_text(wrapper_files()["supervise.pl"])
     # One that has much memory takes a moment to die.
     program(tmp_path / "sampler", f"exec {sys.executable} -c 'import time; held = b\"x\" * 2**28; time.sleep(60)'")
-    environment = {"PATH": os.environ["PATH"], "RANK": "0", "CLUSTER_SETUP_ATTEMPT": "0"}
-    argv = ["perl", "supervise.pl", "", ".", "./sampler", "", "sh", "-c", "sleep 2; exit 3"]
-    assert subprocess.run(argv, cwd=tmp_path, env=environment).returncode == 3
+    assert supervise(tmp_path, "sleep 2; exit 3") == 3
     assert time.time() - (tmp_path / "0.0.end").stat().st_mtime > 1
