@@ -11,7 +11,7 @@ from cluster_setup.features.causes.snapshot import FILE_KINDS, Key, Snapshot
 
 # What every step depends on, as a pattern for an item's kind and name.
 _FUNDAMENTAL = re.compile(
-    r"^(limit|daemon|cgroup|process|attribute|mount|installed|sysctl|variable) |ld\.so|LD_|bashrc|systemd/system"
+    r"^(limit|daemon|cgroup|process|attribute|mount|installed|sysctl|variable|step) |ld\.so|LD_|bashrc|systemd/system"
     r"|/etc/(pam\.d|security|nsswitch|environment|profile)"
     r"|^file /(dev/\w+|tmp|var/tmp)$"
 )

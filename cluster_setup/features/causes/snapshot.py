@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file
+from cluster_setup.features.slurm.check_scheduling import ask_in_steps
 from cluster_setup.features.ssh import routes
 
 FILE_KINDS = ("file", "installed", "home")
@@ -21,6 +22,7 @@ _PUBLIC_VARIABLES = (
     "|PATH|TMPDIR|HOME|SHELL|LANG|TZ|BASH_ENV|MASTER_ADDR|MASTER_PORT|XDG_RUNTIME_DIR"
 )
 _LOGIN = sh_file(__name__, "login.sh", public=_PUBLIC_VARIABLES, limits=routes.LIMITS)
+_OF_ONE_STEP = re.compile(r"SLURM|SRUN|PMIX?_|HOSTNAME$")
 
 
 class Key(NamedTuple):
@@ -78,7 +80,15 @@ def take(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
     found = users_part(run, nodes)
     for node, outcome in run.ask(lambda node: Script(system_script(run, node), 30), nodes).items():
         found.setdefault(node, Snapshot()).add(whole(outcome), SYSTEM_KINDS)
+    for node, outcome in ask_in_steps(run, _LOGIN, set(nodes).intersection(run.with_job_user)).items():
+        found.setdefault(node, Snapshot()).add(_as_steps(whole(outcome)), ["step"])
     return found
+
+
+def _as_steps(items: str) -> str:
+    """Give a login's items a kind of their own. Slurm's prologs and plugins make a step differ from a login."""
+    rows = (line.split("\t", 1) for line in items.split("\n") if "\t" in line)
+    return "\n".join(f"step\t{kind} {rest}" for kind, rest in rows if not _OF_ONE_STEP.match(rest.split("\t")[0]))
 
 
 def changed_software(trees: Iterable[str], since: int) -> Script:

@@ -22,6 +22,7 @@ _SUBJECTS = {
     "module": "the kernel's module {}",
     "mount": "the mount on {}",
     "route": "the network's setting `{}`",
+    "step": "a Slurm step's {}",
     "sysctl": "the kernel's setting {}",
     "variable": "the job user's variable {}",
 }

@@ -1,7 +1,7 @@
 """The check slurm: the daemons agree, every node is in service, and the job user can run a step on each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from cluster_setup.client.slurm.nodes import SINFO, SlurmNode
@@ -55,21 +55,24 @@ def in_maintenance(run: CheckRun) -> Iterator[str]:
 
 
 def trial_steps(run: CheckRun) -> dict[str, Outcome]:
-    """Have each free node submit to itself a step that prints its limits. No step waits in the queue."""
+    return ask_in_steps(run, routes.LIMITS, states(run).keys() - _unfit(run))
+
+
+def ask_in_steps(run: CheckRun, text: Shell, nodes: Collection[str]) -> dict[str, Outcome]:
+    """Have each of the nodes that is free submit the text to itself, as the job user. No step waits in the queue."""
 
     def step(node: str) -> Script:
         state = states(run)[node]
         where = (f"--nodelist={state.name}", f"--partition={state.partitions[0]}")
         seconds = 5 * run.fleet.timeout_scale
         options = ("--job-name=cluster-setup-verify", f"--immediate={seconds}", "--time=1", "--chdir=/")
-        command = marked(words("srun", options, where, "sh", "-c", routes.LIMITS.quoted))
+        command = marked(words("srun", options, where, "sh", "-c", text.quoted))
         if not run.managed:  # A Slurm that others set up may pass on the limits of the login that submits.
             return Script(as_login(run.user, ["sh", "-c", command.quoted]), 15)
         # env.sh sources vendors' scripts, which were not written to stop on errors.
         return Script(sh("set +eu; [ ! -r {env} ] || . {env}; set -eu\n{run}", env=ENV_SH, run=command), 12, run.user)
 
-    unfit = _unfit(run)
-    answers = run.ask(step, [node for node, state in states(run).items() if state.is_free and node not in unfit])
+    answers = run.ask(step, [node for node, state in states(run).items() if state.is_free and node in nodes])
     return {node: after_mark(outcome) for node, outcome in answers.items()}
 
 

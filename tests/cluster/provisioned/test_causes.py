@@ -53,6 +53,16 @@ def test_a_change_alone_is_no_error_and_the_record_is_private(with_harmless_chan
     assert SECRET not in cluster.sh("n2", f"zcat {DIRECTORY}/*")
 
 
+@pytest.mark.slow
+def test_what_only_a_slurm_step_has_is_compared(cluster, tmp_path):
+    lowered = (
+        "prlimit --msgqueue=4096 --pid $(pgrep --oldest --exact slurmd); echo OMPI_MCA_pml=nonsense >>/etc/environment"
+    )
+    with cluster.broken("n2", lowered, "sed -i /OMPI_MCA_pml/d /etc/environment; systemctl restart slurmd"):
+        cluster.verify("--support", tmp_path / "support.json", status=1)
+    assert "n2: a Slurm step's limit MSGQUEUE is 4096, not" in (tmp_path / "support.json").read_text()
+
+
 def test_the_support_file_has_the_differences_and_no_secret(with_harmless_changes, tmp_path):
     cluster, path = with_harmless_changes, tmp_path / "support.json"
     with cluster.broken(
