@@ -7,6 +7,7 @@ import subprocess
 _NOT_COMPARED = re.compile(
     r"/(var/log|var/lib/(slurm|munge|sudo|systemd))(/|$)|/(var/)?tmp/systemd-private-|/etc/munge/munge\.key$"
     r"|/etc/systemd/system/multi-user\.target\.wants/(slurmd|munge)\.service$|/etc/rc.\.d/[KS]\d+(slurmd|munge)$"
+    r"|/etc/systemd/system/sockets\.target\.wants/cluster-setup-health\.socket$"
     r"|/(etc|var/lib|var/cache)/cluster-setup/(?!.*precious)|.*/\.cluster-setup\.\w{6}$"
 )
 _OUR_BLOCK = "/^# BEGIN cluster-setup/,/^# END cluster-setup/d"
