@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 TURNS = (
     "cluster/provisioned/test_faults",
+    "cluster/provisioned/test_run",
     "cluster/(provisioned/|test_bare)",
     "cluster/accelerators/",
     "cluster/launchers/",
@@ -40,12 +41,15 @@ TURNS = (
     "vagrant/",
     "cluster/shared/",
     "cluster/test_trainers",
+    "vm/test_shared.*reboot",
     "vm/test_shared",
-    "cluster/survival/test_(nodes|warnings)",
+    "cluster/survival/test_nodes",
+    "cluster/survival/test_warnings",
+    "cluster/survival/test_hangs.*hung",
     "cluster/survival/test_hangs",
     "cluster/survival/",
 )
-"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 13 minutes."""
+"""Each slow test belongs to the first turn that matches the start of its name. Keep a turn to about 10 minutes."""
 
 
 def slow_except(every_run, cases):

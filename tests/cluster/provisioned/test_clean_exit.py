@@ -15,6 +15,7 @@ print("threads:", *{open(each).read().strip() for each in glob.glob("/proc/self/
     ("folder", "program"),
     [(ROOT / "cluster_setup/features/smoke/programs", "train_torch.py"), (EXAMPLES, "torch_ddp.py")],
 )
+@pytest.mark.slow
 def test_no_thread_of_gloo_is_left(cluster, folder, program):
     options = f"--hosts n1,n2 --per-node 1 --env train --send {folder}"
     said = run(cluster, options, "python", "-c", _THEN_LIST_THREADS, program, "cpu", "gloo").stdout

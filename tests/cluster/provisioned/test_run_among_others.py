@@ -90,6 +90,7 @@ def test_a_child_that_detaches_at_once_ends_with_its_job(cluster, launcher):
     assert f"/cluster-setup-{said.split()[0]}/rank\n" in said
 
 
+@pytest.mark.slow
 def test_a_rank_stays_in_a_cgroup_of_slurms_and_is_ended_there(cluster):
     """A lab's containers give Slurm no cgroups, so the test makes one as Slurm does under cgroup v2."""
     guards = Guards(None, "job-0000test", "root")

@@ -3,6 +3,7 @@
 import pytest
 
 
+@pytest.mark.slow
 def test_it_fails_when_each_rank_is_alone(cluster):
     inventory = cluster.variant(conda_envs={}, slurm_extra=["MpiDefault=none"])
     # Open MPI would notice that Slurm started it without PMI. Hidden from it, each rank is 0 of 1 and exits with 0.

@@ -30,6 +30,7 @@ def test_two_unrelated_faults_are_both_reported(cluster):
     assert "munge" in [each["check"] for each in answer.errors[1]["consequences"]]
 
 
+@pytest.mark.slow
 def test_a_repaired_fault_that_the_logs_still_show_is_not_blamed_for_the_next(cluster):
     with (
         cluster.broken("n2", "chmod o+w ~trainer", undo="chmod o-w ~trainer"),
@@ -47,6 +48,7 @@ def test_a_repaired_fault_that_the_logs_still_show_is_not_blamed_for_the_next(cl
     assert "/var/log" not in answer.errors[0]["cause"] + answer.errors[0]["fix"]
 
 
+@pytest.mark.slow
 def test_a_daemon_that_keeps_crashing_is_not_taken_for_running(cluster):
     override = "/etc/systemd/system/slurmd.service.d/zz.conf"
     restart = "systemctl daemon-reload; systemctl restart slurmd"

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from tests.support import jobs
+from tests.support.tiers import slow_except
 
-WAYS = ["laptop", "n1", "n2", "inventory"]
+WAYS = slow_except(["laptop", "n2", "inventory"], ["laptop", "n1", "n2", "inventory"])
 ONE = "--nodes 1 --per-node 1"
 # It waits for a file called go, which it takes away.
 WAITER = "sh -c 'echo started; until rm /srv/share/go 2>/dev/null; do sleep 0.2; done; echo ended'"
@@ -120,6 +121,7 @@ def test_a_waiting_job_says_why_and_status_shows_who_has_the_nodes(ana, bo):
     assert re.search(rf"n1, n2 +allocated .* ana \(job {first}\)", bo("status").stdout)
 
 
+@pytest.mark.slow
 def test_a_requeued_job_adds_to_its_log(cluster, ana):
     id = ana.submit(f"{ONE} -- {WAITER}")
     with ana.started(f"logs -f {id}") as following:
@@ -136,7 +138,7 @@ def test_a_requeued_job_adds_to_its_log(cluster, ana):
     assert ana(f"logs {id}").stdout.count("started\n") == 2
 
 
-@pytest.mark.parametrize("way", ["laptop", "inventory"])
+@pytest.mark.parametrize("way", slow_except(["laptop"], ["laptop", "inventory"]))
 def test_a_port_on_the_nodes_loopback_reaches_the_laptop(cluster, ana, way):
     (ana.folder / "page").write_text("hello")
     id = ana.submit("--hosts n2 --per-node 1 --send page -- python3 -u -m http.server --bind 127.0.0.1 8765")
