@@ -1,5 +1,6 @@
 """The process beside the launcher, which reads the ranks' samples during one attempt and acts on them."""
 
+import math
 import os
 import signal
 import time
@@ -36,6 +37,7 @@ class Follower:
         self._samples: dict[int, Sample] = {}
         self._ages: dict[int, float] = {}
         """For how long each rank's sample has not changed, in the time that this process has run."""
+        self._ends, self._since_an_end = 0, math.inf
         self._reported: set[Kind] = set()
         self._is_warned = False
         self._ask_slurm_at = 0.0
@@ -60,7 +62,13 @@ class Follower:
             if each != self._samples.get(each.rank):
                 self._samples[each.rank], self._ages[each.rank] = each, 0
         ended = list(self.directory.ends(self.attempt))
-        running = [each for rank, each in self._samples.items() if all(rank != end.rank for end in ended)]
+        self._ends, self._since_an_end = len(ended), self._since_an_end + seconds if len(ended) == self._ends else 0
+        # A rank's end is progress. The others' samples may still tell of their wait for its last piece of work.
+        running = [
+            replace(each, quiet=min(each.quiet, self._since_an_end))
+            for rank, each in self._samples.items()
+            if all(rank != end.rank for end in ended)
+        ]
         if stale := [each for each in running if self._ages[each.rank] >= _STALE]:
             if lost := self._lost(stale):
                 return self._update("node", lost)
