@@ -6,6 +6,7 @@ cluster-setup run --env train --send examples/accelerate_loop.py -- python accel
 import socket
 
 import torch
+import torch.distributed.nn  # See torch_ddp.py.
 from accelerate import Accelerator
 
 accelerator = Accelerator(cpu=not torch.cuda.is_available())
@@ -29,4 +30,8 @@ print(  # In one write, so that the ranks' lines do not mix.
     f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}\n",
     end="",
 )
+
+# Free the process group before Python exits, as torch_ddp.py does.
+del model, optimizer, loss
+accelerator.free_memory()
 accelerator.end_training()

@@ -3,11 +3,13 @@
 cluster-setup run --env train --send examples/lightning_trainer.py -- python lightning_trainer.py
 """
 
+import gc
 import os
 import socket
 
 import lightning
 import torch
+import torch.distributed.nn  # See torch_ddp.py.
 
 
 class Model(lightning.LightningModule):
@@ -43,3 +45,8 @@ print(  # In one write, so that the ranks' lines do not mix.
     f"loss {model.losses[0]:.3f} -> {model.losses[-1]:.3f}, weights {weights:.6f}\n",
     end="",
 )
+
+# Free the process group before Python exits, as torch_ddp.py does.
+del trainer, model
+gc.collect()
+torch.distributed.destroy_process_group()

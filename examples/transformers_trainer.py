@@ -6,6 +6,7 @@ cluster-setup run --env train --send examples/transformers_trainer.py -- python 
 import socket
 
 import torch
+import torch.distributed.nn  # See torch_ddp.py.
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
 
 set_seed(0)
@@ -30,4 +31,9 @@ print(  # In one write, so that the ranks' lines do not mix.
     f"loss {losses[0]:.3f} -> {losses[-1]:.3f}, weights {weights:.6f}\n",
     end="",
 )
-trainer.accelerator.end_training()
+
+# Free the process group before Python exits, as torch_ddp.py does.
+accelerator = trainer.accelerator
+del trainer
+accelerator.free_memory()
+accelerator.end_training()

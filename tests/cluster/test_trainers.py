@@ -1,16 +1,18 @@
 """Users train from their laptops: with the frameworks that wrap PyTorch, and in environments of their own."""
 
+import shlex
 import shutil
 
 import pytest
 
 from cluster_setup.lab.installer import conda_installer
-from tests.support.jobs import EXAMPLES, assert_trained
+from tests.support.jobs import EXAMPLES, THEN_LIST_THREADS, assert_no_gloo_thread, assert_trained
 from tests.support.people import enrol
 from tests.support.rig import VM_PACKAGES, rig
 
 pytestmark = pytest.mark.slow
 
+SCRIPTS = ["lightning_trainer.py", "accelerate_loop.py", "transformers_trainer.py"]
 ENVS = {
     "train": {"packages": ["python=3.11", "pytorch-cpu", "numpy", "lightning", "accelerate", "transformers"]},
     "second": {"packages": ["python=3.11"], "nodes": "n2"},
@@ -42,8 +44,17 @@ def test_two_users_each_go_from_a_folder_to_a_checkpoint(group):
         assert checkpoint.read_bytes().startswith(b"PK") and each.job("first")["state"] == "done"
 
 
-@pytest.mark.parametrize("launcher", ["srun", "mpirun", "torchrun", "sbatch"])
-@pytest.mark.parametrize("script", ["lightning_trainer.py", "accelerate_loop.py", "transformers_trainer.py"])
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_frameworks_script_trains_under_srun_and_frees_its_process_group(group, script):
+    _, ana, _ = group
+    options = f"--launcher srun --env train --per-node 1 --send {EXAMPLES / script}"
+    said = ana(f"run {options} -- python -c {shlex.quote(THEN_LIST_THREADS)} {script}").stdout
+    assert_trained(said)
+    assert_no_gloo_thread(said)
+
+
+@pytest.mark.parametrize("launcher", ["mpirun", "torchrun", "sbatch"])
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_a_frameworks_script_trains_unchanged(group, script, launcher):
     _, ana, _ = group
     way = "inventory" if launcher == "mpirun" else "laptop"  # Outside Slurm, a rank has only our variables to go by.

@@ -104,3 +104,15 @@ def assert_soon_gone(cluster, seconds=30):
     while leftovers(cluster) and time.monotonic() < deadline:
         time.sleep(0.5)
     assert leftovers(cluster) == []
+
+
+THEN_LIST_THREADS = """import glob, runpy, sys
+sys.argv.pop(0)
+kept = runpy.run_path(sys.argv[0], run_name="__main__")
+print("threads:", *{open(each).read().strip() for each in glob.glob("/proc/self/task/*/comm")})"""
+
+
+def assert_no_gloo_thread(said):
+    """Of two ranks that ran `python -c THEN_LIST_THREADS SCRIPT`. One that is left aborts its rank now and then."""
+    threads = [line for line in said.splitlines() if line.startswith("threads:")]
+    assert len(threads) == 2 and "gloo" not in "".join(threads)

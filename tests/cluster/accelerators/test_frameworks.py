@@ -22,7 +22,7 @@ _SETUP = """import os, setuptools
 open("/srv/share/builds", "a").write(" ".join([os.uname()[1], os.environ["SOURCED"], os.environ["ODD"]]) + "\\n")
 setuptools.setup(name="from-git", version="1", py_modules=["from_git"])"""
 _TRAIN = """
-import torch, torch.distributed as dist
+import os, torch, torch.distributed as dist
 from fairscale.nn.data_parallel import ShardedDataParallel
 from fairscale.optim.oss import OSS
 dist.init_process_group("gloo")
@@ -37,7 +37,9 @@ for _ in range(40):
     loss.backward()
     optimizer.step()
     losses.append(loss.item())
-print(dist.get_world_size(), losses[-1] < losses[0] / 2, sum(p.sum().item() for p in layers.parameters()))
+print(dist.get_world_size(), losses[-1] < losses[0] / 2, sum(p.sum().item() for p in layers.parameters()), flush=True)
+dist.barrier()
+os._exit(0)  # The process group is still in use, and one of its threads could abort the rank while Python shuts down.
 """
 ODD = 'it\'s $HOME `id` \\ & "so"'
 
