@@ -119,6 +119,7 @@ def test_with_one_script_after_another_failing(cluster, command, tmp_path, pytes
         if "Sabotaged" not in answer.stderr:
             break
         failures += 1
-        if answer.status == 0:  # That script was not needed. The next run must have its work to do again.
+        # That script was not needed, or came after the work. The next run must have that work to do again.
+        if all(error["id"] == "service-failed" for error in answer.errors):
             command(cluster)
     assert answer.status == 0 and failures >= 10 // stride
