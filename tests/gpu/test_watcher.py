@@ -20,7 +20,8 @@ def train(watch, tmp_path):
 
     def run(*arguments):
         launcher = [*TORCHRUN, "--no-python", "--"]
-        done, incidents = watch(PYTHON, "train.py", *arguments, launcher=launcher, ranks=2, retries=1, hang_after=15)
+        options = {"launcher": launcher, "ranks": 2, "variables": os.environ, "retries": 1, "hang_after": 15}
+        done, incidents = watch(PYTHON, "train.py", *arguments, **options)
         assert done.returncode == 0
         return [(each.kind, each.ranks, each.where) for each in incidents], attempts_in(done.stdout)
 

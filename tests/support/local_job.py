@@ -24,10 +24,10 @@ def watch(tmp_path, monkeypatch):
     monkeypatch.setattr(watcher, "PROGRAM", tool)
     directory.mkdir()
 
-    def run(*command, launcher=(), ranks=1, **policy):
+    def run(*command, launcher=(), ranks=1, variables=(), **policy):
         rank = words(launcher, "bash", tmp_path / "rank", "--watch", directory, "--dir", tmp_path, command)
         job = watcher.Watcher(directory=str(directory), policy=Policy(**policy), ranks=ranks, workplace=str(tmp_path))
-        environment = os.environ | {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
+        environment = dict(variables) | {"PATH": f"{SCRIPTS}:{os.environ['PATH']}"}
         done = subprocess.run(
             ["timeout", "240", "bash", "-euc", job.around(rank)], env=environment, capture_output=True, text=True
         )

@@ -37,7 +37,8 @@ class Follower:
         self._samples: dict[int, Sample] = {}
         self._ages: dict[int, float] = {}
         """For how long each rank's sample has not changed, in the time that this process has run."""
-        self._ends, self._since_an_end = 0, math.inf
+        self._ends = 0
+        self._since_an_end = math.inf
         self._reported: set[Kind] = set()
         self._is_warned = False
         self._ask_slurm_at = 0.0
@@ -62,7 +63,9 @@ class Follower:
             if each != self._samples.get(each.rank):
                 self._samples[each.rank], self._ages[each.rank] = each, 0
         ended = list(self.directory.ends(self.attempt))
-        self._ends, self._since_an_end = len(ended), self._since_an_end + seconds if len(ended) == self._ends else 0
+        self._since_an_end += seconds
+        if len(ended) != self._ends:
+            self._ends, self._since_an_end = len(ended), 0
         # A rank's end is progress. The others' samples may still tell of their wait for its last piece of work.
         running = [
             replace(each, quiet=min(each.quiet, self._since_an_end))

@@ -1,5 +1,6 @@
 """What the kernel counts of a rank's processes, from /proc."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -8,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _TICKS = os.sysconf("SC_CLK_TCK")
-_DEVICE = re.compile(r"/dev/(nvidia(?=\d)|kfd|davinci(?=\d))")
+_DEVICE = re.compile(r"/dev/(nvidia|kfd|davinci)\d*")
 
 
 def _read(pid: int, name: str) -> str:
-    """Return one of the process's files, or "" if it has ended."""
+    """Return one of the process's files, or "" if it has ended. A buffer would cost more than the reading."""
     try:
-        with open(f"/proc/{pid}/{name}", errors="replace") as file:  # noqa: PTH123
-            return file.read()
+        with io.FileIO(f"/proc/{pid}/{name}") as file:
+            return file.read(1 << 16).decode(errors="replace")
     except OSError:
         return ""
 
@@ -82,7 +83,7 @@ def device(pid: int) -> str:
     """Return the kind of device that the process has open, if any: nvidia, kfd or davinci."""
     with suppress(OSError):
         for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            if found := _DEVICE.match(_link(pid, f"fd/{descriptor.name}")):
+            if found := _DEVICE.fullmatch(_link(pid, f"fd/{descriptor.name}")):
                 return found[1]
     return ""
 

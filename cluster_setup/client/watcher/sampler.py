@@ -24,7 +24,7 @@ def sample(path: str, attempt: int, rank: int, node: str, root: int) -> None:
     in_worker: Stack | None = None
     while members := family.of(root):
         pid = processes.main_process(members)
-        latest = progress.add(_look(pid, root, family))
+        latest = progress.add(_look(pid, members, family))
         lowest, warning = directory.orders()
         if lowest > attempt:
             return _send(signal.SIGKILL, family.of(root))
@@ -55,8 +55,8 @@ def _listeners(warning: int, pid: int, members: list[int]) -> list[int]:
     return [pid] if processes.handles(pid, warning) else [each for each in members if processes.handles(each, warning)]
 
 
-def _look(pid: int, root: int, family: Family) -> Window:
-    began, before = time.monotonic(), Counters.read(pid, family.of(root))
+def _look(pid: int, members: list[int], family: Family) -> Window:
+    root, began, before = members[0], time.monotonic(), Counters.read(pid, members)
     recorder = spy.start(pid, WINDOW)
     channels: Counter[str] = Counter()
     for _ in range(_GLANCES):

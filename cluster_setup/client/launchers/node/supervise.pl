@@ -116,7 +116,8 @@ until (waitpid $child, WNOHANG) {
         ($counted, @kills) = (time, @kills[1 .. $#kills], kills_for_memory());
         kill 'CONT', $sampling if $sampling;    # Whoever stops every Python stops the sampler too.
     }
-    relay(\@streams, PATIENCE);
+    # The rank's end closes its streams, or else SIGCHLD cuts the wait short. So a silent rank needs few looks.
+    relay(\@streams, (grep { $_->{closed} || length $_->{held} } @streams) ? PATIENCE : 1);
 }
 my $status = $? & 127 ? 128 + ($? & 127) : $? >> 8;
 $SIG{CHLD} = 'DEFAULT';    # Or the sampler's end would cut the waits below short.
