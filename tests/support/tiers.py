@@ -19,6 +19,7 @@ TURNS = (
     "cluster/test_(accounting|directory|environments|rpm)",
     "cluster/test_(in_use|own_mpi|site_software|via_controller)",
     "cluster/test_fault_injection.*failing_disk",
+    "cluster/test_fault_injection.*remove",
     "cluster/test_fault_injection",
     "cluster/(releases/test_debian13|test_kill|test_offline_images)",
     "cluster/releases/test_(debian11|unstable)",
