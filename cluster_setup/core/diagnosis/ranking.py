@@ -41,12 +41,12 @@ def rank(
     drifts: Sequence[Drift],
     checks: Sequence[Check],
     provision: Shell,
-    investigate: Callable[[Symptom, bool], Symptom] = lambda symptom, is_explained: symptom,
+    investigate: Callable[[Symptom, Sequence[Symptom]], Symptom] = lambda symptom, edits: symptom,
 ) -> list[Finding]:
     """Return one finding for each fault: errors first, and then from causes to effects.
 
     `checks` must be ordered from causes to effects. `provision` is the command line that provisions this cluster.
-    `investigate` may add to the first few errors, and is told whether the cause of each is known.
+    `investigate` may add to the first few errors, and is given the edits of our files that go with each.
     """
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
     stages = {check.name: check.stages for check in checks}
@@ -100,8 +100,7 @@ def rank(
     faults = _merged(faults)
     faults.sort(key=lambda fault: (fault.lead.severity != "error", not fault.lead.nodes, fault.order))
     for fault in (fault for fault in faults[:_MOST_INVESTIGATED] if fault.lead.severity == "error"):
-        is_explained = fault.lead.check == DRIFT or any(each.is_cause for each in (fault.lead, *fault.drifts))
-        fault.lead = investigate(fault.lead, is_explained)
+        fault.lead = investigate(fault.lead, [each for each in fault.drifts if each.is_cause])
     return [_finding(fault, provision) for fault in faults]
 
 

@@ -1,7 +1,7 @@
 """From snapshots to differences, ranked by their bearing on the step that failed."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -68,7 +68,7 @@ def find_clues(
     return sorted(found, key=lambda clue: (-clue.score, clue.key.kind not in FILE_KINDS, clue.key))
 
 
-def is_likely(clues: list[Clue]) -> bool:
+def is_likely(clues: Sequence[Clue]) -> bool:
     """Return whether the first of these ranked clues may be called the likeliest cause."""
     best, second, *_ = [*(clue.score for clue in clues[:2]), 0, 0]
     return (best >= _LIKELY or best >= _LIKELY_IF_ALONE > second) and clues[0].has_bearing

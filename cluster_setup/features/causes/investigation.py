@@ -8,12 +8,13 @@ from cluster_setup.core.diagnosis.check import Phase, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
+from cluster_setup.core.diagnosis.ranking import DRIFT
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, words
 from cluster_setup.features.causes import record, snapshot, witnesses, wording
 from cluster_setup.features.causes.clues import CONCERNED, Clue, Step, find_clues, is_likely, is_named
 from cluster_setup.features.causes.record import Past
-from cluster_setup.features.causes.snapshot import Snapshot
+from cluster_setup.features.causes.snapshot import FILE_KINDS, Snapshot
 from cluster_setup.features.packages.explain import damaged_package
 
 _MOST_SUSPECTS, _MOST_PEERS = 6, 3
@@ -39,13 +40,19 @@ class Investigator:
     """Whether to gather evidence even where the cause is known."""
     cases: list[Case] = field(default_factory=list)
 
-    def __call__(self, symptom: Symptom, is_explained: bool) -> Symptom:
-        """Return the symptom with its likeliest cause, or with the best differences if the cause is not known."""
+    def __call__(self, symptom: Symptom, edits: Sequence[Symptom]) -> Symptom:
+        """Return the symptom with its likeliest cause, or with the best differences if the cause is not known.
+
+        `edits` of our own files count as the cause, unless a likelier one would outlast `provision`.
+        """
+        is_explained = symptom.is_cause or symptom.check == DRIFT
         if (is_explained and not self.is_thorough) or not self._examinable(symptom.nodes):
             return symptom
         self.run.announce(f"looking for the cause on {', '.join(symptom.nodes[:3])}")
         self.cases.append(case := self._gather(symptom))
-        return symptom if is_explained else self._conclude(case)
+        if is_explained or (edits and not (is_likely(case.clues) and _outlasts(case.clues[0], edits))):
+            return symptom
+        return self._conclude(case)
 
     def _examinable(self, nodes: Sequence[str]) -> list[str]:
         return [node for node in dict.fromkeys(nodes) if node in self.run.nodes and node not in self.run.lost]
@@ -141,6 +148,13 @@ class Investigator:
             commands=(*commands, *(_on(symptom.nodes, each) for each in symptom.commands)),
             is_cause=True,
         )
+
+
+def _outlasts(clue: Clue, edits: Sequence[Symptom]) -> bool:
+    """Return whether the clue is a file that would still differ once these edits are undone."""
+    undone = "\n".join(f"{each.cause}\n{each.evidence}" for each in edits)
+    is_ours = clue.key.name in undone and all(line.text in undone for line in clue.lines)
+    return clue.key.kind in FILE_KINDS and not is_ours
 
 
 def _on(nodes: tuple[str, ...], command: Command | Shell) -> Command:
