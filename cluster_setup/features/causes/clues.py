@@ -87,7 +87,7 @@ def _clue(
     value = own.values.get(key)
     theirs = {name: each.values.get(key) for name, each in peers.items() if key.kind in each.kinds}
     is_odd = len(set(theirs.values())) == 1 and value not in theirs.values()
-    has_changed = _has_changed(key, own, past)
+    has_changed = _has_changed(key, own, past, is_odd)
     if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
     score = CHANGED * bool(has_changed)
@@ -116,11 +116,11 @@ def _is_effect(key: Key, value: str | None, step: Step) -> bool:
     return value is None and key.kind in ("daemon", "library", "listener", "cgroup")
 
 
-def _has_changed(key: Key, own: Snapshot, past: Past | None) -> bool | None:
+def _has_changed(key: Key, own: Snapshot, past: Past | None, is_odd: bool) -> bool | None:
     """Return whether the item has changed since then, or None if that cannot be told."""
     if past and past.snapshot and key.kind in past.snapshot.kinds:
         return own.values.get(key) != past.snapshot.values.get(key)
-    # A file's removal changes its directory. A directory's time says nothing of the directory itself.
+    # A file's removal changes its directory. So a directory's time counts only if it is unlike its peers.
     is_missing, parent = key not in own.values, Key(key.kind, str(PurePosixPath(key.name).parent))
     time = own.times.get(parent if is_missing and key.kind in FILE_KINDS else key)
     if not past or time is None:
@@ -128,7 +128,7 @@ def _has_changed(key: Key, own: Snapshot, past: Past | None) -> bool | None:
     packages = (when for each, when in own.times.items() if each.kind == "package" and when > past.time)
     if time <= past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
         return False
-    return None if own.values.get(key, "").endswith(" d") else True
+    return None if own.values.get(key, "").endswith(" d") and not is_odd else True
 
 
 def _outermost(clues: list[Clue]) -> list[Clue]:
