@@ -126,7 +126,7 @@ def _has_changed(key: Key, own: Snapshot, past: Past | None, is_odd: bool) -> bo
     if not past or time is None:
         return None
     packages = (when for each, when in own.times.items() if each.kind == "package" and when > past.time)
-    if time <= past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
+    if time < past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
         return False
     return None if own.values.get(key, "").endswith(" d") and not is_odd else True
 
