@@ -30,7 +30,8 @@ _JOBS = {
 
 def _on(node: str, script: str, user: str = "root") -> bool:
     """Run a script by the lab's own way in, which no fault of sshd's can close."""
-    return not subprocess.run(Lab.open(SITE.name).shell(node, script, user), capture_output=True).returncode
+    unheard = subprocess.DEVNULL  # A process that the script leaves running would keep a pipe open.
+    return not subprocess.run(Lab.open(SITE.name).shell(node, script, user), stdout=unheard, stderr=unheard).returncode
 
 
 def _job_works(kind: str) -> bool:
@@ -54,9 +55,10 @@ def _score(bench: Bench, fault: Fault) -> tuple[bool, bool] | None:
         _on(node, "systemctl restart slurmd; scontrol update NodeName=$(uname -n) State=RESUME")
     require(any(_job_works(fault.stops) for _ in range(3)), f"{fault.name} has been undone")
     said = "\n".join(error.get(part, "") for part in ("cause", "evidence", "fix"))
-    print(f"## {fault.name}{'' if is_real else ': no job fails'}\n{error.get('nodes')} {said}\n", file=sys.stderr)
     is_named = bool(re.search(fault.cause, said, re.IGNORECASE)) and "The cause is not known" not in said
-    return (error.get("nodes") == [fault.node], is_named) if is_real else None
+    score = (error.get("nodes") == [fault.node], is_named) if is_real else None
+    print(f"## {fault.name}: {score or 'no job fails'}\n{error.get('nodes')} {said}\n", file=sys.stderr)
+    return score
 
 
 def figures() -> Iterator[Figure]:
