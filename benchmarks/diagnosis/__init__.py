@@ -50,14 +50,15 @@ def _score(bench: Bench, fault: Fault) -> tuple[bool, bool] | None:
     """Return whether the node and the cause were named, or None if the fault does not stop its job in the lab."""
     is_real = _on(fault.node, fault.script) and not _job_works(fault.stops)
     error = _first_error(bench) if is_real else {}
-    _on(fault.node, fault.undo)
-    for node in bench.addresses:
-        _on(node, "systemctl restart slurmd; scontrol update NodeName=$(uname -n) State=RESUME")
-    require(any(_job_works(fault.stops) for _ in range(3)), f"{fault.name} has been undone")
     said = "\n".join(error.get(part, "") for part in ("cause", "evidence", "fix"))
     is_named = bool(re.search(fault.cause, said, re.IGNORECASE)) and "The cause is not known" not in said
     score = (error.get("nodes") == [fault.node], is_named) if is_real else None
     print(f"## {fault.name}: {score or 'no job fails'}\n{error.get('nodes')} {said}\n", file=sys.stderr)
+    _on(fault.node, fault.undo)
+    _on("n1", "scontrol update NodeName=n[1-3] State=DOWN Reason=benchmark")  # That ends jobs which are stuck.
+    for node in bench.addresses:
+        _on(node, f"systemctl reset-failed; systemctl restart slurmd; scontrol update NodeName={node} State=RESUME")
+    require(any(_job_works(fault.stops) for _ in range(3)), f"{fault.name} has been undone")
     return score
 
 
