@@ -22,7 +22,7 @@ _PUBLIC_VARIABLES = (
     "|PATH|TMPDIR|HOME|SHELL|LANG|TZ|BASH_ENV|MASTER_ADDR|MASTER_PORT|XDG_RUNTIME_DIR"
 )
 _LOGIN = sh_file(__name__, "login.sh", public=_PUBLIC_VARIABLES, limits=routes.LIMITS)
-_OF_ONE_STEP = re.compile(r"SLURM|SRUN|PMIX?_|HOSTNAME$")
+_OF_ONE_STEP = re.compile(r"SLURM|SRUN|PMIX?_|HOSTNAME$|CLUSTER_SETUP_ADDRESS$")
 
 
 class Key(NamedTuple):
