@@ -165,3 +165,8 @@ def test_exec_shows_equal_output_once(bare):
     assert execute("uname -n >&2; [ $(uname -n) = n1 ]", status=1) == "n1:\nn1\n\nn2 (status 1):\nn2\n"
     assert execute("--timeout", "1", "echo so far; sleep 4321", status=1) == "n1, n2 (timed out):\nso far\n"
     assert bare.everywhere("cat /proc/[0-9]*/comm | grep -c ^sleep", status=1) == ["0", "0"]
+
+
+def test_a_login_that_pam_refuses_is_not_blamed_on_the_key(bare, home):
+    with bare.broken("n1", "touch /run/nologin", "rm /run/nologin"):
+        assert "/run/nologin" in init(bare, home, "198.18.0.11", *by_key(bare), status=1).stdout

@@ -102,6 +102,13 @@ def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError
     if "No authentication methods" in evidence:
         fix = "Set ssh_key or ssh_password_env (for init, give --key or --password), or add a key to your SSH agent."
         return NodeError("the controller has no SSH key or password to log in with", evidence, fix, id="unreachable")
+    if "Authentication failed: transport shut down" in evidence:  # For a wrong key, sshd would have asked again.
+        cause = "sshd hung up during the login, as it does when PAM refuses the account"
+        fix = (
+            "As root on the node, look for /run/nologin or /etc/nologin, an expired account, or a rule of pam_access. "
+            "sshd's journal says which. If it says `Too many authentication failures`, set ssh_key."
+        )
+        return NodeError(cause, evidence, fix, id="unreachable")
     if "Authentication" in evidence:
         fix = "Check ssh_user and ssh_key (for init, --user and --key)."
         return NodeError("the SSH login was refused", evidence, fix, id="unreachable")
