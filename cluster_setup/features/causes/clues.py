@@ -11,8 +11,8 @@ from cluster_setup.features.causes.snapshot import FILE_KINDS, Key, Snapshot
 
 # What every step depends on, as a pattern for an item's kind and name.
 _FUNDAMENTAL = re.compile(
-    r"^(limit|daemon|cgroup|process|attribute|mount|installed|sysctl|variable|step) |ld\.so|LD_|bashrc|systemd/system"
-    r"|/etc/(pam\.d|security|nsswitch|environment|profile)"
+    r"^(?!file |home |package |unit )"  # Only these kinds have items that mean nothing to a job.
+    r"|ld\.so|bashrc|systemd/system|/etc/(pam\.d|security|nsswitch|environment|profile)"
     r"|^file /(dev/\w+|tmp|var/tmp)$"
 )
 _WITH_A_PACKAGE = 120

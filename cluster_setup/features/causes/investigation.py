@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cluster_setup.core.diagnosis.check import Phase, Symptom
+from cluster_setup.core.diagnosis.check import PROVISION, Phase, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.diagnosis.explain.lines import find_lines
 from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
@@ -139,13 +139,15 @@ class Investigator:
         same = [clue for clue in case.clues if clue.key == best[0].key and clue.score == best[0].score]
         commands = [Command((clue.node,), each) for clue in same for each in wording.undoing(self.run, clue)]
         model = f"as it is on {best[0].peer}" if best[0].peer else "as it was"
+        # A restart is still needed after the undoing. A rebuild was only the check's guess.
+        after = () if PROVISION in symptom.commands else symptom.commands
         return replace(
             symptom,
             nodes=tuple(clue.node for clue in same),
             cause=f"{symptom.cause}, most likely because {wording.statement(best[0])}",
             evidence="\n".join(filter(None, [symptom.evidence, *said, *differences])),
             advice="If that is not meant to be so, undo it." if commands else f"Make that {model}.",
-            commands=(*commands, *(_on(symptom.nodes, each) for each in symptom.commands)),
+            commands=(*commands, *(_on(symptom.nodes, each) for each in after)),
             is_cause=True,
         )
 

@@ -9,9 +9,10 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import keep_going, sh_file
 from cluster_setup.features.causes.wording import masked
+from cluster_setup.features.daemons.explain import PORT_PROBE
 from cluster_setup.features.ssh import routes
 
-_TROUBLE = re.compile(r"(?i)error|fail|fatal|denied|refus|kill|cannot|unable|segfault|too many|no space|time[d ]*out")
+_TROUBLE = re.compile(r"(?i)error|fail|fatal|denied|refus|\bkill|cannot|unable|segfault|too many|no space|time[d ]*out")
 # Programs try paths and options in turn, so these errors are everyday ones.
 _FAILED_CALL = re.compile(
     r'(\w+)\((?:[^"\n]*"(/[^"\n]*)")?.* = -1 '
@@ -53,7 +54,7 @@ def hear(run: CheckRun, check: Check | None, nodes: Sequence[str]) -> dict[str, 
 
 def parse(trace: str, log: str) -> Testimony:
     calls = (f"{call} {path}: {error}".replace(" :", ":") for call, path, error in _FAILED_CALL.findall(trace))
-    said = (line for line in log.splitlines() if _TROUBLE.search(line))
+    said = (line for line in log.splitlines() if _TROUBLE.search(line) and PORT_PROBE not in line)
     output = "\n".join(line for line in trace.splitlines() if not re.search(r"\) += |<unfinished|resumed>", line))
     return Testimony([masked(line) for line in (*said, *calls)], output, frozenset(_USED_PATH.findall(trace)))
 

@@ -13,6 +13,8 @@ from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.packages.explain import damaged_package
 
 _ERROR_LINE = re.compile(r"(?i)\b(fatal|error):|denied|failed (at|to (?!start))")
+PORT_PROBE = "Zero Bytes were transmitted or received"
+"""What Slurm's daemons log, as an error, when `verify` has tried their port."""
 
 
 def restart(unit: str) -> Shell:
@@ -31,7 +33,7 @@ def logged_errors(run: CheckRun, daemon: Daemon, seconds: int = 180) -> str:
     """
     logs = sh_file(__name__, "unit_log.sh", unit=daemon.unit, seconds=seconds, logs=daemon.log_directory)
     output = run.on(daemon.node, logs).stdout
-    errors = [line for line in output.splitlines() if _ERROR_LINE.search(line)]
+    errors = [line for line in output.splitlines() if _ERROR_LINE.search(line) and PORT_PROBE not in line]
     return excerpt("\n".join(reversed(dict.fromkeys(reversed(errors)))), 5)
 
 

@@ -120,3 +120,15 @@ def test_only_what_no_healthy_node_says_is_kept():
     log = "sshd[1]: error: no route\nkernel: all is well\n"
     heard = witnesses.parse(common + own, log).beyond([witnesses.parse(common, "sshd[22]: error: no route")])
     assert (heard.lines, heard.touched) == (["mkdir /tmp/x1: EROFS (Read-only file system)"], {"/etc/a"})
+
+
+@pytest.mark.parametrize("item", ["listener\t6010", "firewall\t-A INPUT -j DROP", "module\tnouveau"])
+def test_every_step_depends_on_the_kernels_state(item):
+    assert item.partition("\t")[2] in verdict(MOTD | {item: "present"})
+
+
+def test_the_traces_of_verify_itself_are_no_testimony():
+    log = """slurmd[7]: error: service_connection: slurm_receive_msg: Zero Bytes were transmitted or received
+slurmctld[8]: _slurm_rpc_kill_job: REQUEST_KILL_JOB JobId=3 uid 1000
+kernel: Out of memory: Killed process 9"""
+    assert witnesses.parse("", log).lines == ["kernel: Out of memory: Killed process 9"]
