@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from cluster_setup.core.remote import Remote, Script
+from cluster_setup.core.remote.once import Once
 from cluster_setup.core.remote.relay import Relay
 from cluster_setup.core.shell import lines, sh
 from tests.support.shell import run
@@ -18,11 +19,11 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="this needs root")
 class LocalNode:
     """`stand_ins` are shell functions that take the place of programs."""
 
-    fleet = SimpleNamespace(relay=lambda *_: Relay("holder", lambda _: True))
     check = Remote.check
 
     def __init__(self, *stand_ins):
         self.stand_ins = stand_ins
+        self.fleet = SimpleNamespace(relay=lambda *_: Relay("holder", lambda _: True), once=Once())
 
     def run(self, text, timeout=60, user="root"):
         return run(Script(lines(*self.stand_ins, text), timeout, user))[0]

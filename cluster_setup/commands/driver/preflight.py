@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from cluster_setup.commands.driver import obstacles
 from cluster_setup.commands.driver.bundle_check import bundle_obstacles
-from cluster_setup.commands.driver.requirements import RequirementResults
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.plan import Plan
-from cluster_setup.core.remote import Remote, Script
-from cluster_setup.core.resources.resource import Deferred, Resource
+from cluster_setup.core.remote import Outcome, Remote, Script
+from cluster_setup.core.resources.resource import Deferred, Requirement, Resource
 from cluster_setup.core.results import Finding, has_error
 from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import Stage
@@ -29,7 +28,7 @@ def preflight(run: Run, stages: Sequence[Stage], runs_job: bool = False) -> tupl
     findings = list(run.preflight_findings(stages))
     plans = run.plans(stages)
     waiting = run.hold_back(stages, plans)
-    chosen, results = {stage.name for stage in stages} - run.waiting, RequirementResults()
+    chosen = {stage.name for stage in stages} - run.waiting
     in_the_way: dict[str, obstacles.Found] = {}
 
     def examine(node: Remote) -> list[Finding]:
@@ -41,7 +40,7 @@ def preflight(run: Run, stages: Sequence[Stage], runs_job: bool = False) -> tupl
         found = in_the_way[node.name] = obstacles.search(node, due, not run.survey.facts[node.name].provisioned)
         # Trying out a change that has an obstacle would only fail for that reason, and blame another.
         clear = [resource for resource in due if found.keys().isdisjoint(resource.obstacles())]
-        return [*refused, *_unmet_needs(run, node, clear, chosen, results)]
+        return [*refused, *_unmet_needs(run, node, clear, chosen)]
 
     examined, errors = run.fleet.each(plans, examine)
     run.mark_failed(errors)
@@ -58,9 +57,7 @@ def preflight(run: Run, stages: Sequence[Stage], runs_job: bool = False) -> tupl
     return plans, run.has_head and not unfit and not has_error(findings)
 
 
-def _unmet_needs(
-    run: Run, node: Remote, resources: Sequence[Resource], stages: set[str], results: RequirementResults
-) -> Iterator[Finding]:
+def _unmet_needs(run: Run, node: Remote, resources: Sequence[Resource], stages: set[str]) -> Iterator[Finding]:
     """Yield what one node lacks for these changes: an earlier stage, a requirement, or room on a disk."""
     missing = (each for each in resources if isinstance(each, Deferred) and each.after not in stages)
     if deferred := next((each for each in missing if not each.for_user), None):
@@ -76,12 +73,21 @@ def _unmet_needs(
         return
     space = [entry for resource in resources for entry in resource.space().items()]
     with run.progress.task(node.name, "try package sources"):
-        outcomes = [results.outcome(node, need) for need in requirements]
+        outcomes = [outcome_of(need, node) for need in requirements]
         answers = [outcome.stdout for outcome in node.batch([_free_space(path) for path, _ in space])]
     for need, outcome in zip(requirements, outcomes, strict=True):
         if not outcome.ok:
             yield replace(need.error, evidence=outcome.complaint).finding(node.name)
     yield from _full_disks(node.name, [megabytes for _, megabytes in space], answers)
+
+
+def outcome_of(need: Requirement, node: Remote) -> Outcome:
+    """Test the requirement. Nodes that are alike share a success, but each gets its own evidence of a failure."""
+    if need.digest_script and (digest := node.batch([need.digest_script])[0]).ok:
+        first, outcome = node.fleet.once((need.script, digest.stdout), lambda: (node, node.batch([need.script])[0]))
+        if outcome.ok or first is node:
+            return outcome
+    return node.batch([need.script])[0]
 
 
 def _free_space(path: str) -> Script:

@@ -12,6 +12,7 @@ from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.remote import host_keys
 from cluster_setup.core.remote.failures import NodeError, unexpected
+from cluster_setup.core.remote.once import Once
 from cluster_setup.core.remote.relay import Relay
 from cluster_setup.core.remote.remote import Remote
 from cluster_setup.core.remote.tunnel import Tunnel
@@ -39,6 +40,7 @@ class Fleet:
         """How many times slower than usual the nodes are, when emulated or heavily loaded."""
         self.names: dict[str, str] = {}
         """Each node's name, by its address on the cluster network."""
+        self.once = Once()
         self._relays: dict[Hashable, Relay] = {}
 
     def __getitem__(self, name: str) -> Remote:

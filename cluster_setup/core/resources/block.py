@@ -8,10 +8,12 @@ from functools import cache
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.file import USERS_LIMIT, digest, read, read_script, text_diff, write_script
+from cluster_setup.core.resources.patch import hunks_between, patching
 from cluster_setup.core.resources.resource import Difference, Resource, fields, job_user
-from cluster_setup.core.shell import Shell, sh, sh_file
+from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
 _HIDDEN = "(a line that is not shown)"
+_KEEP_ATTRIBUTES = sh('cp --attributes-only --preserve=all "$path" "$new"; touch "$new"')
 
 
 @dataclass(frozen=True)
@@ -123,11 +125,27 @@ class Block(Resource):
         return before + self.text + "".join(after)
 
     def apply(self, node: Remote, seen: str) -> None:
+        if self.membership and self._is_only_outdated(seen) and self._patch(node):
+            return
         for _ in range(3):
             old = read(node, self.path, self.user)
             if self.edit(old) == old or self._swap(node, old):
                 return
         raise NodeError(f"another program keeps changing {self.path}")
+
+    def _is_only_outdated(self, seen: str) -> bool:
+        """Return whether the right lines between the markers are all that the file lacks."""
+        return bool(self.lines) and not self.compare(re.sub(r"(?m)^digest=.*", f"digest={self._digest}", seen))
+
+    def _patch(self, node: Remote) -> bool:
+        """Send only the lines that differ, and return whether that has worked."""
+
+        def first_nodes() -> Shell:
+            return hunks_between("".join(self.markers.pattern.findall(read(node, self.path, self.user))), self.text)
+
+        hunks = node.fleet.once((self.path, self.markers, self.lines), first_nodes)
+        patch = patching(hunks, self._digest, self.markers.begin, self.markers.print_block)
+        return node.run(write_script(self.path, "", lines(patch, _KEEP_ATTRIBUTES)), user=self.user).ok
 
     def _swap(self, node: Remote, old: str) -> bool:
         """Replace the file's text `old` with its edit. Return False if another writer came first.
@@ -147,8 +165,8 @@ class Block(Resource):
         attributes = sh(
             """if [ -e "$path" ]; then now=$(sha256sum <"$path"); else now={empty}; fi
             [ "${now%% *}" = {expected} ] || { echo changed; exit; }
-            if [ -e "$path" ]; then cp --attributes-only --preserve=all "$path" "$new"; touch "$new"
-            else chmod {mode} "$new"; fi""",
+            if [ -e "$path" ]; then {keep}; else chmod {mode} "$new"; fi""",
+            keep=_KEEP_ATTRIBUTES,
             empty=digest(""),
             expected=digest(old),
             mode=f"{self.mode:o}",

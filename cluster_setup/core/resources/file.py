@@ -8,6 +8,7 @@ from hashlib import sha256
 
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.file_probe import FileProbe
+from cluster_setup.core.resources.patch import hunks_between, patching
 from cluster_setup.core.resources.resource import NOTHING, Difference, Resource
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.text import printable
@@ -83,10 +84,18 @@ class File(Resource):
 
     def apply(self, node: Remote, seen: str) -> None:
         if self.content is None:
-            change = sh("rm {path}", path=self.path)
-        else:
-            change = write_script(self.path, self.content, sh('chmod {mode} "$new"', mode=f"{self.mode:o}"))
-        node.check(lines(change, self.then))
+            node.check(lines(sh("rm {path}", path=self.path), self.then))
+        elif not (self.membership and seen and self._patch(node, self.content, seen)):
+            node.check(self._writing(self.content))
+
+    def _writing(self, text: str, prepare: Shell = NOTHING) -> Shell:
+        attributes = sh('chmod {mode} "$new"', mode=f"{self.mode:o}")
+        return lines(write_script(self.path, text, lines(prepare, attributes)), self.then)
+
+    def _patch(self, node: Remote, text: str, seen: str) -> bool:
+        """Send only the lines that differ, and return whether that has worked."""
+        hunks = node.fleet.once((self.path, seen, text), lambda: hunks_between(read(node, self.path), text))
+        return node.run(self._writing("", patching(hunks, digest(text)))).ok
 
     def diff(self, node: Remote) -> str:
         return text_diff(self.path, read(node, self.path), self.content or "")

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster_setup.commands.driver.requirements import RequirementResults
+from cluster_setup.commands.driver.preflight import outcome_of
 from cluster_setup.core.remote import NodeError, Outcome, Script
+from cluster_setup.core.remote.once import Once
 from cluster_setup.core.resources.resource import Requirement
 
 NEED = Requirement(Script("rehearse"), NodeError("", fix="", id="no-package-source"), digest_script=Script("digest"))
@@ -22,7 +23,7 @@ ONE, OTHER, UNKNOWN = Outcome(0, "one"), Outcome(0, "other"), Outcome(1)
     ],
 )
 def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuses):
-    results, rehearsed = RequirementResults(), []
+    fleet, rehearsed = SimpleNamespace(once=Once()), []
 
     def outcome(number, digest, status):
         def batch(scripts):
@@ -31,7 +32,7 @@ def test_only_a_success_on_a_like_node_spares_another(nodes, rehearsing, statuse
             rehearsed.append(number)
             return [Outcome(status)]
 
-        return results.outcome(SimpleNamespace(batch=batch), NEED)
+        return outcome_of(NEED, SimpleNamespace(batch=batch, fleet=fleet))
 
     assert [outcome(number, *node).status for number, node in enumerate(nodes)] == statuses
     assert rehearsed == rehearsing
