@@ -9,9 +9,9 @@ from cluster_setup.core.stage import Stage
 # Their stages run in this order.
 _NAMES = (
     "users",  # Before packages, which would create their accounts with whatever numbers are free.
+    "network",  # Before packages, which the nodes pass to each other.
     "packages",
     "hosts",
-    "network",
     "clock",
     "scratch",
     "daemons",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.shell import Shell, keep_going, sh, sh_file, words
+from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file, words
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _NETWORK = sh('-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}')
@@ -43,6 +43,7 @@ class Apt:
     """The `PackageManager` of Debian and Ubuntu."""
 
     program = "apt-get"
+    caches = ("/var/cache/apt/archives",)
     from_bundle: bool = False
 
     def offline(self) -> "Apt":
@@ -94,6 +95,11 @@ class Apt:
     def sources_digest_script(self) -> Shell:
         apt_get = sh('apt-get -qq {network} {lists} "$@"', network=_NETWORK, lists=_PRIVATE_LISTS)
         return sh_file(__name__, "apt_sources_digest.sh", apt_get=apt_get)
+
+    def download(self, names: Sequence[str]) -> Shell:
+        apt_get = words("apt-get", "-qq", _NETWORK)
+        download = words(apt_get, "--download-only", _install_arguments(""), names)
+        return lines(sh("{apt_get} update || true", apt_get=apt_get), download)
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
         online = words(_NETWORK, "-o", "Acquire::Retries=3")

@@ -26,6 +26,7 @@ _OPTIONS = sh('"$@"')
 class Dnf:
     """The `PackageManager` of the rpm family. `program` is dnf or yum."""
 
+    caches = ("/var/cache/dnf", "/var/cache/libdnf5", "/var/cache/yum")
     program: str = "dnf"
     from_bundle: bool = False
     fallbacks: Fallbacks = field(default_factory=Fallbacks)
@@ -114,6 +115,9 @@ class Dnf:
 
     def sources_digest_script(self) -> None:
         """Return None, since dnf cannot fetch a repository's checksums without its index."""
+
+    def download(self, names: Sequence[str]) -> Shell:
+        return self._install_command(names, "", words("--assumeyes", "--downloadonly"))
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
         # An index that stays stale can only make the installation fail.

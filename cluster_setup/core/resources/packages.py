@@ -18,6 +18,7 @@ from cluster_setup.core.resources.bundled_repository import (
 )
 from cluster_setup.core.resources.downloads import CACHE, NETWORK_FIX, Network
 from cluster_setup.core.resources.obstacles import ClosedTemporary, DpkgRecords
+from cluster_setup.core.resources.package_cache import fill_cache, listing_script
 from cluster_setup.core.resources.resource import BundleMember, Difference, Requirement, Resource, fields
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
@@ -34,6 +35,9 @@ class PackageManager(Protocol):
 
     @property
     def program(self) -> str: ...
+
+    @property
+    def caches(self) -> tuple[str, ...]: ...
 
     def offline(self) -> "PackageManager":
         """Return a manager that installs from the bundled repository in "$stock", and ignores the node's sources."""
@@ -55,6 +59,9 @@ class PackageManager(Protocol):
 
     def sources_digest_script(self) -> Shell | None:
         """Return a script that prints a digest of all that `simulate` depends on, without downloading any index."""
+
+    def download(self, names: Sequence[str]) -> Shell:
+        """Return a script that downloads what `install` would, into one of the `caches`."""
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell: ...
 
@@ -104,6 +111,8 @@ class Packages(Resource):
     third_party: tuple[ThirdPartyPackages, ...] = ()
     sources_ready: Shell = _ALWAYS
     """A test of whether the inventory's repositories have been added. Until then, preflight cannot simulate."""
+    address: str | None = None
+    """The node's address, if it shares its downloads with the others."""
 
     def probe(self) -> Script:
         system = sh("printf system=; {system}", system=SYSTEM) if self.network.bundle else sh("")
@@ -172,6 +181,9 @@ class Packages(Resource):
         manager, setup = self.manager, sh("")
         if bundle := self.network.bundle:
             manager, setup = manager.offline(), self._upload_repository(node, bundle, fields(seen)["system"], wanted)
+        elif self.address and wanted:
+            download = lines(self.network.preamble, listing_script(manager.download(wanted), manager.caches))
+            fill_cache(node, self.address, node.check(SYSTEM), download)
         install = lines(setup, manager.install(wanted, self.lock_timeout, self.replacing))
         node.check(lines(self.network.preamble, sheltered(install)), timeout=3600 + self.lock_timeout)
 

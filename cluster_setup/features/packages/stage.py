@@ -60,6 +60,7 @@ def _install(context: NodeContext) -> Iterator[Resource]:
         files=package_files(context.cluster, context.node, skipped),
         third_party=(*THIRD_PARTY.gather(context), _kernel_headers(context)),
         sources_ready=sources_ready(context),
+        address=context.facts.address if len(context.survey.targets) > 1 else None,
     )
 
 
