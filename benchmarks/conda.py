@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.bench import INSTALLED, SITE, Bench, lab
 from benchmarks.delay import far_controller
-from benchmarks.measure import Cost, Figure, all_at_once, cost, in_turn, require
+from benchmarks.measure import Cost, Figure, Times, all_at_once, at_most, cost, in_turn, require
 from cluster_setup.core.distros.apt import CERTIFICATES
 from cluster_setup.lab.installer import conda_installer
 
@@ -26,7 +26,7 @@ def figures() -> Iterator[Figure]:
         with_torch = bare.with_settings(
             conda_installer=str(conda_installer()), conda_envs={"train": {"packages": _TORCH}}
         )
-        yield _environment(with_torch)
+        yield from _environment(with_torch)
         yield _over_slow_link(with_torch)
 
 
@@ -61,7 +61,7 @@ def _installer(bench: Bench, usual: Cost) -> Figure:
     )
 
 
-def _environment(bench: Bench) -> Figure:
+def _environment(bench: Bench) -> Iterator[Figure]:
     """Compare our installation with `conda create`. Each has four nodes of its own, so starts with empty caches."""
     ours, others = (half.addresses for half in bench.halves())
     certificates = SITE.directory / "share/ca.pem"
@@ -78,7 +78,7 @@ def _environment(bench: Bench) -> Figure:
     fetched, their_fetched = middle - start, bench.bytes_sent() - middle
     all_at_once(bench.on(node, "/opt/miniconda3/envs/train/bin/python -c 'import torch'") for node in ours)
     downloads = len(others) * fetched / their_fetched
-    return Figure(
+    yield Figure(
         "A PyTorch environment on 4 nodes",
         f"{seconds:.0f} s, {fetched / 1e6:.0f} MB fetched",
         f"`conda create` on each: {theirs}, {their_fetched / 1e6:.0f} MB",
@@ -86,6 +86,12 @@ def _environment(bench: Bench) -> Figure:
         "faster, with one download",
         seconds < theirs.median and _is_once(downloads),
     )
+    grown: dict[str, list[str]] = {}
+    for installer, lists in {"conda": {"packages": [*_TORCH, "tqdm"]}, "pip": {"pip": ["einops"]}}.items():
+        grown |= lists
+        added = bench.with_settings(conda_envs={"train": grown}).provision("--limit", ",".join(ours))
+        work = f"One {installer} package added to it"
+        yield at_most(0.25, work, Times([added.seconds]), "the first build", Times([seconds]))
 
 
 def _over_slow_link(with_torch: Bench) -> Figure:

@@ -62,6 +62,27 @@ class EnvRequest:
         )
         return EnvRequest(packages, pip, channels, self.public_steps).digest
 
+    @property
+    def entries(self) -> frozenset[str]:
+        """A digest of each package that is asked for, and one of all the rest."""
+        options = [line for line in self.pip if line.startswith("-")]
+        kinds = {
+            "conda": self.specs,
+            "pip": [line for line in self.pip if line not in options],
+            "rest": ["\n".join([*self.channels, *options, *self.steps])],
+        }
+        return frozenset(f"{kind}:{digest(text)[:12]}" for kind, texts in kinds.items() for text in texts)
+
+    def additions(self, state: EnvState) -> set[str]:
+        """Return which of "conda" and "pip" must run, if installing more into the environment would meet the request.
+
+        Nothing is installed over what comes later in a build: steps follow pip, and pip follows conda.
+        """
+        if self.pins or self.steps or not (state.intact and state.entries and state.entries <= self.entries):
+            return set()
+        added = _kinds(self.entries - state.entries)
+        return set() if "conda" in added and "pip" in _kinds(state.entries) else added
+
     def is_met(self, state: EnvState) -> bool:
         """Return whether the environment is intact, was built from these lists, and agrees with any pins."""
         if not state.intact or state.request != self.digest:
@@ -80,3 +101,7 @@ class EnvRequest:
     def member(self, platform: str, pins: Pins | None = None) -> str:
         """Return the name of a bundle's member: the pins for these lists, or with `pins`, their packages."""
         return f"environments/{platform.replace(' ', '-')}/{self.key}{f'.{pins.digest}.tar' if pins else '.json'}"
+
+
+def _kinds(entries: frozenset[str]) -> set[str]:
+    return {entry.partition(":")[0] for entry in entries}

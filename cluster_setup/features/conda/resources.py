@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from posixpath import dirname
 
@@ -15,13 +16,20 @@ from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.core.urls import without_secrets
 from cluster_setup.features.conda.lock_file import Pins
 from cluster_setup.features.conda.obstacles import BrokenCondarc
-from cluster_setup.features.conda.pins import fetch_script, install_script
+from cluster_setup.features.conda.pins import NOTES, fetch_script, install_script
 from cluster_setup.features.conda.recipe import Recipe
 from cluster_setup.features.conda.request import EnvRequest
 from cluster_setup.features.conda.state import BASE, FINGERPRINT, EnvLocation, EnvState
 
 _TIMEOUT = 4 * 3600
 _PACKAGES = sh('"$TMPDIR/packages"')
+_CREATE = ("create", "--no-default-packages")
+_MOVE_COPY_IN = sh('mv -T "$TMPDIR/copy" "$env"')
+# Conda and pip replace a package's files, so those can be shared with the old environment. These they write in place.
+_LINK_OLD = sh(
+    """cp -alT "$env" "$TMPDIR/copy"; rm -f "$TMPDIR"/copy/.cluster-setup/*
+    cp -a --remove-destination "$env/conda-meta/history" "$TMPDIR/copy/conda-meta/\""""
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,11 @@ class BuiltEnv(_Env):
         state = self._state(seen)
         if self.request.is_met(state):
             return None
-        return Difference(f"{'rebuild' if state.exists else 'build'} the conda environment {self.place.name}")
+        verb = "add packages to" if self._additions(state) else "rebuild" if state.exists else "build"
+        return Difference(f"{verb} the conda environment {self.place.name}")
+
+    def _additions(self, state: EnvState) -> set[str]:
+        return set() if self.network.bundle else self.request.additions(state)
 
     def obstacles(self) -> Iterable[Obstacle]:
         return [BrokenCondarc(self.place.prefix)]
@@ -131,15 +143,15 @@ class BuiltEnv(_Env):
             packages=_PACKAGES,
         )
 
-    def _solve(self) -> Shell:
-        """Return shell text that has conda solve the lists and create "$env"."""
+    def _solve(self, *command: str) -> Shell:
+        """Return shell text that has conda solve the lists, and install the result in "$env"."""
         # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
         channels = self.request.channels
         names = {url: f"private-{number}" for number, url in enumerate(channels) if url != without_secrets(url)}
         create = sh(
             """printf %s {condarc} >"$CONDARC"
-            {prefix}/bin/conda create --yes --quiet --no-default-packages --prefix "$env" \\
-                --override-channels {channels} {specs}""",
+            {prefix}/bin/conda {command} --yes --quiet --prefix "$env" --override-channels {channels} {specs}""",
+            command=command,
             condarc=json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}}),
             prefix=self.place.prefix,
             channels=[("--channel", names.get(channel, channel)) for channel in channels],
@@ -149,15 +161,25 @@ class BuiltEnv(_Env):
 
     def apply(self, node: Remote, seen: str) -> None:
         node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
+        if additions := self._additions(EnvState.parse(seen)):
+            with suppress(NodeError):  # What is there may stand in the solver's way.
+                more = self._solve("install", "--freeze-installed") if "conda" in additions else NOTHING
+                self._build(node, _LINK_OLD, lines(_MOVE_COPY_IN, more), None)
+                return
         pins = self._pins
+        create = install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(*_CREATE)
+        self._build(node, self._gather(node, pins), create, pins)
+
+    def _build(self, node: Remote, gather: Shell, install: Shell, pins: Pins | None) -> None:
         prepare = lines(
             *(sh("export {name}={value}", name=name, value=value) for name, value in self.variables.items()),
             sh('export CONDARC=$TMPDIR/condarc; : >"$CONDARC"'),
-            self._gather(node, pins),
+            gather,
         )
         create = lines(
-            install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(),
+            install,
             replace(self.recipe, pins=pins).script(),
+            sh("echo {entries} >{notes}/entries", entries=sorted(self.request.entries), notes=NOTES),
         )
         self.recipe.deliver(node)
         script = lines(self.network.preamble, self._replacing(prepare, create, self.recipe.sources))
@@ -209,7 +231,7 @@ class CopiedEnv(_Env):
                 contents=contents,
                 changed=f"{self.place.path} on {holder} has changed during this run, so it was not copied.",
             )
-            node.check(self._replacing(prepare, sh('mv -T "$TMPDIR/copy" "$env"')), _TIMEOUT, fix=RELAY_FIX)
+            node.check(self._replacing(prepare, _MOVE_COPY_IN), _TIMEOUT, fix=RELAY_FIX)
 
         node.fleet.relay((self.place, self.origin), self.origin_address).receive(self.address, copy_from)
 

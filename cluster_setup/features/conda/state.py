@@ -37,6 +37,8 @@ class EnvState:
     """The conda packages, each as NAME-VERSION-BUILD."""
     pip: tuple[str, ...] = ()
     commits: Mapping[int, str] = field(default_factory=dict)
+    entries: frozenset[str] = frozenset()
+    """The `entries` of the request that it was built from, if the build has noted them."""
 
     @classmethod
     def parse(cls, seen: str) -> "EnvState":
@@ -52,6 +54,7 @@ class EnvState:
             packages=frozenset(file.removesuffix(".json") for file in found.get("packages", "").split()),
             pip=pins.pip_pins(found.get("pip", "")),
             commits=pins.commits(found.get("commits", "")),
+            entries=frozenset(found.get("entries", "").split()),
         )
 
 

@@ -36,6 +36,7 @@ def test_the_old_environment_stays_until_the_new_one_is_whole(cluster, provision
     with cluster.broken("n3", breaks_off, f"rm {RSYNC}"):
         assert [nodes for _, nodes in provision(status=1, packages=["zlib", "bzip2"]).blamed] == [["n3"]]
     assert cluster.sh("n3", FILES) == before
+    assert cluster.sh("n1", f"grep -o 'conda [a-z]* -' {ENV}/conda-meta/history").split()[1::3] == ["create", "install"]
 
     assert provision(packages=["zlib", "bzip2"]).changes == [("n3", "copy the conda environment spare from n1")]
     assert cluster.sh("n3", f"test -e {ENV}/bin/bzip2 -a ! -e {ENV}/stray && {library}") == inode

@@ -12,6 +12,7 @@ packages=("$env"/conda-meta/*.json)
 pip=$(list_pip)
 commits=$(grep -sH . "$env"/.cluster-setup/commit.* || true)
 printf '%s\n' "pip=${pip//$'\n'/ }" "commits=${commits//$'\n'/ }"
+[ ! -e "$env/.cluster-setup/entries" ] || echo "entries=$(<"$env/.cluster-setup/entries")"
 for name in $frameworks; do
     # An editable package has only its metadata here.
     for each in "$env"/lib/python*/site-packages/"$name" "$env"/lib/python*/site-packages/"$name"-*-info; do
