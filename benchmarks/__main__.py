@@ -5,11 +5,12 @@ from pathlib import Path
 import click
 
 import cluster_setup
-from benchmarks import chaos, conda, diagnosis, monitoring, provision, revision, scale, start, users
+from benchmarks import chaos, conda, diagnosis, fresh, monitoring, provision, revision, scale, start, users
 from cluster_setup.core.errors import ClusterSetupError
 
 SUITES = {
     "start": start.figures,
+    "fresh": fresh.figures,
     "provision": provision.figures,
     "conda": conda.figures,
     "scale": scale.figures,

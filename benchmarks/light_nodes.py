@@ -13,7 +13,7 @@ from benchmarks.bench import INSTALLED, SITE
 from cluster_setup.lab import containers, host, image, lifecycle, network, ssh
 from cluster_setup.lab.daemons import Daemon
 from cluster_setup.lab.layer import Layer
-from cluster_setup.lab.plan import PREFIX_LENGTH, Plan
+from cluster_setup.lab.plan import CONTROLLER_ADDRESS, PREFIX_LENGTH, Plan
 
 _PER_SUBNET = 128
 
@@ -49,11 +49,25 @@ class LightNodes:
         layer.create(node, self._public_key)
         ssh.trust(SITE, address, layer.host_keys())
         namespace = network.add_container(SITE, node, address)
+        _route_through_controller(namespace.name, address)
         boot = ("unshare", "--uts", "--ipc", "--pid", "--kill-child", "sh", "-ec", _BOOT, layer.root, node)
         # At a low priority, since the controller of a real cluster does not share its processors with the nodes.
         daemon.start("nice", "-n", "19", "nsenter", f"--net={namespace}", *layer.mounted(self._root, *boot))
         if not host.wait_until(lambda: ssh.boot_id(SITE, address), containers.BOOT_SECONDS):
             raise daemon.failure("did not answer SSH")
+
+
+def _route_through_controller(namespace: str, address: str) -> None:
+    """Spare the node all ARP. The kernel has one neighbour table for all namespaces, which these would overflow."""
+    subnet, own = address.rpartition(".")[0], network.mac_address(address)
+    commands = (
+        f"link set eth0 address {own}",
+        f"neighbour add {subnet}.1 lladdr {network.mac_address(CONTROLLER_ADDRESS)} dev eth0",
+        *(f"route add {to} via {subnet}.1" for to in (f"{subnet}.0/25", f"{subnet}.128/25", "198.18.0.0/16")),
+    )
+    for command in commands:
+        host.run("ip", "-netns", namespace, *command.split())
+    host.run("ip", "-netns", SITE.switch, "neighbour", "add", address, "lladdr", own, "dev", network.BRIDGE)
 
 
 @contextmanager
@@ -64,6 +78,8 @@ def light_nodes() -> Iterator[LightNodes]:
     SITE.directory.mkdir(mode=0o700, parents=True)
     try:
         network.create(SITE)
+        redirects = (f"net.ipv4.conf.{each}.send_redirects=0" for each in ("all", network.BRIDGE))
+        host.run(*network.inside(SITE), "sysctl", "net.ipv4.ip_forward=1", *redirects)
         yield LightNodes(root, ssh.make_key(SITE))
     finally:
         lifecycle.remove(SITE)

@@ -1,13 +1,14 @@
-"""Eight nodes, from bare to a running job. Eight more are for the baselines, and idle in between."""
+"""Eight provisioned nodes. Eight more are for Ansible, and idle in between."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 
 from benchmarks import ansible
 from benchmarks.bench import SITE, USER, Bench, changes, lab
-from benchmarks.measure import Cost, Figure, Times, all_at_once, at_most, cost, in_turn, require
+from benchmarks.fresh import apt_get, installed
+from benchmarks.measure import Cost, Figure, Times, at_most, cost, in_turn, require
 from cluster_setup.lab.layer import Layer
 
 _NODES = 8
@@ -17,20 +18,13 @@ _DRIFTING = "/etc/security/limits.d/90-cluster-setup.conf"
 def figures() -> Iterator[Figure]:
     with lab(2 * _NODES) as both:
         ours, theirs = both.halves()
-        fresh = ours.provision()
-        packages = dict(zip(theirs.addresses, _installed(fresh, ours), strict=True))
-        yield at_most(1.15, f"Fresh, {_NODES} nodes", Times([fresh.seconds]), "`apt-get`", _apt(theirs, packages))
+        packages = dict(zip(theirs.addresses, installed(ours.provision(), ours), strict=True))
+        apt_get(theirs, packages)
         yield from _against_ansible(ours, ansible.set_up(theirs, packages, Layer(SITE.node_directory("n2")).files))
         unchanged, drifted = in_turn(7, ours.unchanged, lambda: _repair_drift(ours))
         yield at_most(1.5, "One file drifted on one node", drifted, "no change", unchanged)
         yield _verify(ours)
         yield from (_job(ours, nodes) for nodes in (2, _NODES))
-
-
-def _installed(fresh: Cost, bench: Bench) -> list[list[str]]:
-    """Return the packages that the fresh run installed on each node."""
-    lists = {node: what.removeprefix("install ") for node, what in changes(fresh) if what.startswith("install ")}
-    return [lists[node].split(", ") for node in bench.addresses]
 
 
 def _against_ansible(bench: Bench, playbook: Callable[..., Cost]) -> Iterator[Figure]:
@@ -39,7 +33,7 @@ def _against_ansible(bench: Bench, playbook: Callable[..., Cost]) -> Iterator[Fi
         theirs, *repeats = in_turn(2, baseline, *[bench.unchanged] * 5)
         ours = Times([seconds for times in repeats for seconds in times.samples])
         ratio, against = theirs.median / ours.median, f"Ansible {version('ansible-core')}, {name}: {theirs}"
-        yield Figure(f"Nothing to change, {_NODES} nodes", ours, against, f"{ratio:.0f}x faster", "30x", ratio >= 30)
+        yield Figure(f"Nothing to change, {_NODES} nodes", ours, against, f"{ratio:.0f}x faster", "40x", ratio >= 40)
 
 
 def _repair_drift(bench: Bench) -> Cost:
@@ -65,10 +59,3 @@ def _job(cluster: Bench, nodes: int) -> Figure:
         lambda: cost(bench.on("n1", f"{mpirun} sleep 10", USER)),
     )
     return at_most(1.1, f"`run` of a 10 s job, {nodes} nodes", ours, "`ssh` and `mpirun`", bare)
-
-
-def _apt(bench: Bench, packages: Mapping[str, list[str]]) -> Times:
-    """Time the installation of the packages with apt-get alone."""
-    setup = f"export DEBIAN_FRONTEND=noninteractive http_proxy={bench.settings['proxy']}; apt-get -q update"
-    install = "apt-get -q install --yes --no-install-recommends"
-    return all_at_once(bench.on(node, f"{setup}; {install} {' '.join(names)}") for node, names in packages.items())

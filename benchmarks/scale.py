@@ -1,15 +1,20 @@
-"""What the controller spends as the cluster grows. The nodes share its processors, so the clock says little."""
+"""What the controller spends as the cluster grows. The nodes share its processors, so the clock says little.
 
+$SIZES lists the numbers of nodes, which can be up to 1,000.
+"""
+
+import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.bench import SITE, USER, Bench
 from benchmarks.light_nodes import light_nodes
-from benchmarks.measure import Cost, Figure, Times
+from benchmarks.measure import Cost, Figure
 from cluster_setup.lab.plan import LOGIN
 
-_SIZES = (32, 64, 128, 256)
+_MOST_VERIFIED = 256
+_MEGABYTES = 300
 _SETTINGS = {
     "ssh_user": LOGIN,
     "ssh_key": str(SITE.key),
@@ -21,32 +26,42 @@ _SETTINGS = {
 }
 
 
+@dataclass(frozen=True)
+class _Spent:
+    nodes: int
+    cost: Cost
+    kilobytes: float
+    """Sent to each node."""
+
+    def __str__(self) -> str:
+        return f"{self.cost.cpu:.3g} s of CPU, {self.cost.megabytes:.0f} MB; {self.kilobytes:.0f} kB to each node"
+
+
 def figures() -> Iterator[Figure]:
-    at_half_size: dict[str, Times] = {}
+    smaller: dict[str, _Spent] = {}
     with light_nodes() as nodes:
         bench = Bench(nodes.addresses, _SETTINGS)
-        for size in _SIZES:
+        for size in map(int, os.environ.get("SIZES", "32 64 128 256").split()):
             nodes.grow(size - 1)
             bench.provision()
             nodes.grow(size)
-            _, _, spent = _spent(bench, bench.provision, runs=1)
-            yield Figure(f"Adding a node, to make {size}", spent)
-            for work, flags in {"Dry run": ["--dry-run"], "Nothing to change": []}.items():
-                cpu, megabytes, spent = _spent(bench, partial(bench.unchanged, *flags), runs=2)
-                figure = Figure(f"{work}, {size} nodes", spent, target="at most 500 MB", met=megabytes <= 500)
-                if half := at_half_size.get(work):
-                    ratio = cpu.median / half.median
-                    further = f"{ratio:.2f}x; {(cpu.median - half.median) / (size / 2) * 1e3:.0f} ms a further node"
-                    figure = replace(figure, baseline=f"half as many: {half.median:.3g} s", ratio=further)
-                    figure = replace(figure, target=f"at most 2x; {figure.target}", met=figure.met and ratio <= 2)
-                at_half_size[work] = cpu
-                yield figure
+            works: dict[str, Callable[[], Cost]] = {
+                "Adding a node": bench.provision,
+                "Nothing to change": bench.unchanged,
+            }
+            if size <= _MOST_VERIFIED:
+                works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick")
+            for name, work in works.items():
+                before, cost = bench.bytes_sent(), work()
+                spent = _Spent(size, cost, (bench.bytes_sent() - before) / size / 1e3)
+                yield _figure(name, spent, smaller.get(name))
+                smaller[name] = spent
 
 
-def _spent(bench: Bench, work: Callable[[], Cost], runs: int) -> tuple[Times, float, str]:
-    """Run the work, and return the controller's CPU times, its peak megabytes, and a summary for the table."""
-    before = bench.bytes_sent()
-    costs = [work() for _ in range(runs)]
-    to_each = (bench.bytes_sent() - before) / runs / len(bench.addresses)
-    cpu, megabytes = Times([cost.cpu for cost in costs]), max(cost.megabytes for cost in costs)
-    return cpu, megabytes, f"{cpu} of CPU, {megabytes:.0f} MB; {to_each / 1e3:.0f} kB to each node"
+def _figure(name: str, spent: _Spent, smaller: _Spent | None) -> Figure:
+    work, fits = f"{name}, {spent.nodes} nodes", spent.cost.megabytes < _MEGABYTES
+    if not smaller:
+        return Figure(work, spent, target=f"under {_MEGABYTES} MB", met=fits)
+    time, nodes = spent.cost.cpu / smaller.cost.cpu, spent.nodes / smaller.nodes
+    baseline, ratio = f"{smaller.nodes} nodes: {smaller.cost.cpu:.3g} s", f"{time:.2f}x for {nodes:.2f}x the nodes"
+    return Figure(work, spent, baseline, ratio, f"linear; under {_MEGABYTES} MB", fits and time <= nodes)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from cluster_setup.core.remote import NodeError, Outcome, Remote, Script
+from cluster_setup.core.remote.once import Once
 from cluster_setup.core.remote.relay import Relay
 
 # The answers of probes that find nothing. The first that a resource can read is taken.
@@ -33,7 +34,7 @@ class RecordingNode:
 
 class _Fleet(SimpleNamespace):
     def __init__(self, node):
-        super().__init__(node=node)
+        super().__init__(node=node, once=Once())
 
     def __getitem__(self, name):
         return self.node

@@ -13,7 +13,8 @@ from cluster_setup.core.shell import lines, sh
 from cluster_setup.features.conda import recipe
 from cluster_setup.features.conda.resources import BuiltEnv, CopiedEnv
 from cluster_setup.features.conda.state import EnvLocation, EnvState
-from tests.support.local_node import LocalNode, mounted, needs_root, program, rsync_from, small_disk, tree
+from tests.support import local_node
+from tests.support.local_node import LocalNode, mounted, needs_root, program, rsync_from, small_disk
 from tests.support.surveys import resources, survey
 
 OLD, NEW = ({f"conda-meta/{age}-1-0.json": "{}\n", "data": f"{age}\n"} for age in ("old", "new"))
@@ -24,6 +25,10 @@ FAULTS = {
     "TERM": '[ "$n" != "$due" ] || kill -TERM $$',
     "KILL": '[ "$n" != "$due" ] || kill -KILL $$',
 }
+
+
+def tree(directory):
+    return {path: text for path, text in local_node.tree(directory).items() if not path.endswith("/entries")}
 
 
 class Site:

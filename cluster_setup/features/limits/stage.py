@@ -10,6 +10,9 @@ from cluster_setup.core.stage import NodeContext, Stage
 from cluster_setup.core.survey import Facts, Survey
 from cluster_setup.features.limits.survey import HardLimits
 
+_NEIGHBOURS = "net.ipv4.neigh.default"
+_FIT_USUAL_TABLE = 256
+"""The nodes that fit into Linux's usual 1,024 neighbours, if each is on four networks."""
 # Asking logind itself would start it. Testing the link is quicker than systemctl, but an old systemd makes none.
 _LOGIND_RUNS = sh(
     "{ [ -L /run/systemd/units/invocation:systemd-logind.service ] || systemctl is-active systemd-logind; }"
@@ -54,10 +57,20 @@ def _limits(context: NodeContext) -> Iterator[Resource]:
         )
 
 
+def _neighbour_table(context: NodeContext) -> Iterator[Resource]:
+    """Make room for every node's address on each of several networks. A full table drops packets at random."""
+    sizes = {"gc_thresh1": 8192, "gc_thresh2": 32768, "gc_thresh3": 65536}
+    text = text_of(*(f"{_NEIGHBOURS}.{name} = {size}" for name, size in sizes.items()))
+    is_needed = len(context.cluster.nodes) > _FIT_USUAL_TABLE and not context.facts.container
+    # The low number lets the administrator's own files override it.
+    load = sh("/lib/systemd/systemd-sysctl --prefix={prefix}", prefix=_NEIGHBOURS)
+    yield File("/etc/sysctl.d/20-cluster-setup.conf", text if is_needed else None, then=load)
+
+
 def _capped(survey: Survey) -> Iterator[str]:
     limits = (facts[HardLimits].max_memlock for facts in survey.facts.values())
     if caps := [limit for limit in limits if limit is not None]:
         yield f"Containers cannot raise locked memory above {min(caps) // 1024} KiB; for RDMA, raise it on their host."
 
 
-STAGE = Stage("limits", (_limits,), preflight=_capped)
+STAGE = Stage("limits", (_limits, _neighbour_table), preflight=_capped)
