@@ -99,7 +99,7 @@ def test_each_fault_is_one_alert_and_resolves(group):
 def test_a_hung_job_is_a_metric_and_a_drained_node_no_alert(group):
     cluster, ana = group
     cluster.command("drain", "-i", cluster.inventory, "n3", "--reason", "a new fan")
-    id = ana.submit("--hosts n2 --per-node 1 -- python3 -c 'import threading; threading.Event().wait()'")
+    id = ana.submit("--hosts n2 --per-node 1 -- python3 -c 'import signal; signal.raise_signal(signal.SIGSTOP)'")
     with cut_off(cluster, "n3"):
         (hung,) = eventually(lambda: metric(cluster, "cluster_job_hung"))
         assert metric(cluster, "up{node='n3'} == 0") and not metric(cluster, "ALERTS{node='n3'}")

@@ -26,6 +26,7 @@ def site(tmp_path_factory, request):
     shutil.copy(conda_installer(), installer)
     envs = {"train": {"packages": request.param, "pip": ["tabulate"], "imports": ["tabulate"]}}
     settings = {"conda_installer": str(installer), "conda_envs": envs, "proxy": None, "bundle": str(bundle)}
+    settings["monitoring"] = "pytorch-cpu" in request.param  # Only in the slow tier.
     with rig("offline", lambda: settings) as cluster:
         cluster.stop_proxy()
         cluster.two, cluster.bundle = cluster.variant("two", hosts={"n1": {}, "n2": {}}), bundle
