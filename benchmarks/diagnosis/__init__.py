@@ -19,7 +19,10 @@ from cluster_setup.lab.installer import conda_installer
 _FAULTS_IN_A_ROUND = 10
 _TOOLS = ("acl", "attr", "iptables", "nftables", "python3")
 _MPI = "#include <mpi.h>\nint main() { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD); return MPI_Finalize(); }\n"
-_TORCH = "import torch, torch.distributed as d; d.init_process_group('gloo'); d.all_reduce(torch.ones(1 << 20))\n"
+_TORCH = """import os, torch, torch.distributed as d
+d.init_process_group('gloo'); d.all_reduce(torch.ones(1 << 20)); d.barrier()
+os._exit(0)  # At a usual exit, a thread of gloo's now and then aborts the rank.
+"""
 _JOBS = {
     "srun": "srun -N 3 ./hello",
     "sbatch": "sbatch --wait -o /dev/null -N 3 --wrap 'srun ./hello'",

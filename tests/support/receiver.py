@@ -20,6 +20,9 @@ class Webhook(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
 
+    def log_message(self, *_):
+        """Keeps the URL out of the journal."""
+
 
 class Mail(socketserver.StreamRequestHandler):
     def handle(self):
