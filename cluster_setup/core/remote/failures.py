@@ -116,6 +116,15 @@ def unreachable(node: str, error: object, client: SSHClient | None) -> NodeError
     return NodeError("the node cannot be reached over SSH", evidence, fix, id="unreachable")
 
 
+def large_packets_lost() -> NodeError:
+    fix = (
+        "Something between the controller and the node has a smaller MTU than they do, or filters by size. "
+        "`ping -M do -s SIZE` finds the size. Raise the MTU there, or lower the node's."
+    )
+    evidence = "Over SSH a short command runs, and a long one never arrives."
+    return NodeError("full-size packets are lost on the way to the node", evidence, fix, id="unreachable")
+
+
 def unexpected(error: Exception) -> NodeError:
     """Describe an exception that nobody foresaw. The usual cause is an answer that could not be parsed."""
     frame = extract_tb(error.__traceback__)[-1]

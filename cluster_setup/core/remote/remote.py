@@ -18,7 +18,13 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, stop_after_d
 
 from cluster_setup.core.remote import host_keys, patches
 from cluster_setup.core.remote.batch import Batch, MergedScripts, Outcome, Script
-from cluster_setup.core.remote.failures import PROVISION_AGAIN, NodeError, sudo_unusable, unreachable
+from cluster_setup.core.remote.failures import (
+    PROVISION_AGAIN,
+    NodeError,
+    large_packets_lost,
+    sudo_unusable,
+    unreachable,
+)
 from cluster_setup.core.remote.shell import RootShell, run_by_connector
 from cluster_setup.core.remote.stream import Stream
 from cluster_setup.core.remote.upload import upload
@@ -75,14 +81,25 @@ class Remote:
         """Return whether a second login succeeds. The first connection stays open."""
         if not self._client:
             return True
-        connector = SSHConnector(self.host.state, self.host)
         for _ in range(5):
-            with suppress(*_CONNECTION_ERRORS):
-                connector.connect()
-                with connector.client:  # type: ignore[union-attr]
-                    return connector.run_shell_command(StringCommand("true"), _timeout=30)[0]
+            if self._answers_new_login(30):
+                return True
             gevent.sleep(1)
         return False
+
+    def _answers_new_login(self, seconds: int, padding: int = 0) -> bool:
+        """Return whether a command, made longer by `padding` bytes, runs in time on a login of its own."""
+        connector = SSHConnector(self.host.state, self.host)
+        with suppress(*_CONNECTION_ERRORS):
+            connector.connect()
+            with connector.client, gevent.Timeout(seconds, TimeoutError):  # type: ignore[union-attr]
+                return connector.run_shell_command(StringCommand("true", "x" * padding))[0]
+        return False
+
+    def _loses_large_packets(self) -> bool:
+        """Return whether that is why the connection has died. A login needs only small ones."""
+        has_died = self._transport is not None and not self._transport.is_active()
+        return has_died and self._answers_new_login(10) and not self._answers_new_login(10, padding=20_000)
 
     def reboot(self, timeout: int = 1200) -> None:
         """Reboot the node and wait until it is back, which takes a server with many cards several minutes."""
@@ -119,6 +136,8 @@ class Remote:
         if outcomes is None:
             if batch.mark not in stdout and (refusal := sudo_unusable(stderr)):
                 raise refusal
+            if not stdout + stderr and self._loses_large_packets():
+                raise large_packets_lost()
             raise self._unreachable("the node's answer was cut off" if batch.mark in stdout else stdout + stderr)
         return outcomes
 

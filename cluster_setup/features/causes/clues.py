@@ -90,6 +90,8 @@ def _clue(
     has_changed = _has_changed(key, own, past, is_odd)
     if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
+    if "/__pycache__" in key.name and not (is_odd and value and None not in theirs.values()):
+        return  # Python writes bytecode as it needs it.
     score = CHANGED * bool(has_changed)
     score += (ODD + (len(theirs) > 1)) * is_odd
     if has_changed is False:  # The node has worked with it.

@@ -92,9 +92,13 @@ def _as_steps(items: str) -> str:
 
 
 def changed_software(trees: Iterable[str], since: int) -> Script:
-    """Return a script that prints the paths in these trees that have changed, the newest first."""
+    """Return a script that prints the paths in these trees that have changed, the newest first.
+
+    Python's bytecode comes last, since one import by root can write hundreds of files.
+    """
     text = sh(
-        r"""find {trees} -xdev -name __pycache__ -prune -o -newerct @{since} -printf '%C@ %p\n' |
+        r"""find {trees} -xdev -newerct @{since} ! -name __pycache__ \
+            \( -name '*.pyc' -printf '0 %p\n' -o -printf '%C@ %p\n' \) |
             sort -rn | cut -d ' ' -f 2- | sed -n 1,60p""",
         trees=trees,
         since=since,

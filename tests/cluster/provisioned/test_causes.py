@@ -11,6 +11,7 @@ from tests.support.tiers import slow_except
 SECRET = "s3cr3t-0123"
 HARMLESS = f"echo hello >/etc/motd.local; echo 'export API_TOKEN={SECRET}' >>~trainer/.profile"
 UNDO = "rm /etc/motd.local; sed -i /API_TOKEN/d ~trainer/.profile"
+BYTECODE = "/opt/miniconda3/envs/train/lib/python3.11/json/__pycache__/decoder.cpython-311.pyc"
 FAULTS = {
     "a-variable": Fault(
         "echo OMPI_MCA_pml=nonsense >>/etc/environment", r"because /etc/environment differs at line \d", flags=()
@@ -29,6 +30,12 @@ FAULTS = {
         r"because /(etc/ld.so.preload|opt/hook.so) ",
         flags=(),
         tidy="rm -f /etc/ld.so.preload* /opt/hook.so*",
+    ),
+    "cut-off-bytecode": Fault(
+        f"cp -p {BYTECODE} /root/whole; truncate -s 4096 {BYTECODE}",
+        r"because \S+\.pyc has other content",
+        with_envs=True,
+        by_hand=f"mv /root/whole {BYTECODE}",
     ),
 }
 
@@ -71,3 +78,11 @@ def test_the_support_file_has_the_differences_and_no_secret(with_harmless_change
         cluster.verify("--quick", "--support", path, status=1)
     (evidence,) = json.loads(path.read_text())["evidence"]
     assert any("/etc/motd.local is new" in line for line in evidence["differences"]) and SECRET not in path.read_text()
+
+
+@pytest.mark.slow
+def test_a_node_that_gets_only_small_packets_is_not_just_unreachable(cluster):
+    chain = "add chain inet uplink port { type filter hook prerouting priority 0; meta length > 1450 drop; }"
+    with cluster.broken("n2", f"nft 'add table inet uplink; {chain}'", "nft delete table inet uplink"):
+        first = cluster.verify("--quick", status=1).errors[0]
+    assert (first["nodes"], first["cause"]) == (["n2"], "full-size packets are lost on the way to the node")
