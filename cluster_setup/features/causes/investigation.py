@@ -57,14 +57,20 @@ class Investigator:
     def _examinable(self, nodes: Sequence[str]) -> list[str]:
         return [node for node in dict.fromkeys(nodes) if node in self.run.nodes and node not in self.run.lost]
 
+    def _peers(self, symptom: Symptom) -> list[str]:
+        """Return nodes that have no error, or else some that do not have this one. The head differs in much."""
+        run = self.run
+        failing = {node for each in run.symptoms if each.severity == "error" for node in each.nodes}
+        others = self._examinable([node for node in run.nodes if node not in symptom.nodes])
+        found = [node for node in others if node not in failing] or others
+        workers = [node for node in found if node != run.head]
+        return workers[:_MOST_PEERS] if len(workers) > 1 else sorted(found, key=lambda node: node == run.head)
+
     def _gather(self, symptom: Symptom) -> Case:
         run = self.run
         check = next((each for each in run.checks if each.name == symptom.check), None)
         suspects = self._examinable([*symptom.nodes, *symptom.involves])[:_MOST_SUSPECTS]
-        failing = {*symptom.nodes, *(node for each in run.symptoms if each.severity == "error" for node in each.nodes)}
-        # The head differs from workers in much, so it is the last choice.
-        healthy = sorted(self._examinable([n for n in run.nodes if n not in failing]), key=lambda n: n == run.head)
-        healthy = healthy[: _MOST_PEERS if len(healthy) < 3 else min(_MOST_PEERS, len(healthy) - 1)]
+        healthy = self._peers(symptom)
         nodes = list(dict.fromkeys([*suspects, *healthy]))
         heard = witnesses.hear(run, check, nodes)
         pasts = record.load(run, suspects, of_training=bool(check and check.phase == Phase.TRAINING))

@@ -56,6 +56,8 @@ def _explain(run: CheckRun, node: str, wrong: dict[str, tuple[list[str], str]]) 
     else:
         id = "name-wrong"
         cause = f"{name} resolves to {found[0]}, not to {address}" if found else f"{name} does not resolve"
+    if name == run.facts[node].hostname != run.label(node):
+        cause = f"the node's host name is {name}, and {cause}"
     if blocked := blocked_path(run, node, run.user, ["/etc/hosts", "/etc/nsswitch.conf"], cause):
         return blocked
     for line in find_lines(run, node, sh("/etc/nsswitch.conf"), r"^hosts:(?!\s*files\b)"):
