@@ -34,6 +34,7 @@ FAULTS = {
     "cut-off-bytecode": Fault(
         f"cp -p {BYTECODE} /root/whole; truncate -s 4096 {BYTECODE}",
         r"because \S+\.pyc has other content",
+        flags=(),
         with_envs=True,
         by_hand=f"mv /root/whole {BYTECODE}",
     ),
