@@ -135,10 +135,9 @@ class Investigator:
         best = sorted(distinct, key=case.clues.index)[:_SHOWN]
         said = [f"{node} says: {line}" for node, lines in case.said.items() for line in lines[-2:]][:_SHOWN]
         differences = [line for clue in best for line in wording.evidence(clue)]
+        if damaged := self._damaged_package(case, best[0] if is_likely(best) else None):
+            return damaged
         if not is_likely(best):
-            for node in case.said.keys() & symptom.nodes:
-                if damaged := damaged_package(self.run, node, symptom):
-                    return damaged
             verdict = "These differ most, and may be harmless:" if best else "Nothing was found to differ."
             evidence = [symptom.evidence, *said, f"The cause is not known. {verdict}", *differences]
             return replace(symptom, evidence="\n".join(filter(None, evidence)))
@@ -156,6 +155,16 @@ class Investigator:
             commands=(*commands, *(_on(symptom.nodes, each) for each in after)),
             is_cause=True,
         )
+
+    def _damaged_package(self, case: Case, likeliest: Clue | None) -> Symptom | None:
+        """Blame a package, whose fix is simple, if the likeliest cause is one of its files or there is none."""
+        if likeliest and likeliest.key.kind != "installed":
+            return None
+        for node in [likeliest.node] if likeliest else case.said.keys() & case.symptom.nodes:
+            damaged = damaged_package(self.run, node, case.symptom)
+            if damaged and (not likeliest or f"{likeliest.key.name} (from " in damaged.evidence):
+                return damaged
+        return None
 
 
 def _outlasts(clue: Clue, edits: Sequence[Symptom]) -> bool:

@@ -51,7 +51,8 @@ def _import_script(run: CheckRun, place: EnvLocation) -> Shell:
     return sh(
         """{source} && conda activate {env} || exit
         echo activated=yes; [ -e {env}/bin/python ] || { echo imported=yes; exit; }
-        python -B -c {program} {modules}""",
+        program={program}  # If Python dies of a signal, the shell prints the next line.
+        python -B -c "$program" {modules}""",
         source=source,
         env=place.path,
         program=program,

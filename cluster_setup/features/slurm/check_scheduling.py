@@ -12,10 +12,11 @@ from cluster_setup.core.paths import ENV_SH
 from cluster_setup.core.remote import Outcome, Script
 from cluster_setup.core.remote.login import as_login
 from cluster_setup.core.results import Command
-from cluster_setup.core.shell import Shell, sh, words
+from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import logged_errors, restart
 from cluster_setup.features.slurm import node_states
+from cluster_setup.features.slurm.conf import NODE_SPOOL
 from cluster_setup.features.slurm.explain import failed_step, out_of_service, refused_everywhere, slurm_daemon
 from cluster_setup.features.slurm.resources import HEALTH_DRAIN_PREFIX
 from cluster_setup.features.slurm.settings import uses_slurm
@@ -55,7 +56,9 @@ def in_maintenance(run: CheckRun) -> Iterator[str]:
 
 
 def trial_steps(run: CheckRun) -> dict[str, Outcome]:
-    return ask_in_steps(run, routes.LIMITS, states(run).keys() - _unfit(run))
+    """Run a step on each node that is fit. It enters slurmd's spool, from which a batch job's script is run."""
+    text = lines(routes.LIMITS, words("cd", NODE_SPOOL)) if run.managed else routes.LIMITS
+    return ask_in_steps(run, text, states(run).keys() - _unfit(run))
 
 
 def ask_in_steps(run: CheckRun, text: Shell, nodes: Collection[str]) -> dict[str, Outcome]:

@@ -46,6 +46,6 @@ DIAGNOSIS = Diagnosis(
         IN_MAINTENANCE.add(check_scheduling.in_maintenance),
         OTHER_ROUTES.add(limits_in_steps),
         SERVICE_PORTS.always(*((PORTS[unit], unit) for unit in ("slurmctld", "slurmd"))),
-        PUBLIC_PATHS.always(SLURM_CONF),
+        PUBLIC_PATHS.always(SLURM_CONF, NODE_SPOOL),
     ),
 )

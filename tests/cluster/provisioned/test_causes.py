@@ -31,6 +31,7 @@ FAULTS = {
         flags=(),
         tidy="rm -f /etc/ld.so.preload* /opt/hook.so*",
     ),
+    "a-packages-program": Fault("rm /usr/bin/orted", "/usr/bin/orted is missing or altered", flags=()),
     "cut-off-bytecode": Fault(
         f"cp -p {BYTECODE} /root/whole; truncate -s 4096 {BYTECODE}",
         r"because \S+\.pyc has other content",

@@ -42,6 +42,7 @@ REPORTED = {
         "GLOO_SOCKET_IFNAME is aaa0.*/home/trainer/.bashrc:4",
         tidy="ip link del aaa0",
     ),
+    "closed-spool": Fault("chmod 700 /var/lib/slurm/slurmd", "trainer has no access to /var/lib/slurm/slurmd"),
     "blocked-slurmd": Fault("iptables -I INPUT -p tcp --dport 6818 -j DROP", "6818.*timed out", tidy=NO_IPTABLES),
     "blocked-slurmctld": Fault(
         NFT.format("input", "tcp dport 6817 reject"), "6817 is listening.*refused", on="n1", tidy=NO_NFT
