@@ -1,4 +1,4 @@
-"""`status`: the nodes, who holds their devices, the queue, and how full the shares are."""
+"""`status`: the nodes, who holds their devices, the queue, how full the shares are, and any alerts."""
 
 import re
 from collections import defaultdict
@@ -9,6 +9,7 @@ from typing import Any
 from cluster_setup.client import jobs, watched
 from cluster_setup.client.description import Description
 from cluster_setup.client.head import Head
+from cluster_setup.client.monitoring.alerts import Alert, alerts_script, parse_alerts
 from cluster_setup.client.slurm.jobs import SlurmJob, host_names, listing, parse_jobs
 from cluster_setup.client.slurm.nodes import MAINTENANCE, SINFO, SlurmNode, parse_sinfo
 from cluster_setup.client.table import table
@@ -60,12 +61,15 @@ class Status:
     shares: Sequence[ShareStatus]
     histories: Mapping[int, History] = field(default_factory=dict)
     standings: Mapping[str, SlurmNode] = field(default_factory=dict)
+    alerts: Sequence[Alert] | None = None
+    """None if there is no Prometheus to ask."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "nodes": [asdict(node) for node in self.nodes],
             "jobs": [jobs.as_json(job, self.histories.get(job.id, History())) for job in self.jobs],
             "shares": [asdict(share) for share in self.shares],
+            "alerts": None if self.alerts is None else [asdict(alert) for alert in self.alerts],
         }
 
     def tables(self) -> dict[str, list[Sequence[object]]]:
@@ -74,7 +78,12 @@ class Status:
         for node in self.nodes:
             alike[_node_cells(node)].append(node.name)
         header = ("NODES", "STATE", "FREE CPUS", "FREE DEVICES", "HELD BY", "")
+        alerts: list[Sequence[object]] = [
+            ("ALERT", "CAUSE"),
+            *((alert.summary, alert.cause) for alert in self.alerts or ()),
+        ]
         return {
+            **({"alerts": alerts} if self.alerts else {}),
             "nodes": [header, *((fold(names), *cells) for cells, names in alike.items())],
             "jobs": jobs.rows(self.jobs, self.histories) if self.jobs else [("No job is running or waiting.",)],
             "shares": [("SHARE", "SIZE", "FREE", "FULL"), *map(_share_cells, self.shares)],
@@ -86,10 +95,14 @@ class Status:
 
 def status(head: Head) -> Status:
     description = head.description
-    ask = sh_file(__name__, "status.sh", slurm=description.slurm, states=SINFO, shares=description.shares)
+    ask = sh_file(
+        __name__, "status.sh", slurm=description.slurm, states=SINFO, shares=description.shares, alerts=alerts_script()
+    )
     output = head.ask(lines(listing(None) if description.slurm else SECTION, ask), jobs.SLURM_IS_DOWN)
     found = parse_status(output, description)
-    return replace(found, histories=watched.histories(head, found.jobs))
+    return replace(
+        found, histories=watched.histories(head, found.jobs), alerts=parse_alerts(sections(output)["alerts"])
+    )
 
 
 def parse_status(output: str, description: Description) -> Status:
@@ -136,7 +149,8 @@ def _holders(details: str, queue: Sequence[SlurmJob]) -> dict[str, list[Holder]]
         parts = re.findall(r"(?m)^ +Nodes=(\S+) CPU_IDs=(\S*).* GRES=(\S*)", text) if id in running else []
         for nodes, processors, gres in parts:
             indexes = _numbers(",".join(re.findall(r"IDX:([\d,-]+)", gres)))
-            for node in host_names(nodes):
+            # A job that is ending keeps its details, but has only the nodes on which it has not ended yet.
+            for node in (node for node in host_names(nodes) if node in running[id].nodes):
                 holders[node].append(
                     Holder(int(id), running[id].user, _count(gres), len(_numbers(processors)), indexes)
                 )

@@ -65,7 +65,7 @@ def test_a_job_shows_in_the_metrics_the_page_and_the_live_view(group):
     id = ana.submit("--name long --hosts n2 -- sleep 600")
     eventually(lambda: metric(cluster, "cluster_user_processors{user='ana'} > 0"))
     assert len(metric(cluster, "max by (node) (cluster_check_failed) == 0")) == 3
-    ana("status --html page.html")
+    assert isinstance(ana("status --json --html page.html").json["alerts"], list)
     assert "<polyline" in (page := (ana.folder / "page.html").read_text()) and 'id="day-users"><tr><th>USER' in page
     with ana.started("status --watch") as watching:
         assert any("long" in line for line in watching.stdout)
@@ -76,13 +76,14 @@ def test_a_job_shows_in_the_metrics_the_page_and_the_live_view(group):
 
 
 def test_each_fault_is_one_alert_and_resolves(group):
-    cluster, _ = group
+    cluster, ana = group
     assert received(cluster, "firing") == []
     cluster.sh("n1", "mkdir /data; mount -t tmpfs -o size=300m none /data")
     cluster.sh("n1", f"systemd-run --uid ana --unit fill {FILL}")
     with cluster.broken("n2", "systemctl stop munge", undo="systemctl start munge"), cut_off(cluster, "n3"):
         eventually(lambda: len(received(cluster, "firing")) >= 3, 400)
         eventually(lambda: metric(cluster, "cluster_slurm_node_faulty{node='n2'}"), 400)
+        assert "Not running: munge." in ana("status").stdout
     cluster.sh("n1", "systemctl stop fill; rm /data/big")
     eventually(lambda: len(received(cluster, "resolved")) >= 3 and not metric(cluster, "ALERTS{path!='/'}"), 600)
     expected = [("DaemonDown", "n2"), ("DiskFilling", "n1"), ("NodeDown", "n3")]
@@ -110,13 +111,15 @@ def test_a_hung_job_is_a_metric_and_a_drained_node_no_alert(group):
 
 def test_verify_checks_the_monitoring_and_the_url_stays_secret(group):
     cluster, _ = group
+    assert "alerts-undelivered" not in cluster.verify("--quick").stdout
     cluster.sh("n1", "systemctl stop receiver; systemctl restart cluster-setup-alertmanager")
+    assert "cannot connect to the server of `alert_webhook`" in cluster.verify("--quick").stdout
     cluster.sh("n2", "systemctl stop cluster-setup-exporter")
     eventually(lambda: metric(cluster, "increase(alertmanager_notification_requests_failed_total[1m]) > 0"))
     eventually(lambda: "webhook" in cluster.sh("n1", "journalctl -u cluster-setup-alertmanager"))
     answer = cluster.verify("--quick", status=1)
     assert answer.blamed == [("cluster-setup-exporter-down", ["n2"])] and cluster.follow(answer.errors[0]["fix"])
-    assert cluster.verify("--quick").errors == []
+    assert cluster.verify("--quick").errors == [] and "alerts-undelivered" in answer.stdout
     assert SECRET not in answer.stdout + cluster.sh("n1", "journalctl -a; ps -eww o args")
     logs = [path for path in cluster.lab.directory.glob("cluster-setup/**/*") if path.is_file()]
     assert logs and not any(SECRET in path.read_text() for path in logs)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from cluster_setup.client.monitoring import DIRECTORY
 from cluster_setup.features.monitoring import resources as private
 from cluster_setup.features.monitoring.servers import ALERTMANAGER_CONF, LOGINS, PROMETHEUS_CONF, SCRAPE
-from cluster_setup.features.monitoring.services import DIRECTORY
 from tests.support.local_node import LocalNode, needs_root
 from tests.support.surveys import resources, survey
 

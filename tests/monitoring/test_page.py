@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from cluster_setup.client import monitoring
 from cluster_setup.client.head import OwnLogin
-from cluster_setup.client.monitoring import SCRAPE_SECONDS, past
+from cluster_setup.client.monitoring import SCRAPE_SECONDS
 from cluster_setup.client.monitoring.page import write_page
 from cluster_setup.client.status import NodeStatus, Status
 from cluster_setup.core.errors import ClusterSetupError
@@ -41,7 +42,7 @@ class Here(OwnLogin):
 def port(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         free = server.getsockname()[1]
-    monkeypatch.setattr(past, "PROMETHEUS_PORT", free)
+    monkeypatch.setattr(monitoring, "PROMETHEUS_PORT", free)
     return free
 
 

@@ -87,6 +87,11 @@ CASES = {
         1500,
         ("DaemonDown", {"node": "n2"}, "Not running: munge slurmd.", 360),
     ),
+    "a dead munged on a node that misses two scrapes": (
+        dead("n2", 450, 480) | {daemon("n2", "munge"): lambda at: None if 450 <= at < 480 else down(300, 900)(at)},
+        1200,
+        ("DaemonDown", {"node": "n2"}, "Not running: munge.", 360),
+    ),
     "a daemon's restart": ({daemon("n2", "munge"): down(300, 330), MUNGE: between(300, 375)}, 900, None),
     "a frozen munged": (
         {MUNGE: between(300, 900)} | faulty(400, 1020),
@@ -175,7 +180,7 @@ CASES = {
             "DiskFilling",
             {"node": "n1", "path": "/srv"},
             "It is 100% full. b has at least 800GB. a has at least 9GB.",
-            330,
+            360,
         ),
     ),
     "a disk that will be full within a day": (

@@ -43,7 +43,11 @@ def page(name: str, found: Status, periods: Mapping[str, Period], lack: str = ""
 
 
 def _use_rows(uses: Mapping[str, Use]) -> Iterator[Sequence[object]]:
-    yield ("USER", "DEVICE HOURS", "DEVICES BUSY", "PROCESSOR HOURS") if uses else ("No job has run.",)
+    yield (
+        ("USER", "DEVICE HOURS", "DEVICES BUSY", "PROCESSOR HOURS")
+        if uses
+        else ("No job has run for long enough to be counted.",)
+    )
     for user, use in sorted(uses.items(), key=lambda each: (-each[1].device_hours, -each[1].processor_hours)):
         busy = "-" if use.busy is None else f"{use.busy:.0%}"
         yield user, f"{use.device_hours:,.1f}", busy, f"{use.processor_hours:,.1f}"

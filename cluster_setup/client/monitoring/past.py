@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cluster_setup.client.head import Head
-from cluster_setup.client.monitoring import PROMETHEUS_PORT, SCRAPE_SECONDS
+from cluster_setup.client.monitoring import PROMETHEUS_PORT, SCRAPE_SECONDS, prometheus_api
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.shell.sections import SECTION, sections
@@ -73,10 +73,7 @@ def ask(head: Head) -> dict[str, Period]:
 
 
 def query(expression: str, endpoint: str = "query", *options: Shell) -> Shell:
-    """Return a command for the head that prints Prometheus's answer, in JSON."""
-    url = f"http://127.0.0.1:{PROMETHEUS_PORT}/api/v1/{endpoint}"
-    curl = sh("curl --disable --noproxy '*' --max-time 20 -fsS")
-    return words(curl, options, "--data-urlencode", f"query={expression}", url)
+    return prometheus_api(endpoint, *options, words("--data-urlencode", f"query={expression}"))
 
 
 def results(answer: str) -> list[dict[str, Any]]:

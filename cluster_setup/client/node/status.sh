@@ -1,4 +1,5 @@
 # Prints the sections that `parse_status` reads. The function `states` lists the nodes, if there is a `slurm`.
+# The function `alerts` asks Prometheus.
 : "${slurm?}" "${shares:?}"
 
 if [ "$slurm" ]; then
@@ -9,6 +10,8 @@ if [ "$slurm" ]; then
     section holders
     scontrol --all --details show jobs | tr -d '\036'
 fi
+section alerts
+alerts
 index=0
 printf '%s\n' "$shares" | while IFS= read -r share; do
     section "share $index"

@@ -133,7 +133,8 @@ class Investigator:
         symptom = case.symptom
         distinct = list({clue.key: clue for clue in reversed(case.clues)}.values())
         best = sorted(distinct, key=case.clues.index)[:_SHOWN]
-        said = [f"{node} says: {line}" for node, lines in case.said.items() for line in lines[-2:]][:_SHOWN]
+        speakers = [best[0].node] if is_likely(best) else case.said
+        said = [f"{node} says: {line}" for node in speakers for line in case.said[node][-2:]][:_SHOWN]
         differences = [line for clue in best for line in wording.evidence(clue)]
         if damaged := self._damaged_package(case, best[0] if is_likely(best) else None):
             return damaged

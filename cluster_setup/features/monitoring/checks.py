@@ -7,15 +7,17 @@ from cluster_setup.core.diagnosis.check import Check, Diagnosis, Observations, S
 from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.resources.service import state_script
+from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import explain_unit, restart
 from cluster_setup.features.daemons.hooks import Daemon
 from cluster_setup.features.monitoring.services import ALERTMANAGER, COLLECTOR, EXPORTER, PROMETHEUS, answers, wanted
-from cluster_setup.features.monitoring.settings import has_exporters, has_servers
+from cluster_setup.features.monitoring.settings import MonitoringSettings, has_exporters, has_servers
 
-_FAILED = "increase(alertmanager_notification_requests_failed_total[5m])"
-_SENT = "increase(alertmanager_notification_requests_total[5m])"
+# Alertmanager tries again at least every 30 s.
+_FAILED = "increase(alertmanager_notification_requests_failed_total[1m])"
+_SENT = "increase(alertmanager_notification_requests_total[1m])"
 _UNDELIVERED = f"{_FAILED} > 0 and {_FAILED} >= {_SENT}"
 _UNREADABLE = "node_textfile_scrape_error > 0"
 
@@ -28,7 +30,7 @@ def _monitoring(run: CheckRun) -> Observations:
         yield from _out_of_reach(run, [node for node in run.nodes if node not in unwell])
         if has_servers(run.cluster):
             with run.reading(run.head):
-                yield from _by_prometheus(run)
+                yield from list(_by_prometheus(run)) or _closed_receivers(run)
 
 
 def _stopped_services(run: CheckRun) -> Iterator[Symptom]:
@@ -61,7 +63,7 @@ def _by_prometheus(run: CheckRun) -> Iterator[Symptom]:
             yield Symptom("prometheus-silent", (head,), "Prometheus answers no query", said, commands=fix)
             return
         for each in past.results(undelivered.stdout):
-            cause = f"no alert has got through by {each['metric']['integration']} in the last 5 minutes"
+            cause = f"no alert has got through by {each['metric']['integration']} in the last minute"
             advice = (
                 f"`journalctl -u {ALERTMANAGER.unit}` on the head shows why. Check `alert_webhook` or `alert_mail`."
             )
@@ -71,6 +73,16 @@ def _by_prometheus(run: CheckRun) -> Iterator[Symptom]:
             yield Symptom(
                 "metrics-unreadable", (node,), cause, "", advice, (restart(COLLECTOR.unit),), severity="warning"
             )
+
+
+def _closed_receivers(run: CheckRun) -> Iterator[Symptom]:
+    """Yield the receivers of alerts to which the head cannot connect. Nothing is sent to them, and none is named."""
+    for setting, (host, port) in run.settings[MonitoringSettings].receivers().items():
+        connect = sh("timeout $((5 * PACE)) bash -c ': <>\"$0\"' {path}", path=f"/dev/tcp/{host}/{port}")
+        if not run.on(run.head, connect).ok:
+            cause = f"the head cannot connect to the server of `{setting}`, so it can send no alert there"
+            advice = "Check the setting's host and port, and that the head reaches them without a proxy."
+            yield Symptom("alerts-undelivered", (run.head,), cause, advice=advice, is_cause=True, severity="warning")
 
 
 CHECK = Check(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.resources import files
 
+from cluster_setup.client.monitoring import DIRECTORY
 from cluster_setup.client.watcher.watcher import PROGRAM
 from cluster_setup.core.resources.file import File
 from cluster_setup.core.resources.resource import Deferred, Resource
@@ -13,7 +14,6 @@ from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.monitoring import programs
 from cluster_setup.features.monitoring.services import (
     COLLECTOR,
-    DIRECTORY,
     EXPORTER,
     METRICS,
     SLURM_COLLECTOR,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from cluster_setup.client.monitoring import SCRAPE_SECONDS
+from cluster_setup.client.monitoring import DIRECTORY, SCRAPE_SECONDS
 from cluster_setup.core.resources.file import Directory, File, text_of
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import lines, sh, words
@@ -12,7 +12,7 @@ from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.monitoring import programs
 from cluster_setup.features.monitoring.resources import LOGIN, Logins, Password, PrivateFile
-from cluster_setup.features.monitoring.services import ACCOUNT, ALERTMANAGER, DIRECTORY, EXPORTER, PROMETHEUS, answers
+from cluster_setup.features.monitoring.services import ACCOUNT, ALERTMANAGER, EXPORTER, PROMETHEUS, answers
 from cluster_setup.features.monitoring.settings import Mail, MonitoringSettings
 
 DATA = "/var/lib/cluster-monitor"
@@ -102,6 +102,7 @@ def alertmanager(context: NodeContext) -> Iterator[Resource]:
         f"--config.file={ALERTMANAGER_CONF}",
         f"--storage.path={DATA}/alertmanager",
         f"--web.listen-address={_ALERTMANAGER}",
+        f"--web.external-url=http://{_ALERTMANAGER}",
         f"--web.config.file={LOGINS}",
         "--cluster.listen-address=",
     )
@@ -130,6 +131,7 @@ def prometheus(context: NodeContext) -> Iterator[Resource]:
         "--storage.tsdb.retention.time=15d",
         f"--storage.tsdb.retention.size={context.settings[MonitoringSettings].monitoring_max_gb}GB",
         f"--web.listen-address=127.0.0.1:{PROMETHEUS.port}",
+        f"--web.external-url=http://127.0.0.1:{PROMETHEUS.port}",  # The links in alerts work through `ssh -L`.
     )
     ready = answers(f"http://127.0.0.1:{PROMETHEUS.port}/-/healthy")
     yield from PROMETHEUS.running(context, script, ready, [PROMETHEUS_CONF, RULES], "LimitNOFILE=32768")

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cluster_setup.client.monitoring import PROMETHEUS_PORT
+from cluster_setup.client.monitoring import DIRECTORY, PROMETHEUS_PORT
 from cluster_setup.core.remote import Remote
 from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.obstacles import AddressTaken
@@ -17,7 +17,6 @@ from cluster_setup.features.slurm.settings import uses_slurm
 from cluster_setup.features.user_tools.survey import UserToolFacts
 
 ACCOUNT = "cluster-monitor"
-DIRECTORY = "/etc/cluster-setup/monitoring"
 METRICS = "/run/cluster-setup-metrics"
 """In memory, so that a full disk can still be reported."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -50,6 +51,13 @@ class MonitoringSettings(Model):
     """How much of the head's disk the metrics may take. The oldest are dropped first, and all after 15 days."""
     monitoring_downloads: Url = "https://github.com/prometheus"
     """Where the programs come from that a node's distribution lacks. A mirror must have GitHub's paths."""
+
+    def receivers(self) -> dict[str, tuple[str, int]]:
+        """Return the host and the port to which each setting sends alerts."""
+        found = {"alert_mail": (self.alert_mail.server, self.alert_mail.port)} if self.alert_mail else {}
+        if (url := urlsplit(self.alert_webhook or "")).hostname:
+            found["alert_webhook"] = url.hostname, url.port or (443 if url.scheme == "https" else 80)
+        return found
 
 
 def has_exporters(cluster: Cluster) -> bool:

@@ -36,8 +36,13 @@ groups:
       - record: cluster:cause
         labels: {kind: node}
         expr: max by (node) (min_over_time(up{job="cluster-setup"}[45s])) == 0 or cluster:excused
+      # A node that falls silent has not got better, so it keeps the alerts that rest on its own metrics.
+      - record: cluster:unheard
+        expr: ALERTS{alertstate="firing"} and on (node) cluster:cause{kind="node"} unless on (node) cluster:excused
       - alert: DaemonDown
-        expr: count by (node) (cluster_daemon_up == 0) unless on (node) cluster:cause{kind="node"}
+        expr: >-
+          count by (node) (cluster_daemon_up == 0) unless on (node) cluster:cause{kind="node"}
+          or count by (node) (cluster:unheard{alertname="DaemonDown"})
         for: 45s
         labels: {severity: critical}
         annotations:
@@ -45,7 +50,7 @@ groups:
           cause: >-
             Not running:{{ range printf "cluster_daemon_up{node=%q} == 0" $labels.node | query | sortByLabel "unit" }}
             {{ .Labels.unit }}{{ end }}.
-          fix: Run `cluster-setup verify`, which looks for why. `cluster-setup provision` starts it again.
+          fix: Run `cluster-setup verify`, which looks for why. `cluster-setup provision INVENTORY` starts it again.
 
       - record: cluster:cause
         labels: {kind: daemon}
@@ -53,7 +58,9 @@ groups:
       - record: cluster:clock_ahead:seconds
         expr: max by (node) (node_time_seconds{job="cluster-setup"} - timestamp(node_time_seconds{job="cluster-setup"}))
       - alert: ClockSkew
-        expr: abs(cluster:clock_ahead:seconds) > 5 unless on (node) cluster:excused
+        expr: >-
+          abs(cluster:clock_ahead:seconds) > 5 unless on (node) cluster:excused
+          or count by (node) (cluster:unheard{alertname="ClockSkew"})
         for: 90s
         labels: {severity: critical}
         annotations:
@@ -83,6 +90,7 @@ groups:
             cluster:check_failed{kind="share"}
             unless on (server) label_replace(cluster:server_down, "server", "$1", "node", "(.*)")
           ) unless on (node) cluster:cause{kind="node"}
+          or count by (node) (cluster:unheard{alertname="ShareUnavailable"})
         for: 100s
         labels: {severity: critical}
         annotations:
@@ -96,6 +104,7 @@ groups:
         expr: >-
           count by (node) (cluster_device_errors > 0 or cluster_check_failed{kind="devices"} == 1)
           unless on (node) cluster:excused
+          or count by (node) (cluster:unheard{alertname="DeviceFault"})
         for: 75s
         labels: {severity: critical}
         annotations:
@@ -110,6 +119,7 @@ groups:
       - alert: NodeCheckFailed
         expr: >-
           count by (node) (cluster:check_failed{kind="node"}) unless on (node) cluster:cause{kind=~"node|daemon"}
+          or count by (node) (cluster:unheard{alertname="NodeCheckFailed"})
         for: 100s
         labels: {severity: critical}
         annotations:
@@ -188,11 +198,14 @@ groups:
         expr: >-
           cluster:disk_free:bytes / (min_over_time(cluster:disk_loss:rate30s[1m]) > 0) < 1800
           and cluster:disk_loss:rate30s offset 1m
+      # A disk that fills at a stroke waits 45 s, for the scan of its users.
       - alert: DiskFilling
         expr: >-
           count by (node, path) (
-            max_over_time(cluster:disk_used:ratio[2m]) >= 0.9 or max_over_time(cluster:disk_left:seconds[2m])
+            max_over_time(cluster:disk_used:ratio[2m]) >= 0.9 and max_over_time(cluster:disk_used:ratio[2m] offset 45s) >= 0.9
+            or max_over_time(cluster:disk_left:seconds[2m])
           ) unless on (node) cluster:excused
+          or count by (node, path) (cluster:unheard{alertname="DiskFilling"})
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.path }} on {{ $labels.node }} is filling up"
@@ -203,10 +216,13 @@ groups:
             At this pace the rest lasts {{ .Value | humanizeDuration }}.{{ end }}
             {{- range printf "sort_desc(cluster_disk_user_bytes%s)" $disk | query }}
             {{ .Labels.user }} has at least {{ .Value | humanize }}B.{{ end }}
-          fix: Delete or move files there, or ask its biggest users to.
+          fix: >-
+            Delete or move files there, or ask its biggest users to.
+            `du -xh --max-depth=2 {{ $labels.path }} | sort -h | tail` finds the biggest directories.
       - alert: DiskOutOfInodes
         expr: >-
           max by (node, path) (cluster_disk_free_inodes / cluster_disk_inodes) < 0.05 unless on (node) cluster:excused
+          or count by (node, path) (cluster:unheard{alertname="DiskOutOfInodes"})
         for: 1m
         labels: {severity: warning}
         annotations:
