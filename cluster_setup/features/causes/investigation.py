@@ -145,8 +145,9 @@ class Investigator:
         same = [clue for clue in case.clues if clue.key == best[0].key and clue.score == best[0].score]
         commands = [Command((clue.node,), each) for clue in same for each in wording.undoing(self.run, clue)]
         model = f"as it is on {best[0].peer}" if best[0].peer else "as it was"
-        # A restart is still needed after the undoing. A rebuild was only the check's guess.
-        after = () if PROVISION in symptom.commands else symptom.commands
+        # A restart is still needed after the undoing. A rebuild helps only with a file of a conda environment.
+        is_rebuilt = not commands and best[0].key.kind == "installed" and "/envs/" in best[0].key.name
+        after = symptom.commands if is_rebuilt or PROVISION not in symptom.commands else ()
         return replace(
             symptom,
             nodes=tuple(clue.node for clue in same),

@@ -33,11 +33,10 @@ FAULTS = {
     ),
     "a-packages-program": Fault("rm /usr/bin/orted", "/usr/bin/orted is missing or altered", flags=()),
     "cut-off-bytecode": Fault(
-        f"cp -p {BYTECODE} /root/whole; truncate -s 4096 {BYTECODE}",
+        f"truncate -s 4096 {BYTECODE}",
         r"because \S+\.pyc has other content",
         flags=(),
         with_envs=True,
-        by_hand=f"mv /root/whole {BYTECODE}",
     ),
 }
 
