@@ -15,6 +15,8 @@ _FUNDAMENTAL = re.compile(
     r"|ld\.so|bashrc|systemd/system|/etc/(pam\.d|security|nsswitch|environment|profile)"
     r"|^file /(dev/\w+|tmp|var/tmp)$"
 )
+_SET_ASIDE = re.compile(r"\.off(\.~\d+~)?(/|$)")
+"""What the fixes that `verify` prints have renamed."""
 _WITH_A_PACKAGE = 120
 """A file that changed within so many seconds of a package is taken to have come with it."""
 
@@ -60,12 +62,22 @@ class Step:
 def find_clues(
     node: str, own: Snapshot, peers: Mapping[str, Snapshot], are_healthy: bool, past: Past | None, step: Step
 ) -> list[Clue]:
-    """Return the node's differences, the likeliest cause first. Peers that fail too prove nothing harmless."""
+    """Return the node's differences, the likeliest cause first, and of equals the newest.
+
+    Peers that fail too prove nothing harmless.
+    """
     others = [*peers.values(), *([past.snapshot] if past and past.snapshot else [])]
-    keys = {key for each in (own, *others) for key in each.values if key.kind in own.kinds}
+    keys = {
+        key
+        for each in (own, *others)
+        for key in each.values
+        if key.kind in own.kinds and not _SET_ASIDE.search(key.name)
+    }
     clues = (clue for key in keys for clue in _clue(node, key, own, peers, are_healthy, past, step))
     found = _outermost(list(clues))
-    return sorted(found, key=lambda clue: (-clue.score, clue.key.kind not in FILE_KINDS, clue.key))
+    return sorted(
+        found, key=lambda clue: (-clue.score, clue.key.kind not in FILE_KINDS, -own.times.get(clue.key, 0), clue.key)
+    )
 
 
 def is_likely(clues: Sequence[Clue]) -> bool:
@@ -87,7 +99,7 @@ def _clue(
     value = own.values.get(key)
     theirs = {name: each.values.get(key) for name, each in peers.items() if key.kind in each.kinds}
     is_odd = len(set(theirs.values())) == 1 and value not in theirs.values()
-    has_changed = _has_changed(key, own, past, is_odd)
+    has_changed = _has_changed(key, own, past, len(theirs) * is_odd)
     if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
     if "/__pycache__" in key.name and not (is_odd and value and None not in theirs.values()):
@@ -118,8 +130,8 @@ def _is_effect(key: Key, value: str | None, step: Step) -> bool:
     return value is None and key.kind in ("daemon", "library", "listener", "cgroup")
 
 
-def _has_changed(key: Key, own: Snapshot, past: Past | None, is_odd: bool) -> bool | None:
-    """Return whether the item has changed since then, or None if that cannot be told."""
+def _has_changed(key: Key, own: Snapshot, past: Past | None, unlike: int) -> bool | None:
+    """Return whether the item has changed since then, or None if that cannot be told. It is `unlike` so many peers."""
     if past and past.snapshot and key.kind in past.snapshot.kinds:
         return own.values.get(key) != past.snapshot.values.get(key)
     # A file's removal changes its directory. So a directory's time counts only if it is unlike its peers.
@@ -130,7 +142,9 @@ def _has_changed(key: Key, own: Snapshot, past: Past | None, is_odd: bool) -> bo
     packages = (when for each, when in own.times.items() if each.kind == "package" and when > past.time)
     if time < past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
         return False
-    return None if own.values.get(key, "").endswith(" d") and not is_odd else True
+    if is_missing:  # A single peer may have it for being the head.
+        return True if unlike > 1 else None
+    return None if own.values[key].endswith(" d") and not unlike else True
 
 
 def _outermost(clues: list[Clue]) -> list[Clue]:

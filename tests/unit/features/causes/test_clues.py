@@ -45,6 +45,18 @@ def test_what_the_step_names_beats_what_it_merely_uses():
     assert verdict(MOTD | CONF, step=Step("slurm", "cannot read /etc/motd.")) == "/etc/motd has other content"
 
 
+def test_of_equals_the_newest_wins_but_not_one_that_a_fix_has_set_aside():
+    times = {"b": 300, "c": 200, "d.off": 400}
+    new = {f"file\t/etc/slurm/{name}": f"644 root:root f 1\t{time}" for name, time in times.items()}
+    assert verdict(CONF | new) == "/etc/slurm/b is new"
+
+
+@pytest.mark.parametrize(("peers", "said"), [([{}], None), ([{}, {}], "/etc/slurm/a.conf is missing")])
+def test_without_a_record_one_peer_does_not_show_that_a_file_has_gone(peers, said):
+    gone = {"file\t/etc/slurm": "755 root:root d\t200", "file\t/etc/slurm/a.conf": None}
+    assert verdict(gone, peers, has_record=False) == said
+
+
 @pytest.mark.parametrize(
     ("changes", "peers", "before"),
     [
