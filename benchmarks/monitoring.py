@@ -1,12 +1,13 @@
 """How soon an alert arrives, and what monitoring costs a node."""
 
 import json
+import os
 import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import INSTALLED, SITE, USER, Bench, lab
+from benchmarks.bench import INSTALLED, SITE, USER, lab
 from benchmarks.measure import Figure, Times, cost, require
 from cluster_setup.lab import Lab
 
@@ -20,11 +21,11 @@ _FAULTS = {
 _QUIET_SECONDS, _LIMIT = 180, 180
 
 
-def _cpu_seconds(bench: Bench, node: str) -> float:
-    """Return the processor time of the services of monitoring, with that of their children which have ended."""
-    units = "cluster-setup-{collector,slurm-collector,exporter,prometheus,alertmanager}"
-    used = cost(bench.on(node, f"systemctl show --value --property=CPUUsageNSec {units}")).output
-    return sum(int(each) for each in used.split() if each.isdecimal()) / 1e9
+def _cpu_seconds(node: str) -> float:
+    """Return the processor time of all the node's processes, with that of their children which have ended."""
+    listed = cost(Lab.open(SITE.name).shell(node, "cat /proc/[0-9]*/stat 2>/dev/null || true", "root")).output
+    ticks = (int(each) for line in listed.splitlines() for each in line.rpartition(")")[2].split()[11:15])
+    return sum(ticks) / os.sysconf("SC_CLK_TCK")
 
 
 def figures() -> Iterator[Figure]:
@@ -33,12 +34,12 @@ def figures() -> Iterator[Figure]:
         bench.provision()
         receive = shlex.join(["systemd-run", "python3", "-c", _RECEIVER.read_text()])
         cost(bench.on("n1", f"mkdir /data; mount -t tmpfs -o size=900m none /data; touch /root/alerts; {receive}"))
-        before = {node: _cpu_seconds(bench, node) for node in ("n1", "n2")}
+        before = {node: _cpu_seconds(node) for node in ("n1", "n2")}
         time.sleep(_QUIET_SECONDS)
-        head, worker = ((_cpu_seconds(bench, node) - used) / _QUIET_SECONDS for node, used in before.items())
-        require(worker > 0, "systemd counts processor time")
-        yield Figure("Monitoring, on a worker", f"{worker:.2%} of a core", target="under 1%", met=worker < 0.01)
-        yield Figure("Monitoring, on the head of 3 nodes", f"{head:.2%} of a core")
+        head, worker = ((_cpu_seconds(node) - used) / _QUIET_SECONDS for node, used in before.items())
+        require(worker > 0, "the processor time was counted")
+        yield Figure("An idle worker, monitored", f"{worker:.2%} of a core", target="under 1%", met=worker < 0.01)
+        yield Figure("The idle head of 3 nodes, monitored", f"{head:.2%} of a core")
 
         began = time.time()
         for _, node, fault in _FAULTS.values():
