@@ -10,7 +10,7 @@ from cluster_setup.core.diagnosis.pairs import Pair
 from cluster_setup.core.remote import Script
 from cluster_setup.core.results import Link
 from cluster_setup.core.shell import words
-from cluster_setup.features.network.check_traffic import PACKETS, PORTS, blame
+from cluster_setup.features.network.check_traffic import NETWORK_ITEMS, PACKETS, PORTS, blame
 from cluster_setup.features.network.listeners import agent, listeners
 
 _WARNING_FACTOR, _ERROR_FACTOR = 4, 20
@@ -97,10 +97,4 @@ def _figures(link: Link) -> str:
     return f"{link.bandwidth_mb_s:.1f} MB/s, round trip {link.latency_us:.0f} µs"
 
 
-CHECK = Check(
-    "speed",
-    _speed,
-    needs=("ports", "packets"),
-    phase=Phase.LINKS,
-    concerns=r"^(firewall|route|link|listener) |sysctl net\.",
-)
+CHECK = Check("speed", _speed, needs=("ports", "packets"), phase=Phase.LINKS, concerns=NETWORK_ITEMS)

@@ -156,19 +156,6 @@ def _set_mtu(run: CheckRun, node: str, mtu: int) -> Shell:
     return words("ip", "link", "set", str(run.facts[node].interface), "mtu", mtu)
 
 
-PORTS = Check(
-    "ports",
-    _ports,
-    stages=("firewall",),
-    order=30,
-    blocks_training=True,
-    concerns=r"^(firewall|route|link|listener) |sysctl net\.",
-)
-PACKETS = Check(
-    "packets",
-    _packets,
-    needs=("ports",),
-    order=40,
-    blocks_training=True,
-    concerns=r"^(firewall|route|link|listener) |sysctl net\.",
-)
+NETWORK_ITEMS = r"^(firewall|route|link|listener) |sysctl net\."
+PORTS = Check("ports", _ports, stages=("firewall",), order=30, blocks_training=True, concerns=NETWORK_ITEMS)
+PACKETS = Check("packets", _packets, needs=("ports",), order=40, blocks_training=True, concerns=NETWORK_ITEMS)
