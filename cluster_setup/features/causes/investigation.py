@@ -133,20 +133,21 @@ class Investigator:
         symptom = case.symptom
         distinct = list({clue.key: clue for clue in reversed(case.clues)}.values())
         best = sorted(distinct, key=case.clues.index)[:_SHOWN]
-        said = [f"{node} says: {line}" for node, lines in case.said.items() for line in lines[-2:]][:_SHOWN]
+        speakers = [best[0].node] if is_likely(best) else case.said
+        said = [f"{node} says: {line}" for node in speakers for line in case.said[node][-2:]][:_SHOWN]
         differences = [line for clue in best for line in wording.evidence(clue)]
+        if damaged := self._damaged_package(case, best[0] if is_likely(best) else None):
+            return damaged
         if not is_likely(best):
-            for node in case.said.keys() & symptom.nodes:
-                if damaged := damaged_package(self.run, node, symptom):
-                    return damaged
             verdict = "These differ most, and may be harmless:" if best else "Nothing was found to differ."
             evidence = [symptom.evidence, *said, f"The cause is not known. {verdict}", *differences]
             return replace(symptom, evidence="\n".join(filter(None, evidence)))
         same = [clue for clue in case.clues if clue.key == best[0].key and clue.score == best[0].score]
         commands = [Command((clue.node,), each) for clue in same for each in wording.undoing(self.run, clue)]
         model = f"as it is on {best[0].peer}" if best[0].peer else "as it was"
-        # A restart is still needed after the undoing. A rebuild was only the check's guess.
-        after = () if PROVISION in symptom.commands else symptom.commands
+        # A restart is still needed after the undoing. A rebuild helps only with a file of a conda environment.
+        is_rebuilt = not commands and best[0].key.kind == "installed" and "/envs/" in best[0].key.name
+        after = symptom.commands if is_rebuilt or PROVISION not in symptom.commands else ()
         return replace(
             symptom,
             nodes=tuple(clue.node for clue in same),
@@ -156,6 +157,16 @@ class Investigator:
             commands=(*commands, *(_on(symptom.nodes, each) for each in after)),
             is_cause=True,
         )
+
+    def _damaged_package(self, case: Case, likeliest: Clue | None) -> Symptom | None:
+        """Blame a package, whose fix is simple, if the likeliest cause is one of its files or there is none."""
+        if likeliest and likeliest.key.kind != "installed":
+            return None
+        for node in [likeliest.node] if likeliest else case.said.keys() & case.symptom.nodes:
+            damaged = damaged_package(self.run, node, case.symptom)
+            if damaged and (not likeliest or f"{likeliest.key.name} (from " in damaged.evidence):
+                return damaged
+        return None
 
 
 def _outlasts(clue: Clue, edits: Sequence[Symptom]) -> bool:

@@ -31,11 +31,12 @@ FAULTS = {
         flags=(),
         tidy="rm -f /etc/ld.so.preload* /opt/hook.so*",
     ),
+    "a-packages-program": Fault("rm /usr/bin/orted", "/usr/bin/orted is missing or altered", flags=()),
     "cut-off-bytecode": Fault(
-        f"cp -p {BYTECODE} /root/whole; truncate -s 4096 {BYTECODE}",
+        f"truncate -s 4096 {BYTECODE}",
         r"because \S+\.pyc has other content",
+        flags=(),
         with_envs=True,
-        by_hand=f"mv /root/whole {BYTECODE}",
     ),
 }
 
