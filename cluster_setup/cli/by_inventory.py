@@ -1,4 +1,4 @@
-"""The administrator's way to the users' commands."""
+"""Run the users' commands for the administrator, who gives `-i INVENTORY`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -7,15 +7,13 @@ from typing import Any
 
 import click
 
+from cluster_setup.cli.options import EXISTING_FILE, inventory_option, json_option
 from cluster_setup.cli.reporting import ReportingCommand, reporting
-from cluster_setup.client.cli.files import INVENTORY, InputFile, OutputFile
+from cluster_setup.client.cli.files import INVENTORY, OutputFile
 from cluster_setup.client.cli.options import LAUNCHER, list_option
 from cluster_setup.core.errors import UsageError
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object; progress goes to standard error."
-)
-interrupt_option = click.option("--interrupt-jobs", is_flag=True, help="Also make the changes that break running jobs.")
+_interrupt_jobs = click.option("--interrupt-jobs", is_flag=True, help="Also make the changes that break running jobs.")
 
 
 class _ListsStages(ReportingCommand):
@@ -41,14 +39,14 @@ class _ListsStages(ReportingCommand):
     "--deploy",
     "deploys",
     multiple=True,
-    type=InputFile(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="Run your own pyinfra deploy after the stages. May be repeated.",
 )
 @click.option("--take-over", multiple=True, type=click.Choice(["slurm"]), help="Replace someone else's configuration.")
 @click.option("--reboot", is_flag=True, help="Reboot the nodes whose new driver needs it, and go on.")
 @list_option("--accept-host-key", "NODES", "Accept these nodes' new SSH host keys, as after a reinstall.")
 @click.option("--rotate-munge-key", is_flag=True, help="Make a new MUNGE key, and give it to all nodes.")
-@interrupt_option
+@_interrupt_jobs
 @json_option
 def provision(inventory: str, no_smoke: bool, as_json: bool, **given: Any) -> None:
     """Make the nodes of INVENTORY a cluster, and train on it.
@@ -125,7 +123,7 @@ def smoke(inventory: str | None, launcher: str | None, as_json: bool) -> None:
 
 @click.command(cls=ReportingCommand)
 @click.argument("node")
-@click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
+@inventory_option
 @click.option("--undo", is_flag=True, help="Also take our files off the node. People's files are never deleted.")
 @click.option("--wait", type=click.IntRange(0), default=0, metavar="SECONDS", help="How long to wait for its jobs.")
 @json_option
@@ -143,7 +141,7 @@ def remove(node: str, inventory: str | None, undo: bool, wait: int, as_json: boo
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", type=INVENTORY, required=False)
 @click.option("--dry-run", is_flag=True, help="Show what would be put back, and change nothing.")
-@interrupt_option
+@_interrupt_jobs
 @json_option
 def rollback(inventory: str | None, dry_run: bool, interrupt_jobs: bool, as_json: bool) -> None:
     """Put back the files that the last run replaced, and list what cannot be undone.

@@ -4,19 +4,15 @@ from collections.abc import Callable
 
 import click
 
-from cluster_setup.cli.cluster import json_option
+from cluster_setup.cli.options import inventory_option, json_option
 from cluster_setup.cli.reporting import ReportingCommand, reporting
-from cluster_setup.client.cli.files import INVENTORY
 from cluster_setup.client.cli.options import split_list
 
 
 def _maintenance(command: Callable[..., None]) -> click.Command:
     """Make a command that takes nodes and an inventory."""
     nodes = click.argument("nodes", nargs=-1, required=True, callback=split_list)
-    inventory = click.option(
-        "-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned."
-    )
-    return click.command(cls=ReportingCommand)(nodes(inventory(json_option(command))))
+    return click.command(cls=ReportingCommand)(nodes(inventory_option(json_option(command))))
 
 
 @_maintenance

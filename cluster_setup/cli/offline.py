@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from cluster_setup.cli.cluster import json_option
+from cluster_setup.cli.options import EXISTING_FILE, json_option
 from cluster_setup.cli.reporting import ReportingCommand, reporting
-from cluster_setup.client.cli.files import INVENTORY, InputFile, OutputFile
+from cluster_setup.client.cli.files import INVENTORY, OutputFile
 from cluster_setup.core.errors import UsageError
 
 
@@ -31,12 +31,7 @@ def survey(inventory: str, output: Path, as_json: bool) -> None:
 @click.command(cls=ReportingCommand)
 @click.argument("inventory", type=INVENTORY)
 @click.option("-o", "--output", type=OutputFile(), required=True, help="The bundle to write.")
-@click.option(
-    "--survey",
-    "survey_file",
-    type=InputFile(exists=True, dir_okay=False, path_type=Path),
-    help="Read this file from `survey`, and contact no node.",
-)
+@click.option("--survey", "survey_file", type=EXISTING_FILE, help="Read this file from `survey`, and contact no node.")
 @json_option
 def bundle(inventory: str, output: Path, survey_file: Path | None, as_json: bool) -> None:
     """Collect all that provisioning INVENTORY would download: packages, conda, environments, images, vendors' files."""

@@ -7,20 +7,20 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
+from cluster_setup.cli.options import EXISTING_FILE, inventory_option
 from cluster_setup.cli.reporting import reporting
-from cluster_setup.client.cli.files import INVENTORY, InputFile
 from cluster_setup.client.cli.options import list_option
 from cluster_setup.core.shell import words
-
-_FILE = InputFile(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command()
 @click.argument("hosts", nargs=-1, required=True)
 @click.option("--user", metavar="NAME", help="The login: root, or one with sudo. Default: as for ssh.")
-@click.option("--key", type=_FILE, help="Its private key. Default: the SSH agent, and the usual keys in ~/.ssh.")
+@click.option(
+    "--key", type=EXISTING_FILE, help="Its private key. Default: the SSH agent, and the usual keys in ~/.ssh."
+)
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="sshd's port.")
-@click.option("--ssh-config", type=_FILE, help="In place of ~/.ssh/config, which is where a jump host is set.")
+@click.option("--ssh-config", type=EXISTING_FILE, help="In place of ~/.ssh/config, which is where a jump host is set.")
 @click.option("--password", is_flag=True, help="Log in by password: that in $SSH_PASSWORD, or else you are asked.")
 @click.option("--key-password", is_flag=True, help="The key has a passphrase: $SSH_KEY_PASSWORD, or you are asked.")
 @click.option("--sudo-password", is_flag=True, help="sudo wants a password: $SUDO_PASSWORD, or you are asked.")
@@ -67,7 +67,7 @@ def init(
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
-@click.option("-i", "--inventory", type=INVENTORY, help="Default: ./inventory.py, or else the one last provisioned.")
+@inventory_option
 @list_option("--limit", "NODES", "Only on these nodes.")
 @click.option("--user", default="root", show_default=True, metavar="NAME", help="The user who runs it.")
 @click.option(
