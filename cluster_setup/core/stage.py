@@ -17,6 +17,7 @@ from cluster_setup.core.resources.resource import Requirement, Resource
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell, lines
 from cluster_setup.core.survey import Facts, Survey
+from cluster_setup.core.urls import is_web_url
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class NodeContext:
                 NodeError(f"{url} cannot be downloaded", fix=fix, id="no-package-source"),
             )
             for url in urls
-            if url.startswith(("http://", "https://")) and not urlsplit(url).username and not self.cluster.bundle
+            if is_web_url(url) and not urlsplit(url).username and not self.cluster.bundle
         )
 
 

@@ -1,6 +1,10 @@
-"""URLs without their secrets."""
+"""Tell a URL from a path, and take the secrets out of URLs."""
 
 import re
+
+
+def is_web_url(source: str) -> bool:
+    return source.startswith(("http://", "https://"))
 
 
 def without_logins(text: str) -> str:

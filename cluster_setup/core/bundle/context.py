@@ -10,6 +10,7 @@ from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.resources.downloads import member_for
 from cluster_setup.core.results import Finding
 from cluster_setup.core.text import excerpt
+from cluster_setup.core.urls import is_web_url
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class BundleContext:
 
     def download(self, source: str, checksum: str | None) -> None:
         """Add the file at a URL. A path on the controller is ignored, since `files.collect` adds all of those."""
-        if source.startswith(("http://", "https://")) and member_for(source) not in self.packer.members:
+        if is_web_url(source) and member_for(source) not in self.packer.members:
             self.announce(excerpt(f"download {source}"))
             self.packer.add(member_for(source), self.web.fetch(source, checksum))
 

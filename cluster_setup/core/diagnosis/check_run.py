@@ -2,14 +2,11 @@
 
 import math
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
-
-from gevent.lock import RLock
+from typing import TypeVar
 
 from cluster_setup.core.diagnosis.check import Check, Diagnosis, Phase, Symptom
 from cluster_setup.core.diagnosis.pairs import Pair, rounds
@@ -18,6 +15,7 @@ from cluster_setup.core.hooks import Contribution
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.remote import Fleet, NodeError, Outcome, Script
+from cluster_setup.core.remote.once import Once
 from cluster_setup.core.results import Link, SmokeResult
 from cluster_setup.core.shell import BASH, Shell, keep_going, program, sh, words
 from cluster_setup.core.survey import Facts, Survey
@@ -49,8 +47,7 @@ class CheckRun:
     links: list[Link] = field(default_factory=list)
     cleanup: ExitStack = field(default_factory=ExitStack)
     _began: float = field(default_factory=time.monotonic)
-    _known: dict[object, Any] = field(default_factory=dict)
-    _locks: dict[object, RLock] = field(default_factory=lambda: defaultdict(RLock))
+    _once: Once = field(default_factory=Once)
 
     @property
     def cluster(self) -> Cluster:
@@ -120,7 +117,7 @@ class CheckRun:
         return rounds(self.nodes if nodes is None else nodes, self.all_pairs)
 
     def costly_rounds(self, nodes: list[str], least: int) -> list[list[Pair]]:
-        """Return the rounds for a test that is slow on each pair. With --quick, over four nodes get only `least`."""
+        """Return the rounds for a test that is slow on each pair. With --quick on over four nodes, only `least`."""
         return self.rounds(nodes)[: least if self.quick and not self.all_pairs and len(nodes) > 4 else None]
 
     def ask(self, script: Script | Callable[[str], Script], nodes: Iterable[str] | None = None) -> dict[str, Outcome]:
@@ -162,11 +159,7 @@ class CheckRun:
 
     def once(self, gather: Callable[["CheckRun"], T]) -> T:
         """Return `gather(self)`, which runs only for the first of the checks that need it."""
-        with self._locks[gather]:
-            if gather not in self._known:
-                self._known[gather] = gather(self)
-            known: T = self._known[gather]
-            return known
+        return self._once(gather, lambda: gather(self))
 
 
 def abandonable(text: Shell, seconds: int) -> Shell:

@@ -1,4 +1,4 @@
-"""Work that one node does for all."""
+"""Do a piece of work once, however many nodes or checks ask for its result."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable

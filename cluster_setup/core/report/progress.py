@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from cluster_setup.core.names import fold
+from cluster_setup.core.names import count, fold
 from cluster_setup.core.results import Report, has_error
 
 
@@ -52,7 +52,7 @@ class LiveProgress(Progress):
         line.append(f"{time.monotonic() - self._started:6.1f} s", "dim")
         if made:
             nodes = sorted({change.node for change in made}, key=lambda node: (len(node), node))
-            line.append(f"  {len(made)} change{'s' if len(made) > 1 else ''} on {fold(nodes)}", "yellow")
+            line.append(f"  {count(len(made), 'change')} on {fold(nodes)}", "yellow")
         self.console.print(line)
 
     @contextmanager

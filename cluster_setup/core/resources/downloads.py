@@ -11,7 +11,7 @@ from cluster_setup.core.resources.file import digest
 from cluster_setup.core.resources.resource import BundleMember
 from cluster_setup.core.shell import Shell, lines, sh, words
 from cluster_setup.core.text import excerpt
-from cluster_setup.core.urls import without_logins
+from cluster_setup.core.urls import is_web_url, without_logins
 
 CACHE = "/var/cache/cluster-setup"
 IN_BUNDLE = "bundle:"
@@ -85,7 +85,7 @@ class Download:
 
     @property
     def is_url(self) -> bool:
-        return self.source.startswith(("http://", "https://"))
+        return is_web_url(self.source)
 
     @property
     def _member(self) -> str | None:
