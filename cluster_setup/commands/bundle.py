@@ -57,7 +57,7 @@ def _read_survey(cluster: Cluster, path: Path) -> tuple[Mapping[str, Machine], R
     known, report = survey_file.read(path), Report()
     nodes = [node for node in cluster.nodes if node.name.lower() in known]
     if not nodes:
-        raise UsageError(f"{path} is a survey of other nodes than the inventory's.")
+        raise UsageError(f"{path} has none of the inventory's nodes. Run `survey` again with this inventory.")
     if unknown := tuple(node.name for node in cluster.nodes if node.name.lower() not in known):
         cause, fix = "the node is not in the survey", "Survey again, unless it is installed just like a surveyed node."
         report.findings.append(Finding(id="not-surveyed", severity="warning", nodes=unknown, cause=cause, fix=fix))

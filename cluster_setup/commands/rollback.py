@@ -18,6 +18,7 @@ from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.resources.file import digest, read, text_diff, write_script
 from cluster_setup.core.resources.running_work import RESTORE_GUARDS
+from cluster_setup.core.resources.service import RELOAD_UNITS
 from cluster_setup.core.results import Change, Finding, Report
 from cluster_setup.core.shell import Shell, lines, sh
 
@@ -92,7 +93,7 @@ class _Rollback:
         """Report the jobs that the old files would break, and return whether the rollback may go on."""
         guards = dict(RESTORE_GUARDS.gather(self._run.cluster))
 
-        def obstacles(node: Remote) -> Iterator[Finding]:
+        def findings(node: Remote) -> Iterator[Finding]:
             for path in guards.keys() & {entry.path for entry in self._entries(node)}:
                 listing = guards[path](read(node, f"{self._directory}/files{path}"))
                 if interrupt_jobs:
@@ -100,7 +101,7 @@ class _Rollback:
                 elif error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
                     yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
 
-        found, errors = self._run.fleet.each(nodes, lambda node: list(obstacles(node)))
+        found, errors = self._run.fleet.each(nodes, lambda node: list(findings(node)))
         self._run.mark_failed(errors)
         self._run.report.findings += [finding for each in found.values() for finding in each]
         return not errors and (interrupt_jobs or not any(found.values()))
@@ -188,7 +189,7 @@ class _Rollback:
     @staticmethod
     def _reload(node: Remote, entries: list[JournalEntry]) -> dict[Shell, str]:
         """Put the files into effect. Return the error output of each script that fails."""
-        scripts = [sh("systemctl daemon-reload"), *dict.fromkeys(entry.reload for entry in entries if entry.reload)]
+        scripts = [RELOAD_UNITS, *dict.fromkeys(entry.reload for entry in entries if entry.reload)]
         outcomes = node.batch([Script(text, timeout=300) for text in scripts])
         return {text: outcome.complaint for text, outcome in zip(scripts, outcomes, strict=True) if not outcome.ok}
 

@@ -8,7 +8,7 @@ from cluster_setup.core.plan import Plan
 from cluster_setup.core.results import Finding
 
 
-def bundle_obstacles(run: Run, bundle: Archive, plans: Mapping[str, Plan]) -> list[Finding]:
+def bundle_findings(run: Run, bundle: Archive, plans: Mapping[str, Plan]) -> list[Finding]:
     """Return a finding if the bundle is damaged, or else one for each node whose changes need what it lacks."""
     run.progress.announce(f"check {bundle.path.name}")
     if damaged := next((name for name in bundle.manifest.members if not bundle.is_intact(name)), None):

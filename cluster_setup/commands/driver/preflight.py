@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cluster_setup.commands.driver import obstacles
-from cluster_setup.commands.driver.bundle_check import bundle_obstacles
+from cluster_setup.commands.driver.bundle_check import bundle_findings
 from cluster_setup.commands.driver.run import Run
 from cluster_setup.core.plan import Plan
 from cluster_setup.core.remote import Outcome, Remote, Script
@@ -19,7 +19,7 @@ _SKIPPED = ("unreachable", "unexpected-answer")
 
 
 def preflight(run: Run, stages: Sequence[Stage], runs_job: bool = False) -> tuple[dict[str, Plan], bool]:
-    """Report the obstacles of a surveyed run. Return what each node needs, and whether changes may begin.
+    """Report what stands in the way of a surveyed run. Return each node's plan, and whether changes may begin.
 
     `runs_job` says that a job will follow, so that the run has something to do even if nothing changes.
     """
@@ -49,7 +49,7 @@ def preflight(run: Run, stages: Sequence[Stage], runs_job: bool = False) -> tupl
     if run.has_head and (runs_job or any(plan.pending for plan in plans.values())):
         findings += [finding for stage in stages for finding in stage.inquiry(run.survey, run.fleet, plans, runs_job)]
     if run.cluster.bundle and any(plan.pending for plan in plans.values()):
-        findings[:0] = bundle_obstacles(run, run.cluster.bundle, plans)
+        findings[:0] = bundle_findings(run, run.cluster.bundle, plans)
     # Neither running work nor what is wrong with one user's own files stops the other changes.
     user_findings = [finding for plan in plans.values() for finding, each in plan.refusals.items() if each.for_user]
     run.report.findings += [*findings, *waiting, *user_findings]

@@ -22,6 +22,8 @@ _QUESTIONS = (
 
 @dataclass(frozen=True)
 class ExistingSetup:
+    """One node's answers to `_QUESTIONS`, in their order. Of `exports` and `condas` only the keys count: paths."""
+
     people: Mapping[str, str]
     """The UID of each person's account, by name."""
     mounts: Mapping[str, str]

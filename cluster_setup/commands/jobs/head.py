@@ -22,6 +22,8 @@ from cluster_setup.features.users.settings import UserSettings
 
 @dataclass(frozen=True)
 class AdminLogin(Head):
+    """Runs scripts on the head as `user`, through the administrator's connection."""
+
     node: Remote
     user: str
     description: Description
@@ -36,7 +38,7 @@ class AdminLogin(Head):
         return self.node.stream(as_user(self.user, script))
 
     def in_terminal(self, path: str) -> int:
-        """Use the `ssh` command, which handles a terminal well. It and sudo ask for passwords themselves."""
+        """Run the script in a terminal through the `ssh` command, which like sudo asks for passwords itself."""
         data = self.node.host.data
         options = {
             "User": data.get("ssh_user"),
@@ -68,7 +70,7 @@ class AdminLogin(Head):
 
 @contextmanager
 def open_jobs_run(inventory: str, user: str | None) -> Iterator[Run]:
-    """Yield a run that has yet to connect. A node's error leaves it as one that names the head."""
+    """Yield a run that has yet to connect. A `NodeError` in the block is raised again with the head's name."""
     with open_run(load_inventory(inventory), Progress()) as run:
         if user and not run.cluster.settings[UserSettings].user_groups:  # Only the head knows the groups' members.
             check_user(user, outline(run.cluster))
@@ -79,7 +81,7 @@ def open_jobs_run(inventory: str, user: str | None) -> Iterator[Run]:
 
 
 def acting_user(run: Run, user: str | None) -> str:
-    """Return the user whom the administrator acts for, once the head has been asked."""
+    """Check and return the user whom the administrator acts for. Call it once the head has named the job users."""
     check_user(user := user or run.cluster.job_user, outline(run.cluster))
     return user
 

@@ -43,6 +43,8 @@ def run_job(inventory: str, request: Request) -> int:
 
 
 class GuardedRun(JobRun):
+    """A job that is placed by what the nodes are doing now, with a guard on each node while it is attended."""
+
     def __init__(self, run: Run, request: Request, output: JobOutput) -> None:
         self.run, self.node = run, run.fleet[run.cluster.head.name]
         self._errors: dict[str, NodeError] = {}

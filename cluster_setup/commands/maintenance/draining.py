@@ -18,7 +18,7 @@ from cluster_setup.features.slurm.settings import uses_slurm
 
 
 class Scheduler:
-    """The nodes' standing in Slurm, by their names in the inventory. Each change goes into the run's report."""
+    """Reads and changes the nodes' states in Slurm, by their names in the inventory, and reports each change."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._head = run, run.fleet[run.cluster.head.name]
@@ -75,7 +75,7 @@ def resume(inventory: str, patterns: Collection[str], progress: Progress) -> Rep
         slurm.resume([node for node, state in states.items() if state.state.startswith(("drain", "down", "fail"))])
         if silent := [node for node, state in slurm.states().items() if node in states and "*" in state.state]:
             report.notes.append(
-                f"Slurm has not heard from {fold(silent)} lately. `cluster-setup verify` looks for why."
+                f"Slurm has not heard from {fold(silent)} lately. Run `cluster-setup verify` to find the cause."
             )
     return report
 

@@ -1,4 +1,4 @@
-"""`reboot`: take each node as its jobs end, and return it to service once it passes `verify`."""
+"""`reboot`: reboot each node once its jobs have ended, and return it to service once it passes `verify`."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -43,9 +43,9 @@ def reboot(inventory: str, patterns: Collection[str], progress: Progress) -> Rep
         servers = {cluster.head.name, *(share.server for share in shares_of(cluster).values())}
         try:
             with run.progress.stage("reboot", run.report):
-                rolling = _Rolling(run, inventory)
-                if rolling.take_workers([node for node in nodes if node not in servers]):
-                    rolling.take_servers([node for node in nodes if node in servers])
+                rolling = _RollingReboot(run, inventory)
+                if rolling.reboot_workers([node for node in nodes if node not in servers]):
+                    rolling.reboot_servers([node for node in nodes if node in servers])
         except NodeError as error:
             run.mark_failed({cluster.head.name: error})
         done = {change.node for change in run.report.changes if change.what == "reboot"}
@@ -62,46 +62,46 @@ def _refuse_this_machine(run: Run, nodes: Sequence[str]) -> None:
         )
 
 
-class _Rolling:
+class _RollingReboot:
     """One rolling reboot. It stops at the first node that does not come back well."""
 
     def __init__(self, run: Run, inventory: str) -> None:
         self.run, self.inventory = run, inventory
         self.slurm = Scheduler(run) if uses_slurm(run.cluster) else None
 
-    def take_workers(self, nodes: list[str]) -> bool:
+    def reboot_workers(self, nodes: list[str]) -> bool:
         """Reboot the nodes as they fall idle, and return whether all are well. The first goes alone, as a trial."""
-        self._hold(nodes)
+        self._drain(nodes)
         left, most = list(nodes), 1
         while left:
             batch = self._await_idle(left, needs_all=False)[:most]
             left, most = [node for node in left if node not in batch], len(nodes)
             unwell = self._reboot(batch)
-            self._release([*batch, *(left if unwell else ())])
+            self._resume([*batch, *(left if unwell else ())])
             if unwell:
                 return False
         return True
 
-    def take_servers(self, nodes: list[str]) -> None:
+    def reboot_servers(self, nodes: list[str]) -> None:
         """Reboot the head and the shares' servers. Every job needs those, so the whole cluster is emptied first."""
         if nodes:
-            self._hold(everyone := list(self.run.cluster.by_name))
+            self._drain(everyone := list(self.run.cluster.by_name))
             self._await_idle(everyone, needs_all=True)
             if not self._reboot(nodes):
-                self._release(everyone)
+                self._resume(everyone)
 
-    def _hold(self, nodes: Collection[str]) -> None:
-        """Drain the nodes, but for those that someone has set aside. A run that was cut off may have left ours."""
+    def _drain(self, nodes: Collection[str]) -> None:
+        """Drain the nodes, except those that are set aside already, by someone else or by a run that was cut off."""
         if self.slurm:
             states = self.slurm.states()
             free = [node for node in nodes if node in states and not states[node].is_set_aside]
             self.slurm.drain(free, _REASON)
 
-    def _release(self, nodes: Collection[str]) -> None:
+    def _resume(self, nodes: Collection[str]) -> None:
         if self.slurm:
-            self.slurm.resume(self._held(nodes))
+            self.slurm.resume(self._drained(nodes))
 
-    def _held(self, nodes: Collection[str]) -> list[str]:
+    def _drained(self, nodes: Collection[str]) -> list[str]:
         """Return those of the nodes that are drained for a reboot. Slurm adds to the reason if one falls silent."""
         states = self.slurm.states() if self.slurm else {}
         return [node for node in nodes if node in states and states[node].reason.startswith(MAINTENANCE + _REASON)]
@@ -138,9 +138,9 @@ class _Rolling:
         unwell = {node for node in nodes if node not in back or not blamed.isdisjoint((node, run.cluster.head.name))}
         if unwell and self.slurm:
             with suppress(NodeError):  # The head may be what is unwell.
-                self.slurm.drain(self._held(unwell), _UNWELL)
+                self.slurm.drain(self._drained(unwell), _UNWELL)
             run.report.notes.append(
-                f"What was drained for {fold(sorted(unwell))} stays so. Mend it, then use `resume`."
+                f"Nodes drained to reboot {fold(sorted(unwell))} stay drained. Mend the fault, then `resume` them."
             )
         return unwell
 

@@ -94,9 +94,9 @@ def _survey_and_preflight(run: Run, options: Options, chosen: Sequence[Stage]) -
         if options.deploys:
             from cluster_setup.commands.provision import user_deploy
 
-            obstacles = list(user_deploy.obstacles(run))
-            run.report.findings += obstacles
-            may_begin = may_begin and not obstacles
+            findings = list(user_deploy.preflight_findings(run))
+            run.report.findings += findings
+            may_begin = may_begin and not findings
         return plans, may_begin
 
 

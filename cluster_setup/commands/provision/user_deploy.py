@@ -39,7 +39,7 @@ def check(file: Path) -> CodeType:
         raise UsageError(f"{file}: {error}") from None
 
 
-def obstacles(run: Run) -> Iterator[Finding]:
+def preflight_findings(run: Run) -> Iterator[Finding]:
     """Yield a finding for each node whose login prints text. pyinfra would take that for a part of every fact."""
     for name in run.nodes:
         if name in run.in_limit and (text := run.fleet[name].stray_text):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from cluster_setup.commands.bundle import _with_inventory_packages
-from cluster_setup.commands.driver.bundle_check import bundle_obstacles
+from cluster_setup.commands.driver.bundle_check import bundle_findings
 from cluster_setup.core.bundle.archive import Archive, packing
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.plan import Pending, Plan
@@ -59,6 +59,6 @@ def test_preflight_names_a_bundles_fault(tmp_path, member, system, content, expe
     run = SimpleNamespace(progress=Progress(), nodes=["n1"], survey=survey(["n1"]), probers=probers)
     resource = SimpleNamespace(bundled=lambda seen: [BundleMember(member, "the thing")])
     plans = {"n1": Plan([Pending("conda", resource, "build it")])}
-    found = bundle_obstacles(run, Archive(path), plans)
+    found = bundle_findings(run, Archive(path), plans)
     for finding, (id, ending) in zip(found, expected, strict=True):
         assert finding.id == id and finding.cause.endswith(ending)
