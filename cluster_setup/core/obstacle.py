@@ -25,7 +25,7 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Obstacle(ABC):
-    """A kind of such state. Preflight searches for it only where the change is due, so an idle run pays nothing."""
+    """A state that would make a change fail. Preflight searches only where that is due, so idle runs pay nothing."""
 
     @abstractmethod
     def search(self) -> Shell:

@@ -95,7 +95,7 @@ class JobResult:
     losses: tuple[float, ...] = ()
     latency_us: float | None = None
     bandwidth_mb_s: float | None = None
-    """Both are None unless several ranks have exchanged data."""
+    """This and `latency_us` are None unless several ranks have exchanged data."""
 
     @property
     def label(self) -> str:

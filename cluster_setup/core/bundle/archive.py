@@ -147,9 +147,9 @@ def _root_owned_and_readable(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 @contextmanager
 def packing(path: Path, made_by: str, systems: dict[str, str]) -> Iterator[BundleWriter]:
-    """Yield a packer for a new bundle, then write the manifest. A file at `path` is replaced only on success."""
+    """Yield the writer of a new bundle, then write the manifest. A file at `path` is replaced only on success."""
     with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
-        packer = BundleWriter(zipped, path.parent)
-        yield packer
-        manifest = Manifest(format=FORMAT, made_by=made_by, systems=systems, members=packer.members)
+        writer = BundleWriter(zipped, path.parent)
+        yield writer
+        manifest = Manifest(format=FORMAT, made_by=made_by, systems=systems, members=writer.members)
         zipped.writestr(_MANIFEST, manifest.model_dump_json(indent=1))

@@ -86,7 +86,7 @@ class Check:
     supersedes: tuple[str, ...] = ()
     """The ids of preflight's findings that it finds too, and explains better."""
     concerns: str = ""
-    """A pattern for the names of the files, variables and settings that it depends on. It ranks unknown causes."""
+    """A pattern for the files, variables and settings that it depends on. A difference in one is a likelier cause."""
     replay: Callable[["CheckRun", str], Shell] | None = None
     """Returns its smallest step on one node, with a verbose flag, for the job user to run again after a failure."""
 

@@ -46,7 +46,8 @@ def rank(
     """Return one finding for each fault: errors first, and then from causes to effects.
 
     `checks` must be ordered from causes to effects. `provision` is the command line that provisions this cluster.
-    `investigate` may add to the first few errors, and is given the edits of our files that go with each.
+    `investigate` is given each of the first few errors, with the edits of our files that go with it. It returns that
+    symptom, or one with a likelier cause.
     """
     order = {name: index for index, name in enumerate([REACH, *(check.name for check in checks), DRIFT])}
     stages = {check.name: check.stages for check in checks}

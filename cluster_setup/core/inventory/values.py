@@ -125,6 +125,7 @@ def controller_path(value: str | Path, info: ValidationInfo) -> Path:
 
 
 def _unbundled_path(value: str | Path, info: ValidationInfo) -> Path:
+    """Resolve the path of a file that only the controller uses, and that a bundle therefore does not carry."""
     return _files(info).directory / Path(_path_text(value)).expanduser()
 
 

@@ -23,6 +23,9 @@ def login_prefix(user: str) -> Shell:
 
 
 def _runuser(user: str, command: Shell) -> Shell:
-    """What the profile prints goes to standard error, so that standard output is the command's alone."""
+    """Return the words that run `command` in a login of the user's, with standard output sent to standard error.
+
+    That keeps what the profile prints out of the command's output. `_RESTORE_OUTPUT` undoes it.
+    """
     divert = ("bash", "--norc", "-c", 'exec "$0" "$@" 29>&1 >&2')
     return words(divert, "runuser", "--login", user, "--shell", "/bin/bash", "--command", command.quoted)

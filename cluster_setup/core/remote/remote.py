@@ -97,7 +97,7 @@ class Remote:
         return False
 
     def _loses_large_packets(self) -> bool:
-        """Return whether that is why the connection has died. A login needs only small ones."""
+        """Return whether the connection has died because large packets are lost. A login needs only small ones."""
         has_died = self._transport is not None and not self._transport.is_active()
         return has_died and self._answers_new_login(10) and not self._answers_new_login(10, padding=20_000)
 

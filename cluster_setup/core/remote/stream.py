@@ -14,6 +14,8 @@ _CONNECTION_LOST = (OSError, EOFError, SSHException)
 
 
 class Stream:
+    """A running script, on an SSH channel of its own."""
+
     def __init__(self, transport: Transport, password: str, text: Shell) -> None:
         """Start the script, and drop what the login printed before it. If it does not start, the errors are kept."""
         self._channel = RootShell(transport, password).channel

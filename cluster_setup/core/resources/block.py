@@ -53,9 +53,9 @@ class Block(Resource):
     top: bool = False
     """Whether it must come first, in a file where the first match wins."""
     header: str = ""
-    """The start of a line that must stay first even then."""
+    """With `top`: the start of a line that must stay above the block, as the file's first."""
     may_follow: str = ""
-    """A pattern, for `grep -E`, of the harmless lines that the file's owner may put above it even then."""
+    """With `top`: a pattern, for `grep -E`, of the harmless lines that the file's owner may put above the block."""
     user: str = "root"
     """A user's file is read and written as that user: it may be a link to anywhere, or on NFS with root squashed."""
     mode: int = 0o644
@@ -134,16 +134,16 @@ class Block(Resource):
         raise NodeError(f"another program keeps changing {self.path}")
 
     def _is_only_outdated(self, seen: str) -> bool:
-        """Return whether the right lines between the markers are all that the file lacks."""
+        """Return whether the block is in its right place, so that only the lines between its markers are wrong."""
         return bool(self.lines) and not self.compare(re.sub(r"(?m)^digest=.*", f"digest={self._digest}", seen))
 
     def _patch(self, node: Remote) -> bool:
         """Send only the lines that differ, and return whether that has worked."""
 
-        def first_nodes() -> Shell:
+        def from_this_copy() -> Shell:
             return hunks_between("".join(self.markers.pattern.findall(read(node, self.path, self.user))), self.text)
 
-        hunks = node.fleet.once((self.path, self.markers, self.lines), first_nodes)
+        hunks = node.fleet.once((self.path, self.markers, self.lines), from_this_copy)
         patch = patching(hunks, self._digest, self.markers.begin, self.markers.print_block)
         return node.run(write_script(self.path, "", lines(patch, _KEEP_ATTRIBUTES)), user=self.user).ok
 

@@ -11,7 +11,7 @@ from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
 
 _WHOLE = sh("cat")
 _MOST_HUNKS = 50
-"""Each costs the node two programs. With more, they are sent as one."""
+"""More hunks than this are sent as one, since each makes the node start two programs."""
 
 
 def hunks_between(old: str, new: str) -> Shell:
