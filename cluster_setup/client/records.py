@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from cluster_setup.client.head import Head
-from cluster_setup.client.launchers.job import Job, slurm_ids
+from cluster_setup.client.launchers.job import STOP_ON_ERRORS, Job, slurm_ids
 from cluster_setup.client.slurm.jobs import SlurmJob
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 
@@ -58,7 +58,7 @@ def recorded(job: Job, directory: str, program: Shell, keep_output: bool) -> She
         watched_in=job.watcher.directory if job.watcher else "",
         slurm_ids=sh("timeout 10 {ids}", ids=slurm_ids(job.name, job.user, "all")),
     )
-    return lines(sh("set -euo pipefail"), records_of(job.user), write)
+    return lines(STOP_ON_ERRORS, records_of(job.user), write)
 
 
 def random_name(job: SlurmJob) -> str | None:
@@ -66,22 +66,25 @@ def random_name(job: SlurmJob) -> str | None:
     return next((text for text in (job.comment.partition(" ")[0], job.name) if re.fullmatch(_RANDOM_NAME, text)), None)
 
 
+def parse_record(stored: str, job: SlurmJob) -> Record | None:
+    """Return the stored record, or None if it is damaged or is another job's."""
+    with suppress(ValueError, TypeError, AttributeError):
+        record = Record(**{key: value for key, value in json.loads(stored).items() if key in Record.__annotations__})
+        if job.name in (record.name, record.title):  # IDs start again from 1 if Slurm loses its state.
+            return record
+    return None
+
+
 def places(head: Head, job: SlurmJob) -> Places:
     """Return where the job's files are. A job that `run` has not started has only what Slurm knows."""
     known = random_name(job)
     script = sh_file(__name__, "read_record.sh", id=job.id, name=known or job.id, is_queued=bool(job.code))
-    records, stored, output = head.ask(lines(records_of(head.user), script), "The job's record cannot be read.").split(
-        "\0"
-    )
+    answer = head.ask(lines(records_of(head.user), script), "The job's record cannot be read.")
+    records, stored, output = answer.split("\0")
     logs = [output] if output not in ("", "/dev/null") else []
-    with suppress(ValueError, LookupError, TypeError):
-        record = Record(**{key: value for key, value in json.loads(stored).items() if key in Record.__annotations__})
-        if job.name in (record.name, record.title):  # IDs start again from 1 if Slurm loses its state.
-            stem = f"{record.output_directory}/slurm-{job.id}"
-            return Places(
-                record.directory, [*logs, f"{records}/{record.name}.log", f"{stem}.{record.name}.out", f"{stem}.out"]
-            )
-    directories = (job.directory, head.description.shared_dir)
-    return Places(
-        job.directory, [*logs, *(f"{directory}/slurm-{job.id}.out" for directory in directories)], bool(job.code)
-    )
+    if record := parse_record(stored, job):
+        stem = f"{record.output_directory}/slurm-{job.id}"
+        logs += [f"{records}/{record.name}.log", f"{stem}.{record.name}.out", f"{stem}.out"]
+        return Places(record.directory, logs)
+    logs += [f"{directory}/slurm-{job.id}.out" for directory in (job.directory, head.description.shared_dir)]
+    return Places(job.directory, logs, is_certain=bool(job.code))

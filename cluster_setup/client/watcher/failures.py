@@ -15,7 +15,6 @@ from cluster_setup.core.text import excerpt
 
 _CRASHES = (128 + signal.SIGABRT, 128 + signal.SIGSEGV)
 _LOADER_KILLED = "is killed by signal: Killed"
-_TRACEBACK = "Traceback (most recent call last):"
 
 
 def first_failed(ends: Sequence[End]) -> End | None:
@@ -25,7 +24,7 @@ def first_failed(ends: Sequence[End]) -> End | None:
 
 
 def has_raised(end: End) -> bool:
-    return _TRACEBACK in end.output and not lost_a_peer(end.output)
+    return frames.TRACEBACK in end.output and not lost_a_peer(end.output)
 
 
 def failure(end: End, directory: str) -> Incident:
@@ -35,7 +34,7 @@ def failure(end: End, directory: str) -> Incident:
         fix = "Use less memory, as with a smaller batch or fewer data loaders, or ask for more with --memory."
         return incident(kind="memory", cause=f"{subject} was killed for lack of memory.", fix=fix)
     output = re.sub(r"(?m)^\[rank\d+\]: ?", "", end.output.replace("\r", "\n"))
-    last = output[output.rfind(_TRACEBACK) :] if _TRACEBACK in output else ""
+    last = output[output.rfind(frames.TRACEBACK) :] if frames.TRACEBACK in output else ""
     raised = re.search(r"(?m)^(?!Traceback)\S.*", last)
     # A Python that exits for an exception often crashes on the way, since PyTorch's threads still run.
     has_crashed_after = raised and end.status in _CRASHES and last.count("\n", raised.end()) <= 10

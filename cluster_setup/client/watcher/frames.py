@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+TRACEBACK = "Traceback (most recent call last):"
 _LIBRARY = re.compile(r"^<|/(site|dist)-packages/|/lib(64)?/python3[.\d]*t?/")
 _COLLECTIVES = re.compile(r"/torch/distributed/(distributed_c10d|rendezvous|utils)\.py$|/horovod/.*/mpi_ops\.py$")
 # mpi4py and a Work's wait() are compiled, so they show only in the line that calls them.
@@ -78,5 +79,5 @@ def uses_socket(stack: Stack) -> bool:
 
 def of_traceback(text: str) -> Stack:
     """Return the frames of the last traceback in a rank's output."""
-    last = text.rpartition("Traceback (most recent call last):")[2]
+    last = text.rpartition(TRACEBACK)[2]
     return [Frame(file, int(line), name) for file, line, name in re.findall(r'File "(.+)", line (\d+), in (.+)', last)]

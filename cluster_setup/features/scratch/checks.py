@@ -24,7 +24,7 @@ def _places(run: CheckRun, node: str) -> list[WritableDirectory]:
     """Return the directories to test on the node. A home on a share is left to the check `shares`."""
     places = job_directories(run.user)
     account = run.facts[node].accounts.get(run.user)
-    if account and not any(f"{account.home}/".startswith(f"{share}/") for share in run.cluster.shared_paths):
+    if account and not run.cluster.share_of(account.home):
         places.append(WritableDirectory(account.home, run.user, 10))
     places += WRITABLE_DIRECTORIES.gather(run)
     return [place for place in places if place.user in run.facts[node].accounts]

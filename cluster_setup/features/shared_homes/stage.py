@@ -68,12 +68,12 @@ def _move(context: NodeContext) -> Iterator[Resource]:
             )
 
 
-def _move_the_heads(context: NodeContext) -> Iterator[Resource]:
-    """The head goes first. Users work there, so its version of a file is the one that keeps the name."""
+def _move_on_head(context: NodeContext) -> Iterator[Resource]:
+    """Move the head's homes first. Users work there, so its version of a file is the one that keeps the name."""
     return _move(context) if context.is_head else iter(())
 
 
-def _move_the_others(context: NodeContext) -> Iterator[Resource]:
+def _move_on_workers(context: NodeContext) -> Iterator[Resource]:
     return iter(()) if context.is_head else _move(context)
 
 
@@ -103,7 +103,7 @@ def _kept_versions(survey: Survey) -> Iterator[str]:
 
 STAGE = Stage(
     "homes",
-    (_create, _move_the_heads, _move_the_others),
+    (_create, _move_on_head, _move_on_workers),
     preflight=_preflight,
     resurvey=True,
     refusals=("home-not-movable",),

@@ -12,7 +12,7 @@ from cluster_setup.core.survey import Survey
 from cluster_setup.features.slurm import conf, database, source
 from cluster_setup.features.slurm.abilities import current_value
 from cluster_setup.features.slurm.database import PASSWORD, DatabaseLogin, FileWithPassword
-from cluster_setup.features.slurm.obstacles import obstacles_to
+from cluster_setup.features.slurm.obstacles import PORTS, obstacles_to
 from cluster_setup.features.slurm.resources import SLURMDBD_CONF, AccountingRecord, NoForeignSlurmdbd
 from cluster_setup.features.slurm.settings import (
     SlurmNodeSettings,
@@ -35,7 +35,7 @@ _UNIT = (
     "Before=slurmctld.service",
 )
 # slurmdbd opens its port once the tables are in order.
-_READY = sh("ss -Htln sport = :6819 | grep .")
+_READY = sh("ss -Htln sport = :{port} | grep .", port=PORTS["slurmdbd"])
 
 
 def _runs_slurmdbd(context: NodeContext) -> bool:

@@ -7,6 +7,7 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import logged_errors, restart
 from cluster_setup.features.slurm.explain import slurm_daemon
+from cluster_setup.features.slurm.obstacles import PORTS
 from cluster_setup.features.slurm.settings import has_accounting
 
 
@@ -23,7 +24,7 @@ def _records(run: CheckRun) -> Observations:
         return
     for node, outcome in failed.items():
         cause = f"sacct does not work on the node for {run.user}"
-        advice = f"Check that the node can reach port 6819 of {head}."
+        advice = f"Check that the node can reach port {PORTS['slurmdbd']} of {head}."
         yield Symptom("accounting-unreachable", (node,), cause, excerpt(outcome.complaint, 3), advice, involves=[head])
 
 

@@ -19,11 +19,10 @@ from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle import deb_sources
 from cluster_setup.features.packages.bundle.deb_sources import Source, Stanza, stanzas
 from cluster_setup.features.packages.bundle.deb_version import sortable
-from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable
+from cluster_setup.features.packages.bundle.family import OPERATORS, Family, IndexedFile, Solvable
 from cluster_setup.features.packages.bundle.state import PackageState
 
 _RELATION = re.compile(r"([^\s:(|,]+)(?::[\w-]+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+)\s*\))?")
-_OPERATORS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
 # For rpm, but not for dpkg, a name that is provided without a version has all versions. So those have another name.
 _VERSIONED = "#"
 # The fields that apt's solver reads. Without Phased-Update-Percentage, every node takes the same versions.
@@ -112,7 +111,7 @@ class Deb(Family[Source]):
     def _dependency(self, name: str, operator: str, version: str) -> Any:
         if not operator:
             return self.pool.Dep(name)
-        flags = sum(_OPERATORS[sign] for sign in set(operator))
+        flags = sum(OPERATORS[sign] for sign in set(operator))
         return self.pool.Dep(name + _VERSIONED).Rel(flags, self.pool.Dep(self._version(version)))
 
     def _version(self, version: str) -> str:

@@ -29,6 +29,7 @@ _OPENERS: Mapping[str, Callable[..., Any]] = {
     ".zst": zstandard.open,
 }
 COMPRESSION_SUFFIXES = (*_OPENERS, "")
+OPERATORS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
 
 
 class SourceError(ClusterSetupError):

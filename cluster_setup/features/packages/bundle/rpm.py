@@ -18,11 +18,17 @@ import solv
 from cluster_setup.core.bundle.web import Downloader, DownloadError
 from cluster_setup.core.inventory.repository import Repository
 from cluster_setup.features.packages.bundle import rpm_header, rpm_index, rpm_sources
-from cluster_setup.features.packages.bundle.family import Family, IndexedFile, Solvable, SourceError, decompress
+from cluster_setup.features.packages.bundle.family import (
+    OPERATORS,
+    Family,
+    IndexedFile,
+    Solvable,
+    SourceError,
+    decompress,
+)
 from cluster_setup.features.packages.bundle.rpm_sources import Source
 from cluster_setup.features.packages.bundle.state import PackageState
 
-_OPERATORS = {"<": solv.REL_LT, "=": solv.REL_EQ, ">": solv.REL_GT}
 _DEPENDENCY_KEYS = {
     "provide": solv.SOLVABLE_PROVIDES,
     "file": solv.SOLVABLE_PROVIDES,
@@ -144,7 +150,7 @@ class Rpm(Family[Source]):
         if text.startswith("("):
             return self.pool.parserpmrichdep(text)
         if found := re.fullmatch(r"(\S+) ([<=>]+) (?:0:)?(\S+)", text):
-            return self.pool.Dep(found[1]).Rel(sum(_OPERATORS[sign] for sign in found[2]), self.pool.Dep(found[3]))
+            return self.pool.Dep(found[1]).Rel(sum(OPERATORS[sign] for sign in found[2]), self.pool.Dep(found[3]))
         return self.pool.Dep(text)
 
 
