@@ -12,7 +12,7 @@ from threading import Thread
 
 from cluster_setup.client.description import HEAD
 from cluster_setup.client.head import Head
-from cluster_setup.client.jobs import find_job, remark, verdict
+from cluster_setup.client.jobs import end_message, find_job, remark
 from cluster_setup.client.process import Stream
 from cluster_setup.client.slurm.jobs import SlurmJob
 from cluster_setup.core.errors import ClusterSetupError, UsageError
@@ -27,7 +27,7 @@ def forward(head: Head, wanted: str, port: int, local_port: int | None, say: Cal
     job = find_job(head, wanted)
     head = head.acting_for(job.user)
     if job.is_over:
-        raise ClusterSetupError(verdict(job))
+        raise ClusterSetupError(end_message(job))
     if job.state == "pending":
         say(f"Job {job.id} waits: {remark(job)} The port will answer once the job runs.")
     # On the job's own node, the same number would lead back to this listener, and be taken from the job.
@@ -48,7 +48,7 @@ def forward(head: Head, wanted: str, port: int, local_port: int | None, say: Cal
                     job = find_job(head, str(job.id))
             if connection:
                 Thread(target=_relay, args=(connection, head, job, port, say), daemon=True).start()
-    say(verdict(job))
+    say(end_message(job))
 
 
 def _listen(port: int, or_any: bool) -> socket.socket:

@@ -128,7 +128,7 @@ def remark(job: SlurmJob) -> str:
     return f"{job.reason}. Its start is not known{why}."
 
 
-def verdict(job: SlurmJob) -> str:
+def end_message(job: SlurmJob) -> str:
     return f"Job {job.id} is over: {job.reason}."
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from cluster_setup.client.head import Head
-from cluster_setup.client.jobs import find_job, remark, verdict
+from cluster_setup.client.jobs import end_message, find_job, remark
 from cluster_setup.client.launchers import sbatch
 from cluster_setup.client.records import places
 from cluster_setup.core.errors import ClusterSetupError
@@ -45,6 +45,6 @@ def logs(head: Head, wanted: str, follow: bool, write: Callable[[bytes], None], 
     if not path and job.is_over and not job.never_ran:
         raise ClusterSetupError(f"Job {job.id} has left no log. It was looked for in {', '.join(candidates)}.")
     if follow:
-        say(verdict(job if job.is_over else find_job(head, str(job.id))))
+        say(end_message(job if job.is_over else find_job(head, str(job.id))))
     elif not path and job.state != "pending":
         say(f"Job {job.id} has no output{'' if job.is_over else ' yet'}.")

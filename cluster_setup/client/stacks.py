@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cluster_setup.client import watched
 from cluster_setup.client.head import Head
-from cluster_setup.client.jobs import find_job, remark, verdict
+from cluster_setup.client.jobs import end_message, find_job, remark
 from cluster_setup.client.watcher.hangs import by_stack
 from cluster_setup.client.watcher.ranks import named
 from cluster_setup.client.watcher.sample import WINDOW, Sample
@@ -20,7 +20,7 @@ def stacks(head: Head, wanted: str) -> str:
     if job.state == "pending":
         raise ClusterSetupError(f"Job {job.id} has no ranks while it waits: {remark(job)}")
     if job.is_over:
-        raise ClusterSetupError(f"{verdict(job)} `cluster-setup jobs {job.id}` tells what has happened.")
+        raise ClusterSetupError(f"{end_message(job)} `cluster-setup jobs {job.id}` tells what has happened.")
     if (text := watched.read(head, [job], "*.sample").get(job.id)) is None:
         raise ClusterSetupError(f"Job {job.id} has no watcher. A job gets one from `run`, unless it is interactive.")
     if not (samples := list(filter(None, map(Sample.from_json, text.splitlines())))):

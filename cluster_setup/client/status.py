@@ -60,7 +60,7 @@ class Status:
     jobs: Sequence[SlurmJob]
     shares: Sequence[ShareStatus]
     histories: Mapping[int, History] = field(default_factory=dict)
-    standings: Mapping[str, SlurmNode] = field(default_factory=dict)
+    slurm_nodes: Mapping[str, SlurmNode] = field(default_factory=dict)
     alerts: Sequence[Alert] | None = None
     """None if there is no Prometheus to ask."""
 
@@ -116,16 +116,16 @@ def parse_status(output: str, description: Description) -> Status:
             [NodeStatus(name=label, state="unknown", reason="there is no Slurm") for label in labels], [], shares
         )
     queue = [job for job in parse_jobs(output) if not job.is_over]
-    standings = parse_sinfo(parts["states"])
-    nodes = _nodes(standings, parts["sizes"], _holders(parts["holders"], queue))
-    return Status(list(nodes), queue, shares, standings=standings)
+    slurm_nodes = parse_sinfo(parts["states"])
+    nodes = _nodes(slurm_nodes, parts["sizes"], _holders(parts["holders"], queue))
+    return Status(list(nodes), queue, shares, slurm_nodes=slurm_nodes)
 
 
 def _nodes(
-    standings: Mapping[str, SlurmNode], listed: str, holders: Mapping[str, list[Holder]]
+    slurm_nodes: Mapping[str, SlurmNode], listed: str, holders: Mapping[str, list[Holder]]
 ) -> Iterator[NodeStatus]:
     sizes = {name: rest for name, *rest in re.findall(r"(?m)^(\S+) \d+/(\d+)/\d+/(\d+) (\S+)", listed)}
-    for name, node in standings.items():
+    for name, node in slurm_nodes.items():
         idle, processors, gres = sizes.get(name, (0, 0, ""))
         held, is_open = tuple(holders.get(name, ())), not (node.is_faulty or node.is_set_aside)
         yield NodeStatus(

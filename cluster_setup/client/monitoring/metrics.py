@@ -45,7 +45,7 @@ def sample(name: str, value: int, /, **labels: object) -> str:
 
 def set_aside(found: Status, head: str) -> Iterator[str]:
     """Yield the nodes that are out of service on purpose. The head is needed even then."""
-    for name, node in found.standings.items():
+    for name, node in found.slurm_nodes.items():
         by_hand = node.state.startswith(("drain", "down")) and node.is_set_by_admin
         if name != head and (by_hand or node.is_in_maintenance or node.state.startswith("maint")):
             yield sample("slurm_node_set_aside", 1, node=name)
@@ -53,10 +53,10 @@ def set_aside(found: Status, head: str) -> Iterator[str]:
 
 def of_nodes(found: Status) -> Iterator[str]:
     for node in found.nodes:
-        standing = found.standings[node.name]
+        in_slurm = found.slurm_nodes[node.name]
         yield sample("slurm_node_state", 1, node=node.name, state=node.state)
-        if standing.is_faulty:
-            yield sample("slurm_node_faulty", 1, node=node.name, cause=standing.description)
+        if in_slurm.is_faulty:
+            yield sample("slurm_node_faulty", 1, node=node.name, cause=in_slurm.description)
         for kind in ("processors", "devices"):
             yield sample(f"slurm_{kind}", getattr(node, kind), node=node.name)
             yield sample(f"slurm_held_{kind}", sum(getattr(each, kind) for each in node.holders), node=node.name)

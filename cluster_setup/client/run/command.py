@@ -131,11 +131,11 @@ class JobRun:
         program = launcher.program(job) if is_batch else lines(STOP_ON_ERRORS, job.watched(launcher.script(job)))
         return recorded(job, self.builder.directory, program, keep_output=not is_batch) if job.queue else program
 
-    def watched(self, job: Job, wrapper_can: bool = True) -> Job:
+    def watched(self, job: Job, wrapper_supports_it: bool = True) -> Job:
         """Return the job with a watcher. Where there can be none it runs without, unless an option needs one."""
         policy = self.request.policy
         try:
-            if not (wrapper_can and self.head.ask(IS_INSTALLED, "")):
+            if not (wrapper_supports_it and self.head.ask(IS_INSTALLED, "")):
                 raise ClusterSetupError(_NO_WATCHER)
             directory = send(self.head, [], f".watch.{job.name}").directory
         except ClusterSetupError:

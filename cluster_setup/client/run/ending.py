@@ -113,22 +113,20 @@ def stopped_by(error: OSError) -> JobOutcome:
     return JobOutcome(1, f"The job was stopped, since its output cannot be written: {error.strerror}.")
 
 
-def hint(ending: JobOutcome, request: Request) -> str:
+def hint(outcome: JobOutcome, request: Request) -> str:
     """Return advice if the job ended like one of the usual mistakes, or else ""."""
     program = request.command[0]
-    local = next((word for word in request.command if word in ending.evidence and isfile(word)), None)  # noqa: PTH113
-    if ending.status == 127 and " " in program:
+    local = next((word for word in request.command if word in outcome.evidence and isfile(word)), None)  # noqa: PTH113
+    if outcome.status == 127 and " " in program:
         return "The whole command was taken for a program's name. Leave out the quotes, or put `sh -c` before them."
-    if ending.status in (126, 127) and program.endswith(".py"):
+    if outcome.status in (126, 127) and program.endswith(".py"):
         return f"Put `python` before {program}."
-    if local and "No such file" in ending.evidence:
+    if local and "No such file" in outcome.evidence:
         return f"{local} is on this machine. Give --send for it, and name it as it is in the job's directory."
-    if ending.status == 134 and "terminate called without an active exception" in ending.evidence:
+    if outcome.status == 134 and "terminate called without an active exception" in outcome.evidence:
         return "If the program had finished, PyTorch's threads still ran as it left. See examples/torch_ddp.py."
-    if ending.status == 127 and not (request.env or request.container):
+    if outcome.status == 127 and not (request.env or request.container):
         return "The program was not found. If it is in a conda environment, give --env."
-    return (
-        "If nobody killed the rank, it probably ran out of memory: see `dmesg` on its node."
-        if ending.status == 137
-        else ""
-    )
+    if outcome.status == 137:
+        return "If nobody killed the rank, it probably ran out of memory: see `dmesg` on its node."
+    return ""

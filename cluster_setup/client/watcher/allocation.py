@@ -28,7 +28,7 @@ def nodes() -> tuple[str, ...]:
     return host_names(os.environ.get("SLURM_JOB_NODELIST", ""))
 
 
-class Standing(NamedTuple):
+class JobState(NamedTuple):
     """What Slurm says of the job. If it does not answer, all is taken to be well."""
 
     is_running: bool = True
@@ -40,7 +40,7 @@ class Standing(NamedTuple):
     """When Slurm ended the job, as for `cancel` or its time limit."""
 
 
-def standing() -> Standing:
+def job_state() -> JobState:
     fields = "--Format=state:40,restartcnt:40,preempttime:40,endtime:40,timelimit:40"
     answer = job_id() and _ask("env", "SLURM_TIME_FORMAT=%s", "squeue", "--noheader", f"--jobs={job_id()}", fields)
     with suppress(ValueError):
@@ -49,14 +49,14 @@ def standing() -> Standing:
         left = int(end) - time.time() if end.isdecimal() else math.inf
         is_requeued = int(restarts) > int(os.environ.get("SLURM_RESTART_COUNT", 0))
         ended = int(end) if end.isdecimal() and state != "RUNNING" else math.inf
-        return Standing(state == "RUNNING", is_requeued, preempted.isdecimal(), left, in_seconds(limit), ended)
-    return Standing()
+        return JobState(state == "RUNNING", is_requeued, preempted.isdecimal(), left, in_seconds(limit), ended)
+    return JobState()
 
 
 def requeue() -> None:
     """Have Slurm requeue the job, which ends this process. Return only if it does not."""
     _ask("scontrol", "requeue", job_id())
-    if standing().is_requeued:
+    if job_state().is_requeued:
         time.sleep(60)
 
 

@@ -61,7 +61,7 @@ def conclude(watcher: Watcher, attempt: int, status: int, is_ending: bool) -> in
     It `is_ending` if its script has been told to.
     """
     directory, policy = Directory(watcher.directory), watcher.policy
-    slurm = allocation.standing() if status or is_ending or policy.resumes else allocation.Standing()
+    slurm = allocation.job_state() if status or is_ending or policy.resumes else allocation.JobState()
     # This node may have been cut off, while the job went on elsewhere.
     if slurm.is_requeued or directory.history().attempt != attempt:
         return status
@@ -121,7 +121,7 @@ def _cause(watcher: Watcher, attempt: int, status: int, may_go_on: bool, until: 
 def _starts_again(directory: Directory, ending: Incident, policy: Policy) -> bool:
     """Return whether another attempt follows. Say why not, if the user might expect one."""
     if ending.kind == "preempted":
-        objection = unheeded(directory, ending.attempt, policy) if policy.signal else None
+        objection = why_unsaved(directory, ending.attempt, policy) if policy.signal else None
     elif policy.retries:
         objection = refusal(directory.history(), policy)
     else:
@@ -131,7 +131,7 @@ def _starts_again(directory: Directory, ending: Incident, policy: Policy) -> boo
     return not objection
 
 
-def unheeded(directory: Directory, attempt: int, policy: Policy) -> str | None:
+def why_unsaved(directory: Directory, attempt: int, policy: Policy) -> str | None:
     """Return why the script has not saved its work at the warning. It would repeat that work without end."""
     if not any(each.is_warned for each in directory.samples(attempt)):
         return f"The script has no handler for {policy.signal_name} and saved nothing, so it does not start again."

@@ -57,10 +57,10 @@ def vanished(ranks: Sequence[Placed]) -> Incident:
 def is_same_error(one: Incident, other: Incident) -> bool:
     """Return whether the script has failed in the same way twice, on whichever rank and at whichever step."""
 
-    def essence(incident: Incident) -> tuple[str, str | None, str]:
+    def signature(incident: Incident) -> tuple[str, str | None, str]:
         return incident.kind, incident.where, re.sub(r"^Rank \d+ on \S+|0x[0-9a-f]+|[\d.]+", "", incident.cause)
 
-    return one.kind == "error" and essence(one) == essence(other)
+    return one.kind == "error" and signature(one) == signature(other)
 
 
 def lost_nodes(nodes: Sequence[str], unseen: int = 0, is_fatal: bool = True) -> Incident:

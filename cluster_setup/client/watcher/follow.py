@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cluster_setup.client.watcher import allocation
-from cluster_setup.client.watcher.attempts import WAITS, unheeded
+from cluster_setup.client.watcher.attempts import WAITS, why_unsaved
 from cluster_setup.client.watcher.directory import Directory, say
 from cluster_setup.client.watcher.failures import lost_nodes
 from cluster_setup.client.watcher.hangs import find_hang, find_unseen_hang
@@ -53,7 +53,7 @@ class Follower:
             if self.look(pause):
                 return self._end_attempt(shell)
             if self.policy.signal:
-                self._mind_the_time(margin=_LAST_SECONDS + 2 * pause)
+                self._warn_or_requeue(margin=_LAST_SECONDS + 2 * pause)
         return None
 
     def look(self, seconds: float) -> bool:
@@ -105,13 +105,13 @@ class Follower:
             say(_PASSED[kind])
         return bool(incident and incident.is_fatal)
 
-    def _mind_the_time(self, margin: float) -> None:
+    def _warn_or_requeue(self, margin: float) -> None:
         """Warn the ranks when the job's time is nearly up, and requeue it when only `margin` seconds are left."""
         if time.monotonic() < self._ask_slurm_at:
             return
-        self._ask_slurm_at, slurm = time.monotonic() + WINDOW, allocation.standing()
+        self._ask_slurm_at, slurm = time.monotonic() + WINDOW, allocation.job_state()
         if self._is_warned and slurm.is_running and slurm.seconds_left <= margin:
-            if objection := unheeded(self.directory, self.attempt, self.policy):
+            if objection := why_unsaved(self.directory, self.attempt, self.policy):
                 self.directory.refuse(objection)
             else:
                 say(WAITS)

@@ -7,6 +7,6 @@ from cluster_setup.features.recovery import stage
 FEATURE = Feature(
     name="recovery",
     stage=stage.STAGE,
-    removal=Removal(leave=lambda context, declared: stage.stop_examining()),
+    removal=Removal(leave=lambda context, declared: stage.stop_health_socket()),
     diagnosis=lazy(__name__, "checks:DIAGNOSIS"),
 )

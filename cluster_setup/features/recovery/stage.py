@@ -18,7 +18,7 @@ from cluster_setup.features.slurm.resources import HEALTH_CHECK, HEALTH_DRAIN_PR
 from cluster_setup.features.slurm.settings import SlurmSettings, uses_slurm
 from cluster_setup.features.user_tools.settings import has_user_tools
 
-_EXAMINER = "cluster-setup-health"
+_HEALTH_UNIT = "cluster-setup-health"
 _RECOVERY = "cluster-setup-recovery"
 _RECOVER = "/etc/cluster-setup/recover-nodes"
 _LENIENT = "SHARES_MAY_BE_FULL=yes"
@@ -31,20 +31,20 @@ def _py_spy(context: NodeContext) -> Iterator[Resource]:
         yield py_spy.PySpy(PY_SPY, version, address=context.facts.address, network=context.network)
 
 
-def stop_examining() -> Iterator[Resource]:
-    yield stopped(f"{_EXAMINER}.socket")
+def stop_health_socket() -> Iterator[Resource]:
+    yield stopped(f"{_HEALTH_UNIT}.socket")
 
 
-def _examiner(context: NodeContext) -> Iterator[Resource]:
+def _health_socket(context: NodeContext) -> Iterator[Resource]:
     """Let any user have the health check run. It reads nothing from them, and drains only on its own evidence."""
-    socket, template = f"{UNITS}/{_EXAMINER}.socket", f"{UNITS}/{_EXAMINER}@.service"
+    socket, template = f"{UNITS}/{_HEALTH_UNIT}.socket", f"{UNITS}/{_HEALTH_UNIT}@.service"
     if not (_resumes_jobs(context) and context.computes):
-        yield from (*stop_examining(), File(socket, None), File(template, None, then=RELOAD_UNITS))
+        yield from (*stop_health_socket(), File(socket, None), File(template, None, then=RELOAD_UNITS))
         return
     title = ("[Unit]", "Description=A job's request for this node's health check")
     run = (
         # One at a time: checks that wait for each other would run out of time, and drain the node.
-        f"ExecStart=-/usr/bin/flock --close /run/{_EXAMINER}.lock {HEALTH_CHECK}",
+        f"ExecStart=-/usr/bin/flock --close /run/{_HEALTH_UNIT}.lock {HEALTH_CHECK}",
         "UMask=0077",
         f"Environment={_LENIENT}",
         "StandardOutput=socket",
@@ -52,8 +52,8 @@ def _examiner(context: NodeContext) -> Iterator[Resource]:
     )
     listen = (f"ListenStream={HEALTH_SOCKET}", "Accept=yes", "MaxConnections=8", "TriggerLimitBurst=0")
     yield File(template, text_of(*title, "[Service]", *run), then=RELOAD_UNITS)
-    yield unit_file(f"{_EXAMINER}.socket", "sockets.target", *title, "[Socket]", *listen)
-    yield Service(f"{_EXAMINER}.socket")
+    yield unit_file(f"{_HEALTH_UNIT}.socket", "sockets.target", *title, "[Socket]", *listen)
+    yield Service(f"{_HEALTH_UNIT}.socket")
 
 
 def _recovery(context: NodeContext) -> Iterator[Resource]:
@@ -91,4 +91,4 @@ def _without_py_spy(survey: Survey) -> Iterator[str]:
         )
 
 
-STAGE = Stage("recovery", (_py_spy, _examiner, _recovery), limitations=_without_py_spy)
+STAGE = Stage("recovery", (_py_spy, _health_socket, _recovery), limitations=_without_py_spy)

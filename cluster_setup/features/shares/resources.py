@@ -95,6 +95,6 @@ class Mount(Resource):
         )
 
 
-def losing_their_share(fstab: str) -> Shell:
+def work_on_dropped_mounts(fstab: str) -> Shell:
     """Return shell text that lists the work which uses a mount of ours that the new text `fstab` drops."""
     return work_listing(sh("using_dropped_mounts {fstab}", fstab=fstab))

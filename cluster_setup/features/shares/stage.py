@@ -16,7 +16,7 @@ from cluster_setup.core.shell import sh
 from cluster_setup.core.stage import NodeContext, Stage, jobs_on_dropped_nodes
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.hosts.names import node_addresses
-from cluster_setup.features.shares.resources import Exported, Mount, losing_their_share
+from cluster_setup.features.shares.resources import Exported, Mount, work_on_dropped_mounts
 from cluster_setup.features.shares.settings import Share, ShareSettings, shares_of
 from cluster_setup.features.shares.survey import ShareFacts
 from cluster_setup.features.users.homes import home_of
@@ -112,7 +112,7 @@ def _mount(context: NodeContext) -> Iterator[Resource]:
             sources = f"{address}:{export}", f"{share.server}:{export}"
             mounts.append(Mount(path, sources, share.read_only, ours=path not in admins_mounts))
     ours = tuple(line for path, line in lines.items() if path not in admins_mounts)
-    yield Block("/etc/fstab", ours, in_use_by=losing_their_share("\n".join(ours)))
+    yield Block("/etc/fstab", ours, in_use_by=work_on_dropped_mounts("\n".join(ours)))
     yield from mounts
 
 
@@ -159,5 +159,5 @@ STAGE = Stage(
 HOOKS = (
     SHARED_PATHS.add(lambda cluster: [(path, bool(share.server)) for path, share in shares_of(cluster).items()]),
     JOB_USER_GROUPS.add(_share_group),
-    RESTORE_GUARDS.always(("/etc/fstab", losing_their_share)),
+    RESTORE_GUARDS.always(("/etc/fstab", work_on_dropped_mounts)),
 )

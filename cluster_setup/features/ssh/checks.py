@@ -57,7 +57,7 @@ def _logins(run: CheckRun) -> Observations:
         for blamed, pairs in culprits(failed, tried[user], suspects):
             with run.reading(blamed[0]):
                 yield from _explain(run, user, blamed, pairs, failed)
-    yield from explain_shell.greetings(run, noisy)
+    yield from explain_shell.noisy_logins(run, noisy)
 
 
 def _fifos(run: CheckRun, node: str) -> Observations:

@@ -17,7 +17,7 @@ _ID = "noisy-shell-rc"
 _SSH_RC = ("/.ssh/rc", "/etc/ssh/sshrc")
 
 
-def greetings(run: CheckRun, logins: Iterable[tuple[str, str]]) -> list[Symptom]:
+def noisy_logins(run: CheckRun, logins: Iterable[tuple[str, str]]) -> list[Symptom]:
     """Return a warning for each node and user whose login works, but prints text."""
 
     def warning(login: tuple[str, str]) -> Symptom:
