@@ -11,7 +11,7 @@ from cluster_setup.client.watcher.sample import WINDOW, Sample
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.text import printable
 
-_NO_STACK = "It shows no stack: it is no Python that py-spy can read."
+_NO_STACK = "There is no stack: the program is not a Python that py-spy can read."
 
 
 def stacks(head: Head, wanted: str) -> str:

@@ -46,7 +46,7 @@ class NodeStatus:
 
 @dataclass(frozen=True)
 class ShareStatus:
-    """The sizes are None if the share does not answer."""
+    """How full a share is. The sizes are None if it does not answer."""
 
     path: str
     size_bytes: int | None = None

@@ -42,7 +42,7 @@ def by_steps(job: Job, program: Callable[[Job], Shell]) -> Shell:
 
 
 def _slots(job: Job) -> Shell:
-    """The allocation has one task on each node, for mpirun's daemon. Open MPI would take that for the slots."""
+    """Return bash that gives Open MPI a slot for each rank. It would count the allocation's one task per node."""
     return lines(
         sh("export SLURM_TASKS_PER_NODE={tasks}", tasks=f"{job.hosts[0].ranks}(x{len(job.hosts)})"),
         sh("export SLURM_MPI_TYPE=none SLURM_OVERLAP=1"),

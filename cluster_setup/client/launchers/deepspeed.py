@@ -10,7 +10,7 @@ _PER_NODE = (
     *("UCX_NET_DEVICES", "UCX_IB_GID_INDEX", "UCX_UD_VERBS_ETH_DGID_CHECK"),
     *("HCCL_SOCKET_IFNAME", "HCCL_IF_IP"),
 )
-# For ssh-by-srun. pdsh waits for all nodes, and Debian 12's rejects -k, which would end it at the first failure.
+# Has ssh-by-srun end all nodes' steps when one fails. pdsh would wait for them, and Debian 12's rejects its -k.
 _ALL_OR_NONE = "CLUSTER_SETUP_ALL_OR_NONE=yes"
 _NEEDS_PDSH = "deepspeed needs pdsh on the head. Add it to `packages` in the inventory, and provision."
 

@@ -22,7 +22,7 @@ SOCKETS_ONLY = ("--set", "NCCL_IB_DISABLE=1")
 UNSAFE = r"[^A-Za-z0-9_=+,./:-]"
 """Matches a character that a shell or a launcher might interpret."""
 STOP_ON_ERRORS = sh("set -euo pipefail")
-"""For the scripts that users run. Unlike root's, they stay in the directory where they were started."""
+"""The first line of the scripts that users run. Unlike root's, it leaves the working directory as it is."""
 LISTENING = sh("""ss -Hltn | awk '{ sub(/.*:/, "", $4); print "port", $4 }'""")
 """Prints `port N` for each TCP port that is listened on."""
 
@@ -102,7 +102,7 @@ class Job:
 
     @property
     def identity(self) -> list[str]:
-        """Slurm's options that name the job. `slurm_ids` finds it by them, and the head's service those that resume."""
+        """Slurm's options for the job's name and comment, which `slurm_ids` and the head's recovery service read."""
         marks = self.watcher.policy.marks if self.watcher else []
         comment = [f"--comment={' '.join([self.name, *marks])}"] if self.title or marks else []
         return [f"--job-name={self.title or self.name}", *comment]

@@ -4,7 +4,7 @@ from cluster_setup.core.shell import Shell, sh, words
 
 DIRECTORY = "/etc/cluster-setup/monitoring"
 PROMETHEUS_PORT = 19090
-"""On the head's loopback. It is not the usual port, which a site's own Prometheus may have."""
+"""Prometheus's port on the head's loopback. It is not the usual one, which a site's own Prometheus may have."""
 SCRAPE_SECONDS = 15
 
 

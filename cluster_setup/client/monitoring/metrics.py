@@ -44,7 +44,7 @@ def sample(name: str, value: int, /, **labels: object) -> str:
 
 
 def set_aside(found: Status, head: str) -> Iterator[str]:
-    """Yield the nodes that are out of service on purpose. The head is needed even then."""
+    """Yield a line for each node that is out of service on purpose, except the head, which is needed even then."""
     for name, node in found.slurm_nodes.items():
         by_hand = node.state.startswith(("drain", "down")) and node.is_set_by_admin
         if name != head and (by_hand or node.is_in_maintenance or node.state.startswith("maint")):

@@ -1,4 +1,4 @@
-"""A job that is attended without root. It runs on the head apart from the connection, which only relays its output."""
+"""Running a job and relaying its output, without root. The job runs on the head, detached from the connection."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress

@@ -1,4 +1,4 @@
-"""All that can be refused of a request without asking a node."""
+"""The checks of a request that need no node."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -113,7 +113,7 @@ def _contradictions(request: Request) -> Iterator[str]:
     if request.directory and request.send:
         yield "--dir and --send each choose the working directory, so give one"
     if request.log and (request.detach or request.print_only):
-        yield "--log is for a job that is watched; a detached one has Slurm's file"
+        yield "With --detach or --print no output comes to this machine, so leave out --log"
 
 
 def _conflicts(request: Request, cluster: Description) -> Iterator[str]:
@@ -169,4 +169,4 @@ def _container_conflicts(request: Request, cluster: Description) -> Iterator[str
     elif is_listed and runtime == "podman" and request.user == "root" and len(cluster.users) > 1:
         yield "--user: Podman has the inventory's images for the listed users, and not for root"
     elif request.shm_size and runtime not in ("docker", "podman"):
-        yield f"--shm-size: {runtime} has all of the node's shared memory"
+        yield f"--shm-size: {runtime} has all of the node's shared memory, so leave it out"

@@ -51,7 +51,7 @@ def checked(request: Request, cluster: Description, output: JobOutput) -> Reques
 
 
 class JobRun:
-    """One use of `run`, with what any user may do. The administrator's extends it with what only root can."""
+    """One use of `run`, with a user's rights. The administrator's subclass adds what only root can do."""
 
     def __init__(self, head: Head, request: Request, output: JobOutput) -> None:
         self.head, self.request, self.output, self.cluster = head, request, output, head.description
@@ -164,7 +164,7 @@ class JobRun:
         """Send the files, and return the job for the wrapper that `provision` has installed."""
 
         def adapted(job: Job) -> Job:
-            """This comes last, since it may write the wrapper's options into a script."""
+            """Adapt a batch job to sbatch. Do this last, since it may write the wrapper's options into a script."""
             return self.builder.launcher.for_batch(job) if as_batch else job
 
         def outdated(job: Job) -> list[str]:
@@ -176,7 +176,7 @@ class JobRun:
         self.send()
         job, copy = self.builder.job(placement), self.builder.copy
         if copy and copy.is_exposed and outdated(job):
-            # The last release's wrapper cannot guard the copy. `send` has warned of the danger.
+            # An older wrapper cannot guard the copy. `send` has warned of the danger.
             job = replace(self.builder, copy=copy._replace(is_exposed=False)).job(placement)
         return adapted(job if self.request.print_only else self.watched(job, is_current))
 

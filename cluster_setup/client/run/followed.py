@@ -1,4 +1,4 @@
-"""A batch job that `run` stays with, as if it were attached. It may start many times, and its log goes on."""
+"""Following a batch job's log through all its attempts, so that `run` behaves as for an attached job."""
 
 from cluster_setup.client.head import Head
 from cluster_setup.client.jobs import cancel, find_job

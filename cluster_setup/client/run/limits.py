@@ -1,4 +1,4 @@
-"""A user's limits. Slurm enforces them, but does not say what they are."""
+"""Checking a job against its user's limits. Slurm enforces them too, but its refusal does not say what they are."""
 
 from collections.abc import Iterator
 

@@ -16,7 +16,7 @@ class JobOutput:
     """Writes to standard output and error, and also to the job's log while `logging` is active."""
 
     def __init__(self, aside: Callable[[_Write], OSError | None] = lambda write: write()) -> None:
-        """`aside` calls a function that may block, for a caller which has other work meanwhile."""
+        """`aside` runs each write, which may block. A caller that has other work meanwhile passes its own."""
         self._aside = aside
         self._log: BinaryIO | None = None
         self._streams = {number: os.fdopen(number, "wb", closefd=False) for number in (1, 2)}

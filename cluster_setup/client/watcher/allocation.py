@@ -20,7 +20,7 @@ _PORTS = (6818, 22)  # Those of slurmd and sshd.
 
 
 def job_id() -> str:
-    """Return Slurm's ID of the job, inside a batch job. Elsewhere the watcher runs outside the allocation."""
+    """Return Slurm's ID of the job, or "" unless it is a batch job: only then is the watcher in the allocation."""
     return os.environ.get("SLURM_JOB_ID", "")
 
 

@@ -58,7 +58,7 @@ def begin(watcher: Watcher) -> int | None:
 def conclude(watcher: Watcher, attempt: int, status: int, is_ending: bool) -> int | str:
     """Close the attempt whose launcher has ended with this status. Return the job's status, or `AGAIN`.
 
-    It `is_ending` if its script has been told to.
+    `is_ending` means that a signal has told the job's script to end.
     """
     directory, policy = Directory(watcher.directory), watcher.policy
     slurm = allocation.job_state() if status or is_ending or policy.resumes else allocation.JobState()
@@ -99,7 +99,10 @@ def note_lost(path: str, nodes: Sequence[str], unseen: int) -> None:
 
 
 def _cause(watcher: Watcher, attempt: int, status: int, may_go_on: bool, until: float) -> Incident | None:
-    """Slurm's signal may reach a rank before its supervisor, so a rank that ended after `until` is no cause."""
+    """Return the incident that made the attempt fail, if one can be found.
+
+    Slurm's signal may reach a rank before its supervisor, so a rank that ended after `until` is no cause.
+    """
     directory = Directory(watcher.directory)
     ends = [each for each in directory.ends(attempt) if each.time < until]
     first = failures.first_failed(ends)
@@ -132,7 +135,7 @@ def _starts_again(directory: Directory, ending: Incident, policy: Policy) -> boo
 
 
 def why_unsaved(directory: Directory, attempt: int, policy: Policy) -> str | None:
-    """Return why the script has not saved its work at the warning. It would repeat that work without end."""
+    """Return why the script saved nothing at the warning signal, or None. Requeued, it would repeat its work."""
     if not any(each.is_warned for each in directory.samples(attempt)):
         return f"The script has no handler for {policy.signal_name} and saved nothing, so it does not start again."
     if (first := failures.first_failed(list(directory.ends(attempt)))) and failures.has_raised(first):

@@ -81,7 +81,7 @@ class Follower:
         if len(running) + len(ended) < self.ranks:
             return False
         is_hung = self._update("hang", find_hang(running, ended, self.policy.patience, self.policy.ends_hung_jobs))
-        # A rank that is barely slow is not to come and go.
+        # A report is withdrawn only once the ranks are even, or a rank that is barely slow would make it flap.
         if not ended and ((straggler := find_straggler(running)) or is_even(running)):
             self._update("slow", straggler)
         return is_hung

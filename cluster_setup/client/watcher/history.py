@@ -20,7 +20,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("nodes", "ranks"), (list, tuple)),
     "where": (str, type(None)),
 }
-"""Of the stored fields that are not text."""
+"""The types of the stored fields that are not text."""
 
 Kind = Literal["hang", "node", "killed", "memory", "error", "slow", "preempted"]
 

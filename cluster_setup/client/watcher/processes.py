@@ -54,7 +54,7 @@ class Family:
 
 
 def main_process(family: Sequence[int]) -> int:
-    """Return the one that does the rank's work, and not a shell around it or a loader or logger below it.
+    """Return the process that does the rank's work, and not a shell around it or a loader or logger below it.
 
     That is the outermost Python with threads, or else the largest Python, or else the largest process.
     """

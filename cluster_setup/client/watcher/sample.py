@@ -12,7 +12,7 @@ WINDOW = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
-    """Its times are counted on the rank's own node, so clocks need not agree."""
+    """One rank's state and progress. Times are counted on the rank's own node, so clocks need not agree."""
 
     rank: int
     node: str
@@ -37,7 +37,7 @@ class Sample:
     lines: Mapping[str, float] = field(default_factory=dict)
     """The share of those windows that it spent at each of its commonest lines."""
     is_warned: bool = False
-    """Whether a handler of its has been sent the signal of `--signal`."""
+    """Whether the signal of `--signal` has been sent to one of its processes that handles it."""
 
     @property
     def where(self) -> str | None:

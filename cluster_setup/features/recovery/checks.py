@@ -33,7 +33,10 @@ def _troubled_jobs(run: CheckRun) -> Observations:
 
 
 def _symptoms(run: CheckRun, job: SlurmJob, history: History) -> Observations:
-    """Yield warnings, since the fault is more often the script's than the cluster's. The history is a user's text."""
+    """Yield a symptom for each hang or slow rank that lasts. The history is a user's text, and is not trusted.
+
+    They are warnings, since the fault is more often the script's than the cluster's.
+    """
     for incident in (each for each in history.ongoing if each.kind in _IDS):
         blamed = [label for label in job.nodes if label in incident.nodes] or job.nodes
         yield Symptom(

@@ -29,7 +29,7 @@ def _own() -> Path:
 
 @dataclass(frozen=True, kw_only=True)
 class PySpy(File):
-    """The program. Its `content` is its version."""
+    """py-spy's binary on a node. `content` is the version that it must have, or None to remove it."""
 
     address: str
     network: Network

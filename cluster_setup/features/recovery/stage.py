@@ -26,7 +26,7 @@ _LENIENT = "SHARES_MAY_BE_FULL=yes"
 
 def _py_spy(context: NodeContext) -> Iterator[Resource]:
     wanted = has_user_tools(context.cluster) and context.computes
-    if py_spy.fits(context.facts) or not wanted:  # Another controller's may fit.
+    if py_spy.fits(context.facts) or not wanted:  # Otherwise keep what another controller has installed.
         version = py_spy.VERSION if wanted else None
         yield py_spy.PySpy(PY_SPY, version, address=context.facts.address, network=context.network)
 

@@ -84,7 +84,7 @@ def _nodes(survey: Survey, test: Callable[[Facts], bool]) -> list[str]:
 
 
 def _all_can(survey: Survey, cannot: Callable[[Facts], bool], parameter: str, value: str) -> bool:
-    """Whether no node is unable. While one is unreachable, an earlier no stands: `parameter` lacked `value`."""
+    """Whether `cannot` holds for no node. While one is unreachable, a `parameter` that lacks `value` stays so."""
     some_unreachable = len(survey.present) < len(survey.cluster.nodes)
     has_record = some_unreachable and survey.cluster.head.name in survey.facts
     earlier = current_value(survey, parameter) if has_record else None

@@ -117,7 +117,7 @@ def _for_history(replaced: set[str]) -> dict[str, str]:
 
 
 def _for_preemption(replaced: set[str]) -> dict[str, str]:
-    """Return, where the site preempts jobs, the parameter by which those of `run --signal` live to save their work."""
+    """Return the parameter that gives a preempted job of `run --signal` time to save, if the site preempts jobs."""
     return {"SlurmctldParameters": "preempt_send_user_signal"} if "preempttype" in replaced else {}
 
 

@@ -26,7 +26,7 @@ _PROBES = sh(
     inodes=MIN_INODES,
     round_trip=ROUND_TRIP.quoted,
 )
-"""The probes of `verify`, which explains their output in Python. A node may have none, so its verdict is in shell."""
+"""The probes that `verify` uses too. The health check judges them in shell, since a node may have no Python."""
 
 
 def slurm_directory(path: str) -> WritableDirectory:
@@ -71,7 +71,7 @@ def _checks(context: NodeContext) -> Iterator[_HealthCheck]:
 
 
 def health_check(context: NodeContext) -> Iterator[Resource]:
-    """Install the health check program on a compute node. A job that restarts has it run, and Slurm if so set."""
+    """Install the health check on a compute node. A job runs it as it restarts, and Slurm if `health_check` is set."""
     if not context.computes:
         yield File(HEALTH_CHECK, None)
     elif context.facts[Stack].trouble:

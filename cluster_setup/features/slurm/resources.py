@@ -1,4 +1,4 @@
-"""Slurm's resources that are not files."""
+"""Slurm's resources that are not files, and the health check's path and drain reasons."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ HEALTH_DRAIN_PREFIX = "health check: "
 LOST_REASON = f"{HEALTH_DRAIN_PREFIX}it stopped answering"
 """The reason of a node that the head has set down. The node's own check does not return it."""
 FORGET_JOBS = sh("systemctl restart slurmd")
-"""For a node that was lost. Its slurmd would refuse a requeued job, as one that it runs already."""
+"""Makes a lost node's slurmd forget its jobs. It would refuse a requeued job, as one that it runs already."""
 
 _AUTOMATIC_REASONS = re.compile(
     r"Low (RealMemory|socket|CPUs|TmpDisk)|gres/|SlurmdSpoolDir is full|Node unexpectedly rebooted"

@@ -44,14 +44,14 @@ class Suite:
     """Runs the smoke jobs, and collects their results and findings."""
 
     def __init__(self, survey: Survey, fleet: Fleet, announce: Callable[[str], None], managed: bool = True) -> None:
-        """On a cluster that is not `managed` by us, it uses the job user's own MPI, and no hostfile."""
+        """On a cluster that is not `managed` by us, the suite uses the job user's own MPI, and no hostfile."""
         self.survey, self.fleet, self.announce = survey, fleet, announce
         self.cluster, self.runner = survey.cluster, Runner(survey, fleet, managed)
         self.failures: list[FailedJob] = []
         self.obstacles: list[Finding] = []
         """What kept a job from being tried."""
         self.warnings: dict[Finding, None] = {}
-        """In order, and each only once."""
+        """The warnings, as an ordered set."""
         self._jobs: list[JobResult] = []
 
     @contextmanager

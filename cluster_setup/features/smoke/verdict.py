@@ -30,7 +30,7 @@ class RankResult(BaseModel):
     losses: tuple[float, ...] = Field(min_length=2)
     latency_us: float | None
     bandwidth_mb_s: float | None
-    """`judge` takes both away from a lone rank, whose all-reduces have moved nothing."""
+    """`judge` sets this and the latency to None for a lone rank, whose all-reduces have moved nothing."""
     device: int | None = None
     """The index of the accelerator that held its model."""
     socket_bytes: int = 0

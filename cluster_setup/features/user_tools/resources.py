@@ -59,6 +59,6 @@ class Program(File):
 
 @dataclass(frozen=True)
 class Summary(File):
-    """A file that tells users of the cluster. It differs only because something else does, so that is no drift."""
+    """A file that describes the cluster to users. It changes only with other things, so a difference is no drift."""
 
     derived = True

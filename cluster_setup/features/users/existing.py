@@ -1,4 +1,4 @@
-"""The settings that an existing account does not take. A home that is moved unasked could be in use, or shared."""
+"""Warn of a `home` or `shell` that an existing account does not take. Its home may be in use, or shared."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath

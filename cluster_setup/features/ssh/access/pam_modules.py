@@ -49,7 +49,7 @@ def expired_account(login: Login) -> Denial:
 
 
 def nologin(path: str) -> Denial:
-    """systemd keeps a file of its own there only while the node boots or shuts down."""
+    """Return the denial for a nologin file. systemd's is not certain: it lasts only during a boot or a shutdown."""
     why, advice = f"{path} shuts out all but root", "Remove that file when the node is fit for use."
     return Denial("nologin", why, advice, command=words("rm", path), is_certain=path != BOOT_NOLOGIN)
 

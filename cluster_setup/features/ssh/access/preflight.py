@@ -27,7 +27,7 @@ from cluster_setup.features.users.stage import planned_account
 _MAX_SOURCES = 8
 """From how many nodes each node is judged, besides those that copy from it. All pairs would take quadratic time."""
 _OURS_TO_SET = ("permitrootlogin", "pubkeyauthentication")
-"""The stage sets these, and only a Match block can override it."""
+"""The settings that the stage writes. Only a Match block can override them."""
 
 _Severity = Literal["error", "warning"]
 
@@ -144,7 +144,7 @@ def _gets_in(context: NodeContext, source: Remote, user: str) -> bool:
 
 def _finding(node: str, users: list[str], denial: Denial, severity: _Severity) -> Finding:
     who = ", ".join(users[:5]) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
-    advice = denial.advice.replace("USER", users[0]) + (" Do the like for the others." if len(users) > 1 else "")
+    advice = denial.advice.replace("USER", users[0]) + (" Do the same for the others." if len(users) > 1 else "")
     reload = " Then reload sshd." if denial.keyword else ""
     effects = [
         *(["As root, nodes pass on downloads, environments and images."] if "root" in users else []),

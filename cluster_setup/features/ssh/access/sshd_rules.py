@@ -67,7 +67,7 @@ def _single_settings(settings: Settings, login: Login) -> list[tuple[str, Verdic
         return " ".join(settings.get(keyword, [default]))
 
     def refuses_key(is_so: bool, but_for: str = "hostbasedauthentication") -> Verdict:
-        """With another way in, the key may not be needed."""
+        """Return `is_so`, but None in place of True if sshd has another way in, so the key may not be needed."""
         others = {value(but_for, "no"), value("hostbasedauthentication", "no")}
         return is_so and (others <= {"no", "none"} or None)
 
@@ -100,7 +100,7 @@ def _single_settings(settings: Settings, login: Login) -> list[tuple[str, Verdic
 
 
 def _accepts_ed25519(algorithms: str) -> bool:
-    """sshd prints the whole list. A line of its configuration may instead add to the default, or take from it."""
+    """Return whether a list admits our key. sshd prints a whole list, but a line may add to or cut the default."""
     is_listed = any(wildcard("ssh-ed25519", pattern) for pattern in algorithms.lstrip("-").split(","))
     return algorithms.startswith(("+", "^")) or is_listed != algorithms.startswith("-")
 
