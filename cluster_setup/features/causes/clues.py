@@ -16,8 +16,8 @@ _FUNDAMENTAL = re.compile(
     r"|^file /(dev/\w+|tmp|var/tmp)$"
 )
 _SET_ASIDE = re.compile(r"\.off(\.~\d+~)?(/|$)")
-"""What the fixes that `verify` prints have renamed."""
-_WITH_A_PACKAGE = 120
+"""The paths that a fix from `verify` has set aside. They no longer have any effect."""
+_PACKAGE_SECONDS = 120
 """A file that changed within so many seconds of a package is taken to have come with it."""
 
 CHANGED, ODD, NAMED, CONCERNED = 4, 2, 4, 2
@@ -37,7 +37,7 @@ class Clue:
     peer: str | None
     """A node that has the expected value. None: the node itself had it."""
     since: str
-    """The event since which it has changed, if it has."""
+    """The event after which the item changed, such as "verify last passed". Empty if no change is known."""
     score: int
     has_bearing: bool
     """Whether the failing step names it or depends on it, as far as is known."""
@@ -64,7 +64,7 @@ def find_clues(
 ) -> list[Clue]:
     """Return the node's differences, the likeliest cause first, and of equals the newest.
 
-    Peers that fail too prove nothing harmless.
+    An item counts as harmless for being on a peer too only if the peers `are_healthy`.
     """
     others = [*peers.values(), *([past.snapshot] if past and past.snapshot else [])]
     keys = {
@@ -96,10 +96,11 @@ def is_named(key: Key, text: str) -> bool:
 def _clue(
     node: str, key: Key, own: Snapshot, peers: Mapping[str, Snapshot], are_healthy: bool, past: Past | None, step: Step
 ) -> Iterator[Clue]:
+    """Yield the item as a scored clue, if it differs from all peers or has changed."""
     value = own.values.get(key)
     theirs = {name: each.values.get(key) for name, each in peers.items() if key.kind in each.kinds}
     is_odd = len(set(theirs.values())) == 1 and value not in theirs.values()
-    has_changed = _has_changed(key, own, past, len(theirs) * is_odd)
+    has_changed = _has_changed(key, own, past, unlike=len(theirs) if is_odd else 0)
     if not (is_odd or has_changed) or _is_effect(key, value, step):
         return
     if "/__pycache__" in key.name and not (is_odd and value and None not in theirs.values()):
@@ -131,7 +132,10 @@ def _is_effect(key: Key, value: str | None, step: Step) -> bool:
 
 
 def _has_changed(key: Key, own: Snapshot, past: Past | None, unlike: int) -> bool | None:
-    """Return whether the item has changed since then, or None if that cannot be told. It is `unlike` so many peers."""
+    """Return whether the item has changed since the node last worked, or None if that cannot be told.
+
+    `unlike` is the number of peers that agree on another value. Without a record, the item's change time decides.
+    """
     if past and past.snapshot and key.kind in past.snapshot.kinds:
         return own.values.get(key) != past.snapshot.values.get(key)
     # A file's removal changes its directory. So a directory's time counts only if it is unlike its peers.
@@ -140,7 +144,7 @@ def _has_changed(key: Key, own: Snapshot, past: Past | None, unlike: int) -> boo
     if not past or time is None:
         return None
     packages = (when for each, when in own.times.items() if each.kind == "package" and when > past.time)
-    if time < past.time or (key.kind == "installed" and any(abs(time - when) < _WITH_A_PACKAGE for when in packages)):
+    if time < past.time or (key.kind == "installed" and any(abs(time - when) < _PACKAGE_SECONDS for when in packages)):
         return False
     if is_missing:  # A single peer may have it for being the head.
         return True if unlike > 1 else None

@@ -11,16 +11,19 @@ from cluster_setup.core.diagnosis.hooks import PUBLIC_TREES
 from cluster_setup.core.diagnosis.ranking import DRIFT
 from cluster_setup.core.results import Command
 from cluster_setup.core.shell import Shell, words
-from cluster_setup.features.causes import record, snapshot, witnesses, wording
+from cluster_setup.features.causes import record, replay, snapshot, wording
 from cluster_setup.features.causes.clues import CONCERNED, Clue, Step, find_clues, is_likely, is_named
 from cluster_setup.features.causes.record import Past
 from cluster_setup.features.causes.snapshot import FILE_KINDS, Snapshot
+from cluster_setup.features.causes.undo import undo_commands
 from cluster_setup.features.packages.explain import damaged_package
 
 _MOST_SUSPECTS, _MOST_PEERS = 6, 3
 _READ_CLOSELY, _SHOWN = 8, 3
+"""How many of a node's best clues are compared line by line, and how many clues a finding shows."""
 _SOFTWARE = ("/usr", "/opt")
 _HAS_NO_SETTINGS = re.compile(r"/\.ssh/(?!config$|rc$|environment$)|\.py$|/bin/|/site-packages/|shadow|\.(key|pem)$")
+"""Keys, passwords and programs. Their lines are never read."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Case:
 
 @dataclass
 class Investigator:
+    """Searches for the cause of each symptom that it is called with, and keeps the evidence for `--support`."""
+
     run: CheckRun
     is_thorough: bool = False
     """Whether to gather evidence even where the cause is known."""
@@ -43,7 +48,7 @@ class Investigator:
     def __call__(self, symptom: Symptom, edits: Sequence[Symptom]) -> Symptom:
         """Return the symptom with its likeliest cause, or with the best differences if the cause is not known.
 
-        `edits` of our own files count as the cause, unless a likelier one would outlast `provision`.
+        `edits` are the drift in our own files. They count as the cause, unless a likely one would outlast `provision`.
         """
         is_explained = symptom.is_cause or symptom.check == DRIFT
         if (is_explained and not self.is_thorough) or not self._examinable(symptom.nodes):
@@ -58,7 +63,10 @@ class Investigator:
         return [node for node in dict.fromkeys(nodes) if node in self.run.nodes and node not in self.run.lost]
 
     def _peers(self, symptom: Symptom) -> list[str]:
-        """Return nodes that have no error, or else some that do not have this one. The head differs in much."""
+        """Return the nodes to compare with: those without an error, or else those without this symptom.
+
+        The head differs from workers in many harmless ways, so it is used only if there are fewer than two of them.
+        """
         run = self.run
         failing = {node for each in run.symptoms if each.severity == "error" for node in each.nodes}
         others = self._examinable([node for node in run.nodes if node not in symptom.nodes])
@@ -67,12 +75,13 @@ class Investigator:
         return workers[:_MOST_PEERS] if len(workers) > 1 else sorted(found, key=lambda node: node == run.head)
 
     def _gather(self, symptom: Symptom) -> Case:
+        """Collect and rank the clues of the nodes at fault, and with a lower score those of the others involved."""
         run = self.run
         check = next((each for each in run.checks if each.name == symptom.check), None)
         suspects = self._examinable([*symptom.nodes, *symptom.involves])[:_MOST_SUSPECTS]
         healthy = self._peers(symptom)
         nodes = list(dict.fromkeys([*suspects, *healthy]))
-        heard = witnesses.hear(run, check, nodes)
+        traces = replay.collect(run, check, nodes)
         pasts = record.load(run, suspects, of_training=bool(check and check.phase == Phase.TRAINING))
         snapshots = snapshot.take(run, nodes)
         self._add_software(snapshots, pasts)
@@ -80,7 +89,7 @@ class Investigator:
         for node in (node for node in suspects if node in snapshots):
             good = [each for each in healthy if each != node and each in snapshots]
             peers = {each: snapshots[each] for each in good or snapshots if each != node}
-            own = heard.get(node, witnesses.Testimony()).beyond(heard[each] for each in good if each in heard)
+            own = traces.get(node, replay.Trace()).without(traces[each] for each in good if each in traces)
             text = "\n".join([symptom.cause, symptom.evidence, *own.lines, own.output])
             step, said[node] = Step(check.concerns if check else "", text, own.touched), own.lines
             found = find_clues(node, snapshots[node], peers, bool(good), pasts.get(node), step)
@@ -93,14 +102,17 @@ class Investigator:
     def _add_software(self, snapshots: dict[str, Snapshot], pasts: dict[str, Past]) -> None:
         """Add the programs and libraries that have changed on any suspect. All of them would be too many to compare."""
         trees = [*_SOFTWARE, *(tree for tree in PUBLIC_TREES.gather(self.run) if not tree.startswith(("/opt", "/run")))]
-        changed = self.run.ask(lambda node: snapshot.changed_software(trees, pasts[node].time), pasts)
+        changed = self.run.ask(lambda node: snapshot.changed_software_script(trees, pasts[node].time), pasts)
         paths = {line for outcome in changed.values() for line in outcome.stdout.split("\n") if line.startswith("/")}
         if paths := {path for path in paths if not re.match(r"/usr/local/s?bin", path)}:
             for node, outcome in self.run.ask(snapshot.software_script(sorted(paths)), snapshots).items():
-                snapshots[node].add(snapshot.whole(outcome), ["installed"])
+                snapshots[node].add(snapshot.complete_output(outcome), ["installed"])
 
     def _with_lines(self, clue: Clue, others: Sequence[Clue], step: Step) -> Clue:
-        """Add the lines that the peer's file lacks. One that sets another clue's item makes the file the likelier."""
+        """Return the clue with the lines of its file that the peer lacks.
+
+        If they name the item of one of the `others`, the file probably sets that, and so ranks above it.
+        """
         kind, path = clue.key
         if kind not in ("file", "home") or not (clue.peer and clue.value) or _HAS_NO_SETTINGS.search(path):
             return clue
@@ -130,6 +142,7 @@ class Investigator:
         return self.run.on(node, words("test", "-r", path), user).ok
 
     def _conclude(self, case: Case) -> Symptom:
+        """Return the symptom with the best clue as its cause and fix, or with the best few as evidence alone."""
         symptom = case.symptom
         distinct = list({clue.key: clue for clue in reversed(case.clues)}.values())
         best = sorted(distinct, key=case.clues.index)[:_SHOWN]
@@ -143,8 +156,8 @@ class Investigator:
             evidence = [symptom.evidence, *said, f"The cause is not known. {verdict}", *differences]
             return replace(symptom, evidence="\n".join(filter(None, evidence)))
         same = [clue for clue in case.clues if clue.key == best[0].key and clue.score == best[0].score]
-        commands = [Command((clue.node,), each) for clue in same for each in wording.undoing(self.run, clue)]
-        model = f"as it is on {best[0].peer}" if best[0].peer else "as it was"
+        commands = [Command((clue.node,), each) for clue in same for each in undo_commands(self.run, clue)]
+        by_hand = f"Make that the same as on {best[0].peer}." if best[0].peer else "Put that back as it was."
         # A restart is still needed after the undoing. A rebuild helps only with a file of a conda environment.
         is_rebuilt = not commands and best[0].key.kind == "installed" and "/envs/" in best[0].key.name
         after = symptom.commands if is_rebuilt or PROVISION not in symptom.commands else ()
@@ -153,13 +166,13 @@ class Investigator:
             nodes=tuple(clue.node for clue in same),
             cause=f"{symptom.cause}, most likely because {wording.statement(best[0])}",
             evidence="\n".join(filter(None, [symptom.evidence, *said, *differences])),
-            advice="If that is not meant to be so, undo it." if commands else f"Make that {model}.",
+            advice="If that is not meant to be so, undo it." if commands else by_hand,
             commands=(*commands, *(_on(symptom.nodes, each) for each in after)),
             is_cause=True,
         )
 
     def _damaged_package(self, case: Case, likeliest: Clue | None) -> Symptom | None:
-        """Blame a package, whose fix is simple, if the likeliest cause is one of its files or there is none."""
+        """Blame a damaged package, if it has the likeliest clue's file or no clue is likely. Its fix is simple."""
         if likeliest and likeliest.key.kind != "installed":
             return None
         for node in [likeliest.node] if likeliest else case.said.keys() & case.symptom.nodes:

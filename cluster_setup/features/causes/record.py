@@ -11,12 +11,12 @@ from cluster_setup.core.diagnosis.check_run import CheckRun
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import keep_going, sh, sh_file
 from cluster_setup.features.causes import snapshot
-from cluster_setup.features.causes.snapshot import SYSTEM_KINDS, USERS_KINDS, Snapshot
+from cluster_setup.features.causes.snapshot import HOME_KINDS, LOGIN_KINDS, SYSTEM_KINDS, Snapshot
 
 VERSION = 1
 DIRECTORY = "/var/lib/cluster-setup/last-good"
 _ANY, _TRAINED = f"{DIRECTORY}/any.gz", f"{DIRECTORY}/trained.gz"
-"""A quick run proves nothing about training, so it leaves the second alone."""
+"""A quick run proves nothing about training, so only a node that has passed a smoke job writes `_TRAINED`."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def save(run: CheckRun) -> None:
     """Have each node that showed no fault write its record. One that cannot keeps its older record."""
     troubled = {node for each in run.symptoms if each.severity == "error" for node in each.nodes}
     nodes = [node for node in run.nodes if node not in troubled]
-    users = snapshot.users_part(run, nodes)
+    users = snapshot.take_as_job_user(run, nodes)
     trained = {node for job in (run.smoke.jobs if run.smoke else ()) if job.status == "passed" for node in job.nodes}
 
     def script(node: str) -> Script:
@@ -58,9 +58,10 @@ def load(run: CheckRun, nodes: Sequence[str], of_training: bool) -> dict[str, Pa
 
 
 def parse(output: str) -> Past | None:
+    """Parse what `load` reads: the time to fall back on, and then the record if there is one."""
     if stored := re.search(rf"(?m)^version {VERSION} time (\d+)$", output):
         found = Snapshot()
-        for kinds in (SYSTEM_KINDS, USERS_KINDS[:1], USERS_KINDS[1:]):
+        for kinds in (SYSTEM_KINDS, HOME_KINDS, LOGIN_KINDS):
             found.add(output, kinds)
         return Past(int(stored[1]), "verify last passed", found)
     # Provisioning goes on for a moment after its last file.

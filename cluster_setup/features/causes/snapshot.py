@@ -12,8 +12,12 @@ from cluster_setup.features.slurm.check_scheduling import ask_in_steps
 from cluster_setup.features.ssh import routes
 
 FILE_KINDS = ("file", "installed", "home")
-USERS_KINDS = ("home", "variable", "limit")
-"""The kinds of item that the job user's own processes print, and could forge."""
+SYSTEM_KINDS = (
+    *("file", "attribute", "package", "kernel", "module", "sysctl", "mount", "cgroup", "link", "route", "firewall"),
+    *("listener", "unit", "process", "daemon", "library"),
+)
+HOME_KINDS, LOGIN_KINDS = ("home",), ("variable", "limit")
+"""The only kinds of item that are taken from the job user's own processes, which could forge others."""
 
 _FILES = sh_file(__name__, "files.sh")
 _PUBLIC_VARIABLES = (
@@ -48,14 +52,8 @@ class Snapshot:
                     self.times[Key(kind, name)] = int(rest[0])
 
 
-SYSTEM_KINDS = (
-    *("file", "attribute", "package", "kernel", "module", "sysctl", "mount", "cgroup", "link", "route", "firewall"),
-    *("listener", "unit", "process", "daemon", "library"),
-)
-
-
-def whole(outcome: Outcome) -> str:
-    """Return a script's output, or nothing if it was cut short. All the rest would seem to be missing."""
+def complete_output(outcome: Outcome) -> str:
+    """Return a script's output, or nothing if it was cut short. The items after the cut would seem to be missing."""
     return outcome.stdout if outcome.ok else ""
 
 
@@ -64,34 +62,35 @@ def system_script(run: CheckRun, node: str) -> Shell:
     return _quietly(lines(_FILES, ask))
 
 
-def users_part(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
+def take_as_job_user(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
     """Return what the job user has on each node: at home, and in a login like a rank's."""
     nodes = [node for node in nodes if node in run.with_job_user]
     found = {node: Snapshot() for node in nodes}
     home = Script(_quietly(lines(_FILES, sh_file(__name__, "home.sh"))), 10, run.user)
     for node, outcome in run.ask(home, nodes).items():
-        found[node].add(whole(outcome), ["home"])
+        found[node].add(complete_output(outcome), HOME_KINDS)
     for node, outcome in routes.ask_in_logins(run, lambda _: _LOGIN, nodes, 10).items():
-        found[node].add(whole(outcome), ["variable", "limit"])
+        found[node].add(complete_output(outcome), LOGIN_KINDS)
     return found
 
 
 def take(run: CheckRun, nodes: Sequence[str]) -> dict[str, Snapshot]:
-    found = users_part(run, nodes)
+    """Return each node's snapshot: its system, and what the job user has at home, in a login and in a Slurm step."""
+    found = take_as_job_user(run, nodes)
     for node, outcome in run.ask(lambda node: Script(system_script(run, node), 30), nodes).items():
-        found.setdefault(node, Snapshot()).add(whole(outcome), SYSTEM_KINDS)
+        found.setdefault(node, Snapshot()).add(complete_output(outcome), SYSTEM_KINDS)
     for node, outcome in ask_in_steps(run, _LOGIN, set(nodes).intersection(run.with_job_user)).items():
-        found.setdefault(node, Snapshot()).add(_as_steps(whole(outcome)), ["step"])
+        found.setdefault(node, Snapshot()).add(_as_steps(complete_output(outcome)), ["step"])
     return found
 
 
 def _as_steps(items: str) -> str:
-    """Give a login's items a kind of their own. Slurm's prologs and plugins make a step differ from a login."""
+    """Give a Slurm step's items the kind `step`. Prologs and plugins can make them differ from a login's."""
     rows = (line.split("\t", 1) for line in items.split("\n") if "\t" in line)
     return "\n".join(f"step\t{kind} {rest}" for kind, rest in rows if not _OF_ONE_STEP.match(rest.split("\t")[0]))
 
 
-def changed_software(trees: Iterable[str], since: int) -> Script:
+def changed_software_script(trees: Iterable[str], since: int) -> Script:
     """Return a script that prints the paths in these trees that have changed, the newest first.
 
     Python's bytecode comes last, since one import by root can write hundreds of files.

@@ -1,11 +1,8 @@
-"""A clue in words, and how to undo it. Nothing here shows a digest, a secret or a user's own lines."""
+"""A clue in words. Nothing here shows a digest, a secret or a user's own lines."""
 
 import re
 from collections.abc import Iterator
 
-from cluster_setup.core.diagnosis.check_run import CheckRun
-from cluster_setup.core.diagnosis.explain.rights import acting_as, controlling_user, set_aside
-from cluster_setup.core.shell import Shell, words
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.causes.clues import Clue
 from cluster_setup.features.causes.snapshot import FILE_KINDS
@@ -30,10 +27,6 @@ _SECRET = re.compile(
     r"(?i)((?:pass(?:w(?:or)?d|phrase)?|secret|token|key|credentials?|bindpw)\w*[\"']?\s*[=:]\s*|\b(?:password|bindpw|bearer)\s+)\S.*"
     r"|(?<![\w/.-])(?=\S*\d)[A-Za-z0-9+_=-]{24,}|eyJ\S+"
 )
-_VITAL = re.compile(
-    r"/etc/(passwd|group|g?shadow|sudoers|fstab|crypttab|exports|net|Net|systemd/network|sysconfig/net)"
-)
-"""Files in which no fix takes anything away. A wrong guess would cost accounts, data or the way in."""
 
 
 def masked(text: str) -> str:
@@ -65,33 +58,6 @@ def evidence(clue: Clue) -> Iterator[str]:
     yield f"{clue.node}: {statement(clue)} ({'; '.join(filter(None, grounds))})"
     for line in clue.lines[:3]:
         yield f"  {line.file}:{line.number}" + ("" if line.is_private else f": {masked(line.text)}")
-
-
-def undoing(run: CheckRun, clue: Clue) -> tuple[Shell, ...]:
-    """Return the commands that undo the difference, if that is simple and can itself be undone."""
-    kind, name = clue.key
-    if kind == "sysctl" and clue.expected:
-        return (words("sysctl", "--write", f"{name}={clue.expected}"),)
-    if kind == "process" and (stopped := re.fullmatch(r"stopped \(PID (\d+)\)", clue.value or "")):
-        return (words("kill", "-CONT", stopped[1]),)
-    if kind == "attribute" and clue.value and controlling_user(run, clue.node, name) == "root":
-        return (words("chattr", "-ia", name),)
-    if kind not in FILE_KINDS or not clue.value:
-        return ()
-    if _VITAL.match(name) and (clue.lines or clue.expected is None):
-        return ()
-    if clue.lines and clue.only_adds:
-        return tuple(line.comment_out for line in clue.lines)
-    if not (user := run.user if kind == "home" else controlling_user(run, clue.node, name)):
-        return ()
-    mode, owner, file_type, *_ = clue.value.split()
-    if clue.expected is None:
-        return (set_aside(user, name),) if clue.peer and file_type != "d" else ()
-    good_mode, good_owner, good_type, *_ = clue.expected.split()
-    if file_type != good_type or file_type == "l":
-        return ()
-    changes = (("chown", good_owner, owner), ("chmod", good_mode, mode))
-    return tuple(acting_as(user, command, "--", good, name) for command, good, now in changes if good != now)
 
 
 def _of_file(clue: Clue) -> str:

@@ -1,9 +1,9 @@
 import pytest
 
-from cluster_setup.features.causes import record, witnesses
+from cluster_setup.features.causes import record, replay
 from cluster_setup.features.causes.clues import Step, find_clues, is_likely
 from cluster_setup.features.causes.record import Past
-from cluster_setup.features.causes.snapshot import SYSTEM_KINDS, USERS_KINDS, Snapshot
+from cluster_setup.features.causes.snapshot import HOME_KINDS, LOGIN_KINDS, SYSTEM_KINDS, Snapshot
 from cluster_setup.features.causes.wording import masked, statement
 
 BASE = {
@@ -23,7 +23,10 @@ CONF = {"file\t/etc/slurm/a.conf": "600 root:root f 2-2\t200"}
 def state(changes=None, own="n2"):
     items = BASE | {"file\t/etc/hostname": f"644 root:root f {own}\t50"} | (changes or {})
     found = Snapshot()
-    found.add("".join(f"{key}\t{value}\n" for key, value in items.items() if value), (*SYSTEM_KINDS, *USERS_KINDS))
+    found.add(
+        "".join(f"{key}\t{value}\n" for key, value in items.items() if value),
+        (*SYSTEM_KINDS, *HOME_KINDS, *LOGIN_KINDS),
+    )
     return found
 
 
@@ -130,8 +133,8 @@ def test_only_what_no_healthy_node_says_is_kept():
     common = '[pid 7] openat(AT_FDCWD, "/etc/shadow", O_RDONLY) = -1 EACCES (Permission denied)\n'
     own = 'openat(AT_FDCWD, "/etc/a", O_RDONLY) = 3\nmkdir("/tmp/x1", 0700) = -1 EROFS (Read-only file system)\n'
     log = "sshd[1]: error: no route\nkernel: all is well\n"
-    heard = witnesses.parse(common + own, log).beyond([witnesses.parse(common, "sshd[22]: error: no route")])
-    assert (heard.lines, heard.touched) == (["mkdir /tmp/x1: EROFS (Read-only file system)"], {"/etc/a"})
+    trace = replay.parse(common + own, log).without([replay.parse(common, "sshd[22]: error: no route")])
+    assert (trace.lines, trace.touched) == (["mkdir /tmp/x1: EROFS (Read-only file system)"], {"/etc/a"})
 
 
 @pytest.mark.parametrize("item", ["listener\t6010", "firewall\t-A INPUT -j DROP", "module\tnouveau"])
@@ -139,8 +142,8 @@ def test_every_step_depends_on_the_kernels_state(item):
     assert item.partition("\t")[2] in verdict(MOTD | {item: "present"})
 
 
-def test_the_traces_of_verify_itself_are_no_testimony():
+def test_the_traces_of_verify_itself_are_left_out():
     log = """slurmd[7]: error: service_connection: slurm_receive_msg: Zero Bytes were transmitted or received
 slurmctld[8]: _slurm_rpc_kill_job: REQUEST_KILL_JOB JobId=3 uid 1000
 kernel: Out of memory: Killed process 9"""
-    assert witnesses.parse("", log).lines == ["kernel: Out of memory: Killed process 9"]
+    assert replay.parse("", log).lines == ["kernel: Out of memory: Killed process 9"]

@@ -1,4 +1,4 @@
-"""What the failing step says when it is run again, and what the logs say of that moment."""
+"""Run the failing step again, and collect its output, its failed system calls and the errors in the logs."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -22,24 +22,25 @@ _USED_PATH = re.compile(r'(?m)^(?:\[pid +\d+\] )?\w+\([^"\n]*"(/[^"\n]*)".* = \d
 
 
 @dataclass(frozen=True)
-class Testimony:
-    """What one node says."""
+class Trace:
+    """What one node printed and logged when the step was run again."""
 
     lines: Sequence[str] = ()
     """Failed system calls and lines of the logs, which may be shown."""
     output: str = ""
     """The step's output. It may quote a user's files, so it is never shown."""
     touched: frozenset[str] = frozenset()
+    """The paths that the step used."""
 
-    def beyond(self, others: Iterable["Testimony"]) -> "Testimony":
-        """Return this without what the others say too."""
-        common = {_essence(line) for each in others for line in (*each.lines, *each.output.splitlines())}
-        lines = {_essence(line): line for line in self.lines if _essence(line) not in common}
-        output = "\n".join(line for line in self.output.splitlines() if _essence(line) not in common)
-        return Testimony(list(lines.values()), output, self.touched)
+    def without(self, others: Iterable["Trace"]) -> "Trace":
+        """Return this trace without the lines that the others have too."""
+        common = {_without_numbers(line) for each in others for line in (*each.lines, *each.output.splitlines())}
+        lines = {_without_numbers(line): line for line in self.lines if _without_numbers(line) not in common}
+        output = "\n".join(line for line in self.output.splitlines() if _without_numbers(line) not in common)
+        return Trace(list(lines.values()), output, self.touched)
 
 
-def hear(run: CheckRun, check: Check | None, nodes: Sequence[str]) -> dict[str, Testimony]:
+def collect(run: CheckRun, check: Check | None, nodes: Sequence[str]) -> dict[str, Trace]:
     """Run the check's smallest step on each node, under strace if the node has that. Then read the logs."""
     outputs = {}
     if check and (replay := check.replay):
@@ -52,12 +53,13 @@ def hear(run: CheckRun, check: Check | None, nodes: Sequence[str]) -> dict[str, 
     return {node: parse(outputs.get(node, ""), outcome.stdout) for node, outcome in logs.items()}
 
 
-def parse(trace: str, log: str) -> Testimony:
+def parse(trace: str, log: str) -> Trace:
     calls = (f"{call} {path}: {error}".replace(" :", ":") for call, path, error in _FAILED_CALL.findall(trace))
     said = (line for line in log.splitlines() if _TROUBLE.search(line) and PORT_PROBE not in line)
     output = "\n".join(line for line in trace.splitlines() if not re.search(r"\) += |<unfinished|resumed>", line))
-    return Testimony([masked(line) for line in (*said, *calls)], output, frozenset(_USED_PATH.findall(trace)))
+    return Trace([masked(line) for line in (*said, *calls)], output, frozenset(_USED_PATH.findall(trace)))
 
 
-def _essence(line: str) -> str:
+def _without_numbers(line: str) -> str:
+    """Drop each word that has a digit, since PIDs, times and addresses differ between nodes."""
     return re.sub(r"\w*\d\w*", "", line)
