@@ -4,7 +4,7 @@ from cluster_setup.core.feature import Feature, lazy
 from cluster_setup.core.inventory.cluster import SERVICE_ACCOUNTS, ServiceAccount
 from cluster_setup.core.removal import Removal
 from cluster_setup.features.monitoring import settings, stage, survey
-from cluster_setup.features.monitoring.services import ACCOUNT
+from cluster_setup.features.monitoring.resources import ACCOUNT
 from cluster_setup.features.packages.hooks import PREPARATIONS
 
 FEATURE = Feature(

@@ -12,10 +12,10 @@ from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.text import excerpt
 from cluster_setup.features.daemons.explain import explain_unit, restart
 from cluster_setup.features.daemons.hooks import Daemon
-from cluster_setup.features.monitoring.services import ALERTMANAGER, COLLECTOR, EXPORTER, PROMETHEUS, answers, wanted
+from cluster_setup.features.monitoring.services import ALERTMANAGER, COLLECTOR, EXPORTER, PROMETHEUS, http_probe, wanted
 from cluster_setup.features.monitoring.settings import MonitoringSettings, has_exporters, has_servers
 
-# Alertmanager tries again at least every 30 s.
+# Alertmanager tries again at least every 30 s, so a receiver that is still failing shows within a minute.
 _FAILED = "increase(alertmanager_notification_requests_failed_total[1m])"
 _SENT = "increase(alertmanager_notification_requests_total[1m])"
 _UNDELIVERED = f"{_FAILED} > 0 and {_FAILED} >= {_SENT}"
@@ -30,7 +30,7 @@ def _monitoring(run: CheckRun) -> Observations:
         yield from _out_of_reach(run, [node for node in run.nodes if node not in unwell])
         if has_servers(run.cluster):
             with run.reading(run.head):
-                yield from list(_by_prometheus(run)) or _closed_receivers(run)
+                yield from list(_prometheus_faults(run)) or _closed_receivers(run)
 
 
 def _stopped_services(run: CheckRun) -> Iterator[Symptom]:
@@ -44,8 +44,8 @@ def _stopped_services(run: CheckRun) -> Iterator[Symptom]:
 
 
 def _out_of_reach(run: CheckRun, nodes: list[str]) -> Iterator[Symptom]:
-    """Yield the nodes whose exporter the head cannot reach. Prometheus's own view may be older than a repair."""
-    tests = [Script(answers(f"http://{run.facts[node].address}:{EXPORTER.port}/"), 8) for node in nodes]
+    """Yield a symptom for each exporter that the head cannot reach now. Prometheus's last try may predate a repair."""
+    tests = [Script(http_probe(f"http://{run.facts[node].address}:{EXPORTER.port}/"), 8) for node in nodes]
     for node, outcome in zip(nodes, run.ask_many(lambda _: tests, [run.head]).get(run.head, []), strict=False):
         if not outcome.ok:
             cause, advice = "the head cannot fetch the node's metrics", f"Let the head reach its port {EXPORTER.port}."
@@ -54,7 +54,8 @@ def _out_of_reach(run: CheckRun, nodes: list[str]) -> Iterator[Symptom]:
             )
 
 
-def _by_prometheus(run: CheckRun) -> Iterator[Symptom]:
+def _prometheus_faults(run: CheckRun) -> Iterator[Symptom]:
+    """Ask Prometheus for alerts that were not delivered, and for files of metrics that an exporter refuses."""
     head, nodes = run.head, {run.label(node): node for node in run.nodes}
     scripts = [Script(past.query(each), 25) for each in (_UNDELIVERED, _UNREADABLE)]
     for undelivered, unreadable in run.ask_many(lambda _: scripts, [head]).values():
@@ -76,7 +77,10 @@ def _by_prometheus(run: CheckRun) -> Iterator[Symptom]:
 
 
 def _closed_receivers(run: CheckRun) -> Iterator[Symptom]:
-    """Yield the receivers of alerts to which the head cannot connect. Nothing is sent to them, and none is named."""
+    """Yield a warning for each receiver of alerts to which the head cannot connect.
+
+    Nothing is sent to it. The warning names its setting and not its host, which may be a secret.
+    """
     for setting, (host, port) in run.settings[MonitoringSettings].receivers().items():
         connect = sh("timeout $((5 * PACE)) bash -c ': <>\"$0\"' {path}", path=f"/dev/tcp/{host}/{port}")
         if not run.on(run.head, connect).ok:

@@ -17,7 +17,7 @@ from cluster_setup.features.monitoring.services import (
     EXPORTER,
     METRICS,
     SLURM_COLLECTOR,
-    answers,
+    http_probe,
     wanted,
 )
 from cluster_setup.features.shares.settings import shares_of
@@ -42,6 +42,7 @@ def daemons(context: NodeContext) -> Iterator[str]:
 
 
 def collector_script(context: NodeContext) -> str:
+    """Return node/collector, after the lines that give it this node's daemons, shares and devices."""
     cluster, stack = context.cluster, context.facts[Stack]
     shares = {path: cluster.by_name.get(share.server or "") for path, share in shares_of(cluster).items()}
     devices = [
@@ -89,4 +90,4 @@ def exporter(context: NodeContext) -> Iterator[Resource]:
         [f"--collector.{name}" for name in _BUILT_IN],
         f"--collector.textfile.directory={METRICS}",
     )
-    yield from EXPORTER.running(context, script, answers(f"http://{address}/"))
+    yield from EXPORTER.running(context, script, http_probe(f"http://{address}/"))

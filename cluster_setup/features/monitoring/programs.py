@@ -17,11 +17,13 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 @dataclass(frozen=True)
 class Program:
+    """One of Prometheus's programs, and where a node gets it."""
+
     name: str
     package: str
     """Debian's name for its package, its program and its unit."""
     version: str
-    """That of the build which other distributions get."""
+    """The version that is downloaded where the distribution has no package."""
     checksums: Mapping[str, str]
 
     def archive(self, architecture: str) -> str:
@@ -39,8 +41,8 @@ class Program:
             f"/usr/bin/{self.package}" if self.packages(context) else f"/opt/cluster-setup/{self.name}-{self.version}"
         )
 
-    def unit_masked(self) -> Resource:
-        """Return what keeps a new package's own service from starting. That would listen on every address."""
+    def masked_unit(self) -> Resource:
+        """Return a resource that masks the package's own unit before it is installed, unless the node has that unit."""
         unit = f"{self.package}.service"
         return Ensure(
             f"mask {unit}, which would listen on every address",

@@ -4,13 +4,21 @@ import secrets
 from dataclasses import dataclass
 
 from cluster_setup.core.remote import Remote, Script
-from cluster_setup.core.resources.file import digest, read, text_of, write_script
+from cluster_setup.core.resources.file import File, digest, read, text_of, write_script
 from cluster_setup.core.resources.resource import Difference
 from cluster_setup.core.shell import sh
-from cluster_setup.features.monitoring.services import ACCOUNT, UnshownFile
 
+ACCOUNT = "cluster-monitor"
 LOGIN = "prometheus"
 """The name with which Prometheus logs in to Alertmanager."""
+
+
+@dataclass(frozen=True)
+class UnshownFile(File):
+    """A file whose content is in no diff."""
+
+    def diff(self, node: Remote) -> str:
+        return ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class PrivateFile(UnshownFile):
 
 @dataclass(frozen=True)
 class Password(PrivateFile):
-    """A random password, which stays for as long as it has been private."""
+    """A random password, which is replaced only if its file is empty or has lost its mode, owner or group."""
 
     def _is_current(self, seen: str) -> bool:
         return digest("") not in seen
@@ -51,7 +59,7 @@ class Password(PrivateFile):
 
 @dataclass(frozen=True, kw_only=True)
 class Logins(PrivateFile):
-    """Alertmanager's list of logins. No shell can check its hash, so a comment says which password that is of."""
+    """Alertmanager's list of logins. A shell cannot check a bcrypt hash, so a comment has the password's SHA-256."""
 
     password_file: str
 

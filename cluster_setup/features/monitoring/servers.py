@@ -11,8 +11,8 @@ from cluster_setup.core.shell import lines, sh, words
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.features.hosts.names import node_addresses
 from cluster_setup.features.monitoring import programs
-from cluster_setup.features.monitoring.resources import LOGIN, Logins, Password, PrivateFile
-from cluster_setup.features.monitoring.services import ACCOUNT, ALERTMANAGER, EXPORTER, PROMETHEUS, answers
+from cluster_setup.features.monitoring.resources import ACCOUNT, LOGIN, Logins, Password, PrivateFile
+from cluster_setup.features.monitoring.services import ALERTMANAGER, EXPORTER, PROMETHEUS, http_probe
 from cluster_setup.features.monitoring.settings import Mail, MonitoringSettings
 
 DATA = "/var/lib/cluster-monitor"
@@ -107,20 +107,21 @@ def alertmanager(context: NodeContext) -> Iterator[Resource]:
         "--cluster.listen-address=",
     )
     hide_urls = sh(r"""exec 2> >(exec sed --unbuffered -E 's|https?://[^ "\\]*|URL|g' >&2) # It logs the webhook's.""")
-    ready = answers(f"http://{_ALERTMANAGER}/-/ready")
+    ready = http_probe(f"http://{_ALERTMANAGER}/-/ready")
     yield from ALERTMANAGER.running(context, lines(hide_urls, start), ready, [ALERTMANAGER_CONF, LOGINS])
 
 
 def prometheus(context: NodeContext) -> Iterator[Resource]:
-    def alertmanager() -> dict[str, Any]:
+    def target() -> dict[str, Any]:
+        """Return how to reach Alertmanager. Each use needs new objects, or PyYAML would write an alias."""
         login = {"username": LOGIN, "password_file": PASSWORD}
         return {"static_configs": [{"targets": [_ALERTMANAGER]}], "basic_auth": login}
 
     conf = {
         "global": {"scrape_interval": f"{SCRAPE_SECONDS}s", "evaluation_interval": f"{SCRAPE_SECONDS}s"},
         "rule_files": [RULES],
-        "alerting": {"alertmanagers": [alertmanager()]},
-        "scrape_configs": [_SCRAPE, {"job_name": "alertmanager", **alertmanager()}],
+        "alerting": {"alertmanagers": [target()]},
+        "scrape_configs": [_SCRAPE, {"job_name": "alertmanager", **target()}],
     }
     yield File(PROMETHEUS_CONF, _yaml(conf))
     script = words(
@@ -133,5 +134,5 @@ def prometheus(context: NodeContext) -> Iterator[Resource]:
         f"--web.listen-address=127.0.0.1:{PROMETHEUS.port}",
         f"--web.external-url=http://127.0.0.1:{PROMETHEUS.port}",  # The links in alerts work through `ssh -L`.
     )
-    ready = answers(f"http://127.0.0.1:{PROMETHEUS.port}/-/healthy")
+    ready = http_probe(f"http://127.0.0.1:{PROMETHEUS.port}/-/healthy")
     yield from PROMETHEUS.running(context, script, ready, [PROMETHEUS_CONF, RULES], "LimitNOFILE=32768")

@@ -1,4 +1,4 @@
-"""Start the exporters, and then the servers that would miss them. Take away what is no longer wanted."""
+"""Remove the services that are no longer wanted. Start the exporters, and then the servers that scrape them."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def _packages(context: NodeContext) -> Iterator[str]:
 
 def before_packages(context: NodeContext) -> Iterator[Resource]:
     programs = () if "monitoring" in context.survey.skipped else programs_of(context.cluster, context.node)
-    return (program.unit_masked() for program in programs if program.packages(context))
+    return (program.masked_unit() for program in programs if program.packages(context))
 
 
 def stop_all(context: NodeContext) -> Iterator[Resource]:
@@ -30,7 +30,8 @@ def stop_all(context: NodeContext) -> Iterator[Resource]:
 
 def _exporters(context: NodeContext) -> Iterator[Resource]:
     for service in context.facts[MonitoringFacts].services:
-        yield from () if service in wanted(context) else service.removed()
+        if service not in wanted(context):
+            yield from service.removed()
     for program in programs_of(context.cluster, context.node):
         yield from program.build(context)
     if has_exporters(context.cluster):

@@ -1,4 +1,4 @@
-"""Which services of monitoring a node has. So a cluster without any costs no probe."""
+"""Which services of monitoring a node has. Only those need removing, so a node without any costs no probe."""
 
 from dataclasses import dataclass
 
