@@ -64,7 +64,7 @@ class EnvRequest:
 
     @property
     def entries(self) -> frozenset[str]:
-        """A digest of each package that is asked for, and one of all the rest."""
+        """A digest of each package that is asked for, and one of all the rest. `additions` compares them."""
         options = [line for line in self.pip if line.startswith("-")]
         kinds = {
             "conda": self.specs,

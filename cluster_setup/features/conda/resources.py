@@ -25,7 +25,8 @@ _TIMEOUT = 4 * 3600
 _PACKAGES = sh('"$TMPDIR/packages"')
 _CREATE = ("create", "--no-default-packages")
 _MOVE_COPY_IN = sh('mv -T "$TMPDIR/copy" "$env"')
-# Conda and pip replace a package's files, so those can be shared with the old environment. These they write in place.
+# Copies the old environment by hard links, which is safe since conda and pip replace a package's files. Our notes and
+# conda's history are written in place, so they must not be shared.
 _LINK_OLD = sh(
     """cp -alT "$env" "$TMPDIR/copy"; rm -f "$TMPDIR"/copy/.cluster-setup/*
     cp -a --remove-destination "$env/conda-meta/history" "$TMPDIR/copy/conda-meta/\""""
@@ -162,7 +163,7 @@ class BuiltEnv(_Env):
     def apply(self, node: Remote, seen: str) -> None:
         node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
         if additions := self._additions(EnvState.parse(seen)):
-            with suppress(NodeError):  # What is there may stand in the solver's way.
+            with suppress(NodeError):  # The installed packages may conflict with the new ones. Then rebuild.
                 more = self._solve("install", "--freeze-installed") if "conda" in additions else NOTHING
                 self._build(node, _LINK_OLD, lines(_MOVE_COPY_IN, more), None)
                 return

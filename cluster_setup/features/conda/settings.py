@@ -45,6 +45,11 @@ class CondaSettings(Model):
     pip_index: Url | None = None
     """The index from which pip installs."""
 
+    @property
+    def has_existing(self) -> bool:
+        """Whether an environment is marked `existing`. The conda that holds it is then not ours to change."""
+        return any(env.existing for env in self.conda_envs.values())
+
     def envs_on(self, node: str) -> dict[str, CondaEnv]:
         """Return the inventory's environments that this node is to have."""
         return {name: env for name, env in self.conda_envs.items() if env.is_on(node)}

@@ -65,9 +65,8 @@ def _install(context: NodeContext) -> Iterator[Resource]:
     if not has_own_conda(context):
         return
     survey, settings, installer = context.survey, context.settings[CondaSettings], _installer(context)
-    existing = any(env.existing for env in settings.conda_envs.values())
-    conda = Conda(settings.conda_prefix, installer, context.facts.address, holds_existing=existing)
-    if context.facts[CondaFacts].has_conda or existing:
+    conda = Conda(settings.conda_prefix, installer, context.facts.address, holds_existing=settings.has_existing)
+    if context.facts[CondaFacts].has_conda or settings.has_existing:
         yield conda
     elif origin := survey.node_with_download(installer.name):
         yield replace(conda, origin=origin)
@@ -90,7 +89,7 @@ def access_check(cluster: Cluster) -> Readable | None:
     """
     settings = cluster.settings[CondaSettings]
     prefix = settings.conda_prefix
-    not_ours = prefix.startswith(("/root/", "/home/")) or any(env.existing for env in settings.conda_envs.values())
+    not_ours = prefix.startswith(("/root/", "/home/")) or settings.has_existing
     if not (not_ours and cluster.job_users and environments_of(cluster)):
         return None
     paths = [EnvLocation(prefix, name).path for name in environments_of(cluster)]

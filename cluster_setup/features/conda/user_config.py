@@ -44,7 +44,7 @@ def files(context: NodeContext) -> Iterator[Resource]:
         )
     pip = list(_pip_lines(context.cluster))
     yield File(f"{_XDG}/pip/pip.conf", text_of("[global]", *pip) if pip else None)
-    if has_own_conda(context) and not any(env.existing for env in settings.conda_envs.values()):
+    if has_own_conda(context) and not settings.has_existing:
         lines = [f"{key}: {json.dumps(value)}" for key, value in _condarc(context.cluster).items() if value]
         yield File(f"{settings.conda_prefix}/condarc.d/cluster-setup.yml", text_of(*lines) if lines else None)
 

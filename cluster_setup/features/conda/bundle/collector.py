@@ -67,7 +67,7 @@ def _incomplete(nodes: tuple[str, ...], cause: str, evidence: str) -> Finding:
 
 
 def _installers(context: BundleContext) -> None:
-    if any(env.existing for env in context.cluster.settings[CondaSettings].conda_envs.values()):
+    if context.cluster.settings[CondaSettings].has_existing:
         return
     for node, machine in context.machines.items():
         source, checksum = installer_for(context.cluster.by_name[node], machine.architecture, machine.glibc)
