@@ -12,6 +12,7 @@ from cluster_setup.core.shell import keep_going, lines, sh, sh_file, words
 from cluster_setup.core.stage import NodeContext
 from cluster_setup.core.survey import Survey
 from cluster_setup.features.accelerators.accelerator import Stack
+from cluster_setup.features.accelerators.check_devices import working_stacks
 from cluster_setup.features.accelerators.context import accelerator_context
 from cluster_setup.features.accelerators.survey import TOOLS_PATH
 from cluster_setup.features.accelerators.vendors import NVIDIA, nvidia_smi, nvswitch, xid
@@ -146,7 +147,7 @@ def _xid_symptom(node: str, gpu: str, errors: list[xid.Xid], action: str | None)
 
 def _check(run: CheckRun) -> Observations:
     stacks = {node: stack for node in run.nodes if (stack := run.facts[node][Stack]).has(NVIDIA)}
-    working = {node: stack for node, stack in stacks.items() if stack.devices and not stack.trouble}
+    working = {node: stack for node, stack in working_stacks(run).items() if node in stacks}
     yield Skipped(set(run.nodes) - set(stacks), "the node has no NVIDIA GPU")
     yield from _nvswitches(run, working)
     yield from _gpu_direct(run, working)

@@ -9,6 +9,7 @@ from cluster_setup.core.remote import NodeError, Outcome
 
 REBOOT_MARKER = "/run/cluster-setup/reboot-required"
 """Exists while a reboot is pending, and holds the reason. A reboot empties /run."""
+REBOOT_FIX = "Reboot the node, or provision with --reboot."
 
 Health = Literal["ok", "warning", "error"]
 

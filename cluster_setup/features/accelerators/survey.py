@@ -12,7 +12,7 @@ from cluster_setup.core.shell import Shell, keep_going, lines, sh, words
 from cluster_setup.core.shell.sections import SECTION, sections
 from cluster_setup.core.survey.questions import Answers, Questions
 from cluster_setup.features.accelerators.accelerator import CPU, Accelerator, Stack
-from cluster_setup.features.accelerators.device import REBOOT_MARKER, Pci, RebootNeeded
+from cluster_setup.features.accelerators.device import REBOOT_FIX, REBOOT_MARKER, Pci, RebootNeeded
 from cluster_setup.features.accelerators.disruption import HOLDERS
 from cluster_setup.features.accelerators.settings import AcceleratorNodeSettings
 from cluster_setup.features.accelerators.vendors import ACCELERATORS
@@ -90,7 +90,7 @@ def _answers(text: str, accelerator: Accelerator | None = None) -> Mapping[str, 
 
 
 def parse_stack(text: str, settings: AcceleratorNodeSettings, computes: bool, container: bool) -> Stack:
-    """Parse the output of `question`: decide which kind of accelerator the node has, and list its devices."""
+    """Parse the output of `stack_script`: decide which kind of accelerator the node has, and list its devices."""
     if settings.accelerator == "cpu":
         return Stack(CPU)
     common = _answers(text)
@@ -151,8 +151,7 @@ def _stack(accelerator: Accelerator, answers: Mapping[str, Outcome], pci: tuple[
         return stack
     try:
         if answers["owed"].ok:
-            fix = "Reboot the node, or provision with --reboot."
-            raise RebootNeeded(answers["owed"].stdout.strip(), fix=fix, id="reboot-required")
+            raise RebootNeeded(answers["owed"].stdout.strip(), fix=REBOOT_FIX, id="reboot-required")
         if not answers["tool"].ok and not answers["tool"].timed_out:
             cause = f"the node should have {accelerator.title}s, but has no driver for them"
             fix = f"{accelerator.driver_advice} To use the node without them, set its `accelerator` to cpu."

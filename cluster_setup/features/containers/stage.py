@@ -47,14 +47,14 @@ def _from_conda(survey: Survey) -> list[str]:
 
 
 def _packages(context: NodeContext) -> Iterator[str]:
-    settings, known = context.settings[ContainerSettings], context.distro.packages
+    settings = context.settings[ContainerSettings]
     runtime = settings.container_runtime
     if runtime and (settings.container_packages or runs_sif(runtime)):
         yield from settings.container_packages
     elif runtime and runtime not in context.facts[ContainerFacts].runtimes:
         yield from context.distro.packages_for(runtime, context.facts.release)
     if runtime and not runs_sif(runtime) and any(image.in_registry for image in settings.container_images.values()):
-        yield from known["skopeo"]
+        yield from context.distro.packages["skopeo"]
 
 
 def _build(context: NodeContext) -> Iterator[Resource]:

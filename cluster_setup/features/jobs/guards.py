@@ -21,7 +21,7 @@ _CLAIMS = "/run/cluster-setup/claims"
 
 
 class ClaimConflict(Exception):
-    """Another job has claimed a port or a device since `look` found it free."""
+    """Another job has claimed a port or a device since `read_usage` found it free."""
 
 
 def read_usage(node: Remote) -> NodeUsage:

@@ -142,6 +142,6 @@ CHECK = Check(
     stages=("munge",),
     order=100,
     concerns=r"munge|crypto|ssl",
-    replay=lambda run, node: sh("munge --no-input | unmunge"),
+    replay=lambda run, node: ROUND_TRIP,
 )
 DIAGNOSIS = Diagnosis((CHECK,), hooks=(DAEMONS.add(_daemons), PUBLIC_TREES.always("/run/munge")))

@@ -17,8 +17,8 @@ _WARNING_FACTOR, _ERROR_FACTOR = 4, 20
 """How many times slower than the usual link a link must be for a warning, and for an error."""
 _MIN_MB_S = 2
 """Below this, a link is slow even if it has none to be compared with."""
-_GLANCE_SECONDS, _CONFIRMING_SECONDS = 0.05, 0.5
-"""How long data flows. A node that loses its processor for a moment spoils a glance, so that only names suspects."""
+_FIRST_SECONDS, _CONFIRMING_SECONDS = 0.05, 0.5
+"""How long data flows. A moment without the processor can spoil the first test, so it only finds suspects."""
 
 
 def _measure(run: CheckRun, pairs: Sequence[Pair], seconds: float) -> dict[Pair, Link]:
@@ -61,7 +61,7 @@ def _speed(run: CheckRun) -> Observations:
     yield from (skipped, Skipped(busy, "a job runs on the node"))
     links: dict[Pair, Link] = {}
     for pairs in run.costly_rounds(nodes, least=2):
-        links |= _measure(run, pairs, _GLANCE_SECONDS)
+        links |= _measure(run, pairs, _FIRST_SECONDS)
         # A link that carries a connection but no data is the slowest of all, unless our listener has ended.
         failed = {pair.source: pair for pair in pairs if pair not in links and not run.lost.keys() & set(pair)}
         alive = run.ask(lambda node: Script(words("kill", "-0", found[node].pid), 5), failed)
@@ -70,7 +70,8 @@ def _speed(run: CheckRun) -> Observations:
         set(found) - set(busy) - {node for pair in links for node in pair}, "none of the node's links could be measured"
     )
 
-    usual = list(links.values())
+    if not (usual := list(links.values())):
+        return
 
     def factor(pair: Pair) -> float:
         return slowness(links[pair], usual, run.fleet.timeout_scale)
@@ -85,11 +86,11 @@ def _speed(run: CheckRun) -> Observations:
             )
     run.links += links.values()
 
-    best = max(usual, key=lambda link: link.bandwidth_mb_s, default=None)
+    best = max(usual, key=lambda link: link.bandwidth_mb_s)
     slow = {pair: _figures(link) for pair, link in links.items() if factor(pair) >= _WARNING_FACTOR}
-    for symptom in blame(run, "slow-link", "traffic {} is slow", slow, list(links), slow=True) if best else ():
+    for symptom in blame(run, "slow-link", "traffic {} is slow", slow, list(links), slow=True):
         worst = max(factor(pair) for pair in slow if set(pair) & set(symptom.nodes))
-        evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}" if best else ""
+        evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}"
         yield replace(symptom, evidence=evidence, severity="error" if worst >= _ERROR_FACTOR else "warning")
 
 

@@ -157,5 +157,6 @@ def _set_mtu(run: CheckRun, node: str, mtu: int) -> Shell:
 
 
 NETWORK_ITEMS = r"^(firewall|route|link|listener) |sysctl net\."
+"""The items of a node's snapshot that the network's checks depend on, for the search for a cause."""
 PORTS = Check("ports", _ports, stages=("firewall",), order=30, blocks_training=True, concerns=NETWORK_ITEMS)
 PACKETS = Check("packets", _packets, needs=("ports",), order=40, blocks_training=True, concerns=NETWORK_ITEMS)

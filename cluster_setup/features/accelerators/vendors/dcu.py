@@ -24,9 +24,8 @@ def cards(text: str) -> list[dict[str, str]]:
     if not table:
         return []
     headings = ["DCU", *table[1].split()]
-    rows = [
-        line.strip().split(maxsplit=len(headings) - 1) for line in table[2].splitlines()
-    ]  # A mode may be two words.
+    # The last column, the mode, may be two words.
+    rows = [line.strip().split(maxsplit=len(headings) - 1) for line in table[2].splitlines()]
     return [dict(zip(headings, row, strict=False)) for row in rows] if all(row[0].isdigit() for row in rows) else []
 
 

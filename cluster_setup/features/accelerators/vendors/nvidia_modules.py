@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cluster_setup.core.remote import NodeError, Outcome
 from cluster_setup.core.shell import Shell, sh
-from cluster_setup.features.accelerators.device import RebootNeeded, not_understood
+from cluster_setup.features.accelerators.device import REBOOT_FIX, RebootNeeded, not_understood
 
 CLOSED = "nvidia-modules-closed"
 UNLOADED = "nvidia-driver-unloaded"
@@ -21,8 +21,6 @@ ON_DISK = sh(
 """Prints the version of the installed library."""
 IS_OPEN = sh("grep -qs 'Open Kernel Module' /proc/driver/nvidia/version")
 """Tests whether the loaded module is the open one."""
-
-_REBOOT = "Reboot the node, or provision with --reboot."
 
 
 def _licence(kernel: Shell) -> Shell:
@@ -62,7 +60,7 @@ def wrong_flavour(answers: Mapping[str, Outcome]) -> NodeError | None:
         return None
     if answers["module"].ok and "MIT" in answers["module"].stdout:
         cause = "NVIDIA's open kernel modules are installed, but the closed ones are still loaded"
-        return RebootNeeded(cause, refusal, _REBOOT, id="reboot-required")
+        return RebootNeeded(cause, refusal, REBOOT_FIX, id="reboot-required")
     cause = "the node's GPUs need NVIDIA's open kernel modules, but the closed ones are installed"
     return NodeError(cause, refusal, f"{OPEN_ADVICE} If it names them already, remove the closed ones.", id=CLOSED)
 
@@ -74,7 +72,7 @@ def failure(answers: Mapping[str, Outcome]) -> NodeError:
     evidence = f"{answer.complaint}\nthe loaded module: {loaded}; the installed library: {on_disk}"
     if "version mismatch" in answer.stdout:
         cause = "the NVIDIA driver was upgraded on disk, but the old kernel module is still loaded"
-        fix = f"{_REBOOT} Packages in `nvidia_packages` are held against upgrades."
+        fix = f"{REBOOT_FIX} Packages in `nvidia_packages` are held against upgrades."
         return RebootNeeded(cause, evidence, fix, id="nvidia-driver-mismatch")
     # Some drivers say this among the other GPUs' rows, and with status 0.
     if lost := re.findall(r"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?(\S+):", answer.stdout):
@@ -83,7 +81,7 @@ def failure(answers: Mapping[str, Outcome]) -> NodeError:
     if "couldn't communicate" not in answer.stdout:
         return wrong_flavour(answers) or not_understood("nvidia-smi", answer)
     if answers["module"].ok and answers["nouveau"].ok:
-        return RebootNeeded("the nouveau driver still holds the cards", evidence, _REBOOT, id="reboot-required")
+        return RebootNeeded("the nouveau driver still holds the cards", evidence, REBOOT_FIX, id="reboot-required")
     if answers["module"].ok:
         cause = "NVIDIA's kernel module is built, but does not load"
         fix = "Run `modprobe nvidia`, and see `dmesg`. Under Secure Boot the module must be signed."
@@ -92,7 +90,7 @@ def failure(answers: Mapping[str, Outcome]) -> NodeError:
         return NodeError(cause, evidence, fix, id=UNLOADED)
     if kernel := answers["next-kernel"].stdout.strip():
         cause = f"NVIDIA's kernel module is installed for the kernel {kernel}, but the node runs another"
-        return RebootNeeded(cause, evidence, _REBOOT, id="reboot-required")
+        return RebootNeeded(cause, evidence, REBOOT_FIX, id="reboot-required")
     cause = "there is no NVIDIA module for the running kernel, as after a kernel update; a reboot will not help"
     fix = (
         "Install this kernel's headers, then run `dkms autoinstall && modprobe nvidia`."
