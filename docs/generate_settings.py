@@ -28,7 +28,7 @@ _TYPES: dict[Any, str] = {str: "text", int: "integer", bool: "boolean", Path: "p
 
 
 def _meanings(model: type[BaseModel]) -> dict[str, str]:
-    """The string under each field. pydantic can read these itself, but then does so at every start."""
+    """Return each field's docstring. pydantic can read these itself, but then does so at every start."""
     ours = [
         each for each in model.__mro__ if each.__module__.startswith("cluster_setup") and inspect.get_annotations(each)
     ]
