@@ -1,4 +1,4 @@
-"""Hugging Face Accelerate on generated data, without `accelerate launch`.
+"""Hugging Face Accelerate on generated data, without `accelerate launch`. The environment needs `accelerate`.
 
 cluster-setup run --env train --send examples/accelerate_loop.py -- python accelerate_loop.py
 """

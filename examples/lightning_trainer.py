@@ -1,4 +1,4 @@
-"""PyTorch Lightning on generated data. As always, its Trainer is told the size of the job.
+"""PyTorch Lightning on generated data. The environment needs the package `lightning`.
 
 cluster-setup run --env train --send examples/lightning_trainer.py -- python lightning_trainer.py
 """

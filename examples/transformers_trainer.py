@@ -1,6 +1,8 @@
 """The Trainer of Hugging Face Transformers, with a tiny GPT-2 that learns to count. It downloads nothing.
 
 cluster-setup run --env train --send examples/transformers_trainer.py -- python transformers_trainer.py
+
+The environment needs the packages `transformers` and `accelerate`.
 """
 
 import socket

@@ -1,4 +1,4 @@
-# An environment for each program in examples/, on the CPU. docs/reference/jobs.md has the commands.
+# The environments that the examples of each launcher need, on the CPU. docs/reference/jobs.md has the commands.
 hosts:
   - {name: n1, ssh_hostname: 192.0.2.11}
   - {name: n2, ssh_hostname: 192.0.2.12}
