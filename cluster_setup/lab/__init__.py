@@ -1,4 +1,4 @@
-"""A practice cluster on this machine: bare Debian nodes, as containers or VMs, on an isolated network."""
+"""A practice cluster on this machine: bare nodes, as containers or VMs, on an isolated network."""
 
 from cluster_setup.lab.lab import Lab
 

@@ -38,7 +38,7 @@ def enter(site: Site, node: str) -> list[str]:
     """Return the prefix that runs a command as the node's root, whatever the state of its sshd and its network."""
     pid = cgroups.init_pid(site, node)
     if pid is None:
-        raise ClusterSetupError(f"{node} is not running.")
+        raise ClusterSetupError(f"The lab's node {node} is not running. {Daemon(site, node).log} may say why.")
     return [
         *("setpriv", "--bounding-set=-sys_time,-sys_module"),  # The clock and the kernel are the host's.
         *("nsenter", f"--target={pid}", "--all", "env", "--ignore-environment", f"PATH={_PATH}"),

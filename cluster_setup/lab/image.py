@@ -71,7 +71,7 @@ def root_image(plan: Plan) -> Path:
 
 
 def _keyring(directory: Path) -> Path:
-    """Return a directory with our keys and this machine's. Unless it has those too, mmdebstrap takes them alone."""
+    """Return a directory with our keys and this machine's. If it lacked the machine's, mmdebstrap would ignore it."""
     keys = Path(shutil.copytree(_KEYS, directory / "keys"))
     if _HOST_KEYRING.exists():
         shutil.copy(_HOST_KEYRING, keys)

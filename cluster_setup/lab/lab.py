@@ -39,7 +39,7 @@ class Lab:
 
     @classmethod
     def start(cls, name: str, plan: Plan) -> "Lab":
-        """Start a lab by a plan that is ready."""
+        """Start the lab that `plan` describes, and wait until all its nodes answer SSH."""
         lab = cls(Site(name), plan)
         lifecycle.create(lab.site, lab.plan)
         return lab

@@ -37,7 +37,7 @@ def _ubuntu(version: str) -> CloudImage:
 
 
 def _rocky(major: int) -> CloudImage:
-    """Its nodes get EPEL, for Slurm. They use no list of mirrors, since the lab's proxy has to know each host."""
+    """Return Rocky's image, with EPEL for Slurm. It uses no list of mirrors, since the proxy must know each host."""
     image = f"https://dl.rockylinux.org/pub/rocky/{major}/images/x86_64/Rocky-{major}-GenericCloud-Base.latest.x86_64"
     epel = "https://dl.fedoraproject.org/pub/epel"
     repository = {

@@ -35,7 +35,7 @@ IPv6AcceptRA=no
 
 def require_support() -> None:
     if platform.machine() != "x86_64":
-        raise ClusterSetupError(f"The VM lab needs an x86-64 host, and this one is {platform.machine()}.")
+        raise ClusterSetupError(f"VMs need an x86-64 host, and this one is {platform.machine()}. Use containers.")
 
 
 def start(site: Site, plan: Plan, node: str, image: Path) -> None:
