@@ -24,6 +24,7 @@ from cluster_setup.commands.smoke import run_smoke
 from cluster_setup.core.errors import UsageError
 from cluster_setup.core.feature import select_stages
 from cluster_setup.core.inventory import validate
+from cluster_setup.core.inventory.cluster import FILE_CHECKS
 from cluster_setup.core.remote import Fleet
 from cluster_setup.core.report.progress import Progress
 from cluster_setup.core.report.terminal import describe, job_line
@@ -61,7 +62,12 @@ def smoke() -> None:
 
 
 def _new_run() -> Run:
-    cluster = validate(state.inventory, "inventory", Path(state.cwd or "."), all_features())
+    try:
+        cluster = validate(state.inventory, "inventory", Path(state.cwd or "."), all_features())
+        for check in FILE_CHECKS.gather(cluster):
+            check()
+    except UsageError as error:
+        raise DeployError(str(error)) from None
     limit = [node.name for node in cluster.nodes if state.is_host_in_limit(state.inventory.get_host(node.host))]
     return Run(cluster, Fleet(cluster, state.inventory), Progress(), limit)
 

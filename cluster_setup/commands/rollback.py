@@ -98,7 +98,7 @@ class _Rollback:
                 listing = guards[path](read(node, f"{self._directory}/files{path}"))
                 if interrupt_jobs:
                     yield from waiting.interruption_warnings(node, listing, f"restore {path}")
-                elif error := waiting.obstacle(node, listing, "the rollback", f"restore {path}"):
+                elif error := waiting.reason_to_wait(node, listing, "the rollback", f"restore {path}"):
                     yield replace(error.finding(node.name), severity="warning" if self._dry_run else "error")
 
         found, errors = self._run.fleet.each(nodes, lambda node: list(findings(node)))

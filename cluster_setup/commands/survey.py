@@ -32,7 +32,7 @@ def survey(source: InventorySource, progress: Progress) -> tuple[dict[str, Machi
 
 
 def _machine(run: Run, node: Remote) -> Machine:
-    context = NodeContext(run.survey, run.cluster.by_name[node.name])
+    context = NodeContext.of(run.survey, node.name)
     facts, manager = context.facts, context.distro.manager.program
     (answer,) = node.batch([bundle.question(manager)])
     if not answer.ok:

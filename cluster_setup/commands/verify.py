@@ -89,7 +89,7 @@ def _drift(run: Run, plans: dict[str, Plan], check_run: CheckRun) -> list[Drift]
     """
     faults = (each for each in check_run.symptoms if each.check == "shares" and each.severity == "error")
     for node in {node for each in faults for node in (*each.nodes, *each.involves)} & plans.keys():
-        context = NodeContext(run.survey, run.cluster.by_name[node])
+        context = NodeContext.of(run.survey, node)
         shared = [user for user in run.cluster.job_users if run.cluster.share_of(home_of(context, user))]
         plans[node] = plans[node].without(shared)
     superseded = {id for check in check_run.checks for id in check.supersedes}

@@ -1,7 +1,7 @@
 """Names and numbers in messages: lists of nodes as ranges, suggestions for a misspelt name, and plurals."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -18,6 +18,11 @@ def fold(names: Iterable[str]) -> str:
     return ", ".join(
         f"{run[0][0]}[{run[0][1]}-{run[-1][1]}]" if len(run) > 2 else ", ".join(map("".join, run)) for run in runs
     )
+
+
+def first_few(items: Sequence[str], most: int) -> str:
+    """Join at most so many items, and count the rest: "a, b and 3 more"."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

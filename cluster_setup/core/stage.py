@@ -27,6 +27,10 @@ class NodeContext:
     survey: Survey
     node: Node
 
+    @classmethod
+    def of(cls, survey: Survey, name: str) -> "NodeContext":
+        return cls(survey, survey.cluster.by_name[name])
+
     @property
     def cluster(self) -> Cluster:
         return self.survey.cluster

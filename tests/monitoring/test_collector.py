@@ -29,7 +29,7 @@ GPUS = """index, utilization.gpu [%], memory.used [MiB], memory.total [MiB], tem
 
 def context(**unusual):
     found = survey(monitoring=True, users=["nobody"], unusual={"n2": unusual})
-    return NodeContext(found, found.cluster.by_name["n2"])
+    return NodeContext.of(found, "n2")
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def lines(node):
         for name, device in devices.items()
     }
     cluster = survey(devices, unusual)
-    return "\n".join(assignment_lines(NodeContext(cluster, cluster.cluster.by_name[node]), sh("export")))
+    return "\n".join(assignment_lines(NodeContext.of(cluster, node), sh("export")))
 
 
 def test_another_nodes_values_are_replaced_and_a_jobs_own_are_kept():

@@ -120,7 +120,7 @@ def survey(nodes=("n1", "n2", "n3"), unusual=None, absent=(), limit=None, **sett
 
 
 def resources(survey, node, name):
-    context = NodeContext(survey, survey.cluster.by_name[node])
+    context = NodeContext.of(survey, node)
     return [resource for step in stage(name).steps for resource in step(context)]
 
 
@@ -157,7 +157,7 @@ def preflight(survey, name):
 
 def packages(survey, node, name):
     """The system packages that the stage needs on the node."""
-    return set(stage(name).packages(NodeContext(survey, survey.cluster.by_name[node])))
+    return set(stage(name).packages(NodeContext.of(survey, node)))
 
 
 MACHINE = Machine(

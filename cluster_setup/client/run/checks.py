@@ -64,7 +64,7 @@ def _malformed_values(request: Request) -> Iterator[str]:
             "--name",
             [request.name],
             r"(?!\d+$)\w[\w.+-]{0,63}",
-            "up to 64 letters, digits, '.', '_' and '-', and no bare number",
+            "up to 64 letters, digits and . _ + -, and no bare number",
         ),
         ("--memory", [request.memory], r"(?ai)[1-9]\d*[mgt]", "a size for each node, such as 32g"),
         ("--set", request.variables, r"(?sa)[A-Za-z_]\w*=.*", "NAME=VALUE"),

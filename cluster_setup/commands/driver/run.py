@@ -152,7 +152,7 @@ class Run:
 
         def changes(name: str) -> Iterator[Pending]:
             yield from plans[name].pending
-            context = NodeContext(self.survey, self.cluster.by_name[name])
+            context = NodeContext.of(self.survey, name)
             for stage in (stage for stage in stages if stage.name in list_stages and name not in self.in_limit):
                 for each in (each for step in stage.steps for each in step(context)):
                     if each.in_use_by and not each.membership and (difference := self.probers[name].compare(each)):
@@ -163,7 +163,7 @@ class Run:
             for each in changes(node.name):
                 if self.interrupt_jobs:
                     found += waiting.interruption_warnings(node, each.resource.in_use_by, each.what)
-                elif error := self._obstacle(node, each.stage, each.resource, each.what):
+                elif error := self._reason_to_wait(node, each.stage, each.resource, each.what):
                     self.waiting.add(each.stage)
                     found.append(error.finding(node.name))
             return found
@@ -234,6 +234,7 @@ class Run:
             return None
         name = node.name
         prober, resources, changed = self.probers[name], self._resources(name, step), False
+        is_stale = False
         for index, resource in enumerate(resources):
             if (name, resource.for_user) in self._given_up:
                 continue
@@ -245,16 +246,18 @@ class Run:
                         self._change(prober, stage, difference, ahead[:_LOOK_AHEAD])
                     self.report.changes.append(Change(name, stage.name, difference.what))
                     changed = True
+                    # Only the head is asked about the lists of nodes.
+                    is_stale |= not (resource.membership and difference.update) or name == self.cluster.head.name
             except NodeError as error:
                 if not resource.for_user or error.id == "unreachable":
                     raise
                 self.report.findings.append(error.finding(name))
                 self._given_up.add((name, resource.for_user))
-        return self._survey_node(node) if changed and stage.resurvey else None
+        return self._survey_node(node) if is_stale and stage.resurvey else None
 
     def _resources(self, name: str, step: Step) -> list[Resource]:
         """Return the step's resources for a node. Outside the limit, those are only the lists of nodes."""
-        resources = step(NodeContext(self.survey, self.cluster.by_name[name]))
+        resources = step(NodeContext.of(self.survey, name))
         return [resource for resource in resources if name in self.in_limit or resource.membership]
 
     def _difference(self, name: str, resource: Resource) -> Difference | None:
@@ -263,9 +266,7 @@ class Run:
         return difference if difference and (name in self.in_limit or difference.update) else None
 
     def _probe(self, name: str, resources: Iterable[Resource]) -> None:
-        self.probers[name].probe(
-            resources, set(HUNG_HOMES.gather(NodeContext(self.survey, self.cluster.by_name[name])))
-        )
+        self.probers[name].probe(resources, set(HUNG_HOMES.gather(NodeContext.of(self.survey, name))))
 
     def _plan(self, name: str, stages: Sequence[Stage]) -> Plan:
         declared = [(stage, each) for stage in stages for step in stage.steps for each in self._resources(name, step)]
@@ -287,14 +288,16 @@ class Run:
                 written.add(resource.writes() or "")
         return plan
 
-    def _obstacle(self, node: Remote, stage: str, resource: Resource, what: str) -> NodeError | None:
-        return None if self.interrupt_jobs else waiting.obstacle(node, resource.in_use_by, f"the stage {stage}", what)
+    def _reason_to_wait(self, node: Remote, stage: str, resource: Resource, what: str) -> NodeError | None:
+        if self.interrupt_jobs:
+            return None
+        return waiting.reason_to_wait(node, resource.in_use_by, f"the stage {stage}", what)
 
     def _change(self, prober: Prober, stage: Stage, difference: Difference, ahead: list[Resource]) -> None:
         """Back up and apply the first resource of `ahead`. Then probe all of them, and confirm that the change held."""
         resource = ahead[0]
         # Jobs may have begun since preflight.
-        if error := self._obstacle(prober.node, stage.name, resource, difference.what):
+        if error := self._reason_to_wait(prober.node, stage.name, resource, difference.what):
             raise error
         try:
             if not isinstance(resource, Deferred | Blocked):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cluster_setup.core.names import first_few
 from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.results import Finding
 from cluster_setup.core.shell import Shell
@@ -15,11 +16,10 @@ def describe_work(node: Remote, listing: Shell) -> str:
     outcome = node.run(listing)
     if not outcome.ok:
         return f"work that could not be listed ({outcome.complaint})"
-    work = sorted(set(printable(outcome.stdout).splitlines()))
-    return ", ".join(work[:_SHOWN]) + (f" and {len(work) - _SHOWN} more" if len(work) > _SHOWN else "")
+    return first_few(sorted(set(printable(outcome.stdout).splitlines())), _SHOWN)
 
 
-def obstacle(node: Remote, listing: Shell, subject: str, change: str) -> NodeError | None:
+def reason_to_wait(node: Remote, listing: Shell, subject: str, change: str) -> NodeError | None:
     """Return why `subject` must wait, if the script lists any work that `change` would break."""
     if not (listing and (work := describe_work(node, listing))):
         return None

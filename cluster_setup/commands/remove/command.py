@@ -83,7 +83,7 @@ def _would_lock_us_out(run: Run, leaving: list[str]) -> bool:
     """Fail each leaving node on which the login's home is on a share, and return whether any has failed."""
 
     def look(node: Remote) -> None:
-        context = NodeContext(run.survey, run.cluster.by_name[node.name])
+        context = NodeContext.of(run.survey, node.name)
         home = node.check(sh("getent passwd {login} | cut -d : -f 6", login=context.facts.login)).strip()
         if share := context.cluster.share_of(home):
             fix = "Reach this node as root, or as a user whose home is its own, and remove it again."
@@ -109,7 +109,7 @@ def _has_changes_that_wait(run: Run) -> bool:
 
 def _shared_key_warnings(run: Run, leaving: list[str]) -> Iterator[Finding]:
     for name in (name for name in leaving if name not in run.failed):
-        if users := users_with_the_heads_key(NodeContext(run.survey, run.cluster.by_name[name])):
+        if users := users_with_the_heads_key(NodeContext.of(run.survey, name)):
             yield Finding(
                 id="key-still-valid",
                 severity="warning",

@@ -21,6 +21,7 @@ from cluster_setup.core.inventory.problems import explain, inventory_error, unkn
 from cluster_setup.core.inventory.schema import keys_of, schema_of
 from cluster_setup.core.inventory.settings import Settings
 from cluster_setup.core.inventory.values import ADDRESS_RANGE, HostName, Model, ValidationContext
+from cluster_setup.core.names import first_few
 from cluster_setup.core.strays import STRAY, describe_stray
 
 if TYPE_CHECKING:
@@ -72,8 +73,7 @@ class _Reader:
     def problems(self) -> Iterator[tuple[str, str]]:
         """Yield each (file, problem) once. The problem names its hosts, unless all of them have it."""
         for (file, problem), hosts in self._found.items():
-            more = f" and {len(hosts) - 3} more" if len(hosts) > 3 else ""
-            yield file, f"{problem} (on {', '.join(hosts[:3])}{more})" if 0 < len(hosts) < len(self._hosts) else problem
+            yield file, f"{problem} (on {first_few(hosts, 3)})" if 0 < len(hosts) < len(self._hosts) else problem
 
     def node(self, host: Host) -> Node:
         name = host.name.split("/", 1)[-1].removeprefix("@") if host.name.startswith("@") else host.name

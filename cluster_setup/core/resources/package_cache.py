@@ -14,7 +14,8 @@ from cluster_setup.core.remote import NodeError, Remote
 from cluster_setup.core.shell import Shell, sh, sh_file
 
 _LISTED = re.compile(r"(?ma)^[0-9a-f]{64} \d+ (?!.*/\.\./)(/[\w./%+~^:-]+\.(?:deb|rpm))$")
-_PORTS = range(20000, 30000)
+_PORTS = range(19200, 20000)
+"""Below those that jobs use."""
 _SECONDS = 1800
 _MOST_FAILURES = 2
 """When so many nodes have failed to copy, the others no longer wait their turn to try."""

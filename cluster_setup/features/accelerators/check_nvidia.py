@@ -35,7 +35,7 @@ def _query(*names: str) -> Script:
 
 def _nvswitches(run: CheckRun, stacks: dict[str, Stack]) -> Iterator[Symptom]:
     """Check that Fabric Manager runs, and that every GPU has registered with it."""
-    contexts = {node: accelerator_context(NodeContext(run.survey, run.cluster.by_name[node])) for node in stacks}
+    contexts = {node: accelerator_context(NodeContext.of(run.survey, node)) for node in stacks}
     switched = {
         node: context.nvswitch_bridge and "fabric-manager" in context.stack.versions
         for node, context in contexts.items()

@@ -127,7 +127,7 @@ def _clue(
 def _is_effect(key: Key, value: str | None, step: Step) -> bool:
     """Return whether the item only shows that a daemon is down, which is the very failure."""
     if key.kind == "unit":
-        return key.name.rpartition(".")[0] in step.said.partition("\n")[0]
+        return key.name.rpartition(".")[0] in re.findall(r"[\w-]+", step.said.partition("\n")[0])
     return value is None and key.kind in ("daemon", "library", "listener", "cgroup")
 
 

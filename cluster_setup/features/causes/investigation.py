@@ -175,7 +175,7 @@ class Investigator:
         """Blame a damaged package, if it has the likeliest clue's file or no clue is likely. Its fix is simple."""
         if likeliest and likeliest.key.kind != "installed":
             return None
-        for node in [likeliest.node] if likeliest else case.said.keys() & case.symptom.nodes:
+        for node in [likeliest.node] if likeliest else self._examinable(case.symptom.nodes)[:_MOST_SUSPECTS]:
             damaged = damaged_package(self.run, node, case.symptom)
             if damaged and (not likeliest or f"{likeliest.key.name} (from " in damaged.evidence):
                 return damaged

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cluster_setup.core.names import first_few
 from cluster_setup.core.remote import NodeError, Remote, Script
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.shell import lines, sh_file, words
@@ -29,7 +30,7 @@ class Readable(Resource):
             return
         obstacle = blocked[0][1]
         users = [user for user, blocker in blocked if blocker == obstacle]
-        who = ", ".join(users[:3]) + (f" and {len(users) - 3} more" if len(users) > 3 else "")
+        who = first_few(users, 3)
         raise NodeError(
             f"{who} cannot use the conda in {self.prefix}, having no access to {obstacle.split(' ', 2)[2]}",
             obstacle,

@@ -125,7 +125,7 @@ def _unavailable(run: CheckRun, node: str, place: EnvLocation) -> Symptom | Skip
             readable.compare(run.on(node, readable.probe().text).stdout)
         except NodeError as error:
             finding = error.finding(node)
-    if finding and run.managed and has_own_conda(NodeContext(run.survey, run.cluster.by_name[node])):
+    if finding and run.managed and has_own_conda(NodeContext.of(run.survey, node)):
         return Skipped([node], finding.cause)
     return Symptom.of(finding) if finding else None
 

@@ -34,7 +34,7 @@ def _monitoring(run: CheckRun) -> Observations:
 
 
 def _stopped_services(run: CheckRun) -> Iterator[Symptom]:
-    services = {node: wanted(NodeContext(run.survey, run.cluster.by_name[node])) for node in run.nodes}
+    services = {node: wanted(NodeContext.of(run.survey, node)) for node in run.nodes}
     states = run.ask_many(lambda node: [Script(state_script(each.unit), 10) for each in services[node]])
     for node, outcomes in states.items():
         with run.reading(node):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from cluster_setup.core.names import first_few
 from cluster_setup.core.resources.account import Home
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.resources.running_work import work_listing
@@ -94,10 +95,9 @@ def _kept_versions(survey: Survey) -> Iterator[str]:
         for user, folder in facts[KeptVersions].users.items():
             folders[user].append(f"~{user}/{folder}")
     for user, paths in folders.items():
-        more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
         yield (
             f"The nodes had different versions of some of {user}'s files. All are kept: "
-            f"see {', '.join(paths[:3])}{more}. This note goes when those folders do."
+            f"see {first_few(paths, 3)}. This note goes when those folders do."
         )
 
 

@@ -2,6 +2,7 @@
 
 from cluster_setup.core.diagnosis.check import PROVISION, Check, Observations, Phase, Skipped, Symptom
 from cluster_setup.core.diagnosis.check_run import CheckRun
+from cluster_setup.core.names import first_few
 from cluster_setup.core.remote import Script
 from cluster_setup.core.shell import sh
 from cluster_setup.core.text import excerpt
@@ -34,7 +35,7 @@ def _submission(run: CheckRun) -> Observations:
 
 
 def _refusal(run: CheckRun, users: list[str], complaint: str) -> Symptom:
-    who = ", ".join(users[:5]) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
+    who = first_few(users, 5)
     cause = f"Slurm refuses every job of {who}"
     if "Invalid account" not in complaint:
         advice = (

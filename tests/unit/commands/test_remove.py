@@ -23,7 +23,7 @@ def leaving(ada_key, **facts):
 
     unusual = {"n1": node(1), "n2": node(2) | facts}
     cluster = survey(["n1", "n2"], unusual, users={"ada": {"uid": 1500, "ssh_keys": [OUTSIDE]}})
-    context = NodeContext(cluster, cluster.cluster.by_name["n2"])
+    context = NodeContext.of(cluster, "n2")
     return [getattr(each, "inner", each) for stage in (LEAVE, UNDO) for each in stage.steps[0](context)]
 
 

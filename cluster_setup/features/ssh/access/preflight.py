@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from cluster_setup.core.feature import stages_of
+from cluster_setup.core.names import first_few
 from cluster_setup.core.plan import Plan
 from cluster_setup.core.remote import Fleet, NodeError, Remote
 from cluster_setup.core.resources.resource import NOTHING
@@ -40,7 +41,7 @@ def refused_logins(survey: Survey, fleet: Fleet, plans: Mapping[str, Plan], runs
             copiers[address or ""].append(name)
 
     def judge(node: Remote) -> list[Finding]:
-        context = NodeContext(survey, survey.cluster.by_name[node.name])
+        context = NodeContext.of(survey, node.name)
         with parsing("the questions about logins"):
             return list(_findings(context, fleet, copiers[context.facts.address][:1], runs_job))
 
@@ -143,7 +144,7 @@ def _gets_in(context: NodeContext, source: Remote, user: str) -> bool:
 
 
 def _finding(node: str, users: list[str], denial: Denial, severity: _Severity) -> Finding:
-    who = ", ".join(users[:5]) + (f" and {len(users) - 5} more" if len(users) > 5 else "")
+    who = first_few(users, 5)
     advice = denial.advice.replace("USER", users[0]) + (" Do the same for the others." if len(users) > 1 else "")
     reload = " Then reload sshd." if denial.keyword else ""
     effects = [

@@ -48,6 +48,11 @@ def test_what_the_step_names_beats_what_it_merely_uses():
     assert verdict(MOTD | CONF, step=Step("slurm", "cannot read /etc/motd.")) == "/etc/motd has other content"
 
 
+@pytest.mark.parametrize(("down", "said"), [("slurmd", None), ("slurmdbd", "the unit slurmd.service is failed")])
+def test_only_the_failing_daemons_own_unit_is_a_mere_effect(down, said):
+    assert verdict({"unit\tslurmd.service": "failed"}, step=Step("slurm", f"{down} has failed")) == said
+
+
 def test_of_equals_the_newest_wins_but_not_one_that_a_fix_has_set_aside():
     times = {"b": 300, "c": 200, "d.off": 400}
     new = {f"file\t/etc/slurm/{name}": f"644 root:root f 1\t{time}" for name, time in times.items()}

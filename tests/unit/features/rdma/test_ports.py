@@ -69,7 +69,7 @@ def chosen(cluster):
 
 
 def context(cluster, node="n1"):
-    return NodeContext(cluster, cluster.cluster.by_name[node])
+    return NodeContext.of(cluster, node)
 
 
 def findings(cluster):
