@@ -30,7 +30,8 @@ def test_it_shows_the_first_failing_ranks_own_error(cluster):
     assert not answer.json["smoke"]["ok"]
     assert {tuple(error["nodes"]) for error in answer.errors} == {("n3",)}
     assert all(error["evidence"].endswith("OSError: bad disk") for error in answer.errors)
-    assert cluster.everywhere("pgrep -u trainer -f 'train_[t]orch'; ls /var/lib/cluster-setup") == ["backups"] * 3
+    left = "pgrep -u trainer -f 'train_[t]orch'; ls --ignore=last-good /var/lib/cluster-setup"
+    assert cluster.everywhere(left) == ["backups"] * 3
 
 
 @pytest.mark.slow

@@ -113,8 +113,9 @@ def test_a_waiting_job_says_why_and_status_shows_who_has_the_nodes(ana, bo):
         ("it is next", "Slurm has yet")
     )
     status = bo("status --json", "n2").json
+    held = {"job": first, "user": "ana", "devices": 0, "processors": status["nodes"][0]["processors"]}
     assert [(node["name"], node["state"], node["holders"]) for node in status["nodes"]] == [
-        (name, "allocated", [{"job": first, "user": "ana", "devices": 0}]) for name in ("n1", "n2")
+        (name, "allocated", [held | {"device_indexes": []}]) for name in ("n1", "n2")
     ]
     assert [(job["id"], job["state"]) for job in status["jobs"]] == [(first, "running"), (second, "pending")]
     assert status["shares"][0]["path"] == "/srv/share" and status["shares"][0]["free_bytes"] > 0
