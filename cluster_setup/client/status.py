@@ -100,25 +100,23 @@ def status(head: Head) -> Status:
     )
     output = head.ask(lines(listing(None) if description.slurm else SECTION, ask), jobs.SLURM_IS_DOWN)
     found = parse_status(output, description)
-    return replace(
-        found, histories=watched.histories(head, found.jobs), alerts=parse_alerts(sections(output)["alerts"])
-    )
+    return replace(found, histories=watched.histories(head, found.jobs))
 
 
 def parse_status(output: str, description: Description) -> Status:
     parts = sections(output)
+    alerts = parse_alerts(parts["alerts"])
     shares = [
         ShareStatus(path, *map(int, parts[f"share {index}"].split())) for index, path in enumerate(description.shares)
     ]
     if not description.slurm:
         labels = (description.nodes[name].label for name in description.computing)
-        return Status(
-            [NodeStatus(name=label, state="unknown", reason="there is no Slurm") for label in labels], [], shares
-        )
+        unknown = [NodeStatus(name=label, state="unknown", reason="there is no Slurm") for label in labels]
+        return Status(unknown, [], shares, alerts=alerts)
     queue = [job for job in parse_jobs(output) if not job.is_over]
     slurm_nodes = parse_sinfo(parts["states"])
     nodes = _nodes(slurm_nodes, parts["sizes"], _holders(parts["holders"], queue))
-    return Status(list(nodes), queue, shares, slurm_nodes=slurm_nodes)
+    return Status(list(nodes), queue, shares, slurm_nodes=slurm_nodes, alerts=alerts)
 
 
 def _nodes(
