@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import INSTALLED, SITE, Bench, lab
@@ -102,7 +103,13 @@ def _over_slow_link(with_torch: Bench) -> Figure:
     require(seconds >= _ROUND_TRIP, "the link is delayed")
     with_torch.provision()
     os.sync()
-    near, ours = in_turn(9, plain.unchanged, far.unchanged)
+    near, ours = in_turn(9, partial(_settled, plain), partial(_settled, far))
     more = ours.median - near.median
     work = "Nothing to change, with PyTorch and a 50 ms round trip"
     return Figure(work, ours, f"without either: {near}", f"{more:+.2f} s", "at most +1.5 s", more <= 1.5)
+
+
+def _settled(bench: Bench) -> Cost:
+    """Measure a run that changes nothing. The other side's inventory has changed what users are told of the cluster."""
+    bench.provision()
+    return bench.unchanged()

@@ -43,6 +43,24 @@ client.launchers.wrapper_files(), client.slurm.jobs.listing(None)"""
     )
 
 
+def test_it_starts_from_bytecode(installed):
+    code = "import sys; sys.path.insert(0, sys.argv[1]); import click; print(click.__file__)"
+    assert subprocess.check_output([sys.executable, "-I", "-S", "-c", code, installed.path]).endswith(b".pyc\n")
+
+
+def test_it_is_whole_although_the_python_fails(installed):
+    Program(installed.path, preamble(sh("/bin/false"))).apply(ThisMachine(), "")
+    assert difference(Program(installed.path, preamble(sh("/bin/false")))) is None
+    assert "Commands:" in subprocess.check_output([sys.executable, "-I", "-S", installed.path, "--help"], text=True)
+
+
+def test_another_version_of_python_takes_the_sources(installed):
+    code = """import sys, zipimport
+zipimport._bootstrap_external.MAGIC_NUMBER = b"\\0\\0\\r\\n"
+sys.path.insert(0, sys.argv[1]); import click; print(click.__file__)"""
+    assert subprocess.check_output([sys.executable, "-I", "-S", "-B", "-c", code, installed.path]).endswith(b".py\n")
+
+
 def test_it_offers_the_users_commands_alone(installed):
     commands = subprocess.check_output([installed.path, "--help"], text=True).partition("Commands:\n")[2]
     assert [line.split()[0] for line in commands.splitlines()] == [

@@ -6,11 +6,12 @@ They go in conda's and pip's own files. As http_proxy, the proxy would also catc
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import urlsplit
 
 from cluster_setup.core.inventory import Cluster
 from cluster_setup.core.inventory.settings import VIA_CONTROLLER
-from cluster_setup.core.resources.file import File, text_of, write_script
+from cluster_setup.core.resources.file import File, digest, text_of, write_script
 from cluster_setup.core.resources.resource import Ensure, Resource
 from cluster_setup.core.shell import Shell, sh
 from cluster_setup.core.stage import NodeContext
@@ -28,20 +29,31 @@ class _Certificates(Ensure):
     derived = True
 
 
+@cache
+def _certificates(ours: str, system_path: str) -> Resource:
+    """Return the file with our certificates, and then the system's. Ours may be hundreds, so the test has a digest."""
+    system = sh("[ ! -f {path} ] || cat {path}", path=system_path)
+    return _Certificates(
+        f"write {_CERTIFICATES}",
+        test=sh(
+            """[ -f {path} ] && [ "$(head -c {size} {path} | sha256sum)" = {checksum} ] &&
+            { {system}; } | cmp -s --ignore-initial=0:{size} - {path}""",
+            path=_CERTIFICATES,
+            size=len(ours.encode()),
+            checksum=f"{digest(ours)}  -",
+            system=system,
+        ),
+        fix=write_script(_CERTIFICATES, ours, sh('{system} >>"$new"; chmod 644 "$new"', system=system)),
+        path=_CERTIFICATES,
+    )
+
+
 def files(context: NodeContext) -> Iterator[Resource]:
     if not context.cluster.job_users:
         return
     settings = context.settings[CondaSettings]
     if ours := context.network.certificates:
-        system = sh("[ ! -f {path} ] || cat {path}", path=context.distro.certificates)
-        yield _Certificates(
-            f"write {_CERTIFICATES}",
-            test=sh(
-                "{ printf '%s\\n' {ours}; {system}; } | cmp -s - {path}", ours=ours, system=system, path=_CERTIFICATES
-            ),
-            fix=write_script(_CERTIFICATES, f"{ours}\n", sh('{system} >>"$new"; chmod 644 "$new"', system=system)),
-            path=_CERTIFICATES,
-        )
+        yield _certificates(f"{ours}\n", context.distro.certificates)
     pip = list(_pip_lines(context.cluster))
     yield File(f"{_XDG}/pip/pip.conf", text_of("[global]", *pip) if pip else None)
     if has_own_conda(context) and not settings.has_existing:

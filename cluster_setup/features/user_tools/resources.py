@@ -1,12 +1,12 @@
 """The program of the users' commands, and the files that describe the cluster."""
 
 from dataclasses import dataclass
-from hashlib import sha256
+from importlib.resources import files
 
 from cluster_setup.core.remote import Remote, Script
 from cluster_setup.core.resources.file import HEADER, File, digest, write_script
 from cluster_setup.core.resources.resource import Difference, fields
-from cluster_setup.core.shell import Shell, sh, sh_file
+from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.features.user_tools.archive import archive, sources_digest
 
 _CHECKSUM = "# The archive's SHA-256: "
@@ -49,8 +49,10 @@ class Program(File):
     def apply(self, node: Remote, seen: str) -> None:
         if self.content is None:
             return super().apply(node, seen)
-        text = f"{self.content}{_CHECKSUM}{sha256(archive()).hexdigest()}\n{archive().decode(errors='surrogateescape')}"
-        node.check(write_script(self.path, text, sh('chmod {mode} "$new"', mode=f"{self.mode:o}")))
+        add_bytecode = files(__package__).joinpath("node/add_bytecode.py").read_text("utf-8")
+        make = sh_file(__name__, "make_program.sh", start=self.content, label=_CHECKSUM, add_bytecode=add_bytecode)
+        prepare = lines(make, sh('chmod {mode} "$new"', mode=f"{self.mode:o}"))
+        node.check(write_script(self.path, archive().decode(errors="surrogateescape"), prepare))
         return None
 
     def diff(self, node: Remote) -> str:
