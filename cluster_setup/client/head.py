@@ -1,6 +1,7 @@
 """The cluster's head, as one user reaches it. Every command works by scripts that run there as that user."""
 
 import subprocess
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from cluster_setup.client.description import DESCRIPTION, HEAD, Description
 from cluster_setup.client.process import Process, Stream, read_all
+from cluster_setup.client.watcher.watcher import IS_INSTALLED, PROGRAM
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.shell import Shell, sh, sh_file, words
 from cluster_setup.core.text import excerpt
@@ -34,6 +36,9 @@ class Head(ABC):
     @abstractmethod
     def in_terminal(self, path: str) -> int:
         """Run a bash script of the head's in this terminal, and return its status."""
+
+    def has_watcher(self) -> bool:
+        return bool(self.ask(IS_INSTALLED, ""))
 
     def acting_for(self, user: str) -> "Head":
         """Return the head as the owner of a job reaches it. Only the administrator can act for another user."""
@@ -70,6 +75,10 @@ class OwnLogin(Head):
 
     def in_terminal(self, path: str) -> int:
         return subprocess.call(self._command("-t", words("exec", "bash", path)))
+
+    def has_watcher(self) -> bool:
+        """The head's own program need not ask, which would start it a second time."""
+        return (not self._ssh and sys.argv[0] == PROGRAM) or super().has_watcher()
 
     def _command(self, terminal: str, command: Shell) -> list[str]:
         return [self._ssh[0], terminal, *self._ssh[1:], command] if self._ssh else ["sh", "-c", command]

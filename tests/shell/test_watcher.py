@@ -9,7 +9,8 @@ from importlib.metadata import version
 
 import pytest
 
-from cluster_setup.client.launchers import endings, wrapper_files
+from cluster_setup.client import endings
+from cluster_setup.client.launchers import wrapper_files
 from cluster_setup.client.watcher import watcher
 from cluster_setup.client.watcher.directory import Directory
 from cluster_setup.features.recovery import py_spy

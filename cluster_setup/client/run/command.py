@@ -22,7 +22,7 @@ from cluster_setup.client.run.placement import NodeUsage, Placement, place
 from cluster_setup.client.run.request import Request
 from cluster_setup.client.run.send import send
 from cluster_setup.client.slurm.nodes import SINFO, parse_sinfo
-from cluster_setup.client.watcher.watcher import IS_INSTALLED, Watcher
+from cluster_setup.client.watcher.watcher import Watcher
 from cluster_setup.core.errors import ClusterSetupError
 from cluster_setup.core.names import count, fold
 from cluster_setup.core.paths import ENV_SH
@@ -135,7 +135,7 @@ class JobRun:
         """Return the job with a watcher. Where there can be none it runs without, unless an option needs one."""
         policy = self.request.policy
         try:
-            if not (wrapper_supports_it and self.head.ask(IS_INSTALLED, "")):
+            if not (wrapper_supports_it and self.head.has_watcher()):
                 raise ClusterSetupError(_NO_WATCHER)
             directory = send(self.head, [], f".watch.{job.name}").directory
         except ClusterSetupError:

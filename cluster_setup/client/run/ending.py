@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os.path import isfile
 
-from cluster_setup.client.launchers.endings import SIGNALS, lost_a_peer
+from cluster_setup.client.endings import SIGNALS, lost_a_peer
 from cluster_setup.client.run.request import Request
 from cluster_setup.client.watcher.policy import HUNG
 from cluster_setup.core.shell import Shell, sh_file

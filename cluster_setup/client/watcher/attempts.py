@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from cluster_setup.client.launchers.endings import lost_a_peer
+from cluster_setup.client.endings import lost_a_peer
 from cluster_setup.client.watcher import allocation, failures
 from cluster_setup.client.watcher.directory import Directory, say
 from cluster_setup.client.watcher.history import History, Incident, Start

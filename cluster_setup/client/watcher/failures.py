@@ -5,7 +5,7 @@ import signal
 from collections.abc import Sequence
 from functools import partial
 
-from cluster_setup.client.launchers.endings import SIGNALS, lost_a_peer
+from cluster_setup.client.endings import SIGNALS, lost_a_peer
 from cluster_setup.client.watcher import frames
 from cluster_setup.client.watcher.directory import End
 from cluster_setup.client.watcher.history import Incident

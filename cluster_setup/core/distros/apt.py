@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cluster_setup.core.inventory.repository import Repository
-from cluster_setup.core.shell import Shell, keep_going, lines, sh, sh_file, words
+from cluster_setup.core.shell import Shell, keep_going, sh, sh_file, words
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 _NETWORK = sh('-o Acquire::http::Timeout=20 ${SSL_CERT_FILE:+-o "Acquire::https::CaInfo=$SSL_CERT_FILE"}')
+_ONLINE = words(_NETWORK, "-o", "Acquire::Retries=3")
 # chrony conflicts with these.
 TIME_DAEMONS = "systemd-timesyncd|ntp|ntpsec|openntpd"
 # --with-source needs no `update`, whose hooks would go to the network. A bundled repository has no named releases,
@@ -96,14 +97,15 @@ class Apt:
         apt_get = sh('apt-get -qq {network} {lists} "$@"', network=_NETWORK, lists=_PRIVATE_LISTS)
         return sh_file(__name__, "apt_sources_digest.sh", apt_get=apt_get)
 
+    def refresh(self) -> Shell:
+        # One dead source does not matter if the others have the packages.
+        return sh("") if self.from_bundle else sh("apt-get -q {online} update || true", online=_ONLINE)
+
     def download(self, names: Sequence[str]) -> Shell:
-        apt_get = words("apt-get", "-qq", _NETWORK)
-        download = words(apt_get, "--download-only", _install_arguments(""), names)
-        return lines(sh("{apt_get} update || true", apt_get=apt_get), download)
+        return words("apt-get", "-qq", _NETWORK, "--download-only", _install_arguments(""), names)
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
-        online = words(_NETWORK, "-o", "Acquire::Retries=3")
-        sources = words(_BUNDLE_ONLY, _PRIVATE_LISTS) if self.from_bundle else online
+        sources = words(_BUNDLE_ONLY, _PRIVATE_LISTS) if self.from_bundle else _ONLINE
         keep = sh("-o DPkg::Options::=--force-confdef -o DPkg::Options::=--force-confold")
         return sh_file(
             __name__,

@@ -116,15 +116,17 @@ class Dnf:
     def sources_digest_script(self) -> None:
         """Return None, since dnf cannot fetch a repository's checksums without its index."""
 
+    def refresh(self) -> Shell:
+        # An index that stays stale can only make the installation fail.
+        return sh("{expire} || true", expire=self._command("", "clean", "expire-cache"))
+
     def download(self, names: Sequence[str]) -> Shell:
         return self._install_command(names, "", words("--assumeyes", "--downloadonly"))
 
     def install(self, names: Sequence[str], lock_timeout: int, replacing: str = "") -> Shell:
-        # An index that stays stale can only make the installation fail.
-        refresh = sh("{expire} || true", expire=self._command(replacing, "clean", "expire-cache"))
         # With `replacing`, dnf may remove packages. So check its plan here: preflight lacked any sources added since.
         plan = sh("{ {plan}\n} >/dev/null", plan=self.simulate(names, replacing)) if replacing else sh("")
-        return lines(plan, refresh, self._install_command(names, replacing, "--assumeyes"))
+        return lines(plan, self._install_command(names, replacing, "--assumeyes"))
 
     def simulate_switch(self, stream: str, replacing: str) -> Shell:
         """Return a script like that of `simulate`, for `switch`."""

@@ -60,6 +60,9 @@ class PackageManager(Protocol):
     def sources_digest_script(self) -> Shell | None:
         """Return a script that prints a digest of all that `simulate` depends on, without downloading any index."""
 
+    def refresh(self) -> Shell:
+        """Return a script that brings the sources' indexes up to date, for `download` and `install`. It never fails."""
+
     def download(self, names: Sequence[str]) -> Shell:
         """Return a script that downloads what `install` would, into one of the `caches`."""
 
@@ -178,14 +181,22 @@ class Packages(Resource):
             node.upload(file, target)
         self._await_lock(node)
         wanted = [*(name for name in self._missing(seen) if name in self.names), *uploads]
-        manager, setup = self.manager, sh("")
+        manager, setup = self.manager, self.manager.refresh()
         if bundle := self.network.bundle:
-            manager, setup = manager.offline(), self._upload_repository(node, bundle, fields(seen)["system"], wanted)
+            manager = manager.offline()
+            setup = lines(self._upload_repository(node, bundle, fields(seen)["system"], wanted), manager.refresh())
         elif self.address and wanted:
-            download = lines(self.network.preamble, listing_script(manager.download(wanted), manager.caches))
-            fill_cache(node, self.address, node.check(SYSTEM), download)
+            self._download_once(node, self.address, wanted)
+            setup = sh("")
         install = lines(setup, manager.install(wanted, self.lock_timeout, self.replacing))
         node.check(lines(self.network.preamble, sheltered(install)), timeout=3600 + self.lock_timeout)
+
+    def _download_once(self, node: Remote, address: str, wanted: Sequence[str]) -> None:
+        """Refresh the node's indexes, and get the packages into its cache by one download for the cluster."""
+        preamble, manager = self.network.preamble, self.manager
+        node.check(lines(preamble, sheltered(manager.refresh())), timeout=3600)
+        download = lines(preamble, listing_script(manager.download(wanted), manager.caches))
+        fill_cache(node, address, node.check(SYSTEM), download)
 
     def _upload_repository(self, node: Remote, bundle: Archive, system: str, wanted: Sequence[str]) -> Shell:
         """Upload the packages that the node's solver picks. Return text that indexes them, and deletes them at exit."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from cluster_setup.client.launchers.endings import lost_a_peer
+from cluster_setup.client.endings import lost_a_peer
 from cluster_setup.core.remote import Outcome
 from cluster_setup.core.results import Transport
 from cluster_setup.core.text import excerpt

@@ -14,10 +14,13 @@ import cluster_setup
 CORE_MODULES = ("errors", "names", "paths", "ranges", "shell", "strays", "text", "whole_file")
 """The parts of `core` that `client` may import."""
 
-_MAIN = """import sys
+# A job starts the program three times in a row, so the garbage collector is spared the modules' objects.
+_MAIN = """import atexit, gc, sys
 
 if sys.version_info < (3, 10):
     sys.exit("cluster-setup needs Python 3.10 or later. On a node, ask the cluster's administrator for one.")
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
 from cluster_setup.client.cli import main
 
 main(prog_name="cluster-setup")

@@ -19,6 +19,9 @@ trap at_exit EXIT
 launch </dev/null >&4 2>&6 4>&- 5<&- 6>&- 7<&- &
 while kill -0 $! 2>/dev/null; do
     relay
-    read -rt 0.1 _ || (($? > 128))
+    for _ in 1 2 3 4 5; do # Relaying starts programs, while looking for the end does not.
+        kill -0 $! 2>/dev/null || break
+        read -rt 0.02 _ || (($? > 128))
+    done
 done
 relay

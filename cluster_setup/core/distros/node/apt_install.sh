@@ -9,11 +9,7 @@ export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
 # A repair may fail on a package of the administrator's that never configures. No repair removes a package, and apt
 # itself refuses to install while dependencies are broken.
 dpkg --force-confdef --force-confold --configure --pending || true
-if [ "$from_stock" ]; then
-    mkdir -p "$scratch/archives/partial" "$scratch/lists/partial"
-else
-    apt_get update || true # One dead source does not matter if the others have the packages.
-fi
+[ -z "$from_stock" ] || mkdir -p "$scratch/archives/partial" "$scratch/lists/partial"
 torn=$(in_state half-installed) # apt takes these for installed.
 # shellcheck disable=SC2086 # A word for each package.
 [ -z "$torn" ] || apt_install --fix-broken --no-remove --reinstall $torn || true
