@@ -19,7 +19,7 @@ SITE = Site("benchmark")
 USER = "trainer"
 INSTALLED = (
     *("munge", "slurmctld", "slurmd", "slurm-client", "libpmix-dev", "openmpi-bin", "libopenmpi-dev"),
-    *("gcc", "libc6-dev", "rsync", "curl", "ca-certificates"),
+    *("gcc", "libc6-dev", "rsync", "curl", "ca-certificates", "python3"),
 )
 """Packages for the nodes' image, in suites that do not measure their installation."""
 

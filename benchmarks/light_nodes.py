@@ -22,7 +22,7 @@ _BOOT = """cd "$0"; hostname "$1"
     mount -t proc proc proc; mount --bind -o ro proc/sys proc/sys
     mount -t sysfs -o ro sysfs sys; mount -t tmpfs -o mode=755 tmpfs run
     for device in null zero random urandom; do mount --bind /dev/$device dev/$device; done
-    mkdir -p run/sshd run/systemd/system; echo other >run/systemd/container
+    install -d -m 1777 dev/shm; mkdir -p run/sshd run/systemd/system; echo other >run/systemd/container
     pivot_root . mnt; umount --lazy /mnt
     exec setpriv --bounding-set=-sys_time,-sys_module,-sys_boot,-sys_rawio,-sys_admin,-mknod /usr/sbin/sshd -D -e"""
 
