@@ -16,13 +16,15 @@ from cluster_setup.lab.layer import Layer
 from cluster_setup.lab.plan import CONTROLLER_ADDRESS, PREFIX_LENGTH, Plan
 
 _PER_SUBNET = 128
+_SHARE = SITE.directory / "share"
 
 # The two files under /run pass it off as a container that runs systemd.
 _BOOT = """cd "$0"; hostname "$1"
     mount -t proc proc proc; mount --bind -o ro proc/sys proc/sys
     mount -t sysfs -o ro sysfs sys; mount -t tmpfs -o mode=755 tmpfs run
     for device in null zero random urandom; do mount --bind /dev/$device dev/$device; done
-    install -d -m 1777 dev/shm; mkdir -p run/sshd run/systemd/system; echo other >run/systemd/container
+    install -d -m 1777 dev/shm srv/share; mount --bind "$2" srv/share
+    mkdir -p run/sshd run/systemd/system; echo other >run/systemd/container
     pivot_root . mnt; umount --lazy /mnt
     exec setpriv --bounding-set=-sys_time,-sys_module,-sys_boot,-sys_rawio,-sys_admin,-mknod /usr/sbin/sshd -D -e"""
 
@@ -44,13 +46,18 @@ class LightNodes:
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(self._start, (f"n{number + 1}" for number in numbers)))
 
+    def bytes_received(self) -> list[int]:
+        """Return what each node has received so far."""
+        counters = (f"/sys/class/net/{node}/statistics/tx_bytes" for node in self.addresses)
+        return [int(line) for line in host.run(*network.inside(SITE), "cat", *counters).split()]
+
     def _start(self, node: str) -> None:
         address, layer, daemon = self.addresses[node], Layer(SITE.node_directory(node)), Daemon(SITE, node)
         layer.create(node, self._public_key)
         ssh.trust(SITE, address, layer.host_keys())
         namespace = network.add_container(SITE, node, address)
         _route_through_controller(namespace.name, address)
-        boot = ("unshare", "--uts", "--ipc", "--pid", "--kill-child", "sh", "-ec", _BOOT, layer.root, node)
+        boot = ("unshare", "--uts", "--ipc", "--pid", "--kill-child", "sh", "-ec", _BOOT, layer.root, node, _SHARE)
         # At a low priority, since the controller of a real cluster does not share its processors with the nodes.
         daemon.start("nice", "-n", "19", "nsenter", f"--net={namespace}", *layer.mounted(self._root, *boot))
         if not host.wait_until(lambda: ssh.boot_id(SITE, address), containers.BOOT_SECONDS):
@@ -76,6 +83,7 @@ def light_nodes() -> Iterator[LightNodes]:
     host.require_tools(image.TOOLS | network.TOOLS | ssh.TOOLS)
     root = image.root_image(Plan(preinstall=INSTALLED))
     SITE.directory.mkdir(mode=0o700, parents=True)
+    host.run("install", "-d", "-m", "1777", _SHARE)
     try:
         network.create(SITE)
         redirects = (f"net.ipv4.conf.{each}.send_redirects=0" for each in ("all", network.BRIDGE))

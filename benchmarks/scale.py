@@ -7,9 +7,10 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 
 from benchmarks.bench import SITE, USER, Bench
-from benchmarks.light_nodes import light_nodes
+from benchmarks.light_nodes import LightNodes, light_nodes
 from benchmarks.measure import Cost, Figure
 from cluster_setup.lab.plan import LOGIN
 
@@ -31,7 +32,7 @@ class _Spent:
     nodes: int
     cost: Cost
     kilobytes: float
-    """Sent to each node."""
+    """What the median node has received. The new one gets far more."""
 
     def __str__(self) -> str:
         return f"{self.cost.cpu:.3g} s of CPU, {self.cost.megabytes:.0f} MB; {self.kilobytes:.0f} kB to each node"
@@ -40,22 +41,25 @@ class _Spent:
 def figures() -> Iterator[Figure]:
     smaller: dict[str, _Spent] = {}
     with light_nodes() as nodes:
-        bench = Bench(nodes.addresses, _SETTINGS)
         for size in map(int, os.environ.get("SIZES", "32 64 128 256").split()):
-            nodes.grow(size - 1)
-            bench.provision()
-            nodes.grow(size)
-            works: dict[str, Callable[[], Cost]] = {
-                "Adding a node": bench.provision,
-                "Nothing to change": bench.unchanged,
-            }
-            if size <= _MOST_VERIFIED:
-                works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick")
-            for name, work in works.items():
-                before, cost = bench.bytes_sent(), work()
-                spent = _Spent(size, cost, (bench.bytes_sent() - before) / size / 1e3)
+            for name, spent in _at_size(nodes, size):
                 yield _figure(name, spent, smaller.get(name))
                 smaller[name] = spent
+
+
+def _at_size(nodes: LightNodes, size: int) -> Iterator[tuple[str, _Spent]]:
+    """Provision all but one of so many nodes. Then yield each piece of work's name, with what it costs."""
+    bench = Bench(nodes.addresses, _SETTINGS)
+    nodes.grow(size - 1)
+    bench.provision()
+    nodes.grow(size)
+    works: dict[str, Callable[[], Cost]] = {"Adding a node": bench.provision, "Nothing to change": bench.unchanged}
+    if size <= _MOST_VERIFIED:
+        works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick")
+    for name, work in works.items():
+        before, cost = nodes.bytes_received(), work()
+        each = (now - then for then, now in zip(before, nodes.bytes_received(), strict=True))
+        yield name, _Spent(size, cost, median(each) / 1e3)
 
 
 def _figure(name: str, spent: _Spent, smaller: _Spent | None) -> Figure:
