@@ -45,7 +45,7 @@ def _interrupt(*_: object) -> None:
 
 def _collect_garbage_rarely() -> None:
     """Keep the collector from searching the modules' objects, which all stay alive, as they load and again at exit."""
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(200_000)  # More objects than start-up makes. Far more would let a large cluster's garbage pile up.
     atexit.register(gc.freeze)
 
 
