@@ -15,7 +15,7 @@ from cluster_setup.client.slurm.nodes import MAINTENANCE, SINFO, SlurmNode, pars
 from cluster_setup.client.table import table
 from cluster_setup.client.watcher.history import History
 from cluster_setup.core.names import fold
-from cluster_setup.core.shell import lines, sh_file
+from cluster_setup.core.shell import lines, sh, sh_file
 from cluster_setup.core.shell.sections import SECTION, sections
 
 
@@ -93,10 +93,10 @@ class Status:
         return "\n\n".join(map(table, self.tables().values()))
 
 
-def status(head: Head) -> Status:
-    description = head.description
+def status(head: Head, with_alerts: bool = True) -> Status:
+    description, alerts = head.description, alerts_script() if with_alerts else sh("")
     ask = sh_file(
-        __name__, "status.sh", slurm=description.slurm, states=SINFO, shares=description.shares, alerts=alerts_script()
+        __name__, "status.sh", slurm=description.slurm, states=SINFO, shares=description.shares, alerts=alerts
     )
     output = head.ask(lines(listing(None) if description.slurm else SECTION, ask), jobs.SLURM_IS_DOWN)
     found = parse_status(output, description)

@@ -92,3 +92,29 @@ def test_a_lock_file_decides_what_a_rebuilt_environment_has(cluster):
 
     path.write_text(f"<<<<<<< HEAD\n{older}")
     assert "is damaged, at line 1" in cluster.command("provision", locked, status=2).stderr
+
+
+def test_an_added_package_changes_no_other_unless_it_needs_a_rebuild(cluster):
+    def provision(*packages, status=0):
+        inventory = cluster.variant("growing", conda_envs={"growing": {"packages": list(packages)}})
+        return cluster.provision("--no-smoke", inventory=inventory, status=status)
+
+    def installed():
+        first, second = cluster.everywhere("ls /opt/miniconda3/envs/growing/conda-meta/*.json | xargs -n 1 basename")
+        assert first == second
+        return set(first.split())
+
+    provision("python")
+    before = installed()
+    assert provision("python", "six").changes == [
+        ("n1", "update the conda environment growing"),
+        ("n2", "copy the conda environment growing from n1"),
+    ]
+    assert [name.partition("-")[0] for name in installed() ^ before] == ["six"]
+    assert "# update specs: ['six']" in cluster.sh("n1", "cat /opt/miniconda3/envs/growing/conda-meta/history")
+
+    before = installed()
+    assert "no-such-package" in provision("python", "six", "no-such-package", status=1).errors[0]["evidence"]
+    assert installed() == before
+    provision("python", "six", "backports.zoneinfo=0.2.1=py38*")
+    assert any(name.startswith("python-3.8.") for name in installed())

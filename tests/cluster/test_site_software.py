@@ -36,3 +36,10 @@ def test_names_and_trust_survive_a_reboot():
         assert cluster.everywhere(f"{_BOOTED}; grep -c gone /etc/hosts; true") == ["running\nn1\n0", "running\nn2\n0"]
         assert cluster.provision("--only", "hosts,firewall").changes == []
         assert network_faults(cluster) == set()
+
+
+def test_a_firewall_that_the_inventory_installs_trusts_the_nodes_at_once():
+    settings = {"slurm": False, "users": {}, "packages": ["firewalld", "netbase"]}
+    with rig("firewall", lambda: settings, nodes=2) as cluster:
+        cluster.converge(None, "--only", "firewall,packages")  # The second run would find a firewall to configure.
+        assert cluster.everywhere("firewall-cmd --state") == ["running"] * 2

@@ -57,6 +57,20 @@ def test_a_node_whose_list_is_unlike_the_firsts_gets_it_whole(tmp_path, other):
         assert path.read_text() == f"a\n{block(path, members(9)).text}b\n"
 
 
+@pytest.mark.parametrize(
+    ("first", "own"),
+    [("{0}between\n{0}", ()), ("{1}", ("c", "d"))],
+    ids=["the first node has the block twice", "the first node has more lines of its own"],
+)
+def test_no_node_loses_a_line_outside_the_block(tmp_path, first, own):
+    path, node, below = tmp_path / "keys", CountingNode(), "".join(f"key {each}\n" for each in range(9))
+    old = first.format(block(path, members(3)).text, block(path, members(3), "a", "b").text)
+    node.update(path, old + below, block(path, members(4), *own))
+    assert path.read_text() == block(path, members(4), *own).text + "between\n" * ("between" in old) + below
+    node.update(path, block(path, members(3)).text + below, block(path, members(4)))
+    assert path.read_text() == block(path, members(4)).text + below
+
+
 def test_what_else_is_wrong_with_the_file_is_mended_too(tmp_path):
     path = tmp_path / "hosts"
     old, new = (HostsBlock(str(path), members(count), top=True, membership=True) for count in (2, 3))

@@ -23,7 +23,11 @@ class ThisMachine:
 def installed(tmp_path):
     if os.geteuid():
         pytest.skip("the program must belong to root")
-    resource = Program(str(tmp_path / "cluster-setup"), preamble(words(Path(sys.executable).resolve())))
+    return install(tmp_path / "cluster-setup", Path(sys.executable).resolve())
+
+
+def install(path, python):
+    resource = Program(str(path), preamble(words(python)), pythons=words(python))
     resource.apply(ThisMachine(), "")
     return resource
 
@@ -48,9 +52,15 @@ def test_it_starts_from_bytecode(installed):
     assert subprocess.check_output([sys.executable, "-I", "-S", "-c", code, installed.path]).endswith(b".pyc\n")
 
 
-def test_it_is_whole_although_the_python_fails(installed):
-    Program(installed.path, preamble(sh("/bin/false"))).apply(ThisMachine(), "")
-    assert difference(Program(installed.path, preamble(sh("/bin/false")))) is None
+@pytest.mark.parametrize("owner", [0, 2000])
+def test_it_is_whole_although_the_python_fails_and_a_users_python_is_not_run(installed, tmp_path, owner):
+    python = tmp_path / "conda/bin/python3.12"
+    python.parent.mkdir(parents=True)
+    python.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran; echo half; exit 1\n")
+    python.chmod(0o755)
+    os.chown(tmp_path / "conda", owner, owner)
+    assert difference(install(installed.path, python)) is None
+    assert (tmp_path / "ran").exists() == (owner == 0)
     assert "Commands:" in subprocess.check_output([sys.executable, "-I", "-S", installed.path, "--help"], text=True)
 
 

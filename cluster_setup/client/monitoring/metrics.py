@@ -24,7 +24,7 @@ def keep_current(path: Path) -> NoReturn:
     while True:
         try:
             root = OwnLogin()
-            found, head = status(root), root.description.nodes[root.description.head].label
+            found, head = status(root, with_alerts=False), root.description.nodes[root.description.head].label
             known, is_up = [*set_aside(found, head), *of_nodes(found), *of_jobs(found), *_hung_jobs(root, found)], True
         except ClusterSetupError:
             is_up = False

@@ -134,8 +134,10 @@ class Block(Resource):
         raise NodeError(f"another program keeps changing {self.path}")
 
     def _is_only_outdated(self, seen: str) -> bool:
-        """Return whether the block is in its right place, so that only the lines between its markers are wrong."""
-        return bool(self.lines) and not self.compare(re.sub(r"(?m)^digest=.*", f"digest={self._digest}", seen))
+        """Return whether the block is there once and in its right place, so that only its lines are wrong."""
+        is_single = fields(seen).get("marks", "").count(self.markers.begin) == 1
+        as_if_current = re.sub(r"(?m)^digest=.*", f"digest={self._digest}", seen)
+        return bool(self.lines) and is_single and not self.compare(as_if_current)
 
     def _patch(self, node: Remote) -> bool:
         """Send only the lines that differ, and return whether that has worked."""
@@ -144,7 +146,7 @@ class Block(Resource):
             return hunks_between("".join(self.markers.pattern.findall(read(node, self.path, self.user))), self.text)
 
         hunks = node.fleet.once((self.path, self.markers, self.lines), from_this_copy)
-        patch = patching(hunks, self._digest, self.markers.begin, self.markers.print_block)
+        patch = patching(hunks, self._digest, (self.markers.begin, self.markers.end))
         return node.run(write_script(self.path, "", lines(patch, _KEEP_ATTRIBUTES)), user=self.user).ok
 
     def _swap(self, node: Remote, old: str) -> bool:

@@ -7,9 +7,8 @@ traffic of adding a node grow with the square of the cluster.
 import re
 from difflib import SequenceMatcher
 
-from cluster_setup.core.shell import Shell, lines, sh, sh_file, words
+from cluster_setup.core.shell import Shell, lines, sh_file, words
 
-_WHOLE = sh("cat")
 _MOST_HUNKS = 50
 """More hunks than this are sent as one, since each makes the node start two programs."""
 
@@ -23,9 +22,12 @@ def hunks_between(old: str, new: str) -> Shell:
     return lines(*(words("hunk", start, end, "".join(after[first:last])) for start, end, first, last in changes))
 
 
-def patching(hunks: Shell, expected: str, begin: str = "", part: Shell = _WHOLE) -> Shell:
+def patching(hunks: Shell, expected: str, block: tuple[str, str] | None = None) -> Shell:
     """Return what `write_script` needs to patch a file. It fails unless the result has the digest `expected`.
 
-    For a block, `begin` is the start of its first line, and the filter `part` prints it.
+    With `block`, the starts of two lines, that is the digest of the lines between them, and no other line may change.
     """
-    return sh_file(__name__, "patch.sh", hunks=hunks, expected=expected, begin=begin, part=part)
+    span = "/^{}/,/^{}/".format(*block) if block else "1,$"
+    ours, theirs = words("sed", "-n", f"{span}p"), words("sed", f"{span}d")
+    begin = block[0] if block else ""
+    return sh_file(__name__, "patch.sh", hunks=hunks, expected=expected, begin=begin, ours=ours, theirs=theirs)

@@ -64,24 +64,27 @@ class EnvRequest:
 
     @property
     def entries(self) -> frozenset[str]:
-        """A digest of each package that is asked for, and one of all the rest. `additions` compares them."""
+        """A digest of each package that is asked for, and one of all the rest. `extends` compares them."""
         options = [line for line in self.pip if line.startswith("-")]
         kinds = {
             "conda": self.specs,
             "pip": [line for line in self.pip if line not in options],
             "rest": ["\n".join([*self.channels, *options, *self.steps])],
         }
-        return frozenset(f"{kind}:{digest(text)[:12]}" for kind, texts in kinds.items() for text in texts)
+        return frozenset(_entry(kind, text) for kind, texts in kinds.items() for text in texts)
 
-    def additions(self, state: EnvState) -> set[str]:
-        """Return which of "conda" and "pip" must run, if installing more into the environment would meet the request.
+    def extends(self, state: EnvState) -> bool:
+        """Return whether installing more into the environment would meet the request.
 
         Nothing is installed over what comes later in a build: steps follow pip, and pip follows conda.
         """
-        if self.pins or self.steps or not (state.intact and state.entries and state.entries <= self.entries):
-            return set()
-        added = _kinds(self.entries - state.entries)
-        return set() if "conda" in added and "pip" in _kinds(state.entries) else added
+        if self.pins or self.steps or not (state.intact and state.entries and state.entries < self.entries):
+            return False
+        return not (self.added_specs(state) and any(entry.startswith("pip:") for entry in state.entries))
+
+    def added_specs(self, state: EnvState) -> list[str]:
+        """Return the packages that conda was not asked for before. Asked for the others again, it would update them."""
+        return [spec for spec in self.specs if _entry("conda", spec) not in state.entries]
 
     def is_met(self, state: EnvState) -> bool:
         """Return whether the environment is intact, was built from these lists, and agrees with any pins."""
@@ -103,5 +106,5 @@ class EnvRequest:
         return f"environments/{platform.replace(' ', '-')}/{self.key}{f'.{pins.digest}.tar' if pins else '.json'}"
 
 
-def _kinds(entries: frozenset[str]) -> set[str]:
-    return {entry.partition(":")[0] for entry in entries}
+def _entry(kind: str, text: str) -> str:
+    return f"{kind}:{digest(text)[:12]}"

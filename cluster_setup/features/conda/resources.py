@@ -1,8 +1,7 @@
 """Conda environments: solved and built on one node, and copied from there to the nodes of its kind."""
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from posixpath import dirname
 
@@ -28,7 +27,7 @@ _MOVE_COPY_IN = sh('mv -T "$TMPDIR/copy" "$env"')
 # Copies the old environment by hard links, which is safe since conda and pip replace a package's files. Our notes and
 # conda's history are written in place, so they must not be shared.
 _LINK_OLD = sh(
-    """cp -alT "$env" "$TMPDIR/copy"; rm -f "$TMPDIR"/copy/.cluster-setup/*
+    """cp -alT "$env/." "$TMPDIR/copy"; rm -f "$TMPDIR"/copy/.cluster-setup/*
     cp -a --remove-destination "$env/conda-meta/history" "$TMPDIR/copy/conda-meta/\""""
 )
 
@@ -99,11 +98,11 @@ class BuiltEnv(_Env):
         state = self._state(seen)
         if self.request.is_met(state):
             return None
-        verb = "add packages to" if self._additions(state) else "rebuild" if state.exists else "build"
+        verb = "update" if self._extends(state) else "rebuild" if state.exists else "build"
         return Difference(f"{verb} the conda environment {self.place.name}")
 
-    def _additions(self, state: EnvState) -> set[str]:
-        return set() if self.network.bundle else self.request.additions(state)
+    def _extends(self, state: EnvState) -> bool:
+        return not self.network.bundle and self.request.extends(state)
 
     def obstacles(self) -> Iterable[Obstacle]:
         return [BrokenCondarc(self.place.prefix)]
@@ -144,8 +143,8 @@ class BuiltEnv(_Env):
             packages=_PACKAGES,
         )
 
-    def _solve(self, *command: str) -> Shell:
-        """Return shell text that has conda solve the lists, and install the result in "$env"."""
+    def _solve(self, command: Sequence[str], specs: Sequence[str]) -> Shell:
+        """Return shell text that has conda solve the specs, and install the result in "$env"."""
         # A URL may hold a password, and conda writes its command line into the environment. So it gets a name.
         channels = self.request.channels
         names = {url: f"private-{number}" for number, url in enumerate(channels) if url != without_secrets(url)}
@@ -156,20 +155,30 @@ class BuiltEnv(_Env):
             condarc=json.dumps({"custom_multichannels": {name: [url] for url, name in names.items()}}),
             prefix=self.place.prefix,
             channels=[("--channel", names.get(channel, channel)) for channel in channels],
-            specs=self.request.specs,
+            specs=specs,
         )
         return lines(self.before_solving, create, self.after_solving)
 
     def apply(self, node: Remote, seen: str) -> None:
         node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
-        if additions := self._additions(EnvState.parse(seen)):
-            with suppress(NodeError):  # The installed packages may conflict with the new ones. Then rebuild.
-                more = self._solve("install", "--freeze-installed") if "conda" in additions else NOTHING
-                self._build(node, _LINK_OLD, lines(_MOVE_COPY_IN, more), None)
-                return
+        if self._extends(state := EnvState.parse(seen)) and self._add(node, self.request.added_specs(state)):
+            return
         pins = self._pins
-        create = install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(*_CREATE)
+        create = (
+            install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(_CREATE, self.request.specs)
+        )
         self._build(node, self._gather(node, pins), create, pins)
+
+    def _add(self, node: Remote, specs: Sequence[str]) -> bool:
+        """Install the additions, and return whether that has worked. It fails if one needs another Python."""
+        install = self._solve(["install"], specs) if specs else NOTHING
+        try:
+            self._build(node, _LINK_OLD, lines(_MOVE_COPY_IN, install), None)
+        except NodeError as error:
+            if error.id == "unreachable":
+                raise
+            return False
+        return True
 
     def _build(self, node: Remote, gather: Shell, install: Shell, pins: Pins | None) -> None:
         prepare = lines(

@@ -9,9 +9,9 @@ from cluster_setup.features.network.resources import Trust
 from cluster_setup.features.network.survey import NetworkFacts
 
 
-def _trust(context: NodeContext) -> Iterator[Resource]:
+def trust(context: NodeContext) -> Iterator[Resource]:
     if firewall := context.facts[NetworkFacts].firewall:
         yield Trust(firewall, tuple(node_addresses(context.survey).values()), membership=True)
 
 
-STAGE = Stage("firewall", (_trust,))
+STAGE = Stage("firewall", (trust,))

@@ -9,6 +9,7 @@ from cluster_setup.core.resources.file import File, text_of
 from cluster_setup.core.resources.packages import Packages, ThirdPartyPackages
 from cluster_setup.core.resources.resource import Resource
 from cluster_setup.core.stage import NodeContext, Stage
+from cluster_setup.features.network.stage import trust
 from cluster_setup.features.packages.hooks import PREPARATIONS, THIRD_PARTY
 from cluster_setup.features.packages.settings import PackageNodeSettings, PackageSettings
 from cluster_setup.features.packages.sources import key_path, package_files, repositories_of, sources_ready
@@ -64,4 +65,10 @@ def _install(context: NodeContext) -> Iterator[Resource]:
     )
 
 
-STAGE = Stage("packages", (_install,), resurvey=True)
+def _new_firewall(context: NodeContext) -> Iterator[Resource]:
+    """Have a firewalld that the inventory installs trust the nodes. It starts at once, after its own stage has run."""
+    if "firewalld" in context.node.settings[PackageNodeSettings].packages and "firewall" not in context.survey.skipped:
+        yield from trust(context)
+
+
+STAGE = Stage("packages", (_install, _new_firewall), resurvey=True)

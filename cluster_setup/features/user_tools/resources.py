@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from cluster_setup.core.remote import Remote, Script
-from cluster_setup.core.resources.file import HEADER, File, digest, write_script
-from cluster_setup.core.resources.resource import Difference, fields
+from cluster_setup.core.resources.file import ENTER, HEADER, File, digest, write_script
+from cluster_setup.core.resources.resource import NOTHING, Difference, fields
 from cluster_setup.core.shell import Shell, lines, sh, sh_file
 from cluster_setup.features.user_tools.archive import archive, sources_digest
 
@@ -31,6 +31,8 @@ class Program(File):
     """
 
     mode: int = 0o755
+    pythons: Shell = NOTHING
+    """Those that the preamble tries."""
 
     def probe(self) -> Script:
         length = (self.content or "").count("\n")
@@ -49,9 +51,15 @@ class Program(File):
     def apply(self, node: Remote, seen: str) -> None:
         if self.content is None:
             return super().apply(node, seen)
-        add_bytecode = files(__package__).joinpath("node/add_bytecode.py").read_text("utf-8")
-        make = sh_file(__name__, "make_program.sh", start=self.content, label=_CHECKSUM, add_bytecode=add_bytecode)
-        prepare = lines(make, sh('chmod {mode} "$new"', mode=f"{self.mode:o}"))
+        make = sh_file(
+            __name__,
+            "make_program.sh",
+            start=self.content,
+            label=_CHECKSUM,
+            find_python=sh('for python in {pythons}; do [ ! -x "$python" ] || break; done', pythons=self.pythons),
+            add_bytecode=files(__package__).joinpath("node/add_bytecode.py").read_text("utf-8"),
+        )
+        prepare = lines(ENTER, make, sh('chmod {mode} "$new"', mode=f"{self.mode:o}"))
         node.check(write_script(self.path, archive().decode(errors="surrogateescape"), prepare))
         return None
 

@@ -23,8 +23,8 @@ _GREETING = "/etc/profile.d/cluster-setup-greeting.sh"
 
 
 def _program(context: NodeContext) -> Iterator[Resource]:
-    wanted = has_user_tools(context.cluster)
-    yield Program(PROGRAM, preamble(pythons(context.cluster)) if wanted else None)
+    wanted, candidates = has_user_tools(context.cluster), pythons(context.cluster)
+    yield Program(PROGRAM, preamble(candidates) if wanted else None, pythons=candidates)
     yield File(HEAD, f"{context.cluster.head.label}\n" if wanted else None, membership=True)
     yield Summary(_GREETING, context.survey.once(_greeting) if wanted else None)
 

@@ -34,7 +34,7 @@ def test_an_environment_is_not_rebuilt_under_a_job(cluster, tools):
         cause = f"the stage conda waits: to {change} would break Slurm job {id} of trainer"
         dry = cluster.provision("--dry-run", inventory=grown)
         assert waiting(dry) == {("warning", "n2", cause)}
-        assert ("n1", "add packages to the conda environment tools") in dry.changes
+        assert ("n1", "update the conda environment tools") in dry.changes
         cluster.sh("n3", "rm /etc/cluster-setup/hostfile")
         answer = cluster.provision("--no-smoke", inventory=grown, status=1)
         assert waiting(answer) == {("error", "n2", cause)}

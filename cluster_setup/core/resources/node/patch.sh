@@ -1,5 +1,6 @@
 # Fills the file `new` with the file `path`, as the function `hunks` changes it. Those may be another node's, so it
-# fails unless what the filter `part` prints of the result has the checksum `expected`.
+# fails unless what the filter `ours` prints of the result has the checksum `expected`, and what `theirs` prints is
+# as it was.
 #
 # Lines are counted from the one that starts with `begin`.
 
@@ -16,5 +17,7 @@ was=$(sha256sum <"$path")
 found=$(grep -m 1 -an "^$begin" "$path")
 above=$((${found%%:*} - 1)) printed=0
 { hunks; tail -n +$((printed + 1)) "$path"; } >"$new"
-[ "$(part <"$new" | sha256sum)" = "$expected  -" ]
+[ "$(ours <"$new" | sha256sum)" = "$expected  -" ]
+kept=$(theirs <"$path" | sha256sum)
+[ "$(theirs <"$new" | sha256sum)" = "$kept" ]
 [ "$(sha256sum <"$path")" = "$was" ]

@@ -18,24 +18,25 @@ def built(request, contents="abc"):
 
 
 @pytest.mark.parametrize(
-    ("old", "change", "runs"),
+    ("old", "change", "specs"),
     [
-        (PLAIN, MORE, {"conda"}),
-        (PLAIN, {"pip": ("six",)}, {"conda", "pip"}),  # Conda has to install pip.
-        (WITH_PIP, {"pip": ("idna", "six")}, {"pip"}),
-        (WITH_PIP, MORE, set()),
-        (WITH_PIP, {"pip": ("six", "--index-url https://example.com")}, set()),
-        (WITH_PIP, {"pip": ("six==1.16",)}, set()),
-        (WITH_STEP, MORE, set()),
-        (WITH_STEP, MORE | {"steps": ()}, set()),
-        (PLAIN, {"packages": ("python", "tqdm")}, set()),
-        (PLAIN, MORE | {"channels": ("other", "conda-forge")}, set()),
+        (PLAIN, MORE, ["tqdm"]),
+        (PLAIN, {"pip": ("six",)}, ["pip"]),  # Conda has to install pip.
+        (WITH_PIP, {"pip": ("idna", "six")}, []),
+        (WITH_PIP, MORE, None),
+        (WITH_PIP, {"pip": ("six", "--index-url https://example.com")}, None),
+        (WITH_PIP, {"pip": ("six==1.16",)}, None),
+        (WITH_STEP, MORE, None),
+        (WITH_STEP, MORE | {"steps": ()}, None),
+        (PLAIN, {"packages": ("python", "tqdm")}, None),
+        (PLAIN, MORE | {"channels": ("other", "conda-forge")}, None),
     ],
 )
-def test_only_a_list_that_has_grown_is_added_to(old, change, runs):
-    assert replace(old, **change).additions(built(old)) == runs
+def test_only_a_list_that_has_grown_is_added_to(old, change, specs):
+    new, state = replace(old, **change), built(old)
+    assert (new.added_specs(state) if new.extends(state) else None) == specs
 
 
 @pytest.mark.parametrize("state", [built(PLAIN, contents="edited"), replace(built(PLAIN), entries=frozenset())])
 def test_one_that_was_edited_or_has_no_notes_is_rebuilt(state):
-    assert not replace(PLAIN, **MORE).additions(state)
+    assert not replace(PLAIN, **MORE).extends(state)
