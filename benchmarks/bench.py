@@ -50,10 +50,10 @@ class Bench:
         path.write_text(f"cluster = {(hosts, dict(self.settings))!r}\n")
         return path
 
-    def command(self, *arguments: Argument) -> Cost:
+    def command(self, *arguments: Argument, program: Sequence[Argument] = (SCRIPTS / "cluster-setup",)) -> Cost:
         """Run and measure `cluster-setup` with these arguments."""
         variables = f"XDG_STATE_HOME={SITE.directory}", f"PYTHONPATH={self.source or ''}"
-        return cost([*self.controller, "env", *variables, SCRIPTS / "cluster-setup", *arguments])
+        return cost([*self.controller, "env", *variables, *program, *arguments])
 
     def provision(self, *flags: str) -> Cost:
         return self.command("provision", self.inventory, "--no-smoke", "--json", *flags)

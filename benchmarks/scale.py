@@ -4,6 +4,7 @@ $SIZES lists the numbers of nodes, which can be up to 1,000.
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,14 @@ from cluster_setup.lab.plan import LOGIN
 
 _MOST_VERIFIED = 256
 _MEGABYTES = 300
+# The checks run side by side. On 128 nodes at a time, which share two cores, they would pass their time limits.
+_PACED = (
+    sys.executable,
+    "-c",
+    """from gevent import monkey; monkey.patch_all()
+from cluster_setup import cli; from cluster_setup.core.remote import fleet
+fleet.PARALLEL = 32; cli.main()""",
+)
 _SETTINGS = {
     "ssh_user": LOGIN,
     "ssh_key": str(SITE.key),
@@ -55,7 +64,7 @@ def _at_size(nodes: LightNodes, size: int) -> Iterator[tuple[str, _Spent]]:
     nodes.grow(size)
     works: dict[str, Callable[[], Cost]] = {"Adding a node": bench.provision, "Nothing to change": bench.unchanged}
     if size <= _MOST_VERIFIED:
-        works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick")
+        works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick", program=_PACED)
     for name, work in works.items():
         before, cost = nodes.bytes_received(), work()
         each = (now - then for then, now in zip(before, nodes.bytes_received(), strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import gevent
-from paramiko import Transport
+from paramiko import SSHException, Transport
 from pyinfra.api.command import StringCommand
 from pyinfra.api.host import Host
 
@@ -40,18 +40,18 @@ class RootShell:
         self._unsent = prelude(password)
 
     def run(self, batch: Batch) -> tuple[str, str]:
-        """Return what arrives on standard output and standard error, up to the end of the batch or of the shell."""
+        """Return what arrives on standard output and standard error, up to the end of the batch or of the shell.
+
+        After an exception, close the channel. That ends the readers, whose locks would not survive being interrupted.
+        """
         first = bool(self._unsent)
         text, self._unsent = self._unsent + batch.text(), ""
         with suppress(OSError):  # If sudo has refused, its reason is there to be read.
             self.channel.sendall(text.encode(errors="surrogateescape"))
-        errors = gevent.spawn(_read_until, self.channel.recv_stderr, batch.end)
-        try:
-            output = _read_until(self.channel.recv, batch.end)
-            # On a reused shell, text before the mark is not the login's: an earlier batch's processes wrote it.
-            return output if first else output[max(output.find(batch.mark), 0) :], errors.get()
-        finally:
-            errors.kill()
+        readers = [gevent.spawn(_read_until, each, batch.end) for each in (self.channel.recv, self.channel.recv_stderr)]
+        output, errors = (reader.get() for reader in readers)
+        # On a reused shell, text before the mark is not the login's: an earlier batch's processes wrote it.
+        return output if first else output[max(output.find(batch.mark), 0) :], errors
 
 
 def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]:
@@ -77,7 +77,8 @@ def run_by_connector(host: Host, batch: Batch, password: str) -> tuple[str, str]
 
 def _read_until(receive: Callable[[int], bytes], end: str) -> str:
     data, wanted, searched = bytearray(), f"{end}\n".encode(), 0
-    while data.find(wanted, searched) < 0 and (chunk := receive(1 << 16)):
-        searched = max(0, len(data) - len(wanted))
-        data += chunk
+    with suppress(OSError, EOFError, SSHException):  # The answer is then seen to be cut off.
+        while data.find(wanted, searched) < 0 and (chunk := receive(1 << 16)):
+            searched = max(0, len(data) - len(wanted))
+            data += chunk
     return data.decode(errors="surrogateescape")

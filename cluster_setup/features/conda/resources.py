@@ -163,10 +163,8 @@ class BuiltEnv(_Env):
         node.check(self._locked, _TIMEOUT)  # As it ends, a killed run's build deletes what we now deliver.
         if self._extends(state := EnvState.parse(seen)) and self._add(node, self.request.added_specs(state)):
             return
-        pins = self._pins
-        create = (
-            install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(_CREATE, self.request.specs)
-        )
+        pins, specs = self._pins, self.request.specs
+        create = install_script(pins, self.place.prefix, _PACKAGES) if pins else self._solve(_CREATE, specs)
         self._build(node, self._gather(node, pins), create, pins)
 
     def _add(self, node: Remote, specs: Sequence[str]) -> bool:

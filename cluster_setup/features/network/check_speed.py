@@ -19,6 +19,8 @@ _MIN_MB_S = 2
 """Below this, a link is slow even if it has none to be compared with."""
 _FIRST_SECONDS, _CONFIRMING_SECONDS = 0.05, 0.5
 """How long data flows. A moment without the processor can spoil the first test, so it only finds suspects."""
+_MOST_CONFIRMED = 32
+"""When so many suspects have proved to be slow, the rest are taken to be."""
 
 
 def _measure(run: CheckRun, pairs: Sequence[Pair], seconds: float) -> dict[Pair, Link]:
@@ -77,13 +79,12 @@ def _speed(run: CheckRun) -> Observations:
         return slowness(links[pair], usual, run.fleet.timeout_scale)
 
     # A link is slow only if it still is with the network to itself.
-    suspects = [pair for pair in links if factor(pair) >= _WARNING_FACTOR]
-    for pair in sorted(suspects, key=lambda pair: links[pair].bandwidth_mb_s)[:32]:
-        if again := _measure(run, [pair], _CONFIRMING_SECONDS).get(pair):
-            first = links[pair]
-            links[pair] = Link(
-                *pair, min(first.latency_us, again.latency_us), max(first.bandwidth_mb_s, again.bandwidth_mb_s)
-            )
+    confirmed = 0
+    for pair in sorted(links, key=factor, reverse=True):
+        for seconds in (_FIRST_SECONDS, _CONFIRMING_SECONDS) if confirmed < _MOST_CONFIRMED else ():
+            if factor(pair) >= _WARNING_FACTOR and (again := _measure(run, [pair], seconds).get(pair)):
+                links[pair] = _best_of(links[pair], again)
+        confirmed += factor(pair) >= _WARNING_FACTOR
     run.links += links.values()
 
     best = max(usual, key=lambda link: link.bandwidth_mb_s)
@@ -92,6 +93,11 @@ def _speed(run: CheckRun) -> Observations:
         worst = max(factor(pair) for pair in slow if set(pair) & set(symptom.nodes))
         evidence = f"{symptom.evidence}\nthe best link: {_figures(best)}"
         yield replace(symptom, evidence=evidence, severity="error" if worst >= _ERROR_FACTOR else "warning")
+
+
+def _best_of(first: Link, second: Link) -> Link:
+    latency, bandwidth = min(first.latency_us, second.latency_us), max(first.bandwidth_mb_s, second.bandwidth_mb_s)
+    return Link(first.source, first.target, latency, bandwidth)
 
 
 def _figures(link: Link) -> str:
