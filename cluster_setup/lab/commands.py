@@ -9,13 +9,14 @@ from typing import NoReturn
 from cluster_setup.core.errors import ClusterSetupError, UsageError
 from cluster_setup.core.shell import words
 from cluster_setup.lab import host, lifecycle
+from cluster_setup.lab.installer import conda_installer
 from cluster_setup.lab.lab import Lab
 from cluster_setup.lab.plan import Plan, Site
 
 
 def up(name: str, plan: Plan) -> Lab:
     """Start a lab, with its inventory in place."""
-    lab = Lab.start(name, plan)
+    lab = Lab.start(name, plan, meanwhile=conda_installer)
     try:
         host.say(f"The lab is up. Its inventory is {lab.inventory}")
     except BaseException:

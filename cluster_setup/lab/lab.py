@@ -1,6 +1,6 @@
 """A lab, as the commands and the tests use it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,10 +38,10 @@ class Lab:
         return cls.start(name, plan)
 
     @classmethod
-    def start(cls, name: str, plan: Plan) -> "Lab":
+    def start(cls, name: str, plan: Plan, meanwhile: Callable[[], object] = lambda: None) -> "Lab":
         """Start the lab that `plan` describes, and wait until all its nodes answer SSH."""
         lab = cls(Site(name), plan)
-        lifecycle.create(lab.site, lab.plan)
+        lifecycle.create(lab.site, lab.plan, meanwhile)
         return lab
 
     @classmethod

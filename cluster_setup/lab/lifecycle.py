@@ -1,7 +1,8 @@
 """Building a lab, recording it and taking it apart."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -18,8 +19,11 @@ def names() -> list[str]:
     return sorted(path.name for path in LABS.glob("*"))
 
 
-def create(site: Site, plan: Plan) -> None:
-    """Start a lab. If that fails or is interrupted, remove what there is of it."""
+def create(site: Site, plan: Plan, meanwhile: Callable[[], object] = lambda: None) -> None:
+    """Start a lab. If that fails or is interrupted, remove what there is of it.
+
+    `meanwhile` is other slow work, which is done beside it, since building an image keeps only one core busy.
+    """
     host.require_root()
     sources.require_rattler()
     if plan.vm:
@@ -31,7 +35,10 @@ def create(site: Site, plan: Plan) -> None:
             f"The lab {site.name!r} exists already. Remove it with `{site.command('down')}`, or choose another --name."
         ) from None
     try:
-        _start(site, plan)
+        with ThreadPoolExecutor() as pool:
+            other = pool.submit(meanwhile)
+            _start(site, plan)
+            other.result()
     except BaseException:
         remove(site)
         raise
