@@ -23,8 +23,8 @@ def figures() -> Iterator[Figure]:
                     ours, packages = [*ours, done.seconds], installed(done, halves[0])
                 fetched[side] = both.bytes_sent() - before
     yield at_most(0.7, f"Fresh, {NODES} nodes", Times(ours), "`apt-get` on each", Times(theirs))
-    sizes, downloads = (f"{each / 1e6:.0f} MB" for each in fetched), NODES * fetched[0] / fetched[1]
-    yield Figure("The same: fetched from outside", *sizes, f"as much as {downloads:.1f} nodes")
+    sizes, ratio = (f"{each / 1e6:.0f} MB" for each in fetched), f"{fetched[0] / fetched[1]:.2f}x"
+    yield Figure("The same: bytes from the proxy and the controller", *sizes, ratio)
 
 
 def installed(fresh: Cost, bench: Bench) -> list[list[str]]:
