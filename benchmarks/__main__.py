@@ -25,7 +25,7 @@ ON_REQUEST = {"revision": revision.figures, "chaos": chaos.figures, "diagnosis":
 def main(suites: tuple[str, ...]) -> None:
     """Run these suites, or else all but `revision`, `chaos` and `diagnosis`, and print a table.
 
-    A missed target is no failure. All take about an hour on two cores. They need root, and replace any lab that is
+    A missed target is no failure. All take over an hour on two cores. They need root, and replace any lab that is
     named `benchmark`.
     """
     for each in (signal.SIGTERM, signal.SIGHUP):
