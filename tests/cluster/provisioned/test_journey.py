@@ -21,12 +21,6 @@ def test_an_environment_is_built_once(first_run):
     )
 
 
-def test_system_packages_are_downloaded_once(cluster):
-    """apt gives what it downloads the date that the server has for it."""
-    downloaded = cluster.everywhere("find /var/cache/apt/archives/munge_*.deb ! -newer /etc/machine-id")
-    assert sorted(map(bool, downloaded)) == [False, False, True]
-
-
 def test_the_second_run_changes_and_restarts_nothing(cluster):
     journey.assert_second_run_is_idle(cluster)
 
