@@ -10,7 +10,11 @@ def decoded(saved: bytes, errors: str = "strict") -> str:
 
 
 def excerpt(text: str, lines: int = 20) -> str:
-    """Return the last lines of a node's output, without control characters or the credentials in URLs."""
+    """Return the last lines of a node's output, without control characters or the credentials in URLs.
+
+    The frames of a C++ backtrace are left out too. PyTorch prints a dozen after the message, which they would push out.
+    """
+    text = re.sub(r"(?m)^.{0,20}frame #\d+: .*", "", text)
     text = re.sub(r"(?<=://)[^/\s]+@", "***@", printable(text))
     return "\n".join([line.rstrip() for line in text.splitlines() if line.strip()][-lines:])
 

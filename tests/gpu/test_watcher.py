@@ -28,11 +28,13 @@ def train(watch, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(
-    ("trouble", "kind"), [("block", "hang"), ("stop", "hang"), ("skip", "hang"), ("raise", "error")]
-)
+@pytest.mark.parametrize(("trouble", "kind"), [("block", "hang"), ("stop", "hang"), ("raise", "error")])
 def test_the_rank_at_fault_is_named_with_its_line_and_the_job_resumes(train, trouble, kind):
     assert train(trouble) == ([(kind, [1], line_of(trouble, SCRIPT))], [(0, 0), (1, 10)])
+
+
+def test_a_skipped_collective_is_a_hang_at_the_line_where_all_ranks_wait(train):
+    assert train("skip") == ([("hang", [], line_of("skip", SCRIPT))], [(0, 0), (1, 10)])
 
 
 def test_a_killed_rank_is_named_and_the_job_resumes(train):

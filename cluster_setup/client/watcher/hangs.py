@@ -96,7 +96,9 @@ def _blame(samples: Sequence[Sample], absent: Sequence[Sample], ended: Sequence[
         return _Blame(ended, (), f"{named(ended, 'R')} ended while the others still wait.")
     if others:
         return _Blame(odd, first.stack, f"{named(odd, 'R')} went to another collective than the rest{_at(first)}.")
-    return _Blame([], first.stack, f"Every rank waits in the same collective{_at(first)}. The network may have failed.")
+    # On a device a collective returns at once, so its ranks show only the later line at which they wait for it.
+    causes = "The network may have failed, or one rank have skipped an earlier collective."
+    return _Blame([], first.stack, f"Every rank waits in the same collective{_at(first)}. {causes}")
 
 
 def _at(sample: Sample) -> str:

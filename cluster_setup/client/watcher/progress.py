@@ -11,6 +11,8 @@ from cluster_setup.client.watcher.sample import WINDOW, Sample
 
 STEADY_WINDOWS = 12
 """How many windows the ranks' speeds are compared over."""
+_DRIVERS_WAKES = 2
+"""Of the ranks that begin to spin in CUDA together on a node, all but one wake once a second with nothing done."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,11 @@ class Window:
         return self.stacks.most_common(1)[0][0] if self.stacks else ()
 
     @property
+    def _has_slept(self) -> bool:
+        is_in_cuda = self.device == "nvidia" and self.rates.running > 0.05
+        return self.rates.wakes > (_DRIVERS_WAKES if is_in_cuda else 0)
+
+    @property
     def spins(self) -> bool:
         """Whether its main thread is busy only with waiting, as in NCCL and MPI.
 
@@ -41,7 +48,7 @@ class Window:
         """
         rates = self.rates
         polls = not self.stacks and rates.in_kernel > 0.2 * rates.running
-        is_blind = rates.running > 0.05 and not (rates.wakes or rates.faults or rates.moved)
+        is_blind = rates.running > 0.05 and not (self._has_slept or rates.faults or rates.moved)
         return is_blind and (self.in_collective == 1 or bool(self.device) or polls)
 
     @property
@@ -51,7 +58,7 @@ class Window:
     @property
     def wakes(self) -> bool:
         """Whether its main thread wakes from its waits, other than in PyTorch's own polling."""
-        return bool(self.rates.wakes) and not frames.polls(self.stack)
+        return self._has_slept and not frames.polls(self.stack)
 
     @property
     def busy(self) -> float:

@@ -138,7 +138,7 @@ my $restarts = ($ENV{TORCHELASTIC_RESTART_COUNT} // 0) < ($ENV{TORCHELASTIC_MAX_
 if ($status && !$stopped && !$restarts && ($directory || $watch)) {
     # A rank can die of a peer's failure before that peer has finished saying why. The launcher would cut it short.
     # Once the peer has ended, the launcher's signal ends these waits.
-    sleep PEERS_GRACE if substr($last, -2000) =~ $peer_lost;
+    sleep PEERS_GRACE if substr($last =~ s/^.{0,20}frame #\d+: .*//gmr, -2000) =~ $peer_lost;
     leave("$directory/failed", '') if $directory;
     sleep GRACE unless $stopped;
 }

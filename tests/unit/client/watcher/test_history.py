@@ -70,6 +70,13 @@ def test_neither_a_rank_that_lost_its_peer_nor_one_that_was_stopped_is_the_cause
     assert first_failed(ends).rank == 1
 
 
+def test_an_aborts_message_is_not_pushed_out_by_its_backtrace():
+    backtrace = "".join(f"frame #{number}: c10d::watch() + 0x80\n" for number in range(14))
+    peer = end(0, status=134, output=f"  what():  ncclRemoteError\n{backtrace}")
+    own = end(1, status=134, output=f"  what():  CUDA error: uncorrectable ECC error\n{backtrace}", time=2)
+    assert first_failed([peer, own]) == own and "uncorrectable ECC error" in failure(own, "").evidence
+
+
 def test_retries_are_counted_and_an_error_that_repeats_gets_one():
     error, again = (failure(end(rank, output=TRACEBACK.format(rank)), "/job") for rank in (0, 1))
     killed, preempted = failure(end(status=137), ""), Incident(kind="preempted", cause="")

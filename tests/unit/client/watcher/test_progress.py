@@ -46,6 +46,7 @@ SPINNING = {"state": "running", "running": 1, "threads_running": 1}
 IN_GLOO = window(BACKWARD)
 IN_NCCL = window(at(12), device="nvidia", **SPINNING)
 IN_MPI = window(in_kernel=0.5, **SPINNING)
+IN_BARRIER = window(at(12), in_collective=1, device="nvidia", wakes=1.1, **SPINNING)
 ASLEEP = window(at(5))
 
 
@@ -57,6 +58,8 @@ ASLEEP = window(at(5))
         ((ASLEEP, ASLEEP, IN_GLOO), ([0, 1], "train.py:5")),
         ((IN_GLOO, window(BACKWARD, "stopped")), ([1], "train.py:9")),
         ((IN_NCCL, window(at(5), device="nvidia"), IN_NCCL), ([1], "train.py:5")),
+        ((window(at(12), device="nvidia", wakes=1.1, **SPINNING), ASLEEP), ([1], "train.py:5")),
+        ((IN_BARRIER, IN_BARRIER), ([], "train.py:12")),
         ((IN_MPI, window(), IN_MPI), ([1], None)),
         ((window(at(7), in_collective=1), window(at(8), in_collective=1)), ([1], "train.py:8")),
         ((window(at(7), in_collective=1), *[window(at(8), in_collective=1)] * 2), ([0], "train.py:7")),
@@ -92,6 +95,11 @@ def test_healthy_work_is_no_hang(working, waiting):
 def test_ranks_that_have_little_to_do_do_not_hang():
     assert hang(window(at(5), wakes=1), window(BACKWARD, wakes=1)) is None
     assert hang(window(wakes=1), window(wakes=1)) is None
+
+
+def test_ranks_that_step_quickly_from_barrier_to_barrier_do_not_hang():
+    stepping = window(at(12), in_collective=1, device="nvidia", wakes=5, **SPINNING)
+    assert hang(stepping, stepping) is None
 
 
 def test_a_job_that_only_sleeps_hangs_only_for_a_user_who_has_said_so():
