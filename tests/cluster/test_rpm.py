@@ -7,52 +7,21 @@ import shlex
 
 import pytest
 
-from cluster_setup.core.distros.redhat import RHEL
 from tests.support.rig import rig
+from tests.support.rocky import NAMES, SLURM, TOOLS, disguise, publish
 from tests.support.samples import sample
 
 pytestmark = pytest.mark.slow
 
-_NAMES = {name for names in RHEL.packages.values() for name in names}
-_SLURM = {name for name in _NAMES if name.startswith("slurm")}
-_TOOLS = ["createrepo-c", "dnf", "dnf-plugins-core", "gnupg", "rpm"]
-_DISGUISE = """ln -sf bash /bin/sh; mkdir -p /etc/dnf/vars /etc/yum.repos.d; echo 9 >/etc/dnf/vars/releasever
-    printf '[baseos]\\nname=base\\nbaseurl=file:///srv/share/baseos\\ngpgcheck=0\\n' >/etc/yum.repos.d/os.repo
-    printf '[crb]\\nname=crb\\nbaseurl=file:///srv/share/crb\\ngpgcheck=0\\nenabled=0\\n' >>/etc/yum.repos.d/os.repo
-    printf '[main]\\nenabled=false\\n' >/etc/dnf/plugins/local.conf # Only Debian has this plugin switched on.
-    gpg --batch --passphrase '' --quick-generate-key site rsa2048; gpg --armor --export >/srv/share/site.asc"""
-
-
-def publish(cluster, repository, names, version="1", extra=None):
-    parts = (
-        f"%package -n {name}\nSummary: none\n{(extra or {}).get(name, '')}\n%description -n {name}\n%files -n {name}\n"
-        for name in names
-    )
-    spec = f"Name: all\nVersion: {version}\nRelease: 1\nSummary: none\nLicense: none\nBuildArch: noarch\n%description\n"
-    if "slurm" in names:
-        spec += (
-            "%install\nmkdir -p %{buildroot}/etc/slurm; echo ClusterName=example >%{buildroot}/etc/slurm/slurm.conf\n"
-        )
-    spec += "".join(parts).replace("%files -n slurm\n", "%files -n slurm\n%config(noreplace) /etc/slurm/slurm.conf\n")
-    directory = f"/srv/share/{repository}"
-    cluster.sh(
-        "n1",
-        f"""set -e; printf %s {shlex.quote(spec)} >/tmp/all.spec
-        rpmbuild --quiet -bb --define '_rpmdir {directory}' /tmp/all.spec
-        [ {repository} != site ] || rpmsign --addsign -D '__gpg /usr/bin/gpg' -D '_gpg_name site' {directory}/*/*.rpm
-        createrepo_c {directory}""",
-    )
-
 
 @pytest.fixture(scope="module")
 def cluster():
-    release = sample("os-release/rocky-9.txt")
-    with rig("rpm", lambda: {"users": {}}, nodes=1, preinstall=_TOOLS) as cluster:
-        cluster.sh("n1", f"printf %s {shlex.quote(release)} >/etc/os-release; {_DISGUISE}")
-        base = _NAMES - _SLURM - {"curl", "pmix-devel"} | {"curl-minimal", "rival"}
+    with rig("rpm", lambda: {"users": {}}, nodes=1, preinstall=TOOLS) as cluster:
+        disguise(cluster)
+        base = NAMES - SLURM - {"curl", "pmix-devel"} | {"curl-minimal", "rival"}
         publish(cluster, "baseos", base, extra={"curl-minimal": "Provides: curl", "rival": "Conflicts: rsync"})
         publish(cluster, "crb", ["pmix-devel"])
-        publish(cluster, "site", _SLURM)
+        publish(cluster, "site", SLURM)
         yield cluster
 
 
@@ -108,7 +77,7 @@ def test_a_held_lock_is_waited_for_and_named(cluster):
 
 
 def test_the_users_own_files_replace_it(cluster):
-    publish(cluster, "built", _SLURM, version="24.11")
+    publish(cluster, "built", SLURM, version="24.11")
     cluster.converge(
         site(cluster, slurm_packages=str(cluster.lab.directory / "share/built/noarch/*.rpm")), "--only", "packages"
     )

@@ -16,7 +16,7 @@ TURNS = (
     "cluster/(provisioned/|test_bare)",
     "cluster/accelerators/",
     "cluster/launchers/",
-    "cluster/test_(accounting|directory|environments|rpm)",
+    "cluster/test_(accounting|directory|environments|one_download|rpm)",
     "cluster/test_(in_use|own_mpi|site_software|via_controller)",
     "cluster/test_fault_injection.*failing_disk",
     "cluster/test_fault_injection.*remove",

@@ -1,5 +1,7 @@
 """What only a real kernel can show: NFS, clocks, cgroups, limits, a firewall and a reboot."""
 
+import sys
+
 import pytest
 
 from tests.support import journey
@@ -47,6 +49,15 @@ def test_logins_and_jobs_get_the_limits_and_cgroups(cluster):
     ):  # slurmd takes the hard limit.
         assert cluster.sh("n1", f"{route} 'ulimit -l; ulimit -n'", "trainer").split() == ["unlimited", files]
     assert "/job_" in cluster.sh("n1", "srun -w n2 cat /proc/self/cgroup", "trainer")
+
+
+def test_a_large_cluster_gets_a_larger_neighbour_table(cluster):
+    two_are_many = "from cluster_setup.features.limits import stage; stage._FIT_USUAL_TABLE = 1"
+    program = f"{two_are_many}; from cluster_setup.cli import main; main()"
+    cluster.controller(sys.executable, "-c", program, "provision", cluster.inventory, "--only", "limits", "--no-smoke")
+    assert cluster.everywhere("cat /proc/sys/net/ipv4/neigh/default/gc_thresh3") == ["65536"] * 2
+    cluster.converge(None, "--only", "limits")
+    cluster.everywhere("test ! -e /etc/sysctl.d/20-cluster-setup.conf")
 
 
 def test_the_firewall_stays_on(cluster):
