@@ -131,7 +131,7 @@ def test_an_accepted_key_holds_at_once(node, port, known_hosts):
 
 def test_a_jump_hosts_changed_key_is_not_accepted_as_the_nodes(node, port, known_hosts):
     known_hosts.write_text(before := line(f"[127.0.0.1]:{port}", OLD_KEY))
-    with pytest.raises((NodeError, AttributeError)):  # pyinfra 3.10 itself fails as it describes that key.
+    with pytest.raises(NodeError, match="or its jump host's"):
         node("behind").connect(accept_new_key=True)
     assert known_hosts.read_text() == before
 

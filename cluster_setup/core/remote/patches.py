@@ -16,7 +16,7 @@ from types import CodeType
 from typing import Any
 
 import pyinfra
-from paramiko import HostKeys, SSHClient, Transport
+from paramiko import BadHostKeyException, HostKeys, SSHClient, Transport
 from paramiko.hostkeys import HostKeyEntry
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
@@ -73,6 +73,16 @@ def set_jump_host_policy(default: str) -> None:
     pyinfra applies no setting of the inventory to a jump host. It would ask about its key once for each node behind it.
     """
     pyinfra_client.get_missing_host_key_policy = lambda policy: get_missing_host_key_policy(policy or default)
+
+
+def connect(host: Host) -> None:
+    """Log in. pyinfra fails as it describes a jump host's changed key, so paramiko's error is raised for that."""
+    try:
+        host.connect(show_errors=False, raise_exceptions=True)
+    except AttributeError as error:
+        if isinstance(error.__context__, BadHostKeyException):
+            raise error.__context__ from None
+        raise
 
 
 def known_hosts_entry(client: SSHClient, hostname: str) -> tuple[Path, str] | None:

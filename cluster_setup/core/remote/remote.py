@@ -61,7 +61,7 @@ class Remote:
         """Log in. With `accept_new_key`, a changed host key replaces the one on record."""
         patches.tune_socket(self.host)
         try:
-            _retry_when_dropped(self.host.connect)(show_errors=False, raise_exceptions=True)
+            _retry_when_dropped(patches.connect)(self.host)
         except _CONNECTION_ERRORS as error:
             if not (accept_new_key and (changed := host_keys.changed_key(error, self._client))):
                 raise self._unreachable(error) from None
