@@ -62,7 +62,7 @@ def provision(inventory: str, options: Options, progress: Progress) -> Report:
         if options.smoke and run.has_head and not options.dry_run:
             _smoke(run, chosen)
         if not run.has_head:
-            run.report.notes.append("The run stopped when the head failed. Provision again to go on from there.")
+            run.report.notes.append("The error on the head has stopped the run. Mend it, and provision again to go on.")
     return run.report
 
 

@@ -124,6 +124,8 @@ class Investigator:
         if clue.expected and not theirs and kind == "file" and not self._can_read(clue.peer, path, reader):
             return clue
         lines = [line for line in ours if line.text not in {each.text for each in theirs}]
+        if quoted := re.findall(rf"(?m)^{re.escape(path)}:(\d+)", step.said):  # Then the other lines are harmless.
+            lines = [line for line in lines if str(line.number) in quoted]
         text = "\n".join(line.text for line in lines)
         sets = [each.score for each in others if each is not clue and is_named(each.key, text)]
         is_concerned = step.concerns and re.search(step.concerns, text, re.IGNORECASE)

@@ -21,6 +21,11 @@ FAULTS = {
         rf"\A(?!.*{SECRET}).*because /home/trainer/.bashrc differs at line 1\b",
         flags=(),
     ),
+    "our-line-beside-a-harmless-one": Fault(
+        "sed -i -e 's/^198.18.0.13/198.18.0.14/' -e '$a 198.18.0.99 printer' /etc/hosts",
+        r"\A(?!.*printer).*n3 resolves to 198.18.0.14",
+        tidy="sed -i /printer/d /etc/hosts",
+    ),
     "a-plugins-mode": Fault(
         "chmod 700 /usr/lib/*/openmpi/lib/openmpi3", r"because \S+/openmpi3 has mode 700", flags=()
     ),
