@@ -83,8 +83,8 @@ def _environment(bench: Bench) -> Iterator[Figure]:
         "A PyTorch environment on 4 nodes",
         f"{seconds:.0f} s, {fetched / 1e6:.0f} MB fetched",
         f"`conda create` on each: {theirs}, {their_fetched / 1e6:.0f} MB",
-        f"{theirs.median / seconds:.2f}x faster",
-        "faster, with one download",
+        f"{seconds / theirs.median:.2f}x",
+        "under 1x, with one download",
         seconds < theirs.median and _is_once(downloads),
     )
     grown: dict[str, list[str]] = {}
