@@ -118,7 +118,7 @@ class Dnf:
 
     def refresh(self) -> Shell:
         # An index that stays stale can only make the installation fail.
-        return sh("{expire} || true", expire=self._command("", "clean", "expire-cache"))
+        return sh("{expire} >/dev/null 2>&1 || true", expire=self._command("", "clean", "expire-cache"))
 
     def download(self, names: Sequence[str]) -> Shell:
         return self._install_command(names, "", words("--assumeyes", "--downloadonly"))
