@@ -114,9 +114,10 @@ def _clue(
     is_concerned = key.name in step.touched or (
         step.concerns and re.search(step.concerns, " ".join(key), re.IGNORECASE)
     )
-    bearing = NAMED * is_named(key, step.said) + (
-        CONCERNED if is_concerned else bool(_FUNDAMENTAL.search(" ".join(key)))
-    )
+    # Software that the peers do without matters only if the step uses it, or if it can take a library's place.
+    is_extra = key.kind == "installed" and not any(theirs.values()) and ".so" not in key.name
+    is_fundamental = bool(_FUNDAMENTAL.search(" ".join(key))) and not is_extra
+    bearing = NAMED * is_named(key, step.said) + (CONCERNED if is_concerned else is_fundamental)
     before = past.snapshot.values.get(key) if past and past.snapshot else None
     peer, expected = next(iter(theirs.items())) if is_odd else (None, before)
     yield Clue(

@@ -93,10 +93,11 @@ def _as_steps(items: str) -> str:
 def changed_software_script(trees: Iterable[str], since: int) -> Script:
     """Return a script that prints the paths in these trees that have changed, the newest first.
 
-    Python's bytecode comes last, since one import by root can write hundreds of files.
+    Python's bytecode comes last, since one import by root can write hundreds of files. Conda's cache of packages
+    is left out: it changes on the node that builds an environment, and no job reads it.
     """
     text = sh(
-        r"""find {trees} -xdev -newerct @{since} ! -name __pycache__ \
+        r"""find {trees} -xdev -name pkgs -prune -o -newerct @{since} ! -name __pycache__ \
             \( -name '*.pyc' -printf '0 %p\n' -o -printf '%C@ %p\n' \) |
             sort -rn | cut -d ' ' -f 2- | sed -n 1,60p""",
         trees=trees,

@@ -56,7 +56,7 @@ def _interfaces(run: CheckRun) -> Observations:
         excludes = "mca-btl_tcp_if_exclude" in values or "OMPI_MCA_btl_tcp_if_exclude" in values
         if shared and not mpi and not excludes:
             cause = f"Open MPI is free to use {shared[0]}, which other nodes have too, so ranks will dial themselves"
-            yield _pin_mpi(run, Symptom("duplicate-bridge-address", (node,), cause))
+            yield _pin_mpi(run, Symptom("duplicate-bridge-address", (node,), cause, is_cause=not run.managed))
 
 
 def _pin_mpi(run: CheckRun, symptom: Symptom) -> Symptom:

@@ -20,6 +20,7 @@ FAULTS = {
         f"sed -i '1i export OMPI_MCA_btl=self # {SECRET}' ~trainer/.bashrc",
         rf"\A(?!.*{SECRET}).*because /home/trainer/.bashrc differs at line 1\b",
         flags=(),
+        tidy="sed -i /OMPI_MCA_btl/d ~trainer/.bashrc",
     ),
     "our-line-beside-a-harmless-one": Fault(
         "sed -i -e 's/^198.18.0.13/198.18.0.14/' -e '$a 198.18.0.99 printer' /etc/hosts",

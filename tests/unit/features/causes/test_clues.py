@@ -25,7 +25,7 @@ def state(changes=None, own="n2"):
     found = Snapshot()
     found.add(
         "".join(f"{key}\t{value}\n" for key, value in items.items() if value),
-        (*SYSTEM_KINDS, *HOME_KINDS, *LOGIN_KINDS),
+        (*SYSTEM_KINDS, *HOME_KINDS, *LOGIN_KINDS, "installed"),
     )
     return found
 
@@ -51,6 +51,14 @@ def test_what_the_step_names_beats_what_it_merely_uses():
 @pytest.mark.parametrize(("down", "said"), [("slurmd", None), ("slurmdbd", "the unit slurmd.service is failed")])
 def test_only_the_failing_daemons_own_unit_is_a_mere_effect(down, said):
     assert verdict({"unit\tslurmd.service": "failed"}, step=Step("slurm", f"{down} has failed")) == said
+
+
+@pytest.mark.parametrize(
+    ("path", "is_blamed"),
+    [("/opt/tool/notes.h", False), ("/usr/lib/slurm/x", True), ("/usr/local/lib/libz.so.1", True)],
+)
+def test_new_software_is_blamed_only_if_the_step_can_use_it(path, is_blamed):
+    assert bool(verdict({f"installed\t{path}": "644 root:root f 1\t200"})) == is_blamed
 
 
 def test_of_equals_the_newest_wins_but_not_one_that_a_fix_has_set_aside():
