@@ -162,6 +162,8 @@ class Investigator:
         by_hand = f"Make that the same as on {best[0].peer}." if best[0].peer else "Put that back as it was."
         # A restart is still needed after the undoing. A rebuild helps only with a file of a conda environment.
         is_rebuilt = not commands and best[0].key.kind == "installed" and "/envs/" in best[0].key.name
+        if is_rebuilt and symptom.advice:
+            by_hand = symptom.advice
         after = symptom.commands if is_rebuilt or PROVISION not in symptom.commands else ()
         return replace(
             symptom,
