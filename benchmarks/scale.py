@@ -41,7 +41,7 @@ class _Spent:
     nodes: int
     cost: Cost
     kilobytes: float
-    """What the median node has received. The new one gets far more."""
+    """What the median node has received. The one that joins or leaves gets far more."""
 
     def __str__(self) -> str:
         return f"{self.cost.cpu:.3g} s of CPU, {self.cost.megabytes:.0f} MB; {self.kilobytes:.0f} kB to each node"
@@ -65,6 +65,7 @@ def _at_size(nodes: LightNodes, size: int) -> Iterator[tuple[str, _Spent]]:
     works: dict[str, Callable[[], Cost]] = {"Adding a node": bench.provision, "Nothing to change": bench.unchanged}
     if size <= _MOST_VERIFIED:
         works["`verify --quick`"] = partial(bench.command, "verify", bench.inventory, "--quick", program=_PACED)
+    works["Removing a node"] = partial(bench.command, "remove", f"n{size}", "-i", bench.inventory)
     for name, work in works.items():
         before, cost = nodes.bytes_received(), work()
         each = (now - then for then, now in zip(before, nodes.bytes_received(), strict=True))
