@@ -8,10 +8,10 @@ import pytest
 from tests.support.devices import assert_trained_on_devices, in_strict_dash, replay, vendors_torch
 from tests.support.jobs import run
 from tests.support.rig import TORCH
-from tests.support.samples import sample
+from tests.support.samples import needs_samples, sample
 from tests.support.stand_ins import STATE, ascend_installer, ascend_table
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_samples]
 
 OLD = (
     "Ascend-cann-nnal_8.2.RC1_linux-x86_64.run",

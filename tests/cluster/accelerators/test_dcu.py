@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.devices import assert_trained_on_devices, in_strict_dash, replay, vendors_torch
 from tests.support.jobs import SLEEPERS, assert_soon_gone, run, running
-from tests.support.samples import sample
+from tests.support.samples import needs_samples, sample
 from tests.support.stand_ins import STATE, dtk
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_samples]
 
 _SHOW = ["sh", "-c", "echo $LOCAL_RANK $HIP_VISIBLE_DEVICES"]
 _DRIVER = f"""mkdir -p /opt/hyhal/bin /dev/dri; groupadd -f -r render

@@ -7,10 +7,10 @@ import pytest
 
 from cluster_setup.lab.host import require_tools
 from tests.support.devices import assert_trained_on_devices, replay, vendors_torch
-from tests.support.samples import sample
+from tests.support.samples import needs_samples, sample
 from tests.support.stand_ins import STATE, library
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, needs_samples]
 
 QUERY = "nvidia/nvidia-smi-query_H200_590.48.01.csv"
 _TOOL = f"""#!/bin/sh
