@@ -53,7 +53,7 @@ def names(directory):
 
 def test_an_installation_stops_at_its_first_error_and_shows_it(tmp_path):
     steps = sh("cat {tmp}/missing; touch {tmp}/went-on", tmp=tmp_path)
-    manager = SimpleNamespace(lock_holders=lambda: sh("true"), install=lambda *_: steps)
+    manager = SimpleNamespace(lock_holders=lambda: sh("true"), refresh=lambda: sh("true"), install=lambda *_: steps)
     with pytest.raises(NodeError) as raised:
         Packages(("x",), manager, Network(None, (), "", ""), 5).apply(Here(), "")
     assert "missing: No such file" in raised.value.evidence and not (tmp_path / "went-on").exists()
